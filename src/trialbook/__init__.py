@@ -1,0 +1,1 @@
+"""Measure how often an AI agent really finishes its tasks."""

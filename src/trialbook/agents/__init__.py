@@ -1,0 +1,1 @@
+"""One file for each kind of agent, and the handle that a trial gives them."""

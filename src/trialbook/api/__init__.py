@@ -1,0 +1,1 @@
+"""The functions behind the package's public names and the commands."""

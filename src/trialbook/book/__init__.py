@@ -1,0 +1,1 @@
+"""One run in one SQLite file."""

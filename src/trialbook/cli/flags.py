@@ -1,0 +1,35 @@
+"""Lets commands share a group of flags, declared once as a dataclass."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+
+
+def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with each dataclass parameter replaced by that dataclass's fields, as typer needs."""
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            group = groups[parameter.name] = parameter.annotation
+            flat += inspect.signature(group).parameters.values()  # type: ignore[arg-type]
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def spread(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
+        command(**given)
+
+    spread.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    )
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return spread

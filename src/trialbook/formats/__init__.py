@@ -1,0 +1,1 @@
+"""Turns books, tables and other tools' logs into the trial table."""

@@ -1,0 +1,1 @@
+"""Checks that turn what an agent did into verdicts."""

@@ -1,0 +1,89 @@
+"""The trial table: one row a trial. Every source becomes one, and analysis reads nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from trialbook.records.errors import Notice
+
+CRITERION = pl.Struct(
+    {"id": pl.String, "weight": pl.Float64, "met": pl.Boolean, "gate": pl.Boolean, "judge": pl.String}
+)
+
+SCHEMA = pl.Schema(
+    {
+        "system": pl.String(),
+        "model": pl.String(),
+        "harness": pl.String(),
+        "effort": pl.String(),
+        "task": pl.String(),
+        "trial": pl.Int64(),
+        "domain": pl.String(),
+        "split": pl.String(),
+        "weight": pl.Float64(),
+        "cluster": pl.String(),
+        "tags": pl.List(pl.String),
+        "status": pl.String(),
+        "passed": pl.Boolean(),
+        "reward": pl.Float64(),
+        "criteria": pl.List(CRITERION),
+        "criteria_met": pl.Float64(),
+        "criteria_total": pl.Float64(),
+        "gate": pl.Boolean(),
+        "objective": pl.Float64(),
+        "bound": pl.Float64(),
+        "optimality": pl.Float64(),
+        "steps_total": pl.Int64(),
+        "steps_correct": pl.Int64(),
+        "step_rule": pl.String(),
+        "faults": pl.Int64(),
+        "agent_faults": pl.Int64(),
+        "interventions": pl.Int64(),
+        "seconds": pl.Float64(),
+        "cost_usd": pl.Float64(),
+        "input_tokens": pl.Int64(),
+        "output_tokens": pl.Int64(),
+        "cached_tokens": pl.Int64(),
+        "error": pl.String(),
+        "source_file": pl.String(),
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """One file that trials came from. `name` is the value of their `source_file` column."""
+
+    name: str
+    format: str
+    #: Seconds since 1970 at which the run began, where the source says.
+    started: float | None = None
+    #: The scheme that the source's suite asks for.
+    scheme: str | None = None
+    about: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class TrialTable:
+    """Trials, and what was noticed while reading them.
+
+    `frame` has every column of `SCHEMA`, then the source's other columns. `system`, `task`, `trial` and
+    `status` are never null, and the first three name one row. `passed` and `reward` hold only what the
+    source stated: analysis derives the rest.
+    """
+
+    frame: pl.DataFrame
+    notices: tuple[Notice, ...] = ()
+    sources: tuple[Source, ...] = ()
+
+
+def conform(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with the table's columns first, in their types. Those that it lacks are null."""
+    known = [
+        (pl.col(name).cast(dtype) if name in frame.columns else pl.lit(None, dtype)).alias(name)
+        for name, dtype in SCHEMA.items()
+    ]
+    others = [name for name in frame.columns if name not in SCHEMA]
+    return frame.with_columns(known)[[*SCHEMA, *others]]

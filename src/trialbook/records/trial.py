@@ -1,0 +1,112 @@
+"""A trial in full: the facts that a book stores and a log yields."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+Status = Literal["ok", "timeout", "refused", "agent_error", "infra_error", "grader_error"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+#: Not the system's own failures: `--errors` decides how they count, and `--retry-errors` runs them again.
+ERROR_STATUSES: tuple[Status, ...] = ("infra_error", "grader_error")
+
+StepKind = Literal["model", "tool", "person", "action"]
+#: How `steps_correct` was counted: against the task's expected steps, or as steps without an error.
+StepRule = Literal["expected", "no_error"]
+FaultKind = Literal["timeout", "connection", "rate_limit", "server_error", "tool_outage"]
+
+
+@dataclass(slots=True)
+class Step:
+    """One action in a trial. `input` and `output` are JSON values."""
+
+    kind: StepKind
+    name: str
+    input: Any = None
+    output: Any = None
+    error: str | None = None
+    seconds: float | None = None
+
+
+@dataclass(slots=True)
+class Fault:
+    kind: FaultKind
+    detail: str = ""
+    #: False where trialbook met the fault on the agent's behalf, so it says nothing of the agent's recovery.
+    reached_agent: bool = True
+
+
+@dataclass(slots=True)
+class Verdict:
+    """One grader's decision on one criterion.
+
+    A negative weight is a penalty, incurred when `met`. `met` is None where the grader could not decide,
+    and `judge` is None where code decided.
+    """
+
+    criterion: str
+    met: bool | None
+    weight: float = 1.0
+    gate: bool = False
+    judge: str | None = None
+    reason: str | None = None
+
+    @property
+    def spoils_pass(self) -> bool:
+        if self.weight < 0:
+            return self.met is not False
+        return (self.gate or self.weight > 0) and not self.met
+
+
+@dataclass(slots=True)
+class Trial:
+    """One system's one attempt at one task. An unknown value is None, never 0."""
+
+    system: str
+    task: str
+    trial: int | None = None
+    status: Status = "ok"
+
+    model: str | None = None
+    harness: str | None = None
+    effort: str | None = None
+    domain: str | None = None
+    split: str | None = None
+    weight: float | None = None
+    cluster: str | None = None
+    tags: list[str] | None = None
+    #: Other columns, kept for `--by`.
+    columns: dict[str, str] = field(default_factory=dict)
+
+    #: Set only where a foreign source states them. A book keeps verdicts, never scores.
+    passed: bool | None = None
+    reward: float | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    objective: float | None = None
+    bound: float | None = None
+    optimality: float | None = None
+
+    steps_total: int | None = None
+    steps_correct: int | None = None
+    step_rule: StepRule | None = None
+    faults: int | None = None
+    agent_faults: int | None = None
+    interventions: int | None = None
+    seconds: float | None = None
+    cost_usd: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+
+    #: Seconds since 1970, UTC.
+    started: float | None = None
+    prompt: str | None = None
+    answer: str | None = None
+    steps: list[Step] = field(default_factory=list)
+    fault_log: list[Fault] = field(default_factory=list)
+    error: str | None = None
+    traceback: str | None = None
+    stderr: str | None = None
+
+
+def verdicts_pass(verdicts: list[Verdict]) -> bool:
+    """Every gate held, every positive criterion was met, and no penalty was incurred."""
+    return bool(verdicts) and not any(verdict.spoils_pass for verdict in verdicts)

@@ -1,0 +1,1 @@
+"""Schedules trials, stores them as they finish, and resumes."""
