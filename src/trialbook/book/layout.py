@@ -1,0 +1,80 @@
+"""The book's tables, and the header that says which run they hold."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+#: "TrBk", in the SQLite header, so that a book is known by its content.
+APPLICATION_ID = 0x5472426B
+#: SQLite's `user_version`. A change to `TABLES` after a release needs a new number and a migration.
+FORMAT_VERSION = 1
+
+TABLES = """
+CREATE TABLE header (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE systems (
+    name TEXT PRIMARY KEY, model TEXT, harness TEXT, effort TEXT, spec TEXT NOT NULL
+);
+CREATE TABLE tasks (id TEXT PRIMARY KEY, spec TEXT NOT NULL);
+CREATE TABLE plan (
+    system TEXT NOT NULL REFERENCES systems, task TEXT NOT NULL REFERENCES tasks, PRIMARY KEY (system, task)
+) WITHOUT ROWID;
+CREATE TABLE trials (
+    id INTEGER PRIMARY KEY,
+    system TEXT NOT NULL REFERENCES systems, task TEXT NOT NULL REFERENCES tasks, trial INTEGER NOT NULL,
+    status TEXT NOT NULL, objective REAL, bound REAL,
+    steps_total INTEGER, steps_correct INTEGER, step_rule TEXT,
+    faults INTEGER, agent_faults INTEGER, interventions INTEGER,
+    seconds REAL, cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, cached_tokens INTEGER,
+    error TEXT, started REAL, answer TEXT, traceback TEXT, stderr TEXT,
+    replaced INTEGER NOT NULL DEFAULT 0
+);
+CREATE UNIQUE INDEX one_of_each_trial ON trials (system, task, trial) WHERE NOT replaced;
+CREATE TABLE verdicts (
+    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
+    criterion TEXT NOT NULL, met INTEGER, weight REAL NOT NULL, gate INTEGER NOT NULL,
+    judge TEXT, reason TEXT,
+    PRIMARY KEY (trial_id, position)
+) WITHOUT ROWID;
+CREATE TABLE steps (
+    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
+    kind TEXT NOT NULL, name TEXT NOT NULL, input TEXT, output TEXT, error TEXT, seconds REAL,
+    PRIMARY KEY (trial_id, position)
+);
+CREATE TABLE faults (
+    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
+    kind TEXT NOT NULL, detail TEXT NOT NULL, reached_agent INTEGER NOT NULL,
+    PRIMARY KEY (trial_id, position)
+) WITHOUT ROWID;
+"""
+
+#: Columns of `trials` that are also columns of the trial table, and fields of `Trial`.
+TABLE_COLUMNS = (
+    *("system", "task", "trial", "status", "objective", "bound", "steps_total", "steps_correct", "step_rule"),
+    *("faults", "agent_faults", "interventions", "seconds", "cost_usd"),
+    *("input_tokens", "output_tokens", "cached_tokens", "error"),
+)
+TRIAL_COLUMNS = (*TABLE_COLUMNS, "started", "answer", "traceback", "stderr")
+
+
+@dataclass(slots=True)
+class Header:
+    """What was run. Each field is a row of `header`, with its value as JSON."""
+
+    id: str
+    name: str
+    #: Seconds since 1970, UTC.
+    started: float
+    trialbook_version: str
+    #: The suite's own keys, without its systems and tasks.
+    settings: dict[str, Any]
+    #: A hash for each part of the suite that a resumed run must find unchanged.
+    digests: dict[str, str]
+    #: Attempts at each planned pair of system and task.
+    trials: int
+    #: The flags that narrowed the run.
+    selection: dict[str, Any] = field(default_factory=dict)
+    #: A hash for each source file of the suite's agents, tools and graders.
+    code: dict[str, str] = field(default_factory=dict)
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+    #: Warnings that hold for every later reading, as code and message.
+    notices: dict[str, str] = field(default_factory=dict)

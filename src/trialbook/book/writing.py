@@ -1,0 +1,197 @@
+"""Writes a book: one writer at a time, and each trial in a transaction of its own."""
+
+import dataclasses
+import fcntl
+import json
+import operator
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from trialbook.book.layout import APPLICATION_ID, FORMAT_VERSION, TABLES, TRIAL_COLUMNS, Header
+from trialbook.book.opening import header_of, reading
+from trialbook.records.errors import TrialbookError
+from trialbook.records.trial import Status, Trial
+
+TrialKey = tuple[str, str, int]
+
+_ADD_TRIAL = f"INSERT INTO trials ({', '.join(TRIAL_COLUMNS)}) VALUES ({', '.join('?' * len(TRIAL_COLUMNS))})"
+_trial_values = operator.attrgetter(*TRIAL_COLUMNS)
+
+
+class BookWriteError(TrialbookError):
+    """The book took no more. What it already holds is safe."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Contents:
+    """What a book holds before its first trial. Systems and tasks are given as their JSON values."""
+
+    header: Header
+    systems: Iterable[Mapping[str, Any]]
+    tasks: Iterable[Mapping[str, Any]]
+    plan: Iterable[tuple[str, str]]
+
+
+class BookWriter:
+    def __init__(self, path: Path, db: sqlite3.Connection) -> None:
+        self.path = path
+        self.header = header_of(db)
+        self._db = db
+
+    def plan(self) -> list[tuple[str, str]]:
+        """The pairs of system and task, in the suite's order of tasks."""
+        return self._db.execute(
+            """SELECT system, task FROM plan JOIN tasks k ON k.id = task JOIN systems s ON s.name = system
+               ORDER BY k.rowid, s.rowid"""
+        ).fetchall()
+
+    def finished(self) -> dict[TrialKey, tuple[Status, bool]]:
+        """Each stored trial's status, and whether it passed."""
+        rows = self._db.execute(
+            """SELECT system, task, trial, status, status = 'ok' AND NOT EXISTS (
+                   SELECT 1 FROM verdicts WHERE trial_id = trials.id
+                   AND CASE WHEN weight < 0 THEN met ELSE (gate OR weight > 0) AND NOT met END)
+               FROM trials WHERE NOT replaced"""
+        )
+        return {(system, task, trial): (status, bool(passed)) for system, task, trial, status, passed in rows}
+
+    def add(self, trial: Trial, *, replace: bool = False) -> None:
+        """Stores the trial whole or not at all. With `replace`, its earlier attempt stays, uncounted."""
+        db = self._db
+        try:
+            with db:
+                if replace:
+                    db.execute(
+                        "UPDATE trials SET replaced = 1 WHERE (system, task, trial) = (?, ?, ?) "
+                        "AND NOT replaced",
+                        (trial.system, trial.task, trial.trial),
+                    )
+                self._add_details(db.execute(_ADD_TRIAL, _trial_values(trial)).lastrowid, trial)
+        except sqlite3.Error as error:
+            raise _unwritable(self.path, error) from error
+
+    def _add_details(self, trial_id: int | None, trial: Trial) -> None:
+        for position, v in enumerate(trial.verdicts):
+            self._db.execute(
+                "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (trial_id, position, v.criterion, v.met, v.weight, v.gate, v.judge, v.reason),
+            )
+        for position, s in enumerate(trial.steps):
+            self._db.execute(
+                "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (trial_id, position, s.kind, s.name, _json(s.input), _json(s.output), s.error, s.seconds),
+            )
+        for position, f in enumerate(trial.fault_log):
+            self._db.execute(
+                "INSERT INTO faults VALUES (?, ?, ?, ?, ?)",
+                (trial_id, position, f.kind, f.detail, f.reached_agent),
+            )
+
+    def save_header(self) -> None:
+        try:
+            with self._db:
+                _put_header(self._db, self.header)
+        except sqlite3.Error as error:
+            raise _unwritable(self.path, error) from error
+
+
+@contextmanager
+def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
+    """The book's only writer. With `new` it makes the book, which must not exist; else it continues one."""
+    with ExitStack() as stack:
+        try:
+            if new:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_only_writer(path))
+            if new:
+                _create(path, new)
+            else:
+                with reading(path) as checked:
+                    header_of(checked)
+            db = stack.enter_context(closing(sqlite3.connect(path, timeout=30)))
+            db.execute("PRAGMA journal_mode = WAL")
+            # A commit then survives the death of this process without waiting for the disk.
+            db.execute("PRAGMA synchronous = NORMAL")
+        except (OSError, sqlite3.Error) as error:
+            raise _unwritable(path, error) from error
+        stack.callback(_fold_into_one_file, db)
+        yield BookWriter(path, db)
+
+
+def _create(path: Path, contents: Contents) -> None:
+    if path.exists():
+        raise TrialbookError(
+            f"{path} exists, and a book is never overwritten. Name another file, or finish it with --resume."
+        )
+    # Built aside and then moved, so that a kill never leaves half a book.
+    draft = path.with_name(f".{path.name}.draft")
+    draft.unlink(missing_ok=True)
+    try:
+        with closing(sqlite3.connect(draft)) as db:
+            db.executescript(
+                f"""PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID};
+                    PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {TABLES}"""
+            )
+            _fill(db, contents)
+            db.commit()
+        # SQLite would replay the log of a deleted book of the same name into this one.
+        for ending in ("-wal", "-shm", "-journal"):
+            path.with_name(path.name + ending).unlink(missing_ok=True)
+        draft.rename(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _fill(db: sqlite3.Connection, contents: Contents) -> None:
+    _put_header(db, contents.header)
+    db.executemany(
+        "INSERT INTO systems VALUES (?, ?, ?, ?, ?)",
+        ((s["name"], s.get("model"), s.get("harness"), s.get("effort"), _json(s)) for s in contents.systems),
+    )
+    db.executemany("INSERT INTO tasks VALUES (?, ?)", ((task["id"], _json(task)) for task in contents.tasks))
+    db.executemany("INSERT INTO plan VALUES (?, ?)", contents.plan)
+
+
+def _put_header(db: sqlite3.Connection, header: Header) -> None:
+    rows = [(key, json.dumps(value)) for key, value in dataclasses.asdict(header).items()]
+    db.executemany("INSERT OR REPLACE INTO header VALUES (?, ?)", rows)
+
+
+def _fold_into_one_file(db: sqlite3.Connection) -> None:
+    """Leaves a book that can be copied alone, and opened in a read-only folder."""
+    # With a reader attached or the disk full, the log stays beside the book, which is as good to SQLite.
+    with suppress(sqlite3.Error):
+        db.execute("PRAGMA busy_timeout = 200")
+        db.execute("PRAGMA journal_mode = DELETE")
+
+
+@contextmanager
+def _only_writer(path: Path) -> Iterator[None]:
+    """A lock that ends with this process. It is not on the book itself, where SQLite keeps its own."""
+    lock_path = path.with_name(path.name + ".lock")
+    with lock_path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # A writer that just left may have removed the file between our opening and locking it.
+            held = os.path.samestat(os.fstat(lock.fileno()), lock_path.stat())
+        except (BlockingIOError, FileNotFoundError):
+            held = False
+        if not held:
+            raise TrialbookError(f"{path}: another run is writing this book. Wait for it, or stop it first.")
+        try:
+            yield
+        finally:
+            lock_path.unlink(missing_ok=True)
+
+
+def _json(value: Any) -> str | None:
+    return None if value is None else json.dumps(value)
+
+
+def _unwritable(path: Path, error: Exception) -> BookWriteError:
+    cause = error.strerror if isinstance(error, OSError) else error
+    return BookWriteError(f"{path}: cannot write the book ({cause}). Check the folder and its free space.")
