@@ -1,0 +1,98 @@
+"""Headers, numbers and yes-or-no cells, as people type them."""
+
+import math
+import re
+import unicodedata
+from typing import Literal
+
+from trialbook.records.text import shorten
+
+Mark = Literal[".", ","]
+
+_YES = "true t yes y pass passed success succeeded ok correct resolved solved met ✓ ✔ ✅"
+_NO = "false f no n fail failed failure incorrect wrong unresolved unsolved unmet not_met ✗ ✘ ❌"
+# What spreadsheets and people write in German, French, Spanish, Portuguese, Italian, Dutch and so on.
+_YES_ABROAD = "wahr ja vrai oui verdadero sí si verdadeiro sim vero waar sant sand prawda истина"
+_NO_ABROAD = "falsch nein faux non falso não onwaar nee falskt falsk fałsz ложь"
+_FLAGS = dict.fromkeys(f"{_YES} {_YES_ABROAD}".split(), True) | dict.fromkeys(
+    f"{_NO} {_NO_ABROAD}".split(), False
+)
+_UNKNOWN = frozenset({"", "-", "–", "—", "?", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown"})
+
+_DOLLARS = re.compile(r"^([-+]?)(?:us\$|\$|usd) ?| ?(?:us\$|\$|usd)$")
+_TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?",
+        re.ASCII,
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+
+
+def normal_header(text: str) -> str:
+    """`Task ID`, `taskId` and ` task-id ` all become `task_id`."""
+    text = unicodedata.normalize("NFKC", text)
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text)
+    return re.sub(r"[\W_]+", "_", text).strip("_").lower()
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-")
+
+
+def is_unknown(text: str) -> bool:
+    """Whether a cell that should hold a number or a flag says that there is none."""
+    return _plain(text) in _UNKNOWN
+
+
+def parse_flag(text: str) -> bool:
+    """`TRUE`, `yes`, `pass`, `1`, `1.0`, `WAHR` and their opposites. Raises ValueError for anything else."""
+    word = _plain(text).rstrip(".\ufe0f").replace(" ", "_")
+    if word in _FLAGS:
+        return _FLAGS[word]
+    try:
+        return {0.0: False, 1.0: True}[
+            parse_number(text, decimal_mark(text) or ("," if "," in text else "."))
+        ]
+    except (KeyError, ValueError):
+        raise ValueError(f"'{shorten(text, 40)}' is neither true nor false") from None
+
+
+def _digits(text: str) -> tuple[str, bool]:
+    """The cell without its dollar or percent sign, and whether it is a percentage."""
+    plain = _DOLLARS.sub(lambda found: found[1] or "", _plain(text))
+    return plain.removesuffix("%").rstrip(), plain.endswith("%")
+
+
+def decimal_mark(text: str) -> Mark | None:
+    """The decimal mark that this number proves its writer to use, if it proves one."""
+    digits, _ = _digits(text)
+    point, comma = (bool(_NUMBER[mark].fullmatch(digits)) for mark in ".,")
+    return None if point == comma else "." if point else ","
+
+
+def reads_two_ways(text: str) -> bool:
+    """Whether the one mark in this number could be a decimal mark or stand between thousands."""
+    return bool(_TWO_WAYS.fullmatch(_digits(text)[0]))
+
+
+def parse_number(text: str, mark: Mark | None = None) -> float:
+    """`0.5`, `0,5`, `1 234,5`, `85%` or `$1.20`. Raises ValueError, naming the cause, for anything else.
+
+    `mark` is the decimal mark that the rest of the file uses. It settles `1,234`, which is otherwise refused.
+    """
+    digits, percent = _digits(text)
+    if mark is None and "," in digits and reads_two_ways(text):
+        raise ValueError(
+            f"'{text}' could mean {digits.replace(',', '')} or {digits.replace(',', '.')}: write it as one of those"
+        )
+    mark = decimal_mark(text) or mark or "."
+    if not _NUMBER[mark].fullmatch(digits):
+        raise ValueError(f"'{shorten(text, 40)}' is not a number")
+    bare = re.sub(rf"[^-+\de{mark}]", "", digits).replace(",", ".")
+    # Moving the exponent keeps 7% equal to 0.07, which dividing does not promise.
+    number = float(f"{bare}e-2") if percent and "e" not in bare else float(bare) / (100 if percent else 1)
+    if not math.isfinite(number):
+        raise ValueError(f"'{shorten(text, 40)}' is too large a number")
+    return number
