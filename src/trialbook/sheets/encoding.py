@@ -38,7 +38,7 @@ def decode(data: bytes, name: str) -> str:
             return data.decode(codec)
         except UnicodeDecodeError as error:
             raise TrialbookError(
-                f"{name}: this {codec.upper()} text is broken at byte {error.start:,}. Save it again as UTF-8."
+                f"{name}: this {codec.upper()} text is broken at byte {error.start:,}. Save it as UTF-8."
             ) from None
     data = data.removeprefix(codecs.BOM_UTF8)
     try:

@@ -33,6 +33,12 @@ def needs_tidying(head: bytes) -> bool:
     )
 
 
+def tidy_start(head: bytes) -> str:
+    """How the text will begin once it is tidied. Safe on any bytes."""
+    text = head.decode(wide_encoding(head) or "utf-8-sig", "replace")
+    return _DECORATION.sub("", text.replace("\r", "\n")).lstrip()
+
+
 def tidy(data: bytes, name: str) -> bytes:
     """The text in UTF-8 with plain line ends, and its code fences and comment lines emptied."""
     text = decode(data, name).replace("\r\n", "\n").replace("\r", "\n")

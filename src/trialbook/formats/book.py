@@ -1,0 +1,30 @@
+"""trialbook's own books."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from trialbook.book import reading as books
+from trialbook.formats.base import Reading
+from trialbook.formats.files import File
+from trialbook.records.errors import TrialbookError
+
+NAME = "book"
+
+
+def detect(file: File) -> bool:
+    return books.is_book(file.head[:100])
+
+
+def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
+    if file.path is None and (log := file.nearby(f"{file.base}-wal")) and log.size:
+        raise TrialbookError(
+            f"{file.name} was archived while its run was open. Unpack the archive to read it."
+        )
+    table = books.read_table(file.local)
+    (source,) = table.sources
+    reading.identity = books.read_header(file.local).id
+    reading.started, reading.scheme, reading.about = source.started, source.scheme, source.about
+    reading.notices += table.notices
+    # Pooling may rename and renumber, and the steps are found under what the book has.
+    yield table.frame.drop("source_file").with_columns(_book_system="system", _book_trial="trial")

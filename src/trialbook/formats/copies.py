@@ -1,0 +1,83 @@
+"""Counts the same file, and the same trial of a source, only once."""
+
+from collections import defaultdict
+
+import polars as pl
+
+from trialbook.formats.gathering import Origin
+from trialbook.records.errors import Notice
+from trialbook.records.text import counted
+
+HAS_OUTCOME = pl.any_horizontal(pl.col("passed", "reward", "criteria", "criteria_met").is_not_null())
+
+
+def drop_copied_files(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
+    files: dict[int, list[int]] = defaultdict(list)
+    for index, origin in enumerate(origins):
+        files[id(origin.reading)].append(index)
+    if len(files) < 2:
+        return frame
+    summary = frame.group_by("_origin").agg(pl.len(), pl.col("system").unique(), pl.col("task").first())
+    facts = {index: rest for index, *rest in summary.iter_rows()}
+
+    # Only files that agree in what is cheap to know are compared byte by byte.
+    alike: dict[object, list[list[int]]] = defaultdict(list)
+    for indexes in files.values():
+        reading, known = origins[indexes[0]].reading, [facts[index] for index in indexes if index in facts]
+        names = None if reading.named_by_file else frozenset(name for fact in known for name in fact[1])
+        alike[
+            reading.identity or (sum(fact[0] for fact in known), names, (known and known[0][2]) or "")
+        ].append(indexes)
+
+    dropped: list[int] = []
+    for group in (group for group in alike.values() if len(group) > 1):
+        firsts: dict[str, Origin] = {}
+        # Of two copies of a book, one may have been taken before the run ended.
+        for indexes in sorted(group, key=lambda indexes: -sum(facts[i][0] for i in indexes if i in facts)):
+            origin = origins[indexes[0]]
+            first = firsts.setdefault(origin.reading.identity or origin.file.digest(), origin)
+            unnamed = any(None in facts[index][1] for index in indexes if index in facts)
+            if first is not origin and _is_copy(origin, first, unnamed, notices):
+                dropped += indexes
+    return frame.filter(~pl.col("_origin").is_in(dropped)) if dropped else frame
+
+
+def _is_copy(origin: Origin, first: Origin, unnamed: bool, notices: list[Notice]) -> bool:
+    one, other = first.file, origin.file
+    asked_for = one.name == first.given and other.name == origin.given
+    if unnamed and asked_for and origin.format == "table" and one.stem != other.stem:
+        # `compare before.csv after.csv` means two systems, even if nothing changed.
+        notices.append(Notice("identical-files", f"{other.name} has the same content as {one.name}."))
+        return False
+    same = "was given twice" if one.name == other.name else f"is a copy of {one.name}"
+    notices.append(Notice("duplicate-file", f"{other.name} {same}, and was counted once."))
+    origin.reading.notices.clear()
+    return True
+
+
+def drop_copied_trials(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
+    """Keeps one row of an id: with an outcome, from the latest run. A retry repeats its forerunner."""
+    if "trial_id" not in frame.columns:
+        return frame
+    key = ["system", "task", "trial_id"]
+    repeated = pl.col("trial_id").is_not_null() & pl.struct(key).is_duplicated()
+    rows = frame.with_row_index("_row").filter(repeated)
+    if rows.is_empty():
+        return frame
+    started = pl.Series([origin.reading.started or 0.0 for origin in origins], dtype=pl.Float64)
+    ranked = rows.with_columns(_started=started.gather(rows["_origin"])).sort(
+        HAS_OUTCOME, "_started", descending=True, maintain_order=True
+    )
+    extra = ranked.filter(~pl.struct(key).is_first_distinct())
+    outcomes = rows.filter(HAS_OUTCOME).group_by(key).agg(n=pl.struct("passed", "reward").n_unique())
+    disagree = int((outcomes["n"] > 1).sum())
+    message = (
+        f"{counted(extra.height, 'trial')} repeated an id, such as '{extra['trial_id'][0]}' in "
+        f"{origins[extra['_origin'][0]].file.name}. Each id was counted once."
+    )
+    if disagree:
+        message += (
+            f" For {disagree:,} the outcomes differ: the latest run's was kept, else the first one read."
+        )
+    notices.append(Notice("duplicate-trials", message))
+    return frame.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(extra["_row"].implode()))

@@ -1,0 +1,201 @@
+"""Reads every file under the user's paths, each in its format, into one set of rows."""
+
+import csv
+import lzma
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from trialbook.formats import registry, walking
+from trialbook.formats.base import Format, Found, NoTrialsError, Reading, WrongOptionError
+from trialbook.formats.files import File
+from trialbook.formats.options import Options
+from trialbook.formats.settings import redact, split_secrets
+from trialbook.formats.trial_rows import RowBuffer, row_of
+from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.text import counted, encodable
+from trialbook.records.trial import Trial
+
+#: Told the file in hand, and how many trials have been read so far.
+Progress = Callable[[str, int], None]
+
+_DAMAGE = (
+    *(
+        OSError,
+        EOFError,
+        UnicodeError,
+        NotImplementedError,
+        OverflowError,
+        RecursionError,
+        struct.error,
+        csv.Error,
+    ),
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
+)
+#: A file with one of these endings that no format knows is damaged, and not merely something else.
+_RESULT_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval", ".parquet", ".xlsx", ".zip", ".tar", ".tgz"}
+_MOST_NESTED_ARCHIVES = 3
+
+
+@dataclass(slots=True)
+class Origin:
+    """The trials of one file that share their settings. Their rows hold its index in `_origin`."""
+
+    file: File
+    format: str
+    reading: Reading
+    #: The path that the user gave, which is the file or holds it.
+    given: str
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    run: str | None = None
+
+
+@dataclass(slots=True)
+class Gathered:
+    options: Options
+    #: Which trials to keep in full. Their rows hold their index in `details` in `_detail`.
+    keep: Callable[[Trial], bool] | None = None
+    progress: Progress | None = None
+
+    rows: RowBuffer = field(default_factory=RowBuffer)
+    origins: list[Origin] = field(default_factory=list)
+    details: list[Trial] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    count: int = 0
+    _owned: set[PurePosixPath] = field(default_factory=set)
+
+    def gather(self, paths: Iterable[Path], cleanup: ExitStack) -> None:
+        for path in paths:
+            self._owned.clear()
+            for file in walking.files_at(path, self.options.limits, cleanup):
+                self._visit(file, str(path), depth=0)
+        if self.passed_over:
+            listed = ", ".join(self.passed_over[:3]) + (" and more" if len(self.passed_over) > 3 else "")
+            message = f"Passed over {counted(len(self.passed_over), 'file')} with no trials: {listed}."
+            self.notices.append(Notice("passed-over", message))
+
+    def release(self) -> None:
+        """Removes the copies that were made again after a file was read."""
+        for origin in self.origins:
+            origin.file.release()
+
+    def _visit(self, file: File, given: str, depth: int) -> None:
+        if self._owned and not self._owned.isdisjoint(PurePosixPath(file.name).parents):
+            return
+        reading = Reading(self.options)
+        inside: list[File] = []
+        try:
+            inside = self._open(file, reading, given, depth)
+        except NoTrialsError:
+            if file.name == given:
+                raise
+            self.passed_over.append(file.name)
+        except TrialbookError as error:
+            self._bad(error, alone=file.name == given)
+        finally:
+            if reading.owns_folder:
+                self._owned.add(PurePosixPath(file.name).parent)
+            if not inside:
+                file.release()
+        for member in inside:
+            self._visit(member, given, depth + 1)
+
+    def _bad(self, error: TrialbookError, alone: bool) -> None:
+        if isinstance(error, WrongOptionError) or (alone and not self.options.skip_bad):
+            raise error
+        if not self.options.skip_bad:
+            raise TrialbookError(f"{error} --skip-bad reads the other files without it.") from None
+        self.notices.append(Notice("skipped-file", f"Skipped: {error}"))
+
+    def _open(self, file: File, reading: Reading, given: str, depth: int) -> list[File]:
+        """Reads the file, or returns its members if it is an archive."""
+        try:
+            if found := registry.detect(file):
+                self._read(file, found, reading, given)
+            elif not walking.is_archive(file):
+                _refuse(file, alone=file.name == given)
+            elif depth < _MOST_NESTED_ARCHIVES:
+                return walking.members(file)
+            else:
+                raise TrialbookError(f"{file.name} lies inside {depth} archives. Unpack the outer ones.")
+        except _DAMAGE as error:
+            cause = getattr(error, "strerror", None) or error
+            raise TrialbookError(f"{file.name} cannot be read: {cause}. Copy or write it again.") from None
+        return []
+
+    def _read(self, file: File, found: Format, reading: Reading, given: str) -> None:
+        """Nothing is kept until the whole file is read, so a skipped file leaves no trace."""
+        origins: list[Origin] = []
+        seen: list[tuple[Any, int, set[str]]] = []
+        rows = RowBuffer()
+        pending: list[dict[str, Any]] = []
+
+        def origin_of(item: Found | None) -> tuple[int, set[str]]:
+            key = item and (item.settings, item.run)
+            for other, index, secrets in reversed(seen[-50:]):
+                if other == key:
+                    return index, secrets
+            settings, secrets = split_secrets(item.settings if item else {})
+            seen.append((key, len(self.origins) + len(origins), secrets))
+            origins.append(Origin(file, found.NAME, reading, given, settings, item.run if item else None))
+            return seen[-1][1:]
+
+        self._tell(file, 0)
+        for item in found.read(file, reading):
+            if isinstance(item, pl.DataFrame):
+                rows.frames.append(item.with_columns(_origin=pl.lit(origin_of(None)[0], pl.UInt32)))
+                self._tell(file, item.height)
+                continue
+            pending.append(self._row(item, *origin_of(item)))
+            self._tell(file, 1)
+            if len(pending) >= 10_000:
+                rows.extend(pending)
+                pending = []
+        self.origins += origins
+        if rows.frames:
+            self.rows.flush().extend(rows.frames)
+        self.rows.extend(pending)
+        if not origins:
+            self.notices += reading.notices
+
+    def _row(self, found: Found, origin: int, secrets: set[str]) -> dict[str, Any]:
+        trial = found.trial
+        for name in ("system", "model", "harness", "error", "columns"):
+            setattr(trial, name, redact(getattr(trial, name), secrets))
+        row = row_of(trial) | {"_origin": origin}
+        if found.id is not None:
+            row["trial_id"] = encodable(found.id)
+        if self.keep and self.keep(trial):
+            row["_detail"] = len(self.details)
+            self.details.append(redact(trial, secrets))
+        return row
+
+    def _tell(self, file: File, more: int) -> None:
+        self.count += more
+        if self.progress:
+            self.progress(file.name, self.count)
+
+
+def _refuse(file: File, alone: bool) -> None:
+    """Raises for a file of no known format, unless it is one of the notes and logs that any folder holds."""
+    if not file.head.strip():
+        if alone or file.suffix in _RESULT_SUFFIXES | {".csv", ".tsv", ".xml"}:
+            raise TrialbookError(f"{file.name} is empty. Write it again, or remove it.")
+        return
+    unknown = f"{file.name} is in no format that trialbook knows. {registry.known_formats()}"
+    if file.json_kind is None and file.suffix == ".json":
+        file.decode(object)
+        raise NoTrialsError(unknown)
+    if file.json_kind is not None or file.suffix == ".xml":
+        raise NoTrialsError(unknown)
+    if alone or file.suffix in _RESULT_SUFFIXES:
+        raise TrialbookError(unknown)

@@ -1,0 +1,178 @@
+"""Decides which trials belong to one system, and what each system is called."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from trialbook.formats.gathering import Origin
+from trialbook.formats.options import Options
+from trialbook.records.errors import Notice
+from trialbook.records.text import counted, encodable
+
+_PARTS = ("model", "harness", "effort")
+_ENDINGS = re.compile(r"(?i)(\.(db|csv|tsv|txt|jsonl?|ndjson|eval|parquet|xlsx|xml|zip|tar|tgz|gz))+$")
+_PLAIN_WORD = re.compile(r"[a-z_]{1,20}|v?\d+(\.\d+){1,3}")
+
+
+@dataclass(slots=True)
+class _Variant:
+    """The runs of one name whose settings agree."""
+
+    origins: list[int] = field(default_factory=list)
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: Variants with different fences never join.
+    fence: str | None = None
+
+    def admits(self, other: "_Variant") -> bool:
+        shared = self.settings.keys() & other.settings.keys()
+        return self.fence == other.fence and all(
+            self.settings[name] == other.settings[name] for name in shared
+        )
+
+
+def name_from_parts(frame: pl.DataFrame) -> pl.DataFrame:
+    """Builds the missing names from model, harness and effort, as `model+harness+effort`."""
+    if not frame["system"].has_nulls() or all(frame[part].null_count() == frame.height for part in _PARTS):
+        return frame
+    built = pl.concat_str(_PARTS, separator="+", ignore_nulls=True)
+    return frame.with_columns(system=pl.coalesce("system", pl.when(built != "").then(built)))
+
+
+def short_names(paths: list[str]) -> list[str]:
+    """The files' names without endings, with as many of their folders as tell them apart."""
+    split = [PurePosixPath(encodable(path)).parts or (".",) for path in paths]
+    for keep_ending in (False, True):
+        for depth in range(1, max(map(len, split)) + 1):
+            names = ["/".join(parts[-depth:]) for parts in split]
+            names = [name if keep_ending else _ENDINGS.sub("", name) or name for name in names]
+            if len(set(names)) == len(set(paths)):
+                return names
+    return paths
+
+
+def _shared_start(names: list[str]) -> str:
+    return os.path.commonprefix(names)  # noqa: RUF071 (letter by letter is what is wanted)
+
+
+def name_from_files(frame: pl.DataFrame, origins: list[Origin], options: Options) -> pl.DataFrame:
+    """Trials that name no system take their file's name. Under `--merge` they all take the first one's."""
+    if not frame["system"].has_nulls():
+        return frame
+    unnamed = frame["_origin"].filter(frame["system"].is_null()).unique().sort().to_list()
+    names = short_names([origins[index].file.name for index in unnamed])
+    if options.merge and len(set(names)) > 1:
+        names = [_shared_start(names).rstrip("-_./ ") or names[0]] * len(names)
+    by_file = pl.col("_origin").replace_strict(unnamed, names, default=None, return_dtype=pl.String)
+    return frame.with_columns(system=pl.coalesce("system", by_file))
+
+
+def keep_apart(
+    frame: pl.DataFrame, origins: list[Origin], options: Options, notices: list[Notice]
+) -> pl.DataFrame:
+    """Renames the systems that share a name and are not the same, and says which were pooled."""
+    if len(origins) < 2:
+        return frame
+    recorded = frame.group_by("system", "_origin", maintain_order=True).agg(
+        pl.col(_PARTS).drop_nulls().unique()
+    )
+    runs: dict[str, dict[object, _Variant]] = defaultdict(dict)
+    for system, index, *parts in recorded.iter_rows():
+        origin = origins[index]
+        run = runs[system].setdefault(origin.run or index, _Variant(fence=_fence(origin, options)))
+        run.origins.append(index)
+        if not options.merge:
+            named = {name: {name: "+".join(sorted(v))} for name, v in zip(_PARTS, parts, strict=True) if v}
+            run.settings = named | origin.settings | run.settings
+
+    renamed: list[tuple[str, int, str]] = []
+    pooled: dict[str, int] = {}
+    for system, its_runs in runs.items():
+        variants = _join(list(its_runs.values()), origins)
+        names = [system] if len(variants) == 1 else _tell_apart(system, variants, origins, notices)
+        for variant, name in zip(variants, names, strict=True):
+            renamed += [(system, index, name) for index in variant.origins if name != system]
+            sources = {origins[index].run or origins[index].file.name for index in variant.origins}
+            if len(sources) > 1:
+                pooled[name] = len(sources)
+    if pooled:
+        listed = ", ".join(
+            f"'{name}' from {counted(count, 'run')}" for name, count in list(pooled.items())[:5]
+        )
+        more = f" and {len(pooled) - 5} more" if len(pooled) > 5 else ""
+        hint = "" if options.merge or options.apart else " --apart keeps the paths that you give apart."
+        notices.append(Notice("pooled", f"Pooled the trials of {listed}{more}.{hint}"))
+    if not renamed:
+        return frame
+    new = pl.DataFrame(renamed, {"system": pl.String, "_origin": pl.UInt32, "_name": pl.String}, orient="row")
+    joined = frame.join(new, on=["system", "_origin"], how="left", maintain_order="left")
+    return joined.with_columns(system=pl.coalesce("_name", "system")).drop("_name")
+
+
+def _fence(origin: Origin, options: Options) -> str | None:
+    if origin.format == "book" and not options.merge:
+        return origin.file.name
+    return origin.given if options.apart else None
+
+
+def _join(runs: list[_Variant], origins: list[Origin]) -> list[_Variant]:
+    """A run that records few settings may fit several variants, and joins the one that lies nearest."""
+    variants: list[_Variant] = []
+    for run in sorted(runs, key=lambda run: -len(run.settings)):
+        name = origins[run.origins[0]].file.name
+        nearness = {
+            at: len(_shared_start([name, origins[variant.origins[0]].file.name]))
+            for at, variant in enumerate(variants)
+            if variant.admits(run)
+        }
+        if not nearness:
+            variants.append(run)
+            continue
+        nearest = variants[max(nearness, key=nearness.__getitem__)]
+        nearest.origins += run.origins
+        nearest.settings |= run.settings
+    return sorted(variants, key=lambda variant: min(variant.origins))
+
+
+def _tell_apart(
+    system: str, variants: list[_Variant], origins: list[Origin], notices: list[Notice]
+) -> list[str]:
+    flat = [{path: value for group in v.settings.values() for path, value in group.items()} for v in variants]
+    paths = dict.fromkeys(path for settings in flat for path in settings)
+    differing = [path for path in paths if len({repr(settings.get(path)) for settings in flat}) > 1]
+    if any(variant.fence for variant in variants):
+        labels = _file_labels(variants, origins)
+        reason = "they come from different runs, and the agent may have changed between them"
+    else:
+        labels = _setting_labels(differing, flat) or _file_labels(variants, origins)
+        reason = f"their settings differ ({', '.join(differing[:3])}{', …' if len(differing) > 3 else ''})"
+    names = [f"{system}@{label}" for label in labels]
+    listed = ", ".join(f"'{name}'" for name in names[:4]) + (
+        f" and {len(names) - 4} more" if names[4:] else ""
+    )
+    notices.append(Notice("kept-apart", f"Kept {listed} apart: {reason}. --merge pools them."))
+    return names
+
+
+def _setting_labels(differing: list[str], flat: list[dict[str, Any]]) -> list[str] | None:
+    """`temperature=0.7`, by a setting that tells all apart. Only numbers and plain words can be no key."""
+    for path in differing:
+        values = [settings.get(path, "default") for settings in flat]
+        plain = all(isinstance(value, int | float) or _PLAIN_WORD.fullmatch(str(value)) for value in values)
+        if plain and len(set(map(str, values))) == len(values):
+            return [f"{path.rpartition('.')[2]}={value}" for value in values]
+    return None
+
+
+def _file_labels(variants: list[_Variant], origins: list[Origin]) -> list[str]:
+    firsts = [origins[min(variant.origins)] for variant in variants]
+    given, files = [origin.given for origin in firsts], [origin.file.name for origin in firsts]
+    if len(set(given)) == len(given) and not any(origin.format == "book" for origin in firsts):
+        return short_names(given)
+    if len(set(files)) == len(files):
+        return short_names(files)
+    return [str(number) for number in range(1, len(variants) + 1)]

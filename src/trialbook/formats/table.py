@@ -1,0 +1,206 @@
+"""Trial tables and label tables: CSV, JSONL, Parquet and xlsx, and tables in memory."""
+
+import io
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from trialbook.formats import labels, table_columns
+from trialbook.formats.base import NoTrialsError, Reading
+from trialbook.formats.files import File
+from trialbook.formats.table_cells import Sheet, as_text
+from trialbook.formats.table_rows import typed_rows
+from trialbook.records.errors import TrialbookError
+from trialbook.records.table import SCHEMA
+from trialbook.records.text import encodable
+from trialbook.sheets import grid
+from trialbook.sheets.cells import normal_header
+from trialbook.sheets.encoding import decode, wide_encoding
+
+NAME = "table"
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".tab")
+#: From this size on, a CSV file is first tried with polars' reader, which cannot name lines.
+_LARGE = 1 << 18
+_BATCH = 20_000
+
+
+def detect(file: File) -> bool:
+    if file.head.startswith(b"PAR1") or _is_workbook(file):
+        return True
+    if file.json_kind is not None:
+        return bool(file.keys)
+    if file.zip or not file.head.strip() or (b"\0" in file.head[:512] and not wide_encoding(file.head)):
+        return file.suffix in _TEXT_SUFFIXES and bool(file.head.strip()) and not file.zip
+    if file.suffix in _TEXT_SUFFIXES:
+        return True
+    if file.suffix in (".md", ".py", ".yaml", ".yml", ".html", ".xml", ".log", ".json", ".jsonl"):
+        return False
+    _, lines = grid.sniff(
+        file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"), table_columns.KNOWN
+    )
+    return grid.find_header(lines[:5], table_columns.KNOWN)[1] >= 2
+
+
+def _is_workbook(file: File) -> bool:
+    if file.zip:
+        return "xl/workbook.xml" in file.zip.NameToInfo or file.suffix == ".ods"
+    return file.suffix == ".xls" and file.head.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
+    known = table_columns.KNOWN | {normal_header(name) for name in reading.options.columns.values() if name}
+    if file.head.startswith(b"PAR1"):
+        rows = typed_rows(sheet_of_frame(_parquet(file), file.name), reading)
+    elif _is_workbook(file):
+        from trialbook.sheets.workbook import read_workbook
+
+        rows = typed_rows(
+            _sheet_of_grid(read_workbook(file.read(), known, file.name), file.name, reading), reading
+        )
+    elif file.json_kind is not None:
+        rows = _json_rows(file, reading)
+    else:
+        rows = _delimited_rows(file, known, reading)
+    if rows.is_empty():
+        reading.note("no-rows", f"{file.name} has column names and no rows.")
+    yield labels.as_trials(rows, file.name, reading) if "met" in rows.columns else rows
+
+
+def _parquet(file: File) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(io.BytesIO(file.read()))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise TrialbookError(f"{file.name}: the Parquet file is damaged ({cause}). Write it again.") from None
+
+
+def _json_rows(file: File, reading: Reading) -> pl.DataFrame:
+    chosen = reading.options.columns
+    if file.json_kind == "object" and file.suffix not in (".jsonl", ".ndjson"):
+        # One object is a table only if it plainly is one trial.
+        roles = (
+            {} if chosen else table_columns.assign([normal_header(key) for key in file.keys], {}, file.name)
+        )
+        if not chosen and (roles.get("task", "id") == "id" or not {"passed", "reward"} & roles.keys()):
+            from trialbook.formats.registry import known_formats
+
+            raise NoTrialsError(f"{file.name} is JSON in no format that trialbook knows. {known_formats()}")
+    return typed_rows(sheet_of_records(file.records(dict[str, Any], reading.notices), file.name), reading)
+
+
+def _delimited_rows(file: File, known: frozenset[str], reading: Reading) -> pl.DataFrame:
+    if file.gzipped or file.size >= _LARGE:
+        before = len(reading.notices)
+        try:
+            if sheet := _plain_sheet(file, known, reading):
+                return typed_rows(sheet, reading)
+        except (TrialbookError, pl.exceptions.PolarsError):
+            del reading.notices[before:]
+    found = grid.read_delimited(decode(file.read(), file.name), known, file.name)
+    return typed_rows(_sheet_of_grid(found, file.name, reading), reading)
+
+
+def _plain_sheet(file: File, known: frozenset[str], reading: Reading) -> Sheet | None:
+    """The table as polars reads it, if it is so regular that the careful reader would find the same."""
+    if wide_encoding(file.head) or b"\n" not in file.head:
+        return None
+    separator, lines = grid.sniff(file.head.decode("utf-8-sig", "replace"), known)
+    if not lines or lines[0][0] != 1 or grid.find_header(lines, known)[0] or b"sep=" in file.head[:8].lower():
+        return None
+    if f'{separator} "'.encode() in file.head:
+        return None
+    header = grid.build_grid(lines[:1], known, file.name).header
+    if len(header) != len(lines[0][1]):
+        return None
+    source = file.read() if file.gzipped or file.path is None else file.path.absolute()
+    text = dict.fromkeys(header, pl.String())
+    roles = table_columns.assign(header, reading.options.columns, file.name)
+    guessed = {
+        column: SCHEMA[role] for role, column in roles.items() if _reads_natively(role, column, lines, header)
+    }
+    try:
+        frame = _read_csv(source, separator, text | guessed)
+    except pl.exceptions.PolarsError:
+        frame = _read_csv(source, separator, text)
+    if any(grid.looks_like_totals([as_text(cell) or "" for cell in row]) for row in frame.tail(1).rows()):
+        return None
+    return Sheet(file.name, frame, typed_by_people=True)
+
+
+def _reads_natively(role: str, column: str, lines: list[grid.Line], header: list[str]) -> bool:
+    """Whether polars may parse the column as it reads. Any comma in the first rows may be a decimal one."""
+    if role not in SCHEMA or any("," in cell for _, row in lines for cell in row):
+        return False
+    at = header.index(column)
+    first = [row[at].lower() for _, row in lines[1:] if at < len(row) and row[at]]
+    if SCHEMA[role] == pl.Boolean:
+        return set(first) <= {"true", "false"}
+    return SCHEMA[role] == pl.Float64 or (SCHEMA[role] == pl.Int64 and all(cell.isdigit() for cell in first))
+
+
+def _read_csv(source: Any, separator: str, types: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    return pl.read_csv(
+        source, separator=separator, has_header=False, skip_rows=1, schema=dict(types), glob=False
+    )
+
+
+def _sheet_of_grid(found: grid.Grid, name: str, reading: Reading) -> Sheet:
+    reading.notices += found.notices
+    columns = {
+        header: [cells[at] or None for _, cells in found.rows] for at, header in enumerate(found.header)
+    }
+    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    return Sheet(name, frame, [line for line, _ in found.rows], typed_by_people=True)
+
+
+def sheet_of_frame(frame: pl.DataFrame, name: str) -> Sheet:
+    names = {column: normal for column in frame.columns if (normal := normal_header(column))}
+    if len(set(names.values())) < len(names):
+        raise TrialbookError(f"{name}: two columns' names differ only in case or spacing. Rename one.")
+    return Sheet(name, pl.DataFrame({normal: frame[column] for column, normal in names.items()}))
+
+
+def sheet_of_records(records: Iterable[tuple[int, Mapping[str, Any]]], name: str) -> Sheet:
+    """Every value becomes text, so no row's type is guessed from another's. `a.b` becomes `a_b`."""
+    headers: dict[str, str] = {}
+    lines: list[int] = []
+    frames = []
+
+    def cells(record: Mapping[str, Any], prefix: str, row: dict[str, str | None]) -> dict[str, str | None]:
+        for key, value in record.items():
+            if (header := headers.get(path := f"{prefix}{key}")) is None:
+                header = headers[path] = encodable(normal_header(path))
+            if type(value) is dict and not prefix and header != "criteria":
+                cells(value, f"{key}.", row)
+            elif header in row:
+                raise TrialbookError(
+                    f"{name}, line {lines[-1]}: two keys both read as '{header}'. Rename one."
+                )
+            elif header and not _is_transcript(header, value):
+                row[header] = encodable(value) if type(value) is str else as_text(value)
+        return row
+
+    remaining = iter(records)
+    while True:
+        rows = []
+        for line, record in itertools.islice(remaining, _BATCH):
+            lines.append(line)
+            rows.append(cells(record, "", {}))
+        if not rows:
+            break
+        present = dict.fromkeys(header for header in headers.values() if any(header in row for row in rows))
+        columns = {header: [row.get(header) for row in rows] for header in present}
+        frames.append(pl.DataFrame(columns, dict.fromkeys(columns, pl.String)))
+    return Sheet(name, pl.concat(frames, how="diagonal") if frames else pl.DataFrame(), lines)
+
+
+def _is_transcript(header: str, value: Any) -> bool:
+    """Lists of messages and the like are no use for grouping, and can be most of a file."""
+    return (
+        type(value) is list
+        and header not in table_columns.KNOWN
+        and any(type(item) is dict for item in value)
+    )

@@ -1,0 +1,86 @@
+"""Turns trials into rows of the trial table, and rows into trials."""
+
+import dataclasses
+import math
+from typing import Any
+
+import polars as pl
+
+from trialbook.records.table import SCHEMA
+from trialbook.records.text import encodable, shorten
+from trialbook.records.trial import Trial, Verdict
+
+_SHARED = [field.name for field in dataclasses.fields(Trial) if field.name in SCHEMA]
+#: What a trial holds beyond its row.
+_DETAILS = ("started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr")
+_BATCH = 10_000
+_LARGEST_COUNT = 2**62
+
+
+class RowBuffer:
+    """Gathers rows in compact frames, so that memory does not grow with the Python objects."""
+
+    def __init__(self) -> None:
+        self.frames: list[pl.DataFrame] = []
+        self._rows: list[dict[str, Any]] = []
+
+    def extend(self, rows: list[dict[str, Any]]) -> None:
+        self._rows += rows
+        if len(self._rows) >= _BATCH:
+            self.flush()
+
+    def flush(self) -> list[pl.DataFrame]:
+        if self._rows:
+            self.frames.append(frame_of(self._rows))
+            self._rows = []
+        return self.frames
+
+
+def frame_of(rows: list[dict[str, Any]]) -> pl.DataFrame:
+    """Names that begin with an underscore are the reader's own numbers, and unknown ones are text."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    types = {name: SCHEMA.get(name, pl.UInt32() if name[0] == "_" else pl.String()) for name in names}
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in names}, types)
+
+
+def row_of(trial: Trial) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        name: value for name, value in trial.columns.items() if name and name not in SCHEMA
+    }
+    row |= {name: _fit(value) for name in _SHARED if (value := getattr(trial, name)) is not None}
+    row["system"] = row["system"] or None
+    if trial.error:
+        row["error"] = shorten(row["error"], 2000)
+    if trial.verdicts:
+        row["criteria"] = [
+            {"id": v.criterion, "weight": float(v.weight), "met": v.met, "gate": v.gate, "judge": v.judge}
+            for v in trial.verdicts
+        ]
+    return row
+
+
+def _fit(value: Any) -> Any:
+    if isinstance(value, str):
+        return encodable(value)
+    if isinstance(value, int | float) and not (abs(value) < _LARGEST_COUNT and math.isfinite(value)):
+        return None
+    return value
+
+
+def trial_of(row: dict[str, Any], details: Trial | None) -> Trial:
+    """The row as a trial, with the steps and reasons of the trial that it came from."""
+    trial = Trial(**{name: row[name] for name in _SHARED})
+    trial.columns = {
+        name: str(value)
+        for name, value in row.items()
+        if name not in SCHEMA and name[0] != "_" and value is not None
+    }
+    trial.verdicts = [
+        Verdict(c["id"], c["met"], 1.0 if c["weight"] is None else c["weight"], bool(c["gate"]), c["judge"])
+        for c in row["criteria"] or ()
+    ]
+    if details is not None:
+        trial.verdicts, trial.error = details.verdicts or trial.verdicts, details.error or trial.error
+        for name in _DETAILS:
+            setattr(trial, name, getattr(details, name))
+    return trial
