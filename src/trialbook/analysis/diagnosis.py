@@ -1,0 +1,140 @@
+"""Where systems fail: which tasks, which criteria, and which gates cost the most.
+
+With several systems, a task's figures are means over the systems that tried it.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import polars as pl
+
+from trialbook.analysis import worth
+from trialbook.analysis.coupling import CoupledPair, coupled_pairs
+from trialbook.analysis.figures import tidy
+from trialbook.analysis.outcomes import IS_ERROR, REWARD, Outcomes
+from trialbook.analysis.schemes import Scheme
+
+
+@dataclass(frozen=True, slots=True)
+class TaskResult:
+    task: str
+    trials: int
+    passes: int
+    pass_rate: float
+    reward: float
+    #: The best minus the worst reward of one system's trials.
+    spread: float
+    #: Trials that infrastructure or a grader spoiled.
+    errors: int
+
+
+@dataclass(frozen=True, slots=True)
+class MissedCriterion:
+    """A penalty is missed when it is incurred."""
+
+    criterion: str
+    gate: bool
+    missed: int
+    verdicts: int
+    #: The tasks in which it was missed, and the one in which it was missed most.
+    tasks: int
+    worst_task: str
+
+
+@dataclass(frozen=True, slots=True)
+class GateCost:
+    criterion: str
+    missed: int
+    #: Its part of `reward` minus `gated-reward`. Gates missed in the same trial share the loss equally.
+    cost: float
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    systems: tuple[str, ...]
+    tasks: int
+    trials: int
+    hardest: list[TaskResult]
+    flakiest: list[TaskResult]
+    missed: list[MissedCriterion]
+    gates: list[GateCost]
+    coupled: list[CoupledPair]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "systems": list(self.systems)}
+
+
+def diagnose(outcomes: Outcomes, scheme: Scheme, top: int) -> Diagnosis:
+    """The first `top` of each list. `scheme` says which trials count and what passes."""
+    counted = outcomes.frame.filter(worth.earned(scheme).is_not_null())
+    tasks = _tasks(counted, scheme)
+    hardest = tasks.filter(pl.col("pass_rate") < 1).sort("pass_rate", "reward", -pl.col("trials"), "task")
+    evenness = (pl.col("reward") - 0.5).abs().round(9)
+    flakiest = tasks.filter(pl.col("spread") > 0).sort(-pl.col("spread"), evenness, "task")
+    verdicts = _verdicts(counted) if outcomes.has("criteria") else None
+    return Diagnosis(
+        systems=tuple(outcomes.systems),
+        tasks=tasks.height,
+        trials=counted.height,
+        hardest=[TaskResult(**row) for row in hardest.head(top).to_dicts()],
+        flakiest=[TaskResult(**row) for row in flakiest.head(top).to_dicts()],
+        missed=[] if verdicts is None else _most_missed(verdicts, top),
+        gates=[] if verdicts is None else _gate_costs(verdicts, top),
+        coupled=[] if verdicts is None else coupled_pairs(verdicts)[:top],
+    )
+
+
+def _tasks(trials: pl.DataFrame, scheme: Scheme) -> pl.DataFrame:
+    passed = worth.passes(scheme)
+    each = trials.group_by("system", "task").agg(
+        trials=pl.len().cast(pl.Int64),
+        passes=passed.sum().cast(pl.Int64),
+        errors=IS_ERROR.sum(),
+        pass_rate=passed.mean(),
+        reward=REWARD.mean(),
+        spread=REWARD.max() - REWARD.min(),
+    )
+    counts, rates = pl.col("trials", "passes", "errors"), pl.col("pass_rate", "reward", "spread")
+    return each.group_by("task").agg(counts.sum(), rates.mean().round(12))
+
+
+def _verdicts(trials: pl.DataFrame) -> pl.DataFrame:
+    """One row for each decided verdict. `stake` is what its trial adds to the mean reward."""
+    share = 1 / pl.len().over("system", "task") / pl.col("task").n_unique().over("system")
+    stakes = trials.select("task", "criteria", stake=REWARD * share / pl.col("system").n_unique())
+    verdicts = stakes.with_row_index("row").explode("criteria").unnest("criteria")
+    return verdicts.filter(pl.col("met").is_not_null()).select(
+        "row",
+        "task",
+        "stake",
+        criterion=pl.col("id").fill_null("(unnamed)"),
+        gate=pl.col("gate").fill_null(False),
+        missed=pl.col("met") == (pl.col("weight").fill_null(1.0) < 0),
+    )
+
+
+def _most_missed(verdicts: pl.DataFrame, top: int) -> list[MissedCriterion]:
+    each = verdicts.group_by("criterion", "task").agg(
+        pl.col("gate").any(), pl.col("missed").sum(), verdicts=pl.len()
+    )
+    totals = (
+        each.sort("missed", "task", descending=[True, False])
+        .group_by("criterion")
+        .agg(
+            pl.col("gate").any(),
+            pl.col("missed", "verdicts").sum(),
+            tasks=(pl.col("missed") > 0).sum(),
+            worst_task=pl.col("task").first(),
+        )
+    )
+    worst = totals.filter(pl.col("missed") > 0).sort(
+        "missed", "verdicts", "criterion", descending=[True, False, False]
+    )
+    return [MissedCriterion(**row) for row in worst.head(top).to_dicts()]
+
+
+def _gate_costs(verdicts: pl.DataFrame, top: int) -> list[GateCost]:
+    missed = verdicts.filter("gate", "missed").with_columns(cost=pl.col("stake") / pl.len().over("row"))
+    costs = missed.group_by("criterion").agg(missed=pl.len(), cost=pl.col("cost").sum().round(12))
+    dearest = costs.sort("cost", "criterion", descending=[True, False]).head(top)
+    return [GateCost(criterion, count, tidy(cost)) for criterion, count, cost in dearest.iter_rows()]

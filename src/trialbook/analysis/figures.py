@@ -1,0 +1,43 @@
+"""A number with its interval, and with what it rests on."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Unit = Literal["rate", "seconds", "usd"]
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """A value and its 95 % interval. Seconds and dollars from a single task have no interval."""
+
+    value: float
+    low: float | None
+    high: float | None
+    tasks: int
+    trials: int
+    unit: Unit = "rate"
+    #: Tasks that have trials, but none or too few that count toward this figure.
+    tasks_left_out: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = {"tasks": self.tasks, "trials": self.trials}
+        left_out = {"tasks_left_out": self.tasks_left_out} if self.tasks_left_out else {}
+        return {"value": self.value, "low": self.low, "high": self.high, **counts, **left_out}
+
+
+def tidy(number: Any) -> float:
+    """Twelve digits: enough for any use, and the order of a sum no longer shows."""
+    return float(f"{float(number):.12g}") + 0.0
+
+
+def stated(**entries: Any) -> dict[str, Any]:
+    """The entries as JSON, without those that the data cannot support."""
+    return {name: _plain(entry) for name, entry in entries.items() if entry not in (None, (), {})}
+
+
+def _plain(entry: Any) -> Any:
+    if isinstance(entry, dict):
+        return {name: _plain(inner) for name, inner in entry.items()}
+    if isinstance(entry, list | tuple):
+        return [_plain(inner) for inner in entry]
+    return entry.to_dict() if hasattr(entry, "to_dict") else entry

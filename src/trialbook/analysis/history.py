@@ -1,0 +1,112 @@
+"""Runs or versions in order, each with its paired change from the one before."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import polars as pl
+
+from trialbook.analysis.comparison import Difference, difference
+from trialbook.analysis.figures import Figure, stated
+from trialbook.analysis.tally import Tally
+from trialbook.records.table import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    system: str
+    #: Where its first trial came from.
+    source: Source | None
+
+    @property
+    def started(self) -> float | None:
+        return self.source.started if self.source else None
+
+    @property
+    def base_name(self) -> str:
+        """`ours` for `ours@monday`. A name that merely holds an `@`, such as `model@2024`, stays whole."""
+        name, at, run = self.system.rpartition("@")
+        return name if at and self.source and run in self.source.name else self.system
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    run: Run
+    #: On the run's own tasks.
+    score: Figure | None
+    previous: str | None
+    #: On the tasks that it shares with the previous one.
+    change: Difference | None
+
+    def to_dict(self) -> dict[str, Any]:
+        run = self.run
+        return stated(
+            system=run.system,
+            started=run.started,
+            score=self.score,
+            previous=self.previous,
+            change=self.change,
+        )
+
+
+def runs_apart(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with a system renamed `system@file` where several files repeat its tasks.
+
+    Tables that name the same system are pooled when loaded, but here each such file is a run of its own.
+    """
+    files = frame["source_file"].drop_nulls().unique().to_list()
+    if len(files) < 2:
+        return frame
+    stems = [re.sub(r"(\.[a-z]\w*)+$", "", PurePath(file).name) for file in files]
+    short = dict(zip(files, stems if len(set(stems)) == len(files) else files, strict=True))
+    repeated = (pl.col("source_file").n_unique().over("system", "task") > 1).any().over("system")
+    renamed = pl.col("system") + "@" + pl.col("source_file").replace(short)
+    return frame.with_columns(system=pl.coalesce(pl.when(repeated).then(renamed), "system"))
+
+
+def runs_as_given(frame: pl.DataFrame, sources: Sequence[Source]) -> list[Run]:
+    """In the order of the sources, and within one source in the order of its rows."""
+    by_name = {source.name: source for source in sources}
+    position = {name: at for at, name in enumerate(by_name)}
+    firsts = frame.group_by("system", maintain_order=True).agg(pl.col("source_file").first()).rows()
+    firsts.sort(key=lambda first: position.get(first[1], 0))
+    return [Run(system, by_name.get(file)) for system, file in firsts]
+
+
+def runs_in_time(runs: Sequence[Run]) -> list[Run]:
+    """By start time where every run has one, else by file name, with `v10` after `v9`."""
+    if all(run.started is not None for run in runs):
+        return sorted(runs, key=lambda run: run.started or 0.0)
+
+    def natural(run: Run) -> list[str | int]:
+        parts = re.split(r"([0-9]+)", run.source.name if run.source else "")
+        return [int(part) if at % 2 else part for at, part in enumerate(parts)]
+
+    return sorted(runs, key=natural)
+
+
+def series_of(runs: Sequence[Run]) -> list[list[Run]]:
+    """Where several systems were each run again and again, each has a series. Otherwise there is one."""
+    reruns = [count for count in Counter(run.base_name for run in runs).values() if count > 1]
+    together = max(Counter(run.source.name if run.source else "" for run in runs).values()) > 1
+    if not (len(reruns) > 1 or (reruns and together)):
+        return [list(runs)]
+    by_system = defaultdict(list)
+    for run in runs:
+        by_system[run.base_name].append(run)
+    return list(by_system.values())
+
+
+def entries(series: Sequence[Run], tallies: Mapping[str, Tally]) -> list[Entry]:
+    """A run with no score is listed, and the next one is set against the last that had one."""
+    found: list[Entry] = []
+    previous: str | None = None
+    for run in series:
+        score = tallies[run.system].figure()
+        change = difference(tallies[previous], tallies[run.system]) if previous is not None else None
+        found.append(Entry(run, score, previous, change))
+        previous = run.system if score else previous
+    return found

@@ -1,0 +1,145 @@
+"""How many tasks and trials it takes for `compare` to detect a gap.
+
+A trial's value varies between tasks and between tries at one task. Pairing cancels the part of the first
+that both systems share, and more trials shrink the second. What is left shrinks only with more tasks.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from trialbook.analysis import intervals
+from trialbook.analysis.comparison import aligned
+from trialbook.analysis.figures import tidy
+from trialbook.analysis.tally import Tally
+
+#: Assumed where no pilot says. docs/comparing.md gives the values measured on published trials.
+CONSISTENCY = 0.6
+LIKENESS = 0.8
+
+MOST_TASKS = 10_000_000
+MOST_TRIALS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Variation:
+    #: The baseline's score.
+    rate: float
+    #: The share of a trial's variance that lies between tasks. At 1, a task goes the same way every time.
+    consistency: float = CONSISTENCY
+    #: The correlation between the two systems' true scores on a task.
+    likeness: float = LIKENESS
+    #: A trial's variance over a coin's at the same rate: 1 for pass or fail, less for partial credit.
+    dispersion: float = 1.0
+    #: How many tasks it takes to give the evidence of one, where they are weighted or clustered.
+    design_effect: float = 1.0
+
+    def other_rate(self, gap: float) -> float:
+        """The gap lies above the rate if there is room, else below."""
+        return self.rate + gap if self.rate + gap <= 1 else max(self.rate - gap, 0.0)
+
+    def variance(self, gap: float, trials: int) -> float:
+        """Of the difference between the two systems on one task."""
+        one, other = (self.dispersion * rate * (1 - rate) for rate in (self.rate, self.other_rate(gap)))
+        between = self.consistency * (one + other - 2 * self.likeness * math.sqrt(one * other))
+        return between + (1 - self.consistency) * (one + other) / trials
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("rate", "consistency", "likeness", "dispersion", "design_effect")
+        return {name: tidy(getattr(self, name)) for name in names}
+
+
+def power(variation: Variation, gap: float, tasks: int, trials: int) -> float:
+    """The chance that the padded paired test names the better system."""
+    count = tasks / variation.design_effect
+    variance = variation.variance(gap, trials)
+    # The test compares the mean with a threshold that grows with the sample's own scatter.
+    scatter = max(count - 1, 0) * variance + count * gap**2 / (count + 1) + 1
+    threshold = float(stdtrit(max(count, 1), 1 - intervals.ALPHA / 2)) * math.sqrt(
+        scatter * (count + 1) / count**3
+    )
+    return float(ndtr((gap - threshold) / math.sqrt(max(variance, 1e-12) / count)))
+
+
+def tasks_needed(variation: Variation, gap: float, trials: int, wanted: float) -> int | None:
+    return _least(lambda tasks: power(variation, gap, tasks, trials) >= wanted, MOST_TASKS)
+
+
+def trials_needed(variation: Variation, gap: float, tasks: int, wanted: float) -> int | None:
+    return _least(lambda trials: power(variation, gap, tasks, trials) >= wanted, MOST_TRIALS)
+
+
+def smallest_gap(variation: Variation, tasks: int, trials: int, wanted: float) -> float | None:
+    """To a hundredth of a point. None where even the widest gap would go unnoticed too often."""
+    steps = 10_000
+    # The variance jumps where the gap no longer fits above the rate, so each side is searched alone.
+    for room in (1 - variation.rate, variation.rate):
+        found = _least(lambda gap: power(variation, gap / steps, tasks, trials) >= wanted, int(room * steps))
+        if found:
+            return found / steps
+    return None
+
+
+def _least(enough: Callable[[int], bool], most: int) -> int | None:
+    if most < 1 or not enough(most):
+        return None
+    low, high = 0, most
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if enough(middle) else (middle, high)
+    return high
+
+
+def measured(baseline: Tally, candidate: Tally | None) -> dict[str, float]:
+    """Those of `Variation`'s fields that a pilot can tell."""
+    rate = baseline.value()
+    assert rate is not None
+    found = {"rate": rate, "design_effect": _design_effect(baseline)}
+    pilots = [baseline] if candidate is None else aligned(baseline, candidate)
+    coins = [float(pilot.values.mean() * (1 - pilot.values.mean())) for pilot in pilots]
+    totals = [_trial_variance(pilot) for pilot in pilots]
+    if sum(totals) < 1e-12:
+        return found
+    found["dispersion"] = min(sum(totals) / sum(coins), 1.0)
+    if not all((pilot.trials > 1).any() for pilot in pilots):
+        return found | (_from_single_trials(pilots[0], pilots[1], totals) if len(pilots) == 2 else {})
+    within = [float(np.nanmean(pilot.variances())) for pilot in pilots]
+    found["consistency"] = float(np.clip(1 - sum(within) / sum(totals), 0, 1))
+    if len(pilots) == 2 and (room := found["consistency"] * math.sqrt(totals[0] * totals[1])) > 0:
+        found["likeness"] = float(np.clip(_covariance(*pilots) / room, -1, 1))
+    return found
+
+
+def _from_single_trials(baseline: Tally, candidate: Tally, totals: list[float]) -> dict[str, float]:
+    """One trial a task shows only the product of consistency and likeness, which is all it needs."""
+    if min(totals) <= 0:
+        return {}
+    product = float(np.clip(_covariance(baseline, candidate) / math.sqrt(totals[0] * totals[1]), -1, 1))
+    consistency = max(CONSISTENCY, abs(product))
+    return {"likeness": product / consistency} | (
+        {"consistency": consistency} if consistency > CONSISTENCY else {}
+    )
+
+
+def _covariance(baseline: Tally, candidate: Tally) -> float:
+    return float(
+        np.mean(baseline.values * candidate.values) - baseline.values.mean() * candidate.values.mean()
+    )
+
+
+def _trial_variance(tally: Tally) -> float:
+    assert tally.squares is not None
+    return max(float(np.mean(tally.squares / tally.trials) - tally.values.mean() ** 2), 0.0)
+
+
+def _design_effect(tally: Tally) -> float:
+    """The squared error of the score, over what it would be with equal and unrelated tasks."""
+    if tally.clusters is None and tally.scheme.weighting == "task":
+        return 1.0
+    actual = intervals.padded_t(*tally.units(tally.clusters)).error
+    plain = intervals.padded_t(tally.values, np.ones(len(tally))).error
+    return max(float(actual / plain) ** 2, 1.0)

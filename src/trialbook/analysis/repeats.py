@@ -1,0 +1,18 @@
+"""The unbiased estimators of pass@k (Chen et al., 2021) and pass^k (Yao et al., 2024)."""
+
+import numpy as np
+
+from trialbook.analysis.intervals import Floats
+
+
+def all_pass(trials: Floats, passes: Floats, k: int) -> Floats:
+    """`C(c, k) / C(n, k)` for each task, as a product of fractions, which cannot overflow. Needs `n ≥ k`."""
+    chance = np.ones(np.shape(passes))
+    for drawn in range(k if chance.size else 0):
+        chance *= np.maximum(passes - drawn, 0) / (trials - drawn)
+    return chance
+
+
+def any_passes(trials: Floats, passes: Floats, k: int) -> Floats:
+    """`1 − C(n−c, k) / C(n, k)` for each task. Needs `n ≥ k`."""
+    return 1 - all_pass(trials, trials - passes, k)

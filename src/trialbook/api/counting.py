@@ -1,0 +1,149 @@
+"""What the analysing functions share: the choices of how to count, and the trials that they apply to."""
+
+import fnmatch
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, TypedDict
+
+import polars as pl
+
+from trialbook.analysis.counting import settle
+from trialbook.analysis.groups import usable_column
+from trialbook.analysis.outcomes import Outcomes, derive
+from trialbook.analysis.schemes import K_REPEATS, Scheme, checked, named, with_k
+from trialbook.api.loading import Data, as_table
+from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.records.table import TrialTable
+
+#: A scheme's name or YAML file, with any changes after commas: `reward,split=hidden`.
+SchemeName = str | PathLike[str]
+
+DEFAULT_SCHEME = "pass@1"
+_CHOICES = ("weighting", "errors", "split", "pass_at", "gated_weights")
+
+
+class Counting(TypedDict, total=False):
+    """Changes to a scheme. Each is also a flag of the command."""
+
+    #: `task`, `domain`, `weight` or `trial`.
+    weighting: str | None
+    #: `fail` counts infrastructure and grader errors as 0, and `exclude` leaves them out.
+    errors: str | None
+    split: str | None
+    #: For `tau`, `pass@k` and `pass^k`. `score` takes several.
+    k: int | Sequence[int] | None
+    pass_at: float | None
+    gated_weights: tuple[float, float] | None
+    #: A column that groups related tasks, in place of `cluster`.
+    cluster_by: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Trials:
+    """Loaded trials, and how the caller wants them counted."""
+
+    table: TrialTable
+    outcomes: Outcomes
+    counting: Counting
+
+    @property
+    def ks(self) -> tuple[int, ...]:
+        k = self.counting.get("k")
+        ks = () if k is None else (k,) if isinstance(k, int) else tuple(k)
+        if any(each < 1 for each in ks):
+            raise TrialbookError(f"k counts trials, so it must be 1 or more, not {min(ks)}.")
+        return ks
+
+    def adjusted(self, scheme: Scheme) -> Scheme:
+        """The scheme with the caller's choices in place of its own."""
+        given: dict[str, Any] = {name: self.counting.get(name) for name in _CHOICES}
+        scheme = replace(scheme, **{name: choice for name, choice in given.items() if choice is not None})
+        if scheme.repeats in K_REPEATS and scheme.k is None and self.ks:
+            if len(self.ks) > 1:
+                raise TrialbookError(
+                    f"The scheme '{scheme.name}' takes one k, and {len(self.ks)} were given."
+                )
+            scheme = with_k(scheme, self.ks[0])
+        return replace(scheme, gated_weights=tuple(scheme.gated_weights))  # type: ignore[arg-type]
+
+    def scheme(self, name: SchemeName) -> Scheme:
+        return settle(self.outcomes, checked(self.adjusted(find_scheme(name))))
+
+    def headline(self, name: SchemeName | None) -> tuple[Scheme, tuple[Notice, ...]]:
+        """The named scheme, else the one that the sources' suites agree on, else the default."""
+        if name is not None:
+            return self.scheme(name), ()
+        asked = {source.scheme or DEFAULT_SCHEME for source in self.table.sources} or {DEFAULT_SCHEME}
+        default = self.scheme(DEFAULT_SCHEME)
+        try:
+            if len(asked) > 1:
+                raise TrialbookError(f"The sources ask for different ones: {', '.join(sorted(asked))}.")
+            return self.scheme(asked.pop()), ()
+        except TrialbookError as error:
+            # Nobody typed this scheme just now, and finished trials deserve a score.
+            message = f"The score is {DEFAULT_SCHEME} and not the suite's scheme. {error}"
+            return default, (Notice("scheme-not-applied", message),)
+
+    def one_headline(self, name: SchemeName | None) -> tuple[Scheme, tuple[Notice, ...]]:
+        """The same, for a function whose only figure is the headline, so that a k must be the headline's."""
+        scheme, notices = self.headline(name)
+        if self.ks and self.ks != (scheme.k or 1,):
+            raise TrialbookError(
+                f"k does not apply to '{scheme.name}'. Use a scheme such as pass^{self.ks[0]}."
+            )
+        return scheme, notices
+
+
+def prepare(data: Data, counting: Counting, systems: str | Iterable[str] | None = None) -> Trials:
+    if unknown := counting.keys() - Counting.__annotations__.keys():
+        name = min(unknown)
+        raise TypeError(f"There is no argument '{name}'. {suggest(name, Counting.__annotations__)}")
+    table = as_table(data)
+    frame = table.frame
+    if frame.is_empty():
+        why = " ".join(notice.message for notice in table.notices)
+        raise TrialbookError(f"There are no trials to count. {why}".strip())
+    if column := counting.get("cluster_by"):
+        if usable_column(frame, column).is_nested():
+            raise TrialbookError(f"A task can be in one cluster only, and the column '{column}' holds lists.")
+        frame = frame.with_columns(cluster=pl.col(column).cast(pl.String))
+    outcomes = derive(frame)
+    if systems:
+        outcomes = outcomes.where(pl.col("system").is_in(matching(systems, outcomes.systems)))
+    return Trials(table, outcomes, counting)
+
+
+def matching(patterns: str | Iterable[str], systems: Sequence[str]) -> list[str]:
+    """The systems with these names, in the order asked for. A name that no system has is read as a glob."""
+    found: list[str] = []
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        hits = [pattern] if pattern in systems else fnmatch.filter(systems, pattern)
+        hits = hits or [system for system in systems if system.startswith(f"{pattern}@")]
+        if not hits:
+            raise TrialbookError(f"There is no system '{pattern}'. {suggest(pattern, systems)}")
+        found += hits
+    return list(dict.fromkeys(found))
+
+
+def one_system(pattern: str, systems: Sequence[str]) -> str:
+    first, *others = matching(pattern, systems)
+    if others:
+        raise TrialbookError(f"'{pattern}' fits several systems. Name one of: {', '.join([first, *others])}.")
+    return first
+
+
+def find_scheme(name: SchemeName, folder: Path = Path()) -> Scheme:
+    text = fspath(name)
+    base, *changes = [text] if _is_file_name(text) else text.split(",")
+    if not (changes or _is_file_name(base)):
+        return named(base)
+    from trialbook.api import scheme_files
+
+    scheme = scheme_files.read(folder / base) if _is_file_name(base) else named(base)
+    return scheme_files.changed(scheme, changes)
+
+
+def _is_file_name(text: str) -> bool:
+    return text.lower().endswith((".yaml", ".yml"))

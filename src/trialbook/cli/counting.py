@@ -1,0 +1,106 @@
+"""The flags that say how trials are counted."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from trialbook.records.errors import TrialbookError
+
+if TYPE_CHECKING:
+    from trialbook.api.counting import Counting
+
+_Number = TypeVar("_Number", int, float)
+
+SchemeFlag = Annotated[
+    str | None,
+    typer.Option(
+        "--scheme",
+        metavar="NAME",
+        help="How trials become one number: pass@1, pass^3, reward, gated, tau, any metric, or a YAML file. "
+        "By default the suite's scheme, else pass@1.",
+    ),
+]
+SystemsFlag = Annotated[
+    list[str] | None,
+    typer.Option("--system", metavar="NAME", help="Only this system. Takes a glob, and can be repeated."),
+]
+GatedWeightsFlag = Annotated[
+    str | None,
+    typer.Option(metavar="P,G", help="The shares of a gated score for criteria and gates. Default: 0.4,0.6."),
+]
+
+
+def share(text: str) -> float:
+    """`0.8` or `80%`."""
+    try:
+        number = float(text.strip().removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise typer.BadParameter(f"'{text}' is not a number. Write it as 0.8 or 80%.")
+    return number / 100 if text.strip().endswith("%") else number
+
+
+def listed(flag: str, text: str, convert: Callable[[str], _Number], example: str) -> list[_Number]:
+    try:
+        return [convert(part) for part in text.split(",")]
+    except ValueError:
+        raise TrialbookError(f"Cannot read {flag} {text}. Write it as in {flag} {example}.") from None
+
+
+def gated_weights(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    shares = listed("--gated-weights", text, float, "0.4,0.6")
+    if len(shares) != 2:
+        raise TrialbookError("--gated-weights takes two shares, as in --gated-weights 0.4,0.6.")
+    return shares[0], shares[1]
+
+
+@dataclass(frozen=True)
+class CountingFlags:
+    weighting: Annotated[
+        str | None,
+        typer.Option(
+            metavar="task|domain|weight|trial", help="What counts equally, or `weight` for that column."
+        ),
+    ] = None
+    errors: Annotated[
+        str | None,
+        typer.Option(
+            metavar="fail|exclude",
+            help="Count infrastructure and grader errors as 0 (default), or leave them out.",
+        ),
+    ] = None
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Only the tasks of this split.")] = None
+    k: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--k", metavar="K", help="The k of pass@k, pass^k and tau. score takes several: 2,5,10."
+        ),
+    ] = None
+    pass_at: Annotated[
+        float | None,
+        typer.Option(
+            parser=share, metavar="REWARD", help="The reward that passes, where a trial has only that."
+        ),
+    ] = None
+    gated_weights: GatedWeightsFlag = None
+    cluster_by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Treat tasks that share this column's value as related."),
+    ] = None
+
+    def choices(self) -> "Counting":
+        return {
+            "weighting": self.weighting,
+            "errors": self.errors,
+            "split": self.split,
+            "k": listed("--k", ",".join(self.k), int, "3") if self.k else None,
+            "pass_at": self.pass_at,
+            "gated_weights": gated_weights(self.gated_weights),
+            "cluster_by": self.cluster_by,
+        }

@@ -1,0 +1,1 @@
+"""What each command shows, as sentences and tables. A page words figures and computes none."""
