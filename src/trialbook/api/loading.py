@@ -77,7 +77,7 @@ def load_trials(
 
 
 def load_labels(*paths: StrPath, **options: Unpack[ReadOptions]) -> TrialTable:
-    """As `load`, but the frame is the label table: a row for each judge's verdict on a criterion."""
+    """As `load`, but the frame is the label table: a row for each verdict."""
     with _read(paths, options, labels=True) as (found, _):
         return dataclasses.replace(found, frame=labels.label_table(found.frame))
 

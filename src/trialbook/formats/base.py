@@ -23,6 +23,8 @@ class Found:
     settings: Mapping[str, Any] = field(default_factory=dict)
     #: The run that it belongs to, where that is not simply the file. One run's settings never split it.
     run: str | None = None
+    #: Columns of the trial table that a `Trial` has no field for.
+    cells: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -30,6 +32,10 @@ class Reading:
     """The reading of one file: the user's options, and what the format learns beside the trials."""
 
     options: Options
+    #: Whether the user named this very file, and not a folder or archive that holds it.
+    alone: bool = False
+    #: Shared by all files of a format that has `prepare`.
+    shared: dict[Any, Any] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     #: Seconds since 1970 at which the run began.
     started: float | None = None
@@ -73,7 +79,8 @@ class Reading:
         if abs(stated - ours) > within:
             self.note(
                 "headline-differs",
-                f"{file.name} states a score of {stated:.4g}, and its trials give {ours:.4g}: {reason}.",
+                f"{file.name} states a score of {stated:.4g}, and pass@1 of its trials is {ours:.4g}: "
+                f"{reason}.",
             )
 
 
@@ -86,7 +93,11 @@ class NoTrialsError(TrialbookError):
 
 
 class Format(Protocol):
-    """A module or an object. Third parties name theirs in the entry-point group `trialbook.formats`."""
+    """A module or an object. Third parties name theirs in the entry-point group `trialbook.formats`.
+
+    A format whose trials span files may also have `prepare(file, reading)`. That is called for all of its
+    files before `read` is called for any.
+    """
 
     #: A short name in lower case, as messages and `Source.format` give it.
     NAME: str

@@ -66,7 +66,7 @@ def drop_copied_trials(frame: pl.DataFrame, origins: list[Origin], notices: list
         return frame
     started = pl.Series([origin.reading.started or 0.0 for origin in origins], dtype=pl.Float64)
     ranked = rows.with_columns(_started=started.gather(rows["_origin"])).sort(
-        HAS_OUTCOME, "_started", descending=True, maintain_order=True
+        HAS_OUTCOME, "_started", pl.col("criteria").is_not_null(), descending=True, maintain_order=True
     )
     extra = ranked.filter(~pl.struct(key).is_first_distinct())
     outcomes = rows.filter(HAS_OUTCOME).group_by(key).agg(n=pl.struct("passed", "reward").n_unique())

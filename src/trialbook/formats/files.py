@@ -161,7 +161,7 @@ class File:
 
     def release(self) -> None:
         self._held.close()
-        for name in ("head", "local", "zip", "_document", "_tidied"):
+        for name in ("head", "local", "zip", "keys", "inner_keys", "_document", "_tidied"):
             self.__dict__.pop(name, None)
 
     @cached_property
@@ -251,3 +251,10 @@ class File:
         if self.json_kind is None:
             return frozenset()
         return frozenset(next(self.records(dict[str, msgspec.Raw], []), (0, ()))[1])
+
+    @cached_property
+    def inner_keys(self) -> frozenset[str]:
+        """The keys under the first key of one object, for documents that map ids to records."""
+        first = next(iter(self.decode(dict[str, msgspec.Raw]).values()), b"")
+        is_record = bytes(memoryview(first)[:1]) == b"{"
+        return frozenset(jsontext.parse(first, dict[str, msgspec.Raw], self.name) if is_record else ())

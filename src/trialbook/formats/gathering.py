@@ -6,8 +6,8 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -72,42 +72,60 @@ class Gathered:
     passed_over: list[str] = field(default_factory=list)
     count: int = 0
     _owned: set[PurePosixPath] = field(default_factory=set)
+    _in_hand: File | None = None
+    _prepared: list[tuple[File, Format, Reading, str]] = field(default_factory=list)
+    _shared: dict[str, dict[Any, Any]] = field(default_factory=dict)
 
     def gather(self, paths: Iterable[Path], cleanup: ExitStack) -> None:
         for path in paths:
             self._owned.clear()
             for file in walking.files_at(path, self.options.limits, cleanup):
                 self._visit(file, str(path), depth=0)
+        for file, found, reading, given in self._prepared:
+            with self._reported(file, reading):
+                self._read(file, found, reading, given)
         if self.passed_over:
             listed = ", ".join(self.passed_over[:3]) + (" and more" if len(self.passed_over) > 3 else "")
             message = f"Passed over {counted(len(self.passed_over), 'file')} with no trials: {listed}."
             self.notices.append(Notice("passed-over", message))
 
     def release(self) -> None:
-        """Removes the copies that were made again after a file was read."""
+        """Removes the temporary copies that are left."""
+        if self._in_hand:
+            self._in_hand.release()
         for origin in self.origins:
             origin.file.release()
 
     def _visit(self, file: File, given: str, depth: int) -> None:
         if self._owned and not self._owned.isdisjoint(PurePosixPath(file.name).parents):
             return
-        reading = Reading(self.options)
+        reading = Reading(self.options, alone=file.name == given)
         inside: list[File] = []
-        try:
+        with self._reported(file, reading):
             inside = self._open(file, reading, given, depth)
+        if reading.owns_folder:
+            self._owned.add(PurePosixPath(file.name).parent)
+        for member in inside:
+            self._visit(member, given, depth + 1)
+        if not inside:
+            file.release()
+
+    @contextmanager
+    def _reported(self, file: File, reading: Reading) -> Iterator[None]:
+        """Turns what goes wrong with one file into an error that names it, or a notice."""
+        try:
+            yield
         except NoTrialsError:
-            if file.name == given:
+            if reading.alone:
                 raise
             self.passed_over.append(file.name)
         except TrialbookError as error:
-            self._bad(error, alone=file.name == given)
-        finally:
-            if reading.owns_folder:
-                self._owned.add(PurePosixPath(file.name).parent)
-            if not inside:
-                file.release()
-        for member in inside:
-            self._visit(member, given, depth + 1)
+            self._bad(error, reading.alone)
+        except _DAMAGE as error:
+            cause = getattr(error, "strerror", None) or error
+            self._bad(
+                TrialbookError(f"{file.name} cannot be read: {cause}. Copy or write it again."), reading.alone
+            )
 
     def _bad(self, error: TrialbookError, alone: bool) -> None:
         if isinstance(error, WrongOptionError) or (alone and not self.options.skip_bad):
@@ -118,18 +136,21 @@ class Gathered:
 
     def _open(self, file: File, reading: Reading, given: str, depth: int) -> list[File]:
         """Reads the file, or returns its members if it is an archive."""
-        try:
-            if found := registry.detect(file):
-                self._read(file, found, reading, given)
-            elif not walking.is_archive(file):
-                _refuse(file, alone=file.name == given)
-            elif depth < _MOST_NESTED_ARCHIVES:
-                return walking.members(file)
-            else:
-                raise TrialbookError(f"{file.name} lies inside {depth} archives. Unpack the outer ones.")
-        except _DAMAGE as error:
-            cause = getattr(error, "strerror", None) or error
-            raise TrialbookError(f"{file.name} cannot be read: {cause}. Copy or write it again.") from None
+        self._in_hand = file
+        self._tell(file, 0)
+        found = registry.detect(file)
+        if found and (prepare := getattr(found, "prepare", None)):
+            reading.shared = self._shared.setdefault(found.NAME, {})
+            prepare(file, reading)
+            self._prepared.append((file, found, reading, given))
+        elif found:
+            self._read(file, found, reading, given)
+        elif not walking.is_archive(file):
+            _refuse(file, reading.alone)
+        elif depth < _MOST_NESTED_ARCHIVES:
+            return walking.members(file)
+        else:
+            raise TrialbookError(f"{file.name} lies inside {depth} archives. Unpack the outer ones.")
         return []
 
     def _read(self, file: File, found: Format, reading: Reading, given: str) -> None:
@@ -149,7 +170,6 @@ class Gathered:
             origins.append(Origin(file, found.NAME, reading, given, settings, item.run if item else None))
             return seen[-1][1:]
 
-        self._tell(file, 0)
         for item in found.read(file, reading):
             if isinstance(item, pl.DataFrame):
                 rows.frames.append(item.with_columns(_origin=pl.lit(origin_of(None)[0], pl.UInt32)))
@@ -171,7 +191,7 @@ class Gathered:
         trial = found.trial
         for name in ("system", "model", "harness", "error", "columns"):
             setattr(trial, name, redact(getattr(trial, name), secrets))
-        row = row_of(trial) | {"_origin": origin}
+        row = {**row_of(trial), **found.cells, "_origin": origin}
         if found.id is not None:
             row["trial_id"] = encodable(found.id)
         if self.keep and self.keep(trial):

@@ -1,12 +1,15 @@
 """Small things that most logs' readers need."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from statistics import fmean
 from typing import Annotated, Any
 
 import msgspec
 
+from trialbook.formats.settings import is_secret
 from trialbook.records.trial import Step, Trial
 from trialbook.sheets.cells import normal_header
 
@@ -41,6 +44,14 @@ def total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
+def pass_at_1(outcomes: Iterable[tuple[str, bool]]) -> float:
+    """From each trial's task and whether it passed. Only to check a log's own figure against."""
+    by_task: dict[str, list[bool]] = defaultdict(list)
+    for task, passed in outcomes:
+        by_task[task].append(passed)
+    return fmean(map(fmean, by_task.values()))
+
+
 def effort_in(*settings: Mapping[str, Any] | None) -> str | None:
     values = (group.get(key) for group in settings if group for key in _EFFORT_KEYS)
     return next((value for value in values if isinstance(value, str) and value), None)
@@ -70,6 +81,8 @@ def take_metadata(trial: Trial, metadata: Mapping[str, Any] | None) -> None:
         if not isinstance(value, str | int) or not 0 < len(str(value)) <= _LONGEST_LABEL:
             continue
         name, text = normal_header(key), str(value).lower() if isinstance(value, bool) else str(value)
+        if is_secret(name):
+            continue
         if name in ("domain", "split", "cluster"):
             setattr(trial, name, text)
         elif len(trial.columns) < _MOST_COLUMNS and name not in ("trial_id", "trace_id"):

@@ -24,8 +24,7 @@ def pool(gathered: Gathered, described: str) -> TrialTable:
         )
     notices: list[Notice] = []
     frame = conform(frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed"))
-    frame = naming.name_from_parts(frame)
-    frame = copies.drop_copied_files(frame, origins, notices)
+    frame = copies.drop_copied_files(naming.name_from_parts(frame), origins, notices)
     frame = traces.join_outcomes(frame, origins, notices)
     frame = naming.name_from_files(frame, origins, options)
     frame = _drop_repeating_labels(frame, origins, notices)

@@ -11,7 +11,18 @@ from trialbook.records.errors import TrialbookError
 #: Modules of this package, in the order in which they are asked.
 _BUILT_IN = (
     "book",
+    "inspect_ai",
+    "harbor",
+    "terminal_bench",
     "tau_bench",
+    "tau2_bench",
+    "promptfoo",
+    "otel",
+    "atif",
+    "humaneval",
+    "swe_bench",
+    "openhands",
+    "junit",
 )
 
 

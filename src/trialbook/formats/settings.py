@@ -24,6 +24,11 @@ _SHORTEST_SECRET = 8
 _REDACTED = "[redacted]"
 
 
+def is_secret(name: str) -> bool:
+    """Whether a setting of this name, in lower snake case, may hold a key."""
+    return bool(_SECRET.search(name))
+
+
 def flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each value that is set, under its dotted path."""
     if isinstance(value, Mapping | list):
@@ -43,7 +48,7 @@ def split_secrets(settings: Mapping[str, Any]) -> tuple[dict[str, dict[str, Any]
         groups[group] = {}
         for path, value in flatten(values, group):
             name = normal_header(path.removeprefix(group) or group)
-            if _SECRET.search(name):
+            if is_secret(name):
                 if isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
                     secrets |= {value, value.removeprefix("Bearer ")}
             elif not _INCIDENTAL.search(name):

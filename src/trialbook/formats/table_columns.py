@@ -72,7 +72,14 @@ def assign(header: list[str], chosen: Mapping[str, str], name: str) -> dict[str,
         usual = (column for column in _USUAL.get(role, "").split() if column in free)
         if role not in roles and (column := next(usual, None)):
             roles[role] = column
-    if not {"criterion", "met"} <= roles.keys():
+    if (
+        "criteria" not in roles
+        and roles.get("criterion") == "criterion"
+        and "met" not in roles
+        and "passed" in roles
+    ):
+        roles["met"] = roles.pop("passed")
+    if "criteria" in roles or not {"criterion", "met"} <= roles.keys():
         roles = {role: column for role, column in roles.items() if role not in LABEL_ROLES}
     return roles
 

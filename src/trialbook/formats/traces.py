@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from trialbook.formats.copies import HAS_OUTCOME
 from trialbook.formats.gathering import Origin
 from trialbook.records.errors import Notice, TrialbookError
 from trialbook.records.text import counted
@@ -12,8 +13,18 @@ _OUTCOMES = ("passed", "reward", "criteria")
 def join_outcomes(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
     """A row and its trace become one trial. What the row states comes before what the trace does."""
     of_traces = [index for index, origin in enumerate(origins) if origin.format == "otel"]
-    if not of_traces or len(of_traces) == len(origins):
+    if not of_traces:
         return frame
+    frame = frame if len(of_traces) == len(origins) else _join(frame, of_traces, notices)
+    if frame.filter(pl.col("_origin").is_in(of_traces)).height and not frame.select(HAS_OUTCOME.any()).item():
+        message = (
+            "The traces hold no evaluation results. Add a table with the columns trace_id, task and passed."
+        )
+        notices.append(Notice("no-outcomes", message))
+    return frame
+
+
+def _join(frame: pl.DataFrame, of_traces: list[int], notices: list[Notice]) -> pl.DataFrame:
     is_trace = pl.col("_origin").is_in(of_traces)
     keyed = frame.with_columns(_trace=pl.col("trace_id").str.to_lowercase().str.replace_all("-", ""))
     rows, traces = keyed.filter(~is_trace), keyed.filter(is_trace)
@@ -41,6 +52,9 @@ def join_outcomes(frame: pl.DataFrame, origins: list[Origin], notices: list[Noti
         else pl.coalesce(name, f"{name} traced")
         for name in frame.columns
     )
+    # The span's error is no failure where the row says that the trial passed.
+    passed = pl.col("passed").fill_null(pl.col("reward") >= 1)
+    merged = merged.with_columns(status=pl.when(passed).then(joined["status"]).otherwise("status"))
     if "_task_is_trace" in frame.columns:
         traced_task = pl.when(pl.col("_task_is_trace") == 1).then(joined["task traced"])
         merged = merged.with_columns(task=pl.coalesce(traced_task, "task"))

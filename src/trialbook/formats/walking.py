@@ -20,7 +20,7 @@ from trialbook.records.errors import TrialbookError, suggest
 _NEVER_RESULTS = ("__MACOSX", "__pycache__", "node_modules")
 _COMPANIONS = ("-wal", "-shm", "-journal", ".lock")
 # These may claim their folder, so they are met before the rest of it.
-_FIRST = ("result.json", "config.json", "results.json")
+_FIRST = ("result.json", "config.json", "results.json", "output.jsonl")
 
 
 def _hidden(name: str) -> bool:

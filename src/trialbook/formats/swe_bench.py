@@ -1,0 +1,133 @@
+"""SWE-bench evaluation reports: a run's `MODEL.RUN.json`, and each instance's `report.json`."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from trialbook.formats.base import Found, NoTrialsError, Reading
+from trialbook.formats.files import File
+from trialbook.records.errors import TrialbookError
+from trialbook.records.text import counted
+from trialbook.records.trial import Status, Trial, Verdict
+
+NAME = "swe-bench"
+
+_INSTANCE_LOG = "run_instance.log"
+Outcome = tuple[bool | None, Status, str | None]
+
+
+class Report(msgspec.Struct):
+    resolved_ids: list[str]
+    unresolved_ids: list[str]
+    total_instances: int | None = None
+    resolved_instances: int | None = None
+    submitted_ids: list[str] = []
+    incomplete_ids: list[str] = []
+    empty_patch_ids: list[str] = []
+    error_ids: list[str] = []
+    infra_failure_ids: list[str] = []
+
+    def outcomes(self) -> dict[str, Outcome]:
+        """Each instance's `passed`, status and error. The lists overlap, and a later one here prevails."""
+        kinds: list[tuple[list[str], Outcome]] = [
+            (self.submitted_ids, (None, "grader_error", "The prediction was not evaluated.")),
+            (self.incomplete_ids, (None, "infra_error", "No prediction was submitted.")),
+            (self.error_ids, (None, "grader_error", "The evaluation did not finish.")),
+            (self.unresolved_ids, (False, "ok", None)),
+            (self.empty_patch_ids, (False, "ok", "The patch is empty.")),
+            (self.infra_failure_ids, (False, "infra_error", "The test environment failed.")),
+            (self.resolved_ids, (True, "ok", None)),
+        ]
+        # Predictions for instances outside the data set are listed as submitted, and never run.
+        in_data_set = {name for names, _ in kinds[1:] for name in names}
+        kinds = kinds[1:] if len(in_data_set) == self.total_instances else kinds
+        return dict(sorted({name: outcome for names, outcome in kinds for name in names}.items()))
+
+
+class _Tests(msgspec.Struct):
+    success: list[str] = []
+    failure: list[str] = []
+
+
+class _Instance(msgspec.Struct):
+    resolved: bool
+    patch_exists: bool = True
+    patch_successfully_applied: bool = True
+    infra_failure: bool = False
+    tests_status: dict[str, _Tests] = {}
+
+
+def detect(file: File) -> bool:
+    if file.json_kind != "object":
+        return file.base == _INSTANCE_LOG
+    shapes = ({"resolved_ids"}, {"resolved", "no_generation"})
+    return any(shape <= file.keys for shape in shapes) or {"resolved", "patch_exists"} <= file.inner_keys
+
+
+def read(file: File, reading: Reading) -> Iterator[Found]:
+    if "resolved_ids" in file.keys:
+        yield from _run(file, reading)
+    elif "no_generation" in file.keys:
+        raise NoTrialsError(
+            f"{file.name} is a leaderboard entry, which does not name the unresolved instances. "
+            "Give the run's report, or its folder of logs."
+        )
+    elif file.json_kind:
+        for name, instance in file.decode(dict[str, _Instance]).items():
+            yield _in_folder(_instance(name, instance), file, reading)
+    elif file.nearby("report.json") is None:
+        trial = Trial("", file.folders[-1], status="grader_error", error="The evaluation wrote no report.")
+        yield _in_folder(trial, file, reading)
+
+
+def _run(file: File, reading: Reading) -> Iterator[Found]:
+    report: Report = file.decode(Report)
+    if report.resolved_instances not in (None, len(set(report.resolved_ids))):
+        raise TrialbookError(
+            f"{file.name}: 'resolved_instances' and 'resolved_ids' disagree. Write it again."
+        )
+    model, _, run = file.stem.rpartition(".")
+    model = "" if run == "report" else model.replace("__", "/")
+    outcomes = report.outcomes()
+    for name, (passed, status, error) in outcomes.items():
+        trial = Trial("", name, status=status, model=model or None, passed=passed, error=error)
+        trial.reward = None if passed is None else float(passed)
+        yield Found(_with_repository(trial), run if model else None, run=run if model else None)
+    if report.incomplete_ids:
+        message = f"{file.name}: {counted(len(report.incomplete_ids), 'instance')} had no prediction."
+        reading.note(
+            "no-prediction", f"{message} They count as failed, and --errors exclude leaves them out."
+        )
+    if report.total_instances and outcomes:
+        resolved = len(set(report.resolved_ids))
+        reason = f"it names only {len(outcomes):,} of its {report.total_instances:,} instances"
+        reading.check_headline(file, resolved / report.total_instances, resolved / len(outcomes), reason)
+
+
+def _instance(name: str, instance: _Instance) -> Trial:
+    trial = Trial("", name, passed=instance.resolved, reward=float(instance.resolved))
+    if not instance.resolved and instance.infra_failure:
+        trial.status, trial.error = "infra_error", "The test environment failed."
+    elif not instance.resolved and not instance.patch_successfully_applied:
+        trial.error = "The patch did not apply." if instance.patch_exists else "The patch is empty."
+    for group in ("FAIL_TO_PASS", "PASS_TO_PASS"):
+        if tests := instance.tests_status.get(group):
+            reason = f"Failed: {', '.join(tests.failure[:20])}" if tests.failure else None
+            trial.verdicts.append(Verdict(group.lower(), not tests.failure, reason=reason))
+    return trial
+
+
+def _in_folder(trial: Trial, file: File, reading: Reading) -> Found:
+    """The harness writes to `RUN/MODEL/INSTANCE/`, and a leaderboard entry has `NAME/logs/INSTANCE/`."""
+    run, model, instance = ("", "", "", *file.folders)[-3:]
+    if instance != trial.task:
+        return Found(_with_repository(trial))
+    reading.owns_folder = True
+    trial.model = (run if model == "logs" else model).replace("__", "/")
+    return Found(_with_repository(trial), run, run=run)
+
+
+def _with_repository(trial: Trial) -> Trial:
+    if "__" in trial.task:
+        trial.columns["repository"] = trial.task.rpartition("-")[0].replace("__", "/")
+    return trial
