@@ -1,12 +1,13 @@
 """What to know before trusting a score. One notice for each cause, however many systems it touches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
 from trialbook.analysis.outcomes import IS_ERROR, REWARD, VERDICT, Outcomes, examples
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.scoring import Scores, SystemScore
+from trialbook.analysis.tally import Tally, shared_tasks
 from trialbook.records.errors import Notice
 from trialbook.records.text import counted
 
@@ -108,4 +109,37 @@ def _unknowns(outcomes: Outcomes) -> Iterator[Notice]:
             "interventions-unknown",
             "ERR and DCR are left out, because the data does not say whether anyone helped. "
             "Add an `interventions` column, with 0 for no help.",
+        )
+
+
+def comparison_caveats(outcomes: Outcomes, scheme: Scheme, tallies: Mapping[str, Tally]) -> Iterator[Notice]:
+    yield from data_caveats(outcomes, scheme)
+    yield from _unknowns(outcomes)
+    if unscored := [system for system, tally in tallies.items() if not len(tally)]:
+        yield Notice("systems-left-out", f"{examples(pl.Series(unscored))}: no task has a {scheme.name}.")
+    scored = [tally for tally in tallies.values() if len(tally)]
+    if not scored:
+        return
+    shared, most = len(shared_tasks(scored)), max(len(tally) for tally in scored)
+    if shared < most:
+        yield Notice(
+            "different-task-sets",
+            f"The systems cover different tasks: {shared:,} are shared by all, of up to {most:,}. "
+            "Only shared tasks are compared.",
+        )
+    if (scheme.k or 1) > 1 and (left_out := max(tally.left_out for tally in scored)):
+        yield Notice(
+            "tasks-left-out",
+            f"{scheme.name} leaves out up to {counted(left_out, 'task')} with fewer than {scheme.k} trials.",
+        )
+    if scheme.is_best_of:
+        yield Notice(
+            "best-of-headline", f"{scheme.name} is a best-of figure: it credits each task's best try."
+        )
+    counts = {float(count) for tally in scored for count in (tally.trials.min(), tally.trials.max())}
+    if scheme.repeats in ("best", "worst", "spread") and len(counts) > 1:
+        yield Notice(
+            "unequal-trials",
+            f"Trial counts are unequal, and {scheme.name} moves with the number of tries. "
+            "pass@k and pass^k compare like with like.",
         )

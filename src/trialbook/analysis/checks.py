@@ -1,10 +1,14 @@
 """The conditions of a CI gate. A condition whose figure is unknown fails: silence is not a pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import polars as pl
+
+from trialbook.analysis import worth
 from trialbook.analysis.comparison import Difference, difference
-from trialbook.analysis.figures import Figure, stated, tidy
+from trialbook.analysis.figures import Figure, Unit, stated, tidy
+from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.tally import Tally
 
@@ -18,6 +22,7 @@ class Condition:
     system: str
     kind: Kind
     metric: str
+    unit: Unit
     #: For `no_regression`, the loss that must be ruled out, or None to fail only on a proven one.
     limit: float | None
     passed: bool
@@ -33,41 +38,47 @@ class Condition:
         return stated(**what, passed=self.passed, **found, p_value=self.p_value)
 
 
-def threshold(
-    system: str, kind: Kind, scheme: Scheme, limit: float, tally: Tally, unpriced: int
-) -> Condition:
-    figure = tally.figure()
+def unpriced_trials(outcomes: Outcomes, scheme: Scheme) -> dict[str, int]:
+    """How many of each system's trials that the scheme counts have no cost."""
+    unpriced = pl.col("cost_usd").is_null()
+    if (counted := worth.counts(scheme)) is not None:
+        unpriced &= counted
+    return dict(outcomes.frame.group_by("system").agg(unpriced.sum()).iter_rows())
+
+
+def threshold(system: str, kind: Kind, limit: float, tally: Tally, unpriced: int) -> Condition:
+    scheme, figure = tally.scheme, tally.figure()
+    failed = Condition(system, kind, scheme.name, scheme.unit, limit, passed=False, figure=figure)
     if figure is None:
-        return Condition(
-            system, kind, scheme.name, limit, False, problem="its trials do not give this figure"
+        why = (
+            f"no task has {scheme.k} trials" if (scheme.k or 1) > 1 else "its trials do not give this figure"
         )
+        return replace(failed, problem=why)
     if scheme.unit == "usd" and unpriced:
-        return Condition(system, kind, scheme.name, limit, False, figure, _unpriced(unpriced))
+        return replace(failed, problem=_unpriced(unpriced))
     if kind == "max":
-        passed = figure.value <= limit
-    else:
-        tested = figure.low if kind == "min_low" else figure.value
-        passed = tested is not None and tested >= limit
-    return Condition(system, kind, scheme.name, limit, passed, figure)
+        return replace(failed, passed=figure.value <= limit)
+    tested = figure.low if kind == "min_low" else figure.value
+    return replace(failed, passed=tested is not None and tested >= limit)
 
 
 def total_cost(system: str, limit: float, cost: Tally, unpriced: int) -> Condition:
+    failed = Condition(system, "max_cost", "total cost", "usd", limit, passed=False)
+    if unpriced or not len(cost):
+        return replace(failed, problem=_unpriced(unpriced) if unpriced else "it has no trial in this split")
     figure = Figure(tidy(cost.earned.sum()), None, None, len(cost), int(cost.trials.sum()), "usd")
-    problem = _unpriced(unpriced) if unpriced else None
-    passed = figure.value <= limit and not unpriced
-    return Condition(system, "max_cost", "total cost", limit, passed, figure if len(cost) else None, problem)
+    return replace(failed, passed=figure.value <= limit, figure=figure)
 
 
 def no_regression(system: str, tally: Tally, baseline: str, before: Tally, margin: float | None) -> Condition:
-    metric = tally.scheme.name
-    found = difference(before, tally)
-    if found is None:
-        problem = "it shares no scored task with the baseline"
-        return Condition(system, "no_regression", metric, margin, False, None, problem, baseline)
-    passed = found.verdict != "worse" if margin is None else _rules_out(found, tally.scheme, margin)
-    return Condition(
-        system, "no_regression", metric, margin, passed, found.change, None, baseline, found.p_value
+    scheme, found = tally.scheme, difference(before, tally)
+    failed = Condition(
+        system, "no_regression", scheme.name, scheme.unit, margin, passed=False, baseline=baseline
     )
+    if found is None:
+        return replace(failed, problem="it shares no scored task with the baseline")
+    passed = found.verdict != "worse" if margin is None else _rules_out(found, scheme, margin)
+    return replace(failed, passed=passed, figure=found.change, p_value=found.p_value)
 
 
 def _rules_out(found: Difference, scheme: Scheme, margin: float) -> bool:

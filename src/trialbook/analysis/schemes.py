@@ -14,6 +14,7 @@ REPEATS = ("mean", "pass@k", "pass^k", "best", "worst")
 K_REPEATS = ("pass@k", "pass^k")
 WEIGHTINGS = ("task", "domain", "weight", "trial")
 ERRORS = ("fail", "exclude")
+GATED_WEIGHTS = (0.4, 0.6)
 
 _UNITS: Mapping[str, Unit] = {
     "ttc": "seconds",
@@ -43,7 +44,7 @@ class Scheme:
     split: str | None = None
     pass_at: float = 1.0
     #: The shares of `gated` that criteria and gates earn.
-    gated_weights: tuple[float, float] = (0.4, 0.6)
+    gated_weights: tuple[float, float] = GATED_WEIGHTS
 
     @property
     def unit(self) -> Unit:

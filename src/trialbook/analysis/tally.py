@@ -63,7 +63,7 @@ class Tally:
             case "trial":
                 return self.size
             case "weight":
-                weights = self.labels["weight"].to_numpy()
+                weights: Floats = self.labels["weight"].to_numpy()
                 # Scaled, so that squaring them can neither overflow nor vanish.
                 return weights / float(weights.max(initial=0) or 1)
             case "domain":

@@ -12,7 +12,7 @@ import polars as pl
 from trialbook.analysis.counting import settle
 from trialbook.analysis.groups import usable_column
 from trialbook.analysis.outcomes import Outcomes, derive
-from trialbook.analysis.schemes import K_REPEATS, Scheme, checked, named, with_k
+from trialbook.analysis.schemes import K_REPEATS, POOLED, Scheme, checked, named, with_k
 from trialbook.api.loading import Data, as_table
 from trialbook.records.errors import Notice, TrialbookError, suggest
 from trialbook.records.table import TrialTable
@@ -71,7 +71,16 @@ class Trials:
     def scheme(self, name: SchemeName) -> Scheme:
         return settle(self.outcomes, checked(self.adjusted(find_scheme(name))))
 
-    def headline(self, name: SchemeName | None) -> tuple[Scheme, tuple[Notice, ...]]:
+    def metric(self, name: SchemeName, split: str | None) -> Scheme:
+        """As `scheme`, for a figure beside the headline: it covers the same split, and may be pooled."""
+        scheme = find_scheme(name)
+        adjusted = self.adjusted(replace(scheme, split=scheme.split or split))
+        return settle(
+            self.outcomes,
+            checked(replace(adjusted, weighting="trial") if scheme.name in POOLED else adjusted),
+        )
+
+    def headline(self, name: SchemeName | None, strict: bool = False) -> tuple[Scheme, tuple[Notice, ...]]:
         """The named scheme, else the one that the sources' suites agree on, else the default."""
         if name is not None:
             return self.scheme(name), ()
@@ -82,6 +91,10 @@ class Trials:
                 raise TrialbookError(f"The sources ask for different ones: {', '.join(sorted(asked))}.")
             return self.scheme(asked.pop()), ()
         except TrialbookError as error:
+            if strict:
+                raise TrialbookError(
+                    f"The suite's scheme does not apply, so name one with --scheme. {error}"
+                ) from None
             # Nobody typed this scheme just now, and finished trials deserve a score.
             message = f"The score is {DEFAULT_SCHEME} and not the suite's scheme. {error}"
             return default, (Notice("scheme-not-applied", message),)

@@ -14,6 +14,19 @@ if TYPE_CHECKING:
 
 _Number = TypeVar("_Number", int, float)
 
+
+def share(given: str | float) -> float:
+    """`0.8` or `80%`. A flag's default arrives as a number."""
+    text = str(given)
+    try:
+        number = float(text.strip().removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise typer.BadParameter(f"'{text}' is not a number. Write it as 0.8 or 80%.")
+    return round(number / 100, 14) if text.strip().endswith("%") else number
+
+
 SchemeFlag = Annotated[
     str | None,
     typer.Option(
@@ -27,21 +40,22 @@ SystemsFlag = Annotated[
     list[str] | None,
     typer.Option("--system", metavar="NAME", help="Only this system. Takes a glob, and can be repeated."),
 ]
+ErrorsFlag = Annotated[
+    str | None,
+    typer.Option(
+        metavar="fail|exclude",
+        help="Count infrastructure and grader errors as 0 (default), or leave them out.",
+    ),
+]
+SplitFlag = Annotated[str | None, typer.Option(metavar="NAME", help="Only the tasks of this split.")]
+PassAtFlag = Annotated[
+    float | None,
+    typer.Option(parser=share, metavar="REWARD", help="The reward that passes, where a trial has only that."),
+]
 GatedWeightsFlag = Annotated[
     str | None,
     typer.Option(metavar="P,G", help="The shares of a gated score for criteria and gates. Default: 0.4,0.6."),
 ]
-
-
-def share(text: str) -> float:
-    """`0.8` or `80%`."""
-    try:
-        number = float(text.strip().removesuffix("%"))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise typer.BadParameter(f"'{text}' is not a number. Write it as 0.8 or 80%.")
-    return number / 100 if text.strip().endswith("%") else number
 
 
 def listed(flag: str, text: str, convert: Callable[[str], _Number], example: str) -> list[_Number]:
@@ -51,7 +65,7 @@ def listed(flag: str, text: str, convert: Callable[[str], _Number], example: str
         raise TrialbookError(f"Cannot read {flag} {text}. Write it as in {flag} {example}.") from None
 
 
-def gated_weights(text: str | None) -> tuple[float, float] | None:
+def two_shares(text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
     shares = listed("--gated-weights", text, float, "0.4,0.6")
@@ -68,26 +82,15 @@ class CountingFlags:
             metavar="task|domain|weight|trial", help="What counts equally, or `weight` for that column."
         ),
     ] = None
-    errors: Annotated[
-        str | None,
-        typer.Option(
-            metavar="fail|exclude",
-            help="Count infrastructure and grader errors as 0 (default), or leave them out.",
-        ),
-    ] = None
-    split: Annotated[str | None, typer.Option(metavar="NAME", help="Only the tasks of this split.")] = None
+    errors: ErrorsFlag = None
+    split: SplitFlag = None
     k: Annotated[
         list[str] | None,
         typer.Option(
             "--k", metavar="K", help="The k of pass@k, pass^k and tau. score takes several: 2,5,10."
         ),
     ] = None
-    pass_at: Annotated[
-        float | None,
-        typer.Option(
-            parser=share, metavar="REWARD", help="The reward that passes, where a trial has only that."
-        ),
-    ] = None
+    pass_at: PassAtFlag = None
     gated_weights: GatedWeightsFlag = None
     cluster_by: Annotated[
         str | None,
@@ -101,6 +104,6 @@ class CountingFlags:
             "split": self.split,
             "k": listed("--k", ",".join(self.k), int, "3") if self.k else None,
             "pass_at": self.pass_at,
-            "gated_weights": gated_weights(self.gated_weights),
+            "gated_weights": two_shares(self.gated_weights),
             "cluster_by": self.cluster_by,
         }

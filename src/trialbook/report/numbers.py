@@ -13,10 +13,10 @@ def percent(rate: float, digits: int = 1) -> str:
     return f"{100 * rate:.{digits}f}%"
 
 
-def significant(number: float, decimals: int) -> str:
-    """With that many decimals, or as many more as it takes to show three digits."""
+def significant(number: float, decimals: int, digits: int = 3) -> str:
+    """With that many decimals, or as many more as it takes to show that many digits."""
     if number:
-        decimals = min(max(decimals, 2 - math.floor(math.log10(abs(number)))), 8)
+        decimals = min(max(decimals, digits - 1 - math.floor(math.log10(abs(number)))), 8)
     return f"{number:,.{decimals}f}"
 
 
@@ -68,3 +68,7 @@ def p_value(p: float) -> str:
     if p < 0.001:
         return "<0.001"
     return f"{p:.5f}" if round(p, 3) == 0.05 else f"{p:.3f}"
+
+
+def p_equals(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"

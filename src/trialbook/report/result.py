@@ -57,3 +57,8 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return html(self._with_warnings())
+
+
+def flat(entry: dict[str, Any], figure: str) -> dict[str, Any]:
+    """The JSON entry as a table's row: the keys of its figure take that figure's place."""
+    return {name: value for name, value in entry.items() if name != figure} | dict(entry.get(figure, {}))

@@ -1,0 +1,132 @@
+"""`calc`: what-if arithmetic that needs no trials."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trialbook.analysis import arithmetic
+from trialbook.analysis.figures import tidy
+from trialbook.analysis.schemes import GATED_WEIGHTS, check_gated_weights
+from trialbook.analysis.worth import gated_value
+from trialbook.records.errors import Notice, TrialbookError
+from trialbook.report.document import Block, Paragraph
+from trialbook.report.numbers import percent, significant
+from trialbook.report.result import Result
+
+__all__ = ["Calculation", "gated", "per_million", "rate_needed", "repeats"]
+
+_SAME_RATE = (
+    "This takes every try to pass at the same rate. Real tasks differ, which raises pass^k and lowers "
+    "pass@k: for trials that you have, use score."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Calculation(Result):
+    """The inputs and the answer by their JSON keys: `result["pass^3"]`."""
+
+    figures: dict[str, float]
+    sentences: tuple[str, ...]
+
+    def __getitem__(self, key: str) -> float:
+        return self.figures[key]
+
+    def blocks(self) -> Sequence[Block]:
+        return [Paragraph(sentence) for sentence in self.sentences]
+
+    def _entries(self) -> dict[str, Any]:
+        return dict(self.figures)
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [dict(self.figures)]
+
+
+def repeats(rate: float, k: int = 3) -> Calculation:
+    """pass@k and pass^k for independent trials that pass at `rate`."""
+    check_share("rate", rate)
+    check_count("k", k)
+    best, every = tidy(arithmetic.at_least_one(rate, k)), tidy(arithmetic.every_one(rate, k))
+    answer = (
+        f"At {percent(rate)} a try, pass@{k} (best of {k}) is {percent(best)} "
+        f"and pass^{k} (all {k}) is {percent(every)}."
+    )
+    return Calculation({"rate": rate, "k": k, f"pass@{k}": best, f"pass^{k}": every}, (answer, _SAME_RATE))
+
+
+def rate_needed(target: float, k: int = 3) -> Calculation:
+    """The rate at which all of k independent trials pass with the chance `target`."""
+    check_share("target", target)
+    check_count("k", k)
+    rate = tidy(arithmetic.rate_for_every_one(target, k))
+    answer = f"For a pass^{k} of {percent(target)}, one try must pass {percent(rate, 2)} of the time."
+    return Calculation({"target": target, "k": k, "rate": rate}, (answer, _SAME_RATE))
+
+
+def gated(
+    criteria_met: float,
+    *,
+    gates_held: bool = True,
+    objective: float | None = None,
+    bound: float | None = None,
+    weights: tuple[float, float] = GATED_WEIGHTS,
+) -> Calculation:
+    """The gated score of one trial that met this share of its criteria."""
+    check_share("share of criteria met", criteria_met)
+    check_gated_weights(weights)
+    if objective is not None and bound is None:
+        raise TrialbookError("An objective counts only against a bound. Give --bound too.")
+    if not all(math.isfinite(size) for size in (objective, bound) if size is not None):
+        raise TrialbookError("The objective and the bound must be finite numbers.")
+    optimality, warnings = float(bound is None), []
+    if objective is not None and bound is not None:
+        optimality = (
+            1.0 if objective <= bound else min(max(bound / objective, 0.0), 1.0) if objective else 0.0
+        )
+        if objective < bound:
+            message = (
+                "The objective is below its proven bound, so one of them is wrong. It counts as optimal."
+            )
+            warnings.append(Notice("objective-below-bound", message))
+    value = tidy(gated_value(criteria_met, gates_held, optimality, weights))
+    answer = (
+        f"The gated score is {percent(value)}: {weights[0]:g} × {criteria_met:g} (criteria met) "
+        f"+ {weights[1]:g} × {gates_held:d} ({'gates held' if gates_held else 'a gate missed'}) "
+        f"× {optimality:g} (optimality)."
+    )
+    figures = {
+        "criteria_met": criteria_met,
+        "gate": int(gates_held),
+        "optimality": tidy(optimality),
+        "gated": value,
+    }
+    return Calculation(figures, (answer,), warnings=tuple(warnings))
+
+
+def per_million(events: int, among: int) -> Calculation:
+    """How many events there are in a million, with an exact 95 % interval."""
+    check_count("number of events", events, least=0)
+    check_count("total", among)
+    if events > among:
+        raise TrialbookError(f"There cannot be {events:,} events among {among:,}. Swap the two numbers.")
+    value, low, high = (
+        tidy(1e6 * share) for share in (events / among, *arithmetic.exact_interval(events, among))
+    )
+    answer = (
+        f"{events:,} among {among:,} is {significant(value, 1, digits=2)} per million "
+        f"(exact 95% interval {significant(low, 1)} to {significant(high, 1)})."
+    )
+    return Calculation(
+        {"events": events, "among": among, "per_million": value, "low": low, "high": high}, (answer,)
+    )
+
+
+def check_share(name: str, share: float) -> None:
+    if not 0 <= share <= 1:
+        hint = f" For {share:g} percent, write {share / 100:g} or {share:g}%." if 1 < share <= 100 else ""
+        raise TrialbookError(f"The {name} must be from 0 to 1, not {share:g}.{hint}")
+
+
+def check_count(name: str, count: float, least: int = 1) -> None:
+    if not (least <= count <= 1e18 and count == int(count)):
+        raise TrialbookError(f"The {name} must be a whole number, {least} or more, not {count}.")

@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import typer
+
+from trialbook.cli.counting import CountingFlags, SchemeFlag, SystemsFlag
+from trialbook.cli.flags import Json
+from trialbook.cli.output import emit
+from trialbook.cli.sources import Paths, SourceFlags
+
+
+def command(
+    paths: Paths,
+    *,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The system to compare against. Of two, by default the first."),
+    ] = None,
+    candidate: Annotated[str | None, typer.Option(metavar="NAME", help="The system in question.")] = None,
+    scheme: SchemeFlag = None,
+    system: SystemsFlag = None,
+    counting: CountingFlags,
+    source: SourceFlags,
+    as_json: Json = False,
+) -> None:
+    """Compare two systems on the tasks that they share, or rank many.
+
+    Example: trialbook compare runs/before.db runs/after.db --scheme pass^3
+    """
+    from trialbook.api.comparing import compare
+
+    table = source.load(paths)
+    emit(
+        compare(
+            table, baseline=baseline, candidate=candidate, scheme=scheme, system=system, **counting.choices()
+        ),
+        as_json,
+    )
