@@ -96,8 +96,8 @@ def as_table(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
     if isinstance(found := getattr(data, "table", None), TrialTable):
         return found
     raise TrialbookError(
-        f"Cannot read trials from this {type(data).__name__}. Give paths, a polars DataFrame, a list of dicts "
-        "(from pandas: `frame.to_dict('records')`), or what `load` or `run` returned."
+        f"Cannot read trials from this {type(data).__name__}. Give paths, a polars DataFrame, "
+        "a list of dicts (from pandas: `frame.to_dict('records')`), or what `load` or `run` returned."
     )
 
 
@@ -167,7 +167,7 @@ def _options(given: ReadOptions) -> Options:
 
 def _from_sheet(sheet: Sheet, options: ReadOptions) -> TrialTable:
     gathered = Gathered(_options(options))
-    reading, file = Reading(gathered.options), File.in_memory("trials")
+    reading, file = Reading(gathered.options, alone=True), File.in_memory("trials")
     rows = typed_rows(sheet, reading)
     rows = labels.as_trials(rows, sheet.name, reading) if "met" in rows.columns else rows
     gathered.origins.append(Origin(file, table.NAME, reading, file.name))

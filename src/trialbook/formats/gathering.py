@@ -69,7 +69,7 @@ class Gathered:
     origins: list[Origin] = field(default_factory=list)
     details: list[Trial] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
-    passed_over: list[str] = field(default_factory=list)
+    passed_over: dict[str, str] = field(default_factory=dict)
     count: int = 0
     _owned: set[PurePosixPath] = field(default_factory=set)
     _in_hand: File | None = None
@@ -85,8 +85,12 @@ class Gathered:
             with self._reported(file, reading):
                 self._read(file, found, reading, given)
         if self.passed_over:
-            listed = ", ".join(self.passed_over[:3]) + (" and more" if len(self.passed_over) > 3 else "")
+            listed = ", ".join(list(self.passed_over)[:3]) + (
+                " and more" if len(self.passed_over) > 3 else ""
+            )
             message = f"Passed over {counted(len(self.passed_over), 'file')} with no trials: {listed}."
+            if not self.origins:
+                message += f" {next(iter(self.passed_over.values()))}"
             self.notices.append(Notice("passed-over", message))
 
     def release(self) -> None:
@@ -115,10 +119,10 @@ class Gathered:
         """Turns what goes wrong with one file into an error that names it, or a notice."""
         try:
             yield
-        except NoTrialsError:
+        except NoTrialsError as error:
             if reading.alone:
                 raise
-            self.passed_over.append(file.name)
+            self.passed_over[file.name] = str(error)
         except TrialbookError as error:
             self._bad(error, reading.alone)
         except _DAMAGE as error:

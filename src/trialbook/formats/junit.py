@@ -19,18 +19,23 @@ from trialbook.sheets.encoding import wide_encoding
 NAME = "junit"
 
 _ROOT = re.compile(
-    r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^<\[]*(?:\[.*?\]\s*>\s*)?)*+<(?:\w+:)?testsuites?[\s>/]",
+    r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^<\[]*(?:\[.*?\]\s*>\s*)?)*+<(?:\w+:)?([\w.-]+)[\s>/]",
     re.DOTALL,
 )
 # pytest-repeat ends a test's id with `2-5`, for the second of five.
 _REPEAT = re.compile(r"(?P<test>.*?)(?:\[|(?P<params>\[.*)-)(?P<number>\d{1,6})-(?P<of>\d{1,6})\]", re.DOTALL)
 _EARLIER_ATTEMPTS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
+_RERUN = "It failed, and was run again."
+#: Carries the number of Maven's earlier attempts from the case to its suite.
+_RERUNS = "_reruns"
 _TEXT_PROPERTIES = ("system", "model", "harness", "effort", "task")
 _NUMBER_PROPERTIES = ("reward", "weight", "cost_usd", "input_tokens", "output_tokens", "cached_tokens")
 
 
 def detect(file: File) -> bool:
-    return bool(_ROOT.match(file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace")))
+    """An XML file that breaks off before its root is claimed too, so that it is reported as damaged."""
+    root = _ROOT.match(file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"))
+    return root[1] in ("testsuite", "testsuites") if root else file.suffix == ".xml" and not file.json_kind
 
 
 def read(file: File, reading: Reading) -> Iterator[Found]:
@@ -41,8 +46,13 @@ def read(file: File, reading: Reading) -> Iterator[Found]:
         ran = [case for case in cases if case is not None]
         skipped += len(cases) - len(ran)
         stated = suite.get("tests", "")
-        trials += _settle_twins(ran, surplus=len(cases) - int(stated) if stated.isdecimal() else 0)
+        trials += _attempts(ran, surplus=len(cases) - int(stated) if stated.isdecimal() else 0)
     _number_repeats(trials, reading)
+    # A test that breaks off records no properties, and is still a trial of the same system.
+    for name in ("system", "model", "harness", "effort"):
+        if len(stated_names := {getattr(trial, name) for trial in trials} - {None}) == 1:
+            for trial in trials:
+                setattr(trial, name, *stated_names)
     if skipped:
         reading.note(
             "skipped-tests", f"{file.name}: left out {counted(skipped, 'skipped test')}, which never ran."
@@ -115,7 +125,7 @@ def _trial(case: Element, suites: list[Element], file: File, reading: Reading) -
         trial.status = "ok" if trial.passed else "infra_error" if outside else "agent_error"
     if reading.options.details:
         trial.answer, trial.stderr = case.findtext("system-out"), case.findtext("system-err")
-    trial.faults = sum(child.tag in _EARLIER_ATTEMPTS for child in case) or None
+    trial.columns[_RERUNS] = str(sum(child.tag in _EARLIER_ATTEMPTS for child in case))
     _take_properties(trial, case, suites, file)
     return trial
 
@@ -146,22 +156,23 @@ def _take_properties(trial: Trial, case: Element, suites: list[Element], file: F
     logs.take_metadata(trial, {k: v for k, v in properties.items() if k in own or k in ("domain", "split")})
 
 
-def _settle_twins(cases: list[Trial], surplus: int) -> Iterator[Trial]:
+def _attempts(cases: list[Trial], surplus: int) -> Iterator[Trial]:
     """One trial for each attempt. `surplus` is how many more cases the suite holds than it says."""
-    before: Trial | None = None
-    for case, following in zip(cases, [*cases[1:], None], strict=False):
-        # pytest writes a second case for a failed test whose tear-down fails too.
-        if before and before.task == case.task and not before.passed and case.passed and case.error:
-            continue
+    kept: list[Trial] = []
+    for case in cases:
+        # After a failed tear-down, pytest writes a failed test twice, and counts a passed one twice.
+        torn = case.passed and case.error
+        second = torn and kept and kept[-1].task == case.task and not kept[-1].passed
+        surplus += -1 if second else 1 if torn else 0
+        if not second:
+            kept.append(case)
+    for case, following in zip(kept, [*kept[1:], None], strict=False):
         # pytest-rerunfailures writes a failed attempt as a bare case, which looks like a pass.
         if surplus > 0 and following and following.task == case.task and case.error is None:
-            case.passed, case.error, surplus = False, "It failed, and was run again.", surplus - 1
-        earlier, case.faults, before = case.faults or 0, None, case
-        unknown: dict[str, Any] = dict.fromkeys(
-            ("seconds", "reward", "cost_usd", "input_tokens", "output_tokens", "cached_tokens")
-        )
-        for _ in range(earlier):
-            yield replace(case, passed=False, error="It failed, and was run again.", **unknown)
+            case.passed, case.error, surplus = False, _RERUN, surplus - 1
+        unknown: dict[str, Any] = dict.fromkeys(("seconds", *set(_NUMBER_PROPERTIES) - {"weight"}))
+        earlier = int(case.columns.pop(_RERUNS, 0))
+        yield from (replace(case, passed=False, error=_RERUN, **unknown) for _ in range(earlier))
         yield case
 
 

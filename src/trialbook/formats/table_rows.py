@@ -27,7 +27,13 @@ _NOT_NEGATIVE = ("weight", "criteria_met", "criteria_total", "seconds", "cost_us
 def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
     """The columns that the sheet has, in their types. A label table keeps `criterion`, `judge` and `met`."""
     header = sheet.frame.columns
-    roles = table_columns.assign(header, reading.options.columns, sheet.name)
+    chosen = reading.options.columns
+    if not reading.alone and {normal_header(name) for name in chosen.values()}.isdisjoint(header):
+        # The user's names are meant for other files of the folder, unless this one holds outcomes too.
+        usual = table_columns.assign(header, {}, sheet.name)
+        if chosen and usual.keys().isdisjoint(table_columns.OUTCOMES) and any(chosen.values()):
+            raise NoTrialsError(f"{sheet.name} has none of the columns that --column names.")
+    roles = table_columns.assign(header, chosen, sheet.name)
     _settle_by_content(sheet, roles, reading)
     has_outcome = any(role in roles for role in (*table_columns.OUTCOMES, "met"))
     runs = {} if has_outcome else table_columns.run_columns(header)
