@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
 from trialbook.analysis.figures import tidy
+from trialbook.analysis.intervals import ALPHA
 
-#: Standard deviations by which a pair must fall short of chance: a one-sided 5 % test.
-_SHORTFALL = 1.645
+#: A pair is met together at most this often, as a share of what chance would give.
+_RARELY = 0.85
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,9 @@ def coupled_pairs(verdicts: pl.DataFrame) -> list[CoupledPair]:
     trials = one + other - both + neither
     expected = one * other / trials
     deviation = np.sqrt(expected * (1 - one / trials) * (trials - other) / (trials - 1))
-    rare = (expected - both >= _SHORTFALL * deviation) & (2 * both <= np.minimum(one, other))
+    # A one-sided test, corrected for the number of pairs: among many, some fall short by chance.
+    beyond_chance = expected - both >= -ndtri(ALPHA / len(first)) * deviation
+    rare = beyond_chance & (both <= _RARELY * expected)
     pairs = [
         CoupledPair(
             names[int(first[at])],

@@ -12,7 +12,7 @@ import polars as pl
 from trialbook.analysis.comparison import Difference, difference
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.tally import Tally
-from trialbook.records.table import Source
+from trialbook.records.table import Source, TrialTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,19 +52,24 @@ class Entry:
         )
 
 
-def runs_apart(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame with a system renamed `system@file` where several files repeat its tasks.
+def runs_apart(table: TrialTable) -> TrialTable:
+    """The table with a system renamed `system@file` where several files repeat its tasks.
 
     Tables that name the same system are pooled when loaded, but here each such file is a run of its own.
     """
+    frame = table.frame
     files = frame["source_file"].drop_nulls().unique().to_list()
     if len(files) < 2:
-        return frame
+        return table
     stems = [re.sub(r"(\.[a-z]\w*)+$", "", PurePath(file).name) for file in files]
     short = dict(zip(files, stems if len(set(stems)) == len(files) else files, strict=True))
     repeated = (pl.col("source_file").n_unique().over("system", "task") > 1).any().over("system")
     renamed = pl.col("system") + "@" + pl.col("source_file").replace(short)
-    return frame.with_columns(system=pl.coalesce(pl.when(repeated).then(renamed), "system"))
+    apart = frame.with_columns(system=pl.coalesce(pl.when(repeated).then(renamed), "system"))
+    if apart["system"].equals(frame["system"]):
+        return table
+    notices = tuple(notice for notice in table.notices if notice.code != "pooled")
+    return TrialTable(apart, notices, table.sources)
 
 
 def runs_as_given(frame: pl.DataFrame, sources: Sequence[Source]) -> list[Run]:

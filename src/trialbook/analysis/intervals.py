@@ -58,19 +58,22 @@ def _total(terms: Floats) -> Any:
 def padded_t(earned: Floats, weight: Floats, padding: Padding = RATE) -> StudentT:
     """With equal weights, the t-interval over the units' values and the pseudo-units.
 
-    With unequal ones, a pseudo-unit weighs as much as the unit that a typical point of the score comes
-    from, the variance is the sandwich estimate corrected for leverage (HC2), and the degrees of freedom
-    come from Kish's effective sample size. A unit of weight 0 is absent.
+    With unequal ones, a pseudo-unit weighs as much as the units that dominate the variance (Σw³/Σw²): a
+    lighter one covers only 90 % where the heavy tasks fail rarely. The variance is the sandwich estimate
+    corrected for leverage (HC2), and the degrees of freedom come from Kish's effective sample size. A unit
+    of weight 0 is absent.
     """
-    gain, mass, squares = _total(earned), _total(weight), _total(weight * weight)
-    pseudo = squares / mass
+    squared = weight * weight
+    gain, mass, squares = _total(earned), _total(weight), _total(squared)
+    pseudo = _total(squared * weight) / squares
     extra = sum(count for _, count in padding)
     whole = mass + extra * pseudo
     centre = (gain + pseudo * sum(at * count for at, count in padding)) / whole
     with np.errstate(divide="ignore", invalid="ignore"):
         variance = _total((earned - centre * weight) ** 2 / (whole - weight))
         variance += sum(count * (pseudo * (at - centre)) ** 2 / (whole - pseudo) for at, count in padding)
-    parts = gain / mass, centre, np.sqrt(variance / whole), np.maximum(whole / pseudo - 1, 1)
+    effective = whole**2 / (squares + extra * pseudo**2)
+    parts = gain / mass, centre, np.sqrt(variance / whole), np.maximum(effective - 1, 1)
     return StudentT(*(part[..., 0] for part in parts))
 
 

@@ -58,8 +58,13 @@ class Comparison(Result):
         }
 
     def _rows(self) -> list[dict[str, Any]]:
-        tasks = {"better": self.pair.better, "worse": self.pair.worse}
-        return [task.to_dict() | {"change": change} for change, changed in tasks.items() for task in changed]
+        figures = {self.scheme.name: self.pair.score, "cost": self.pair.cost, "time": self.pair.time}
+        return [
+            {"figure": name, "baseline": paired.baseline.value, "candidate": paired.candidate.value}
+            | flat(paired.difference.to_dict(), "difference")
+            for name, paired in figures.items()
+            if paired
+        ]
 
 
 @dataclass(frozen=True, repr=False)

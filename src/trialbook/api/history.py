@@ -60,7 +60,7 @@ def history(
     reading = reading or {}
     table = as_table(data, **reading)
     if not reading.get("merge"):
-        table = replace(table, frame=ordering.runs_apart(table.frame))
+        table = ordering.runs_apart(table)
     trials = prepare(table, counting, system)
     runs = ordering.runs_as_given(trials.outcomes.frame, table.sources)
     if len(paths_in(data) or ()) < 2:

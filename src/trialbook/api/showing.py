@@ -100,6 +100,12 @@ def show(
 def _matching(trials: Trials, task: str, trial: int | None) -> pl.DataFrame:
     frame = trials.outcomes.frame
     rows = frame.filter(pl.col("task") == task)
+    if (
+        rows.is_empty()
+        and (ending := frame.filter(pl.col("task").str.ends_with(f"/{task}")))["task"].n_unique() == 1
+    ):
+        # A log's own id, where loading put the benchmark's name before it.
+        rows = ending
     if rows.is_empty():
         raise TrialbookError(f"There is no task '{task}'. {suggest(task, frame['task'].unique().sort())}")
     if trial is not None and trial not in rows["trial"]:

@@ -13,11 +13,12 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from trialbook.records.text import printable
-from trialbook.report.document import Block, Heading, Paragraph, Table, Verbatim
+from trialbook.report.document import Block, Heading, Paragraph, Table, Verbatim, side_by_side
 
 #: Longer lines of prose are hard to read, however wide the terminal.
 _PROSE_WIDTH = 100
-_NARROWEST_TEXT = 8
+#: A column of text folds down to this width before its table is cut in parts.
+_NARROWEST_TEXT = 20
 _GAP = 2
 _RULE_UNDER_HEADER = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 
@@ -29,8 +30,9 @@ class Terminal:
     blocks: Sequence[Block]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        for at, block in enumerate(self.blocks):
-            if at and not isinstance(self.blocks[at - 1], Heading):
+        blocks = [part for block in self.blocks for part in _fitted(block, options.max_width)]
+        for at, block in enumerate(blocks):
+            if at and not isinstance(blocks[at - 1], Heading):
                 yield Segment.line()
             width = (
                 min(options.max_width, _PROSE_WIDTH) if isinstance(block, Paragraph) else options.max_width
@@ -46,6 +48,24 @@ def plain_text(blocks: Sequence[Block]) -> str:
     out = io.StringIO()
     Console(file=out, width=_PROSE_WIDTH, color_system=None, force_jupyter=False).print(Terminal(blocks))
     return out.getvalue().rstrip("\n")
+
+
+def _fitted(block: Block, width: int) -> list[Block]:
+    """The block with each cell on one line, and a table that cannot fit cut into ones that do."""
+    if not isinstance(block, Table):
+        return [block]
+    header, *rows = [[_one_line(cell) for cell in row] for row in (block.header, *block.rows)]
+    whole = Table(header, rows, block.align)
+    parts = [whole]
+    for most in range(len(header) - 2, 0, -1):
+        if all(_span(_widths(part, width)) <= width for part in parts):
+            break
+        parts = side_by_side(whole, most)
+    return [*parts]
+
+
+def _span(widths: list[int]) -> int:
+    return sum(widths) + _GAP * (len(widths) - 1)
 
 
 def _renderable(block: Block, width: int) -> RenderableType:
@@ -66,23 +86,23 @@ def _one_line(text: str) -> str:
 
 
 def _grid(table: Table, width: int) -> Grid:
-    header, *rows = [[_one_line(cell) for cell in row] for row in (table.header, *table.rows)]
     grid = Grid(box=_RULE_UNDER_HEADER, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
-    for title, side, room in zip(header, table.align, _widths(header, rows, table.align, width), strict=True):
+    for title, side, room in zip(table.header, table.align, _widths(table, width), strict=True):
         grid.add_column(Text(title), justify="left" if side == "l" else "right", overflow="fold", width=room)
-    for row in rows:
+    for row in table.rows:
         grid.add_row(*map(Text, row))
     return grid
 
 
-def _widths(header: list[str], rows: list[list[str]], align: str, width: int) -> list[int]:
+def _widths(table: Table, width: int) -> list[int]:
     """Where room is short, headers fold first and then the widest text. Figures stay whole."""
+    header, rows, align = table.header, table.rows, table.align
     cells = [max((cell_len(row[at]) for row in rows), default=1) for at in range(len(header))]
     widths = [max(cell, cell_len(title), 1) for cell, title in zip(cells, header, strict=True)]
     words = [min(max(map(cell_len, title.split()), default=1), 16) for title in header]
     tight = [max(cell, word) for cell, word in zip(cells, words, strict=True)]
     folded = [_NARROWEST_TEXT if side == "l" else least for side, least in zip(align, tight, strict=True)]
-    excess = sum(widths) + _GAP * (len(widths) - 1) - width
+    excess = _span(widths) - width
     for least in (tight, folded):
         while excess > 0 and (loose := [at for at in range(len(widths)) if widths[at] > least[at]]):
             widths[max(loose, key=widths.__getitem__)] -= 1

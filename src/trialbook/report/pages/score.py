@@ -82,7 +82,7 @@ def _cells(figure: Figure, system: SystemScore | None = None) -> list[str]:
 def _gloss(key: str, system: SystemScore) -> str:
     if key == "ttc" and system.facts.ttc_quantiles:
         median, p95 = (numbers.amount(seconds, "seconds") for seconds in system.facts.ttc_quantiles)
-        return f"{METRIC_GLOSSES[key]}; median {median}, p95 {p95}"
+        return f"median {median}, p95 {p95}"
     return METRIC_GLOSSES[key]
 
 

@@ -1,0 +1,4 @@
+value: gated-reward
+repeats: worst
+weighting: domain
+split: hidden

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from benchmarks import coverage
+from trialbook.analysis import intervals
+
+rates = st.lists(st.integers(0, 4).map(lambda passes: passes / 4), min_size=1, max_size=40).map(np.array)
+
+
+@given(rates)
+def test_equal_weights_give_the_t_interval_over_the_padded_values(values):
+    padded = np.r_[values, 0, 1]
+    low, high = stats.t.interval(0.95, len(padded) - 1, padded.mean(), stats.sem(padded))
+    expected = max(min(low, values.mean()), 0), min(max(high, values.mean()), 1)
+    assert intervals.padded_t(values, np.ones(len(values))).bounds(0, 1) == pytest.approx(expected)
+
+
+def test_a_paired_difference_is_padded_with_half_a_task_at_each_end():
+    before, after, ones = np.array([0, 0.5, 1, 0.25, 0]), np.array([1, 0.5, 1, 0.75, 0.5]), np.ones(5)
+    values, counts = np.r_[after - before, -1, 1], np.r_[ones, 0.5, 0.5]
+    mean = np.average(values, weights=counts)
+    error = np.sqrt((counts * (values - mean) ** 2).sum() / 5 / 6)
+    fit = intervals.paired_t((before, ones), (after, ones), intervals.RATE_DIFFERENCE)
+    assert fit.value == pytest.approx(0.4)
+    assert fit.bounds() == pytest.approx(stats.t.interval(0.95, 5, mean, error))
+
+
+def test_an_unpadded_difference_is_the_paired_t_test():
+    before, after = np.random.default_rng(0).lognormal(size=(2, 12))
+    fit = intervals.paired_t((before, np.ones(12)), (after, np.ones(12)), intervals.UNPADDED)
+    assert fit.p_value() == pytest.approx(stats.ttest_rel(after, before).pvalue)
+
+
+def test_the_scale_of_the_weights_and_units_of_no_weight_change_nothing():
+    values, weight = np.array([0.2, 0.9, 0.5, 1.0]), np.array([1.0, 5.0, 2.0, 0.0])
+    expected = intervals.padded_t((values * weight)[:3], weight[:3]).bounds()
+    assert intervals.padded_t(values * weight * 1e3, weight * 1e3).bounds() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("tasks", [20, 1000])
+def test_the_bootstrap_is_seeded_and_leans_toward_the_long_tail(tasks):
+    costs, ones = np.random.default_rng(1).lognormal(0, 1.5, tasks), np.ones(tasks)
+    low, high = intervals.bootstrap_t(costs, ones)
+    assert (low, high) == intervals.bootstrap_t(costs, ones)
+    assert 0 < costs.mean() - low < high - costs.mean()
+
+
+def test_the_bootstrap_stays_finite_where_nearly_all_tasks_cost_the_same():
+    assert intervals.bootstrap_t(np.full(9, 0.1), np.ones(9)) == pytest.approx((0.1, 0.1))
+    low, high = intervals.bootstrap_t(np.r_[np.full(9, 0.1), 5], np.ones(10))
+    assert 0 <= low < 0.59 < high < 100
+
+
+@pytest.mark.parametrize("kind", coverage.KINDS)
+@pytest.mark.parametrize("rate", [0.02, 0.5, 0.98])
+def test_every_kind_of_interval_covers(kind, rate):
+    truth, bounds, _ = coverage.KINDS[kind](coverage.World(np.random.default_rng(7), 3000, 30, rate, 0.5))
+    assert coverage.covered(truth, bounds) >= 0.93
+
+
+def test_the_simulation_can_tell_an_interval_that_does_not_cover():
+    truth, _, usual = coverage.plain(coverage.World(np.random.default_rng(7), 3000, 30, 0.98, 0.5), 1)
+    assert coverage.covered(truth, usual) < 0.6

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from benchmarks import coverage
+from tests.analysis.tables import table, tries
+from trialbook.analysis.power import Variation, power
+from trialbook.api.planning import plan
+from trialbook.records.errors import TrialbookError
+
+
+def test_unrelated_single_trials_need_about_the_textbook_number():
+    # Two proportions, 50 % against 60 %, at 80 % power: 385 a group.
+    assert 385 <= plan(rate=0.5, gap=0.1, consistency=0).sizing.needed.tasks <= 395
+
+
+def test_the_sizes_are_the_smallest_that_reach_the_power_and_have_a_cost():
+    sizing = plan(rate=0.7, gap=0.1, tasks=100, trials=2, cost=0.5).sizing
+    variation, needed, suite = sizing.goal.variation, sizing.needed, sizing.suite
+    assert power(variation, 0.1, needed.tasks - 1, 2) < 0.8 <= needed.power
+    assert needed.cost_usd == 2 * needed.tasks * 2 * 0.5
+    assert power(variation, suite.current.smallest_gap, 100, 2) == pytest.approx(0.8, abs=0.002)
+    enough = suite.enough_trials.trials
+    assert power(variation, 0.1, 100, enough - 1) < 0.8 <= power(variation, 0.1, 100, enough)
+
+
+def test_more_trials_do_not_help_where_a_task_always_goes_the_same_way():
+    suite = plan(rate=0.5, tasks=50, consistency=1).sizing.suite
+    assert suite.double_trials.smallest_gap == suite.current.smallest_gap > suite.double_tasks.smallest_gap
+    assert (suite.helps_more, suite.enough_trials) == ("tasks", None)
+
+
+def test_predicted_power_is_near_the_simulated_one():
+    world = coverage.World(np.random.default_rng(0), 3000, 80, 0.4, 0.5)
+    simulated = coverage.detected(world, 0.1, 0.8, 3)
+    assert power(Variation(0.4, 0.5, 0.8), 0.1, 80, 3) == pytest.approx(simulated, abs=0.05)
+    assert coverage.from_pilots(world, 0.1, 0.8, 80, 3) == pytest.approx(simulated, abs=0.05)
+
+
+def test_a_pilot_gives_what_it_can_and_the_rest_is_called_assumed():
+    result = plan(table(tries("11", "00", "11", "10", cost_usd=2.0)), gap=0.2)
+    variation = result.sizing.goal.variation
+    assert (variation.rate, variation.consistency) == pytest.approx((0.625, 1 - 0.125 / (0.625 * 0.375)))
+    assert result.assumed == ("likeness",)
+    assert result.sizing.suite.current.cost_usd == 2 * 8 * 2
+    assert plan(table(tries("1", "1"))).assumed == ("consistency", "likeness")
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({}, "pilot run's path"),
+        ({"rate": 70}, "write 0.7 or 70%"),
+        ({"rate": 0.5, "gap": 0}, "gap of 0"),
+        ({"rate": 0.5, "gap": 0.6}, "smaller gap"),
+        ({"rate": 0.5, "tasks": 0}, "1 or more"),
+        ({"data": table(tries("11")), "scheme": "pass^2"}, "mean scores"),
+    ],
+)
+def test_bad_input_is_a_clear_error(choices, message):
+    with pytest.raises(TrialbookError, match=message):
+        plan(**choices)
