@@ -16,7 +16,7 @@ def table(rows, sources=()):
 
 
 def tries(*tasks, **columns):
-    """A task for each string such as `110`: two passes, one failure. A list gives a column's value by task."""
+    """A task for each string such as `110`: pass, pass, fail. A list gives a column's value by task."""
     return [
         {"task": f"t{at:03}", "passed": outcome == "1"}
         | {name: value[at] if isinstance(value, list) else value for name, value in columns.items()}

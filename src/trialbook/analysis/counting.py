@@ -1,10 +1,10 @@
 """Groups trials by task, once for any number of schemes, and applies each scheme's rule for repeats."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from trialbook.analysis import repeats, worth
@@ -12,6 +12,7 @@ from trialbook.analysis.intervals import Floats
 from trialbook.analysis.outcomes import HELD, Outcomes, examples
 from trialbook.analysis.schemes import K_REPEATS, VALUES, Scheme, with_k
 from trialbook.analysis.tally import Tally
+from trialbook.analysis.task_index import TaskIndex, codes
 from trialbook.records.errors import TrialbookError, suggest
 
 _LACKS = {
@@ -42,9 +43,10 @@ def settle(outcomes: Outcomes, scheme: Scheme) -> Scheme:
 
 
 def trial_counts(outcomes: Outcomes, scheme: Scheme) -> Floats:
-    """How many trials the scheme counts for each system's each task."""
-    counted = outcomes.frame.lazy().filter(worth.earned(scheme).is_not_null())
-    return counted.group_by("system", "task").len().collect()["len"].to_numpy().astype(np.float64)
+    """How many trials the scheme counts for each system's each task, where it counts any."""
+    index = TaskIndex(outcomes.frame["system", "task"].get_columns())
+    counts = _Sums(outcomes.frame, index, scheme).trials
+    return counts[counts > 0]
 
 
 def count(outcomes: Outcomes, scheme: Scheme) -> dict[str, Tally]:
@@ -52,67 +54,69 @@ def count(outcomes: Outcomes, scheme: Scheme) -> dict[str, Tally]:
     return {group.system: group.tally(scheme) for group in by_task(outcomes, [scheme])}
 
 
+class _Sums:
+    """One way to value trials, summed by task for all systems at once."""
+
+    def __init__(self, frame: pl.DataFrame, index: TaskIndex, scheme: Scheme) -> None:
+        self._index = index
+        self._values = frame.select(worth.earned(scheme)).to_series()
+        self.trials, self.earned = index.count(self._values), index.sum(self._values)
+        size = worth.size(scheme)
+        self.size = self.trials if size is None else index.sum(frame.select(size).to_series())
+        self.squares = index.sum(self._values * self._values) if scheme.value in VALUES else None
+
+    @cached_property
+    def best(self) -> Floats:
+        return self._index.max(self._values)
+
+    @cached_property
+    def worst(self) -> Floats:
+        return -self._index.max(-self._values)
+
+
+@dataclass(frozen=True, slots=True)
 class TaskSums:
     """One system's trials, summed by task. It yields the tally of any scheme that it was summed for."""
 
-    def __init__(self, key: tuple[Any, ...], sums: pl.DataFrame, slots: dict[Scheme, int]) -> None:
-        self.system: str = key[0]
-        #: The value of the column that the trials were grouped by, if any.
-        self.group: Any = key[1] if len(key) > 1 else None
-        self.labels = sums[[name for name in sums.columns if not name[0].isdigit()]]
-        self._slots = slots
-        self._sums = {name: sums[name].to_numpy() for name in sums.columns if name[0].isdigit()}
+    system: str
+    #: The value of the column that the trials were grouped by, if any.
+    group: Any
+    labels: pl.DataFrame
+    _rows: slice
+    _sums: dict[Scheme, _Sums]
 
     def tally(self, scheme: Scheme) -> Tally:
-        slot = self._slots[_per_trial(scheme)]
-        trials, earned = self._sums[f"{slot}n"], self._sums[f"{slot}sum"]
-        size, squares = self._sums.get(f"{slot}size", trials), self._sums.get(f"{slot}squares")
-        covered = trials >= (scheme.k or 1)
-        tally = Tally(scheme, self.labels, trials, earned, size, squares).keep(covered)
+        sums, rows, k = self._sums[_per_trial(scheme)], self._rows, scheme.k or 1
+        covered = sums.trials[rows] >= k
+        columns = sums.trials[rows], sums.earned[rows], sums.size[rows]
+        squares = sums.squares[rows] if sums.squares is not None and scheme.repeats == "mean" else None
+        tally = Tally(scheme, self.labels, *columns, squares).keep(covered)
         match scheme.repeats:
             case "mean":
                 return tally
             case "pass@k":
-                values = repeats.any_passes(tally.trials, tally.earned, scheme.k or 1)
+                values = repeats.any_passes(tally.trials, tally.earned, k)
             case "pass^k":
-                values = repeats.all_pass(tally.trials, tally.earned, scheme.k or 1)
+                values = repeats.all_pass(tally.trials, tally.earned, k)
             case "spread":
-                values = (self._sums[f"{slot}best"] - self._sums[f"{slot}worst"])[covered]
+                values = sums.best[rows][covered] - sums.worst[rows][covered]
             case extreme:
-                values = self._sums[f"{slot}{extreme}"][covered]
-        return replace(tally, earned=values * tally.size, squares=None)
+                values = (sums.best if extreme == "best" else sums.worst)[rows][covered]
+        return replace(tally, earned=values * tally.size)
 
 
-def by_task(outcomes: Outcomes, schemes: Sequence[Scheme], by: pl.Expr | None = None) -> list[TaskSums]:
-    """The sums of each system, or of each system within each value of `by`, in the order of their names."""
-    slots = {key: slot for slot, key in enumerate(dict.fromkeys(map(_per_trial, schemes)))}
-    columns: dict[str, pl.Expr] = {}
-    sums = {"trials": pl.len()}
-    for scheme in schemes:
-        slot = slots[_per_trial(scheme)]
-        columns |= _trial_columns(scheme, slot)
-        sums |= dict(_sums(scheme, slot))
-    labels = _labels(outcomes, schemes)
-    for label in labels:
-        sums |= {label: pl.col(label).min(), f"{label}_max": pl.col(label).max()}
-    if any(scheme.uses_gates for scheme in schemes):
-        columns["gated"], sums["gated"] = HELD.is_not_null(), pl.col("gated").any()
-    keys = ["system"]
-    if by is not None:
-        columns["group"] = by
-        keys.append("group")
-    trials = outcomes.frame.lazy().select("system", "task", *labels, **columns)
-    tasks = trials.group_by(*keys, "task").agg(**sums).collect().sort(*keys, "task", nulls_last=True)
-    tasks = _with_codes(_check_labels(tasks, labels, schemes), labels)
-    return [TaskSums(key, part, slots) for key, part in _runs(tasks, keys)]
-
-
-def _runs(tasks: pl.DataFrame, keys: list[str]) -> Iterator[tuple[tuple[Any, ...], pl.DataFrame]]:
-    """The sorted frame's slices, one for each key. Slices copy nothing."""
-    start, rest = 0, tasks.drop(keys)
-    for *key, length in tasks.group_by(keys, maintain_order=True).len().iter_rows():
-        yield tuple(key), rest.slice(start, length)
-        start += length
+def by_task(outcomes: Outcomes, schemes: Sequence[Scheme], by: str | None = None) -> list[TaskSums]:
+    """The sums of each system, or of each system within each value of a column, sorted by name."""
+    frame = outcomes.frame
+    groups = [frame["system"], *([] if by is None else [frame[by].alias("group")])]
+    index = TaskIndex([*groups, frame["task"]])
+    labels = _labels(outcomes, index, schemes)
+    sums = {key: _Sums(frame, index, key) for key in dict.fromkeys(map(_per_trial, schemes))}
+    found, start = [], 0
+    for part in index.keys.drop("task").group_by(pl.all(), maintain_order=True).len().iter_rows(named=True):
+        rows = slice(start, start := start + part["len"])
+        found.append(TaskSums(part["system"], part.get("group"), labels[rows], rows, sums))
+    return found
 
 
 def _called(scheme: Scheme) -> str:
@@ -137,61 +141,45 @@ def _per_trial(scheme: Scheme) -> Scheme:
     return replace(scheme, name="", repeats="mean", k=None, weighting="task")
 
 
-def _trial_columns(scheme: Scheme, slot: int) -> dict[str, pl.Expr]:
-    columns = {f"{slot}": worth.earned(scheme)}
-    if (size := worth.size(scheme)) is not None:
-        columns[f"{slot}size"] = size
-    if scheme.value in VALUES:
-        columns[f"{slot}squares"] = worth.earned(scheme) ** 2
-    return columns
-
-
-def _sums(scheme: Scheme, slot: int) -> Iterator[tuple[str, pl.Expr]]:
-    value = pl.col(f"{slot}")
-    yield f"{slot}n", value.count().cast(pl.Float64)
-    yield f"{slot}sum", value.sum()
-    for name in _trial_columns(scheme, slot).keys() - {f"{slot}"}:
-        yield name, pl.col(name).sum()
-    if scheme.repeats in ("best", "worst", "spread"):
-        yield f"{slot}best", value.max()
-        yield f"{slot}worst", value.min()
-
-
-def _labels(outcomes: Outcomes, schemes: Sequence[Scheme]) -> list[str]:
-    needed = {label for scheme in schemes for label in _task_needs(scheme)}
-    return sorted(needed) + (["cluster"] if outcomes.has("cluster") else [])
-
-
-def _check_labels(tasks: pl.DataFrame, labels: list[str], schemes: Sequence[Scheme]) -> pl.DataFrame:
-    for label in labels:
-        if (torn := tasks.filter(pl.col(label) != pl.col(f"{label}_max"))).height:
-            raise TrialbookError(
-                f"The trials of the task {examples(torn['task'])} differ in their {label}. "
-                f"Give a task one {label}, or give different tasks different ids."
-            )
-    tasks = tasks.drop(f"{label}_max" for label in labels)
+def _labels(outcomes: Outcomes, index: TaskIndex, schemes: Sequence[Scheme]) -> pl.DataFrame:
+    """What the schemes need to know of each task."""
+    frame, tasks = outcomes.frame, index.keys.select("task", trials=index.trials)
     for scheme in schemes:
-        for label in _task_needs(scheme):
-            if tasks[label].has_nulls():
-                # A log may leave the label off a trial that crashed, while other systems' trials have it.
-                tasks = tasks.with_columns(pl.col(label).fill_null(pl.col(label).min().over("task")))
-            unfit = pl.col(label).is_null()
-            if label == "weight":
-                unfit |= ~pl.col(label).is_finite() | (pl.col(label) < 0)
-            if (lacking := tasks.filter(unfit)).height:
-                kind = "weight of 0 or more" if label == "weight" else label
-                raise TrialbookError(
-                    f"{_called(scheme)} cannot be applied: the task {examples(lacking['task'])} "
-                    f"has no {kind}. Give every task one, or use another scheme."
-                )
+        for name in _task_needs(scheme):
+            if name not in tasks.columns:
+                tasks = _complete(tasks.with_columns(_agreed(index, frame[name])), name, scheme)
+    if "domain" in tasks.columns:
+        tasks = tasks.with_columns(domain_code=codes(tasks["domain"]))
+    if outcomes.has("cluster"):
+        # A task in no cluster is a cluster of its own.
+        cluster = ("c" + _agreed(index, frame["cluster"])).fill_null("t" + tasks["task"])
+        tasks = tasks.with_columns(cluster_code=codes(cluster))
+    if any(scheme.uses_gates for scheme in schemes):
+        tasks = tasks.with_columns(gated=index.count(frame.select(HELD).to_series()) > 0)
     return tasks
 
 
-def _with_codes(tasks: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
-    # A task in no cluster is a cluster of its own.
-    names = {
-        "domain": pl.col("domain"),
-        "cluster": pl.coalesce("c" + pl.col("cluster"), "t" + pl.col("task")),
-    }
-    codes = {f"{name}_code": names[name].rank("dense").cast(pl.Int64) for name in names if name in labels}
-    return tasks.with_columns(**codes)
+def _agreed(index: TaskIndex, values: pl.Series) -> pl.Series:
+    label, torn = index.label(values)
+    if torn.any():
+        raise TrialbookError(
+            f"The trials of the task {examples(index.keys['task'].filter(torn))} "
+            f"differ in their {values.name}. "
+            f"Give a task one {values.name}, or give different tasks different ids."
+        )
+    return label
+
+
+def _complete(tasks: pl.DataFrame, name: str, scheme: Scheme) -> pl.DataFrame:
+    label = pl.col(name)
+    if tasks[name].has_nulls():
+        # A log may leave the label off a trial that crashed, while other systems' trials have it.
+        tasks = tasks.with_columns(label.fill_null(label.min().over("task")))
+    fit = label.is_finite() & (label >= 0) if name == "weight" else label.is_not_null()
+    if (lacking := tasks.filter(~fit.fill_null(False))).height:
+        kind = "weight of 0 or more" if name == "weight" else name
+        raise TrialbookError(
+            f"{_called(scheme)} cannot be applied: the task {examples(lacking['task'])} has no {kind}. "
+            "Give every task one, or use another scheme."
+        )
+    return tasks

@@ -48,7 +48,7 @@ def tallies_by(outcomes: Outcomes, scheme: Scheme, column: str) -> dict[str, dic
         listed = pl.when(pl.col(column).list.len() > 0).then(pl.col(column).list.unique()).otherwise([None])
         outcomes = Outcomes(outcomes.frame.with_columns(listed.alias(column)).explode(column))
     found: dict[str, dict[str | None, Tally]] = defaultdict(dict)
-    for sums in by_task(outcomes, [scheme], by=pl.col(column)):
+    for sums in by_task(outcomes, [scheme], by=column):
         found[sums.system][None if sums.group is None else str(sums.group)] = sums.tally(scheme)
     return found
 

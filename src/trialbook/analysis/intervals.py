@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+
+from trialbook.analysis.student import critical_value, two_tails
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -40,15 +41,15 @@ class StudentT:
     freedom: Floats
 
     def bounds(self, floor: float = -np.inf, ceiling: float = np.inf) -> tuple[Floats, Floats]:
-        margin = stdtrit(self.freedom, 1 - ALPHA / 2) * self.error
+        margin = critical_value(self.freedom) * self.error
         low, high = np.minimum(self.centre - margin, self.value), np.maximum(self.centre + margin, self.value)
         return np.clip(low, floor, ceiling), np.clip(high, floor, ceiling)
 
     def p_value(self) -> Floats:
         """Two-sided, against 0. It is under `ALPHA` exactly when `bounds` excludes 0."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            distance = np.where(self.centre == 0, 0.0, np.abs(self.centre) / self.error)
-        return np.asarray(2 * stdtr(self.freedom, -distance), dtype=np.float64)
+            distance = np.where(self.centre == 0, 0.0, self.centre / self.error)
+        return two_tails(distance, self.freedom)
 
 
 def _total(terms: Floats) -> Any:
@@ -117,7 +118,7 @@ def bootstrap_t(earned: Floats, weight: Floats) -> tuple[float, float]:
     Neither side is narrower than Student's, since a small sample can hide its skew.
     """
     fit = padded_t(earned, weight, UNPADDED)
-    above = below = float(stdtrit(fit.freedom, 1 - ALPHA / 2))
+    above = below = float(critical_value(fit.freedom))
     if np.count_nonzero(weight) >= _FEWEST_RESAMPLED and fit.error > 1e-9 * abs(fit.value):
         pivots = _pivots(earned - fit.value * weight, weight)
         tail = int(len(pivots) * ALPHA / 2)

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr
 
 from trialbook.analysis import intervals
 from trialbook.analysis.comparison import aligned
 from trialbook.analysis.figures import tidy
+from trialbook.analysis.student import critical_value
 from trialbook.analysis.tally import Tally
 
 #: Assumed where no pilot says. docs/comparing.md gives the values measured on published trials.
@@ -59,9 +60,7 @@ def power(variation: Variation, gap: float, tasks: int, trials: int) -> float:
     variance = variation.variance(gap, trials)
     # The test compares the mean with a threshold that grows with the sample's own scatter.
     scatter = max(count - 1, 0) * variance + count * gap**2 / (count + 1) + 1
-    threshold = float(stdtrit(max(count, 1), 1 - intervals.ALPHA / 2)) * math.sqrt(
-        scatter * (count + 1) / count**3
-    )
+    threshold = float(critical_value(max(count, 1))) * math.sqrt(scatter * (count + 1) / count**3)
     return float(ndtr((gap - threshold) / math.sqrt(max(variance, 1e-12) / count)))
 
 

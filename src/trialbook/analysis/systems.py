@@ -32,30 +32,44 @@ class SystemFacts:
 
 
 def system_facts(outcomes: Outcomes, ttc: Scheme) -> dict[str, SystemFacts]:
-    facts = {
-        name: pl.col(name).drop_nulls().unique() for name in (*_SETUP, "step_rule") if outcomes.has(name)
-    }
-    if outcomes.has("seconds"):
-        seconds = worth.earned(ttc)
-        facts |= {"median": seconds.median(), "p95": seconds.quantile(0.95, "linear")}
     trials = outcomes.frame.lazy()
-    rows = trials.group_by("system").agg(graded=REWARD.count() > 0, trials=pl.len(), **facts).collect()
-    unusual: dict[str, dict[str, int]] = defaultdict(dict)
-    counts = trials.filter(pl.col("status") != "ok").group_by("system", "status").len().collect()
-    for system, status, count in counts.iter_rows():
-        unusual[system][status] = count
+    counts = trials.group_by("system", "status").agg(pl.len(), REWARD.count()).collect(engine="streaming")
+    statuses: dict[str, dict[str, int]] = defaultdict(dict)
+    graded = set()
+    for system, status, count, with_outcome in counts.iter_rows():
+        statuses[system][status] = count
+        if with_outcome:
+            graded.add(system)
+    named = {column: _distinct(outcomes, column) for column in (*_SETUP, "step_rule")}
+    quantiles = _quantiles(outcomes, ttc)
     found = {}
-    for row in rows.iter_rows(named=True):
-        statuses = unusual[row["system"]]
-        statuses["ok"] = row["trials"] - sum(statuses.values())
-        model, harness, effort = (", ".join(sorted(row.get(name, ()))) or None for name in _SETUP)
-        found[row["system"]] = SystemFacts(
+    for system, counted in statuses.items():
+        model, harness, effort = (", ".join(named[column][system]) or None for column in _SETUP)
+        found[system] = SystemFacts(
             model,
             harness,
             effort,
-            statuses={status: statuses[status] for status in STATUSES if statuses.get(status)},
-            graded=row["graded"],
-            step_rules=tuple(sorted(row.get("step_rule", ()))),
-            ttc_quantiles=None if row.get("median") is None else (tidy(row["median"]), tidy(row["p95"])),
+            statuses={status: counted[status] for status in STATUSES if status in counted},
+            graded=system in graded,
+            step_rules=tuple(named["step_rule"][system]),
+            ttc_quantiles=quantiles.get(system),
         )
     return found
+
+
+def _distinct(outcomes: Outcomes, column: str) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    if outcomes.has(column):
+        pairs = outcomes.frame.lazy().select("system", column).unique().drop_nulls().sort(column)
+        for system, value in pairs.collect(engine="streaming").iter_rows():
+            found[system].append(value)
+    return found
+
+
+def _quantiles(outcomes: Outcomes, ttc: Scheme) -> dict[str, tuple[float, float]]:
+    if not outcomes.has("seconds"):
+        return {}
+    seconds = pl.col("seconds")
+    passed = outcomes.frame.lazy().select("system", seconds=worth.earned(ttc)).drop_nulls()
+    rows = passed.group_by("system").agg(median=seconds.median(), p95=seconds.quantile(0.95, "linear"))
+    return {system: (tidy(median), tidy(p95)) for system, median, p95 in rows.collect().iter_rows()}

@@ -18,7 +18,7 @@ class Tally:
     """One system's tasks under one scheme, sorted by id. A task's value is `earned / size`."""
 
     scheme: Scheme
-    #: `task`, and those of `domain`, `weight`, `cluster` and `gated` that the scheme and the data call for.
+    #: `task`, `trials`, and whatever else the scheme needs to know of a task, such as `domain`.
     labels: pl.DataFrame
     trials: Floats
     earned: Floats

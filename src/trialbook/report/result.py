@@ -9,10 +9,11 @@ from trialbook.records.errors import Notice
 from trialbook.report.document import Block, Paragraph
 from trialbook.report.html import html
 from trialbook.report.markdown import markdown
-from trialbook.report.terminal import Terminal, plain_text
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from trialbook.report.terminal import Terminal
 
 #: The version of the JSON that commands print.
 SCHEMA = 1
@@ -49,10 +50,14 @@ class Result(ABC):
     def _with_warnings(self) -> list[Block]:
         return [*self.blocks(), *(Paragraph(f"Note: {notice.message}") for notice in self.warnings)]
 
-    def __rich__(self) -> Terminal:
+    def __rich__(self) -> "Terminal":
+        from trialbook.report.terminal import Terminal
+
         return Terminal(self.blocks())
 
     def __repr__(self) -> str:
+        from trialbook.report.terminal import plain_text
+
         return plain_text(self._with_warnings())
 
     def _repr_html_(self) -> str:

@@ -64,4 +64,4 @@ def test_scoring_imports_no_library_that_it_does_not_need(tmp_path):
     ran = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    assert not {"scipy.stats", "scipy.sparse", "pydantic", "ruamel.yaml"} & set(ran.stdout.split())
+    assert not {"scipy", "pydantic", "ruamel.yaml"} & set(ran.stdout.split())
