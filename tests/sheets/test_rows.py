@@ -58,3 +58,12 @@ def test_plain_files_import_nothing_heavy(tmp_path):
         "print({'polars', 'numpy', 'fastexcel', 'charset_normalizer'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_error_cells_and_uncalculated_formulas_are_reported(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "expect"], ["a", "#DIV/0!"], ["b", "=1+1"]):
+        book.active.append(row)
+    book.save(tmp_path / "tasks.xlsx")
+    (notice,) = read_rows(tmp_path / "tasks.xlsx", KNOWN).notices
+    assert "2 cells, such as B2" in notice.message

@@ -22,8 +22,8 @@ def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame
     twice = labels.filter(pl.struct(*trial, "criterion", "judge").is_duplicated())
     if twice.height:
         raise TrialbookError(
-            f"{name}: one judge has several verdicts on criterion '{twice['criterion'][0]}' of task "
-            f"'{twice['task'][0]}'. Add a 'trial' column that tells them apart, or delete the extra rows."
+            f"{name}: there are several verdicts on criterion '{twice['criterion'][0]}' of task "
+            f"'{twice['task'][0]}'. Fill in 'judge' and 'trial' to tell them apart, or delete the extra rows."
         )
     if not reading.options.labels and labels.select(*trial, "criterion").is_duplicated().any():
         judge = reading.choose_scorer(name, labels["judge"].drop_nulls(), preferred="human")

@@ -87,7 +87,10 @@ def _number_trials(frame: pl.DataFrame, origins: list[Origin], notices: list[Not
     in_order = pl.int_range(1, pl.len() + 1).over(task)
     if frame["trial"].null_count() == frame.height:
         return frame.with_columns(trial=in_order)
-    if not frame["trial"].has_nulls() and frame.select(*task, "trial").hash_rows().n_unique() == frame.height:
+    if (
+        not frame["trial"].has_nulls()
+        and frame.select(*task, "trial").hash_rows().sort().n_unique() == frame.height
+    ):
         return frame
     repeats = frame.filter(
         pl.col("trial").is_not_null() & ~pl.struct(*task, "trial", "_origin").is_first_distinct()

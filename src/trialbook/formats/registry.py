@@ -2,8 +2,9 @@
 
 import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from trialbook.formats import table
 from trialbook.formats.base import Format
 from trialbook.formats.files import File
 from trialbook.records.errors import TrialbookError
@@ -51,11 +52,12 @@ def formats() -> Iterator[Format]:
     """Tables come last: a log's records may look like a table's rows."""
     yield from map(_built_in, _BUILT_IN)
     yield from _plug_ins()
-    yield _built_in("table")
+    yield table
 
 
 def detect(file: File) -> Format | None:
-    return next((candidate for candidate in formats() if candidate.detect(file)), None)
+    candidates: Iterable[Format] = [*_plug_ins(), table] if table.is_plainly_one(file) else formats()
+    return next((candidate for candidate in candidates if candidate.detect(file)), None)
 
 
 def known_formats() -> str:

@@ -3,7 +3,7 @@
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -11,13 +11,14 @@ from trialbook.formats import labels, table_columns
 from trialbook.formats.base import NoTrialsError, Reading
 from trialbook.formats.files import File
 from trialbook.formats.table_cells import Sheet, as_text
+from trialbook.formats.table_fast import plain_sheet
 from trialbook.formats.table_rows import typed_rows
 from trialbook.records.errors import TrialbookError
-from trialbook.records.table import SCHEMA
 from trialbook.records.text import encodable
 from trialbook.sheets import grid
 from trialbook.sheets.cells import normal_header
 from trialbook.sheets.encoding import decode, wide_encoding
+from trialbook.sheets.native import native_noise_hidden
 
 NAME = "table"
 
@@ -44,6 +45,13 @@ def detect(file: File) -> bool:
     return grid.find_header(lines[:5], table_columns.KNOWN)[1] >= 2
 
 
+def is_plainly_one(file: File) -> bool:
+    """Whether name and content agree that it is a table, so that no log's reader need be loaded."""
+    if file.suffix not in _TEXT_SUFFIXES:
+        return file.head.startswith(b"PAR1")
+    return file.json_kind is None and b"\0" not in file.head[:100] and b"<" not in file.head[:100]
+
+
 def _is_workbook(file: File) -> bool:
     if file.zip:
         return "xl/workbook.xml" in file.zip.NameToInfo or file.suffix == ".ods"
@@ -57,9 +65,8 @@ def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
     elif _is_workbook(file):
         from trialbook.sheets.workbook import read_workbook
 
-        rows = typed_rows(
-            _sheet_of_grid(read_workbook(file.read(), known, file.name), file.name, reading), reading
-        )
+        found = read_workbook(file.read(), known, file.name)
+        rows = typed_rows(_sheet_of_grid(found, file.name, "workbook", reading), reading)
     elif file.json_kind is not None:
         rows = _json_rows(file, reading)
     else:
@@ -70,8 +77,10 @@ def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
 
 
 def _parquet(file: File) -> pl.DataFrame:
+    data = file.read()
     try:
-        return pl.read_parquet(io.BytesIO(file.read()))
+        with native_noise_hidden():
+            return pl.read_parquet(io.BytesIO(data))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise TrialbookError(f"{file.name}: the Parquet file is damaged ({cause}). Write it again.") from None
@@ -81,10 +90,9 @@ def _json_rows(file: File, reading: Reading) -> pl.DataFrame:
     chosen = reading.options.columns
     if file.json_kind == "object" and file.suffix not in (".jsonl", ".ndjson"):
         # One object is a table only if it plainly is one trial.
-        roles = (
-            {} if chosen else table_columns.assign([normal_header(key) for key in file.keys], {}, file.name)
-        )
-        if not chosen and (roles.get("task", "id") == "id" or not {"passed", "reward"} & roles.keys()):
+        roles = table_columns.assign([normal_header(key) for key in file.keys], {}, file.name)
+        named = not file.keys.isdisjoint(chosen.values())
+        if not named and (roles.get("task", "id") == "id" or not {"passed", "reward"} & roles.keys()):
             from trialbook.formats.registry import known_formats
 
             raise NoTrialsError(f"{file.name} is JSON in no format that trialbook knows. {known_formats()}")
@@ -95,65 +103,21 @@ def _delimited_rows(file: File, known: frozenset[str], reading: Reading) -> pl.D
     if file.gzipped or file.size >= _LARGE:
         before = len(reading.notices)
         try:
-            if sheet := _plain_sheet(file, known, reading):
+            if sheet := plain_sheet(file, known, reading.options.columns):
                 return typed_rows(sheet, reading)
         except (TrialbookError, pl.exceptions.PolarsError):
             del reading.notices[before:]
     found = grid.read_delimited(decode(file.read(), file.name), known, file.name)
-    return typed_rows(_sheet_of_grid(found, file.name, reading), reading)
+    return typed_rows(_sheet_of_grid(found, file.name, "csv", reading), reading)
 
 
-def _plain_sheet(file: File, known: frozenset[str], reading: Reading) -> Sheet | None:
-    """The table as polars reads it, if it is so regular that the careful reader would find the same."""
-    if wide_encoding(file.head) or b"\n" not in file.head:
-        return None
-    separator, lines = grid.sniff(file.head.decode("utf-8-sig", "replace"), known)
-    if not lines or lines[0][0] != 1 or grid.find_header(lines, known)[0] or b"sep=" in file.head[:8].lower():
-        return None
-    if f'{separator} "'.encode() in file.head:
-        return None
-    header = grid.build_grid(lines[:1], known, file.name).header
-    if len(header) != len(lines[0][1]):
-        return None
-    source = file.read() if file.gzipped or file.path is None else file.path.absolute()
-    text = dict.fromkeys(header, pl.String())
-    roles = table_columns.assign(header, reading.options.columns, file.name)
-    guessed = {
-        column: SCHEMA[role] for role, column in roles.items() if _reads_natively(role, column, lines, header)
-    }
-    try:
-        frame = _read_csv(source, separator, text | guessed)
-    except pl.exceptions.PolarsError:
-        frame = _read_csv(source, separator, text)
-    if any(grid.looks_like_totals([as_text(cell) or "" for cell in row]) for row in frame.tail(1).rows()):
-        return None
-    return Sheet(file.name, frame, typed_by_people=True)
-
-
-def _reads_natively(role: str, column: str, lines: list[grid.Line], header: list[str]) -> bool:
-    """Whether polars may parse the column as it reads. Any comma in the first rows may be a decimal one."""
-    if role not in SCHEMA or any("," in cell for _, row in lines for cell in row):
-        return False
-    at = header.index(column)
-    first = [row[at].lower() for _, row in lines[1:] if at < len(row) and row[at]]
-    if SCHEMA[role] == pl.Boolean:
-        return set(first) <= {"true", "false"}
-    return SCHEMA[role] == pl.Float64 or (SCHEMA[role] == pl.Int64 and all(cell.isdigit() for cell in first))
-
-
-def _read_csv(source: Any, separator: str, types: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    return pl.read_csv(
-        source, separator=separator, has_header=False, skip_rows=1, schema=dict(types), glob=False
-    )
-
-
-def _sheet_of_grid(found: grid.Grid, name: str, reading: Reading) -> Sheet:
+def _sheet_of_grid(found: grid.Grid, name: str, kind: Literal["csv", "workbook"], reading: Reading) -> Sheet:
     reading.notices += found.notices
     columns = {
         header: [cells[at] or None for _, cells in found.rows] for at, header in enumerate(found.header)
     }
     frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    return Sheet(name, frame, [line for line, _ in found.rows], typed_by_people=True)
+    return Sheet(name, frame, [line for line, _ in found.rows], kind=kind)
 
 
 def sheet_of_frame(frame: pl.DataFrame, name: str) -> Sheet:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import msgspec
 import polars as pl
@@ -44,8 +44,10 @@ class Sheet:
     lines: list[int] | None = None
     #: The columns that hold numbers, whose cells together show the writer's decimal mark.
     numeric: list[str] = field(default_factory=list)
-    #: False where the format has real numbers, so that `1.234` has one meaning.
-    typed_by_people: bool = False
+    #: In CSV, `1.234` may be a thousand. A workbook mixes such text with real numbers. Other data has types.
+    kind: Literal["csv", "workbook", "data"] = "data"
+    #: The different cells of each column that was read as text.
+    distinct: dict[str, pl.Series] = field(default_factory=dict)
 
     def refuse(self, column: str, wrong: pl.Series, problem: str) -> NoReturn:
         row = int(wrong.arg_true()[0])
@@ -82,9 +84,11 @@ class Sheet:
     def text(self, column: str) -> pl.Series:
         """Without outer spaces, and in one Unicode form, so that what looks the same is the same."""
         series = self.strings(column)
-        distinct = series.unique()
+        distinct = self.distinct[column] = series.unique()
         odd = distinct.filter(distinct.str.contains(r"^[\s']|\s$|[^\x01-\x7f]|^$"))
         changes = {text: clean for text in odd if (clean := self._clean(text)) != text}
+        if changes:
+            del self.distinct[column]
         return (
             series.replace(list(changes), pl.Series(list(changes.values()), dtype=pl.String))
             if changes
@@ -93,7 +97,7 @@ class Sheet:
 
     def _clean(self, text: str) -> str | None:
         text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\0").strip()
-        return (_GUARDED.sub("", text) if self.typed_by_people else text) or None
+        return (_GUARDED.sub("", text) if self.kind == "csv" else text) or None
 
     def flags(self, column: str) -> pl.Series:
         if self.frame[column].dtype == pl.Boolean:
@@ -128,7 +132,7 @@ class Sheet:
 
         def parse(text: str) -> float:
             text = _SECONDS.sub("", text.strip()) if timed else text
-            if len(marks) > 1 and cells.reads_two_ways(text):
+            if (len(marks) > 1 or (self.kind == "workbook" and "." in text)) and cells.reads_two_ways(text):
                 raise ValueError(
                     f"'{text}' is ambiguous, because the file has decimal points and decimal commas"
                 )
@@ -146,7 +150,7 @@ class Sheet:
             series = self.strings(column)
             numbers = series.cast(pl.Float64, strict=False)
             odd = numbers.is_null() & series.is_not_null()
-            if self.typed_by_people and self._has_decimal_commas:
+            if self.kind != "data" and self._has_decimal_commas:
                 odd |= series.str.contains(_TWO_WAYS).fill_null(False)
             if odd.any():
                 fix = "Write a plain number, or leave the cell empty if it is unknown"

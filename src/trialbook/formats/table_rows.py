@@ -235,10 +235,10 @@ def _check_together(sheet: Sheet, roles: dict[str, str], columns: dict[str, pl.S
 
 
 def _tell_near_twins(sheet: Sheet, column: str, values: pl.Series, reading: Reading) -> None:
-    names = values.unique().drop_nulls().sort()
+    names = sheet.distinct.get(column, values).unique().drop_nulls()
     plain = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     if plain.n_unique() < names.len():
-        one, other, *_ = names.filter(plain == plain.filter(plain.is_duplicated())[0])
+        one, other, *_ = names.filter(plain == plain.filter(plain.is_duplicated()).min()).sort()
         message = f"{sheet.name}, column '{column}': '{one}' and '{other}' differ only in case or form"
         reading.note(
             "near-duplicate-names", f"{message}, and were kept apart. Spell them alike if they are one."

@@ -113,7 +113,7 @@ def _folder_order(file: File) -> list[tuple[int, int, str]]:
 
 def _zip_entries(opened: zipfile.ZipFile, archive: File) -> Iterator[tuple[str, int, Opener]]:
     for member in opened.infolist():
-        if not member.is_dir():
+        if not member.filename.endswith("/"):
             yield member.filename, member.file_size, functools.partial(open_member, archive, member)
 
 

@@ -111,11 +111,12 @@ def parse(data: bytes | msgspec.Raw, shape: Any, name: str, line: int | None = N
 def parse_items(data: bytes, shape: Any, name: str) -> Iterator[tuple[int, Any]]:
     """The line on which each item of a JSON array begins, and its value."""
     items = parse(data, list[msgspec.Raw], name)
-    line, start = 1, 0
+    line, counted_to, start = 1, 0, 0
     for item in items:
-        # A repaired item is not found, and takes the line of the one before it.
-        at = max(data.find(item, start), start)
-        line, start = line + data.count(b"\n", start, at), at + 1
+        # An item that was repaired may not be found, and is then taken to follow the one before.
+        at = max(data.find(memoryview(item)[:32], start), start)
+        line += data.count(b"\n", counted_to, at)
+        counted_to, start = at, at + len(item)
         yield line, parse(item, shape, name, line)
 
 

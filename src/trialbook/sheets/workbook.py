@@ -1,19 +1,30 @@
 """Reads an xlsx workbook as rows of text."""
 
+import io
+import re
+import zipfile
 from collections.abc import Collection
 from typing import Any
 
 import fastexcel
 
 from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.text import counted
 from trialbook.sheets.grid import Grid, Line, build_grid, find_header
+from trialbook.sheets.native import native_noise_hidden
+
+_VALUELESS = re.compile(
+    rb'<c r="(\w+)"(?:[^>]* t="e"|(?![^>]* t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>)'
+)
 
 
 def read_workbook(data: bytes, known: Collection[str], name: str) -> Grid:
     """The table on the sheet whose header names the most known columns."""
     try:
-        book = fastexcel.read_excel(data)
-        sheets = {title: _lines(book, title) for title in book.sheet_names}
+        with native_noise_hidden():
+            book = fastexcel.read_excel(data)
+            sheets = {title: _lines(book, title) for title in book.sheet_names}
+        valueless = _valueless_cells(data)
     except BaseException as error:
         # The reader is written in Rust, and a panic there is no Exception.
         if isinstance(error, KeyboardInterrupt | SystemExit):
@@ -32,7 +43,22 @@ def read_workbook(data: bytes, known: Collection[str], name: str) -> Grid:
             f"{name}: read the sheet '{best}' and not {', '.join(others)}. Save a sheet alone to read it."
         )
         grid.notices.append(Notice("other-sheets", message))
+    if valueless:
+        message = (
+            f"{name}: {counted(len(valueless), 'cell')}, such as {valueless[0]}, hold an error or a formula "
+            "with no saved result, and were read as empty. Correct them, or open and save the workbook."
+        )
+        grid.notices.append(Notice("error-cells", message))
     return grid
+
+
+def _valueless_cells(data: bytes) -> list[str]:
+    """The reader gives these as empty cells, and does not say so."""
+    if not data.startswith(b"PK"):
+        return []
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/sheet"))
+        return [cell.decode() for sheet in sheets for cell in _VALUELESS.findall(sheet)]
 
 
 def _lines(book: fastexcel.ExcelReader, title: str) -> list[Line]:

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+
+from tests.formats.samples import tau_results, write
+
+
+def test_flags_reach_the_reader(cli, tmp_path):
+    write(tmp_path / "logs" / "t.csv", "question;points\na;8\n")
+    write(tmp_path / "logs" / "bad.json", "{")
+    flags = ("--column", "task=question", "--column", "reward=points", "--score-range", "0:10")
+    assert cli("export", "logs", *flags).code == 2
+    ran = cli("export", "logs", *flags, "--skip-bad", "--format", "jsonl")
+    assert (ran.json["task"], ran.json["reward"]) == ("a", 0.8)
+    assert "bad.json" in ran.err
+
+
+def test_a_limit_can_be_raised(cli, tmp_path):
+    write(tmp_path / "t.json", json.dumps(tau_results() * 10))
+    assert "limit of 1 KiB" in cli("export", "t.json", "--max-json-size", "1KiB").err
+    assert cli("export", "t.json", "--max-json-size", "0.5 MB").code == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--column", "task"], "COLUMN=NAME"),
+        (["--column", "tsak=a"], "Did you mean 'task'?"),
+        (["--score-range", "ten"], "LOW:HIGH"),
+        (["--score-range", "5:1"], "lower score first"),
+        (["--max-json-size", "big"], "such as 500MiB"),
+        (["--merge", "--apart"], "contradict"),
+        (["t.cvs"], "Did you mean 't.csv'?"),
+    ],
+)
+def test_bad_usage_gets_the_fix(cli, tmp_path, flags, message):
+    write(tmp_path / "t.csv", "task,passed\na,1\n")
+    ran = cli("export", "t.csv", *flags)
+    assert (ran.code, ran.out) == (2, "")
+    assert message in ran.err
+
+
+def test_only_a_long_import_shows_progress(cli, tmp_path, monkeypatch):
+    write(tmp_path / "t.csv", "task,passed\na,1\n")
+    monkeypatch.setattr("trialbook.cli.sources._QUIET_FOR", 3600)
+    assert cli("export", "t.csv").err == ""
+    monkeypatch.setattr("trialbook.cli.sources._QUIET_FOR", 0)
+    assert cli("export", "t.csv").err.startswith("Reading: 0 trials so far, at t.csv")
