@@ -1,1 +1,78 @@
-"""Measure how often an AI agent really finishes its tasks."""
+"""Measure how often an AI agent really finishes its tasks.
+
+Each name is imported at its first use, so that `import trialbook` and `trialbook --help` stay quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from trialbook.records.errors import InfraError, Refused, ToolOutage, TrialbookError
+from trialbook.records.version import __version__
+
+if TYPE_CHECKING:
+    from trialbook.agents.handle import TrialHandle
+    from trialbook.api import calc
+    from trialbook.api.bridging import bridge
+    from trialbook.api.checking import check
+    from trialbook.api.comparing import compare
+    from trialbook.api.evaluators import AgentEvaluator, CoTEvaluator, StepResult
+    from trialbook.api.exporting import export
+    from trialbook.api.history import history
+    from trialbook.api.loading import load
+    from trialbook.api.planning import plan
+    from trialbook.api.running import run
+    from trialbook.api.scoring import score
+    from trialbook.api.showing import show
+
+__all__ = [
+    "AgentEvaluator",
+    "CoTEvaluator",
+    "InfraError",
+    "Refused",
+    "StepResult",
+    "ToolOutage",
+    "TrialHandle",
+    "TrialbookError",
+    "__version__",
+    "bridge",
+    "calc",
+    "check",
+    "compare",
+    "export",
+    "history",
+    "load",
+    "plan",
+    "run",
+    "score",
+    "show",
+]
+
+_HOMES = {
+    "AgentEvaluator": "api.evaluators",
+    "CoTEvaluator": "api.evaluators",
+    "StepResult": "api.evaluators",
+    "TrialHandle": "agents.handle",
+    "bridge": "api.bridging",
+    "check": "api.checking",
+    "compare": "api.comparing",
+    "export": "api.exporting",
+    "history": "api.history",
+    "load": "api.loading",
+    "plan": "api.planning",
+    "run": "api.running",
+    "score": "api.scoring",
+    "show": "api.showing",
+}
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        if name == "calc":
+            return importlib.import_module("trialbook.api.calc")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'trialbook' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"trialbook.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,3 +1,3 @@
-from trialbook.cli.main import main
+from trialbook.cli.main import run_program
 
-main()
+run_program()

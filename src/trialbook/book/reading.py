@@ -15,7 +15,7 @@ from trialbook.records.trial import Fault, Step, Trial, Verdict
 if TYPE_CHECKING:
     from trialbook.records.table import TrialTable
 
-__all__ = ["is_book", "read_header", "read_table", "read_trials"]
+__all__ = ["is_book", "read_header", "read_plan", "read_table", "read_trials"]
 
 _SYSTEM_COLUMNS = ("model", "harness", "effort")
 _TASK_COLUMNS = ("domain", "split", "weight", "cluster", "tags")
@@ -29,6 +29,15 @@ _COUNTED_TRIALS = """
 def read_header(path: Path) -> Header:
     with reading(path) as db:
         return header_of(db)
+
+
+def read_plan(path: Path) -> list[tuple[str, str]]:
+    """The pairs of system and task that the run set out to try, in the suite's order of tasks."""
+    with reading(path) as db:
+        return db.execute(
+            """SELECT system, task FROM plan JOIN tasks k ON k.id = task JOIN systems s ON s.name = system
+               ORDER BY k.rowid, s.rowid"""
+        ).fetchall()
 
 
 def read_trials(

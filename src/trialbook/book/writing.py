@@ -42,13 +42,6 @@ class BookWriter:
         self.header = header_of(db)
         self._db = db
 
-    def plan(self) -> list[tuple[str, str]]:
-        """The pairs of system and task, in the suite's order of tasks."""
-        return self._db.execute(
-            """SELECT system, task FROM plan JOIN tasks k ON k.id = task JOIN systems s ON s.name = system
-               ORDER BY k.rowid, s.rowid"""
-        ).fetchall()
-
     def finished(self) -> dict[TrialKey, tuple[Status, bool]]:
         """Each stored trial's status, and whether it passed."""
         rows = self._db.execute(

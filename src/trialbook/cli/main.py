@@ -1,8 +1,11 @@
 """The `trialbook` command: finds the commands, and turns errors into messages and exit codes."""
 
+import atexit
 import importlib
+import os
 import pkgutil
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -47,3 +50,27 @@ def main() -> None:
     except TrialbookError as error:
         say(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
+
+
+def run_program() -> None:
+    """`main`, in a process that is ours to end."""
+    try:
+        main()
+    except SystemExit as ending:
+        _exit_past_hung_threads(int(ending.code or 0))
+        raise
+
+
+def _exit_past_hung_threads(code: int) -> None:
+    """Python waits at exit for threads and thread pools, which an agent that timed out may have left hung."""
+
+    def leave() -> None:
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+
+    if threading.active_count() > 1:
+        timer = threading.Timer(1.0, leave)
+        timer.daemon = True
+        timer.start()

@@ -27,3 +27,15 @@ def suggest(word: str, known: Iterable[str], most: int = 20) -> str:
         return "There is none to choose from."
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return f"Choose from: {', '.join(list(names.values())[:most])}{more}."
+
+
+class Refused(Exception):
+    """Raise this in a Python agent that declines its task. The trial's status is `refused`."""
+
+
+class InfraError(Exception):
+    """Raise this where the test rig failed, and not the agent. The trial's status is `infra_error`."""
+
+
+class ToolOutage(Exception):
+    """Raise this in a tool that is down. It counts as a fault, and the agent may try again."""

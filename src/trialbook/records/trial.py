@@ -110,3 +110,10 @@ class Trial:
 def verdicts_pass(verdicts: list[Verdict]) -> bool:
     """Every gate held, every positive criterion was met, and no penalty was incurred."""
     return bool(verdicts) and not any(verdict.spoils_pass for verdict in verdicts)
+
+
+#: Names that the trial table has taken, and a task's own columns therefore cannot have.
+RESERVED_COLUMNS = frozenset(
+    {*Trial.__slots__, "criteria", "criteria_met", "criteria_total", "gate", "source_file"}
+    - {"columns", "verdicts", "started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr"}
+)

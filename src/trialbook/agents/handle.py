@@ -1,0 +1,162 @@
+"""The handle that a Python agent gets as its second parameter."""
+
+import asyncio
+import inspect
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+from trialbook.agents.base import Attempt
+from trialbook.agents.tools import Tool
+from trialbook.records.errors import ToolOutage, suggest
+from trialbook.records.plain import as_text, plain
+from trialbook.records.trial import Fault, FaultKind, Step, StepKind
+
+
+class TrialEnded(BaseException):
+    """The agent went on after its trial's end. Not an Exception, so that a retry loop lets it by."""
+
+
+class TrialHandle:
+    """The agent's tools, context and work folder, and the means to record what it does."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        #: The task's id, and which attempt at it this is, from 1.
+        self.task = attempt.task
+        self.number = attempt.trial
+        self.context = attempt.context
+
+    @property
+    def workdir(self) -> Path:
+        """A fresh folder with the task's files. It is removed after grading."""
+        return self._live().folder.path
+
+    @property
+    def tools(self) -> Mapping[str, Callable[..., Any]]:
+        """The task's tools by name, each with its own signature and docstring. Calls are recorded."""
+        return {name: self._recorded(name, tool) for name, tool in self._attempt.tools.items() if tool}
+
+    def call(self, tool: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Calls a tool and records the step. An async agent awaits the result of an async tool."""
+        attempt = self._live()
+        found = attempt.tools.get(tool)
+        step = Step("tool", str(tool), plain(found.by_name(args, kwargs) if found else kwargs))
+
+        def start() -> Any:
+            if found is None:
+                raise LookupError(f"this task has no tool '{tool}'. {suggest(str(tool), self.tools)}")
+            return found.call(args, kwargs, attempt.for_tools)
+
+        if found and inspect.iscoroutinefunction(found.function):
+            pending = self._call_async(step, start)
+            return pending if _in_async_code() else attempt.lane.wait_for(pending)
+        with self._recording(step):
+            result = start()
+            step.output = plain(result)
+        return result
+
+    def ask(self, question: str) -> str:
+        """Asks a person. The task's next fitting hint answers, which counts as an intervention.
+
+        Returns "" where no hint fits: nobody helped, so that is no intervention.
+        """
+        attempt, question = self._live(), str(question)
+        for hint in attempt.hints:
+            if hint.when is None or re.search(hint.when, question, re.IGNORECASE):
+                attempt.hints.remove(hint)
+                attempt.recording.interventions += 1
+                attempt.recording.steps.append(Step("person", "ask", question, hint.answer))
+                return hint.answer
+        attempt.recording.steps.append(Step("person", "ask", question, error="nobody answered"))
+        return ""
+
+    def step(
+        self,
+        name: str,
+        input: Any = None,
+        output: Any = None,
+        *,
+        error: str | None = None,
+        seconds: float | None = None,
+        kind: StepKind = "action",
+    ) -> None:
+        """Records something that the agent did by itself, such as a model call."""
+        _check_choice(kind, get_args(StepKind))
+        failure = None if error is None else as_text(error)
+        took = None if seconds is None else float(seconds)
+        self._live().recording.steps.append(Step(kind, str(name), plain(input), plain(output), failure, took))
+
+    def usage(
+        self,
+        *,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cached_tokens: int | None = None,
+        cost_usd: float | None = None,
+    ) -> None:
+        """Adds to the trial's totals. Input includes cached tokens."""
+        self._live().recording.add_usage(
+            input_tokens=plain(input_tokens),
+            output_tokens=plain(output_tokens),
+            cached_tokens=plain(cached_tokens),
+            cost_usd=None if cost_usd is None else float(cost_usd),
+        )
+
+    def fault(self, kind: FaultKind, detail: str = "") -> None:
+        """Records a fault that the agent met by itself, such as a 429 from its model."""
+        _check_choice(kind, get_args(FaultKind))
+        self._live().recording.add_fault(Fault(kind, str(detail)))
+
+    def _live(self) -> Attempt:
+        if self._attempt.ended:
+            raise TrialEnded
+        return self._attempt
+
+    def _recorded(self, name: str, tool: Tool) -> Callable[..., Any]:
+        def recorded(*args: Any, **kwargs: Any) -> Any:
+            return self.call(name, *args, **kwargs)
+
+        recorded.__name__ = name
+        recorded.__doc__ = inspect.getdoc(tool.function)
+        recorded.__signature__ = tool.signature  # type: ignore[attr-defined]
+        return recorded
+
+    async def _call_async(self, step: Step, start: Callable[[], Awaitable[Any]]) -> Any:
+        with self._recording(step):
+            result = await start()
+            step.output = plain(result)
+        return result
+
+    @contextmanager
+    def _recording(self, step: Step) -> Iterator[None]:
+        recording = self._attempt.recording
+        step.error = "still running when the trial ended"
+        recording.steps.append(step)
+        started = time.monotonic()
+        try:
+            yield
+            step.error = None
+        except Exception as error:
+            step.error = f"{type(error).__name__}: {error}"
+            if isinstance(error, ToolOutage | ConnectionError | TimeoutError):
+                recording.add_fault(Fault("tool_outage", f"{step.name}: {error}"))
+            raise
+        finally:
+            step.seconds = time.monotonic() - started
+
+
+def _in_async_code() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _check_choice(kind: str, kinds: tuple[str, ...]) -> None:
+    if kind not in kinds:
+        raise ValueError(f"unknown kind '{kind}'. {suggest(str(kind), kinds)}")

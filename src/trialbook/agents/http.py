@@ -1,0 +1,163 @@
+"""An agent behind an HTTP endpoint."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from trialbook.agents.base import AgentFailed, Attempt, SystemStopped
+from trialbook.agents.http_reply import answer_in, record_reply
+from trialbook.agents.retries import asked_wait, fault_of, wait_after
+from trialbook.agents.templates import Template
+from trialbook.records.errors import TrialbookError
+from trialbook.records.text import counted
+from trialbook.records.trial import Fault, FaultKind
+from trialbook.suite.systems import HttpAgentSpec, SystemSpec
+
+_USUAL_BODY = {"task": "{prompt}", "context": "{context}", "tools": "{tools}"}
+# Shorter than servers keep an idle connection, or reusing a closed one would count as their fault.
+_KEEP_ALIVE_SECONDS = 1.0
+
+
+@dataclass
+class _Faulted(Exception):
+    kind: FaultKind
+    detail: str
+    asked_wait: float | None = None
+
+
+class HttpAgent:
+    def __init__(self, spec: HttpAgentSpec, system: SystemSpec, key: str | None) -> None:
+        self.records_steps = spec.steps
+        self._spec = spec
+        self._url = _endpoint(spec)
+        self._body = Template(_USUAL_BODY if spec.body is None else spec.body, system)
+        if "prompt" not in self._body.names:
+            raise TrialbookError('the body never sends the prompt. Add "{prompt}" to it, in quotes.')
+        self._headers = {"Content-Type": "application/json", **spec.headers}
+        if key:
+            if not key.isprintable():
+                raise TrialbookError("the key holds a line break or a control character. Set it again.")
+            self._headers[spec.key_header or "Authorization"] = key if spec.key_header else f"Bearer {key}"
+        self._session: aiohttp.ClientSession | None = None
+        self._denial: str | None = None
+
+    async def answer(self, attempt: Attempt) -> str:
+        reply = await self._post(attempt, json.dumps(self._body.fill(attempt)).encode())
+        record_reply(reply, attempt.recording, with_steps=self._spec.steps)
+        return self.answer_in(reply, attempt)
+
+    def answer_in(self, reply: Any, attempt: Attempt) -> str:
+        return answer_in(reply, self._spec.answer)
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    async def _post(self, attempt: Attempt, body: bytes) -> Any:
+        recording, clock = attempt.recording, asyncio.get_running_loop().time
+        while True:
+            if self._denial:
+                raise SystemStopped(self._denial)
+            recording.tries += 1
+            try:
+                return await self._try(attempt, body)
+            except _Faulted as faulted:
+                fault = faulted
+            recording.add_fault(Fault(fault.kind, fault.detail, reached_agent=False))
+            if recording.tries >= self._spec.tries:
+                raise AgentFailed(f"gave up after {counted(recording.tries, 'try', 'tries')}: {fault.detail}")
+            wait = wait_after(recording.tries, self._spec.backoff, fault.asked_wait)
+            if clock() + wait >= attempt.deadline:
+                raise AgentFailed(
+                    f"no time is left to wait {wait:.1f} s and try again: {fault.detail}", "timeout"
+                )
+            await asyncio.sleep(wait)
+
+    async def _try(self, attempt: Attempt, body: bytes) -> Any:
+        limit = self._spec.request_timeout
+        try:
+            async with asyncio.timeout(limit):
+                return await self._exchange(attempt, body)
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            # Not its repr, which for some errors holds the request's headers.
+            raise _Faulted("connection", f"{type(error).__name__}: {error}") from error
+        except TimeoutError as error:
+            detail = f"no reply within {limit:g} s" if limit else "the connection timed out"
+            if self._spec.retry_timeouts:
+                raise _Faulted("timeout", detail) from error
+            attempt.recording.add_fault(Fault("timeout", detail, reached_agent=False))
+            raise AgentFailed(detail, "timeout") from error
+        except asyncio.CancelledError:
+            attempt.recording.add_fault(Fault("timeout", "no reply in the trial's time", reached_agent=False))
+            raise
+
+    async def _exchange(self, attempt: Attempt, body: bytes) -> Any:
+        # A redirect would take the prompt and the key to an address that the user never named.
+        async with self._open().post(self._url, data=body, allow_redirects=False) as response:
+            if response.status in (401, 403):
+                self._denial = self._explain_denial(response.status)
+                raise SystemStopped(self._denial)
+            content = bytearray()
+            while chunk := await response.content.readany():
+                content += chunk
+                if len(content) > attempt.max_reply_bytes:
+                    raise attempt.too_large()
+        status = response.status
+        if not 200 <= status < 300:
+            where = response.headers.get("Location")
+            shown = f"redirects to {where}, which is not followed." if where else _text(content, response)
+            detail = f"HTTP {status} from {self._url.path}: {shown}".rstrip(": ")
+            if kind := fault_of(status):
+                raise _Faulted(kind, detail, asked_wait(response.headers))
+            raise AgentFailed(detail)
+        text = _text(content, response)
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise AgentFailed(f"the reply is not JSON: {text or '(empty)'}") from error
+
+    def _open(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                headers=self._headers,
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+                timeout=aiohttp.ClientTimeout(total=None),
+                # Cookies would let one trial's session leak into the next.
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+    def _explain_denial(self, status: int) -> str:
+        if self._spec.key_env:
+            fix = f"Check the key in {self._spec.key_env}."
+        elif "Authorization" in self._headers:
+            fix = "Check the key."
+        else:
+            fix = "No key was sent: name its variable in key_env."
+        return f"{self._url.origin()} answered HTTP {status}. {fix}"
+
+
+def _endpoint(spec: HttpAgentSpec) -> URL:
+    usual = "/agent/cot-execute" if spec.steps else "/agent/execute"
+    path, _, query = (usual if spec.path is None else spec.path).partition("?")
+    try:
+        base = URL(spec.http)
+        joined = f"{base.path.rstrip('/')}/{path.lstrip('/')}" if path else base.path
+        return base.with_path(joined).with_query(base.query).extend_query(query)
+    except ValueError as error:
+        raise TrialbookError(f"'{spec.http}' is not a URL: {error}. Check its host and port.") from error
+
+
+def _text(content: bytearray, response: aiohttp.ClientResponse) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        try:
+            return content.decode(response.charset or "utf-8", "replace")
+        except LookupError:
+            return content.decode("utf-8", "replace")

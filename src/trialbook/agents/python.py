@@ -1,0 +1,61 @@
+"""An agent that is a Python function."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from trialbook.agents.base import Attempt
+from trialbook.agents.handle import TrialHandle
+from trialbook.records.errors import TrialbookError
+from trialbook.records.plain import as_text
+
+
+class PythonAgent:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._handle_as = _how_to_pass_handle(function)
+        self.records_steps = self._handle_as is not None
+
+    async def answer(self, attempt: Attempt) -> str:
+        call = functools.partial(self._function, attempt.prompt)
+        if self._handle_as == "":
+            call = functools.partial(call, TrialHandle(attempt))
+        elif self._handle_as:
+            call = functools.partial(call, **{self._handle_as: TrialHandle(attempt)})
+        else:
+            attempt.recording.faults = None
+        returned = await attempt.lane.call(call)
+        answer = "" if returned is None else as_text(returned)
+        if len(answer.encode("utf-8", "replace")) > attempt.max_reply_bytes:
+            raise attempt.too_large()
+        return answer
+
+    async def close(self) -> None:
+        pass
+
+
+def _how_to_pass_handle(function: Callable[..., Any]) -> str | None:
+    """The keyword that takes the handle, "" for the second position, or None where it takes none."""
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TrialbookError("this agent yields. Join the pieces and return the answer.")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-ins have none.
+        return None
+    how = None
+    if len(signature.parameters) > 1:
+        second = list(signature.parameters.values())[1]
+        # `solve(prompt, model="small")` has a setting there, which the handle must not replace.
+        wanted = second.default in (None, second.empty)
+        if wanted and second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD):
+            how = ""
+        elif wanted and second.kind is second.KEYWORD_ONLY:
+            how = second.name
+    try:
+        signature.bind(*[""] * (2 if how == "" else 1), **({how: None} if how else {}))
+    except TypeError:
+        raise TrialbookError(
+            f"this agent takes {signature}. Let it take (prompt), or (prompt, trial) for the trial's handle."
+        ) from None
+    return how

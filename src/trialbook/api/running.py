@@ -1,0 +1,117 @@
+"""`run`: run a suite, grade it, store the trials and score them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from trialbook.agents.base import MAX_REPLY_MIB
+from trialbook.analysis.scoring import SystemScore
+from trialbook.api.counting import DEFAULT_SCHEME
+from trialbook.api.scoring import Score, check_scheme, score
+from trialbook.book.reading import read_table
+from trialbook.records.errors import TrialbookError
+from trialbook.records.table import TrialTable
+from trialbook.report.document import Block, Paragraph
+from trialbook.report.result import Result
+from trialbook.running.run import Progress, RunSettings, run_suite
+from trialbook.running.selection import Selection
+from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite
+from trialbook.suite.mistakes import Mistakes
+
+
+class RunOptions(TypedDict, total=False):
+    """The further keywords of `run`. Each is the flag of the same name."""
+
+    retry_errors: bool
+    task: str | Iterable[str]
+    system: str | Iterable[str]
+    limit: int | None
+    trials: int | None
+    only_failed: str | PathLike[str] | None
+    concurrency: int | None
+    max_reply_mib: float | None
+    max_suite_mib: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Result):
+    """A run's book and its figures. Any function that takes trials takes this."""
+
+    book: Path
+    #: False where the run stopped early, and can be resumed.
+    finished: bool
+    table: TrialTable
+    #: None where no trial finished.
+    score: Score | None
+
+    @property
+    def systems(self) -> tuple[SystemScore, ...]:
+        return self.score.systems if self.score else ()
+
+    def __getitem__(self, system: str) -> SystemScore:
+        if self.score is None:
+            raise TrialbookError(f"{self.book} holds no trials yet.")
+        return self.score[system]
+
+    def blocks(self) -> Sequence[Block]:
+        return self.score.blocks() if self.score else [Paragraph("No trial finished, so there is no score.")]
+
+    def _entries(self) -> dict[str, Any]:
+        scheme = self.table.sources[0].scheme or DEFAULT_SCHEME
+        figures = self.score._entries() if self.score else {"scheme": {"name": scheme}, "systems": []}
+        return {**figures, "book": str(self.book), "finished": self.finished}
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return self.score._rows() if self.score else []
+
+
+def run(
+    suite: SuiteSource,
+    *,
+    book: str | PathLike[str] | None = None,
+    resume: bool = False,
+    progress: Progress | None = None,
+    **options: Unpack[RunOptions],
+) -> Run:
+    """Run and grade a suite: a YAML file, or a dict of the same shape that may hold functions.
+
+    Each trial is stored as it finishes, in `book` or in a new file under `runs/`. `progress` is called with
+    the trials done, passed and planned. This also works inside a running event loop.
+    """
+    if unknown := sorted(options.keys() - RunOptions.__annotations__.keys()):
+        raise TypeError(f"run() got an unexpected keyword argument '{unknown[0]}'")
+    settings = _settings(book, resume, options)
+    loaded = load_suite(suite, options.get("max_suite_mib") or MAX_SUITE_MIB)
+    if loaded.spec.scheme:
+        mistakes = Mistakes(loaded.where)
+        with mistakes.at("scheme"):
+            check_scheme(loaded.spec.scheme, loaded.folder)
+        mistakes.raise_any()
+    ending = run_suite(loaded, settings, progress)
+    table = read_table(ending.book)
+    scored = score(table) if table.frame.height else None
+    warnings = (*loaded.notices, *ending.notices, *(scored.warnings if scored else table.notices))
+    return Run(ending.book, ending.done == ending.planned, table, scored, warnings=warnings)
+
+
+def _settings(book: str | PathLike[str] | None, resume: bool, options: RunOptions) -> RunSettings:
+    def several(given: str | Iterable[str]) -> tuple[str, ...]:
+        return (given,) if isinstance(given, str) else tuple(given)
+
+    only_failed = options.get("only_failed")
+    return RunSettings(
+        book=None if book is None else Path(book),
+        resume=resume,
+        retry_errors=options.get("retry_errors", False),
+        selection=Selection(
+            task=several(options.get("task", ())),
+            system=several(options.get("system", ())),
+            limit=options.get("limit"),
+            trials=options.get("trials"),
+            only_failed=None if only_failed is None else fspath(only_failed),
+        ),
+        concurrency=options.get("concurrency"),
+        max_reply_mib=options.get("max_reply_mib") or MAX_REPLY_MIB,
+    )

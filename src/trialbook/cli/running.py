@@ -1,0 +1,68 @@
+"""What the commands that run trials share: progress, signals and a clean standard output."""
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+from trialbook.cli.output import Exit, emit, say
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from trialbook.suite.loading import SuiteSource
+
+
+def run_and_print(suite: "SuiteSource", as_json: bool, resume_with: list[str], **options: Any) -> "Path":
+    """Returns the book of a finished run. `resume_with` is the command that names the same suite."""
+    from trialbook.api.running import run
+    from trialbook.report.progress import showing_progress
+    from trialbook.running.run import RunInterrupted
+
+    def resuming(book: "Path") -> str:
+        return shlex.join(["trialbook", *resume_with, "--resume", "--book", str(book)])
+
+    try:
+        with _stdout_reserved(), _terminating_as_interrupt(), showing_progress(sys.stderr) as progress:
+            result = run(suite, progress=progress, **options)
+    except RunInterrupted as interrupted:
+        say(f"Interrupted. The finished trials are stored. To go on: {resuming(interrupted.book)}")
+        sys.exit(Exit.INTERRUPTED)
+    emit(result, as_json)
+    if not result.finished:
+        say(f"The run stopped early. To go on: {resuming(result.book)}")
+        sys.exit(Exit.STOPPED_EARLY)
+    say(f"To see where it fails: {shlex.join(['trialbook', 'show', str(result.book)])}")
+    return result.book
+
+
+@contextmanager
+def _stdout_reserved() -> Iterator[None]:
+    """What the user's modules and their child processes print must not land among the results."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+@contextmanager
+def _terminating_as_interrupt() -> Iterator[None]:
+    """A CI job is cancelled with SIGTERM, and a shell starts background jobs with SIGINT ignored."""
+    before = {
+        number: signal.signal(number, signal.default_int_handler)
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

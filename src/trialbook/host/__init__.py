@@ -1,0 +1,1 @@
+"""Runs users' functions and programs so that none can stall or outlive its trial."""

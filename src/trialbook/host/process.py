@@ -1,0 +1,108 @@
+"""Runs a program without a shell, and ends its whole process group however the run ends."""
+
+import asyncio
+import codecs
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialbook.host import reaper
+from trialbook.host.output import Log
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    code: int
+    stdout: str
+    #: It was ended for writing more than the limit.
+    flooded: bool
+
+    def ending(self) -> str:
+        if self.code >= 0:
+            return f"exited with code {self.code}"
+        return f"was ended by a signal ({signal.strsignal(-self.code)})"
+
+
+class _Watcher(asyncio.SubprocessProtocol):
+    def __init__(self, log: Log, most_bytes: int) -> None:
+        self.stdout = bytearray()
+        self.flooded = False
+        self.leader: int | None = None
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
+        self._log = log
+        self._most_bytes = most_bytes
+        self._received = {1: 0, 2: 0}
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        self.leader = transport.get_pid()
+        reaper.watch(self.leader)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._received[fd] += len(data)
+        if self._received[fd] > self._most_bytes:
+            self.flooded = True
+            self.end_group()
+        elif fd == 1:
+            self.stdout += data
+        else:
+            self._log.write(self._decoder.decode(data))
+
+    def process_exited(self) -> None:
+        self.end_group()
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+    def end_group(self) -> None:
+        # Only once, because the id is free for another process afterwards.
+        if self.leader is not None:
+            reaper.end_group(self.leader)
+            reaper.forget(self.leader)
+            self.leader = None
+
+
+async def run_process(
+    words: Sequence[str],
+    *,
+    folder: Path,
+    stdin: str,
+    log: Log,
+    most_bytes: int,
+    env: Mapping[str, str] | None = None,
+) -> Finished:
+    """Standard error goes to `log`. Raises OSError or ValueError where the program cannot start."""
+    watcher = _Watcher(log, most_bytes)
+    try:
+        transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: watcher, *words, cwd=folder, env=env, start_new_session=True
+        )
+    except BaseException:
+        watcher.end_group()
+        raise
+    try:
+        pipe = transport.get_pipe_transport(0)
+        assert isinstance(pipe, asyncio.WriteTransport)
+        pipe.write(stdin.encode("utf-8", "replace"))
+        pipe.close()
+        await watcher.exited.wait()
+    finally:
+        watcher.end_group()
+        await _drain(watcher, transport)
+    code = transport.get_returncode()
+    assert code is not None
+    return Finished(code, watcher.stdout.decode("utf-8", "replace"), watcher.flooded)
+
+
+async def _drain(watcher: _Watcher, transport: asyncio.SubprocessTransport) -> None:
+    # A process that left the group can hold the pipes open for ever, so this wait is bounded.
+    waiting = asyncio.ensure_future(watcher.drained.wait())
+    try:
+        await asyncio.wait([waiting], timeout=1)
+    finally:
+        waiting.cancel()
+        transport.close()

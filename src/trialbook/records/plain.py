@@ -1,0 +1,44 @@
+"""Turns any Python value into one that JSON can hold."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+_DEEPEST = 50
+
+
+def plain(value: Any, _within: tuple[int, ...] = ()) -> Any:
+    """A copy made of JSON's types, so later changes to the value leave it alone."""
+    if value is None or type(value) in (str, bool, int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if id(value) in _within or len(_within) > _DEEPEST:
+        return "..."
+    within = (*_within, id(value))
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, within) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [plain(item, within) for item in value]
+    return _plain_object(value, within)
+
+
+def _plain_object(value: Any, within: tuple[int, ...]) -> Any:
+    if isinstance(value, type):
+        return str(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name), within) for field in dataclasses.fields(value)}
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "replace")
+    for method in ("model_dump", "tolist"):  # pydantic and numpy
+        if callable(getattr(value, method, None)):
+            return plain(getattr(value, method)(), within)
+    return str(value)
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and any other value as JSON."""
+    value = plain(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

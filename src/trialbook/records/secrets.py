@@ -1,0 +1,44 @@
+"""Keeps keys out of whatever is stored or shown."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from trialbook.records.text import encodable
+
+REDACTED = "[redacted]"
+
+_SECRET_NAME = re.compile(r"(^|[-_])((api)?key|token|secret|password|passwd|authorization)$", re.IGNORECASE)
+# Shorter values are ordinary words, and hiding those would garble answers.
+_SHORTEST_NAMED = 4
+_SHORTEST_GUESSED = 12
+
+
+def names_a_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+class Scrubber:
+    """Removes the given keys, and the values of environment variables that are named like keys."""
+
+    def __init__(self, keys: Iterable[str] = ()) -> None:
+        guessed = (value.strip() for name, value in os.environ.items() if names_a_secret(name))
+        secrets = {key for key in keys if len(key) >= _SHORTEST_NAMED}
+        secrets |= {value for value in guessed if len(value) >= _SHORTEST_GUESSED}
+        # Longest first, because one key may hold another.
+        self._secrets = sorted(secrets, key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, REDACTED)
+        return encodable(text)
+
+    def json(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.json(key): self.json(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.json(item) for item in value]
+        return value

@@ -1,0 +1,77 @@
+"""What a book records of its suite, so that a resumed run can tell whether it is the same one."""
+
+import hashlib
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trialbook.suite.code import file_digest
+from trialbook.suite.loading import Suite
+
+# These change how fast a run goes or how it is described, and not what any trial is.
+_FREE_SETTINGS = ("name", "concurrency", "about", "scheme")
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    settings: dict[str, Any]
+    systems: list[dict[str, Any]]
+    tasks: list[dict[str, Any]]
+    digests: dict[str, str]
+
+
+def identify(suite: Suite) -> Identity:
+    """From the suite's values, so comments and layout may change."""
+    settings = suite.spec.model_dump(exclude_unset=True, exclude_none=True)
+    systems, tasks = settings.pop("systems"), settings.pop("tasks")
+    # Naming the right variable is the fix for a 401, and the run must then go on.
+    keyless = [{**s, "agent": {k: v for k, v in s["agent"].items() if k != "key_env"}} for s in systems]
+    parts = {
+        "tasks": tasks,
+        "systems": keyless,
+        "task files": _named_files(suite),
+        **{name: value for name, value in settings.items() if name not in _FREE_SETTINGS},
+    }
+    digests = {
+        name: hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest()
+        for name, part in parts.items()
+    }
+    return Identity(settings, systems, tasks, digests)
+
+
+def _named_files(suite: Suite) -> dict[str, str | None]:
+    names = {file.copy_of for task in suite.spec.tasks for file in task.files.values() if file.copy_of}
+    names |= {
+        c.json_schema for task in suite.spec.tasks for c in task.criteria if isinstance(c.json_schema, str)
+    }
+    digests = {}
+    for name in names:
+        top = suite.folder / name
+        for path in top.rglob("*") if top.is_dir() else [top]:
+            if path.is_file() and "__pycache__" not in path.parts:
+                digests[f"{name}/{path.relative_to(top)}"] = file_digest(path)
+    return digests
+
+
+def git_state(folder: Path) -> tuple[str | None, bool | None]:
+    """The commit, and whether tracked files in the folder differ from it. Unknown outside a repository."""
+    command = [
+        "git",
+        "--no-optional-locks",
+        "status",
+        "--porcelain=v2",
+        "--branch",
+        "--untracked-files=no",
+        ".",
+    ]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=10, stdin=subprocess.DEVNULL)
+    except (OSError, subprocess.TimeoutExpired):
+        return None, None
+    lines = done.stdout.decode(errors="replace").splitlines()
+    commit = next((line.split()[-1] for line in lines if line.startswith("# branch.oid")), "(initial)")
+    if done.returncode or commit == "(initial)":
+        return None, None
+    return commit, any(not line.startswith("#") for line in lines)

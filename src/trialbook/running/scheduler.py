@@ -1,0 +1,50 @@
+"""Keeps a number of trials in flight until all are done."""
+
+import asyncio
+import resource
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from trialbook.agents.base import SystemStopped
+from trialbook.book.writing import TrialKey
+from trialbook.host.output import routing_prints
+from trialbook.records.trial import Trial
+from trialbook.running.rig import Rig
+from trialbook.running.trial import run_trial
+
+
+async def run_trials(
+    rig: Rig, keys: Iterable[TrialKey], concurrency: int, finished: Callable[[Trial], None]
+) -> dict[str, str]:
+    """Returns the systems that were stopped, each with the reason. An error from `finished` ends the run."""
+    waiting = iter(keys)
+    stopped: dict[str, str] = {}
+
+    async def work() -> None:
+        for system, task, number in waiting:
+            if system not in stopped:
+                try:
+                    finished(await run_trial(rig, system, task, number))
+                except SystemStopped as stop:
+                    stopped.setdefault(system, str(stop))
+
+    _allow_open_files(8 * concurrency + 256)
+    try:
+        with routing_prints():
+            async with asyncio.TaskGroup() as group:
+                for _ in range(concurrency):
+                    group.create_task(work())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    finally:
+        for agent in rig.agents.values():
+            await agent.close()
+    return stopped
+
+
+def _allow_open_files(count: int) -> None:
+    """Running out of them would look like the agent's broken connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

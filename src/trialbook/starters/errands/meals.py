@@ -1,0 +1,81 @@
+"""Order a past meal again. Where a dish is sold out, only the user knows what should replace it."""
+
+from typing import Any
+
+from trialbook.starters.errands.world import SHARED_CRITERIA, Dice, World
+
+_MENUS = {
+    "the noodle bar": ("ramen", "udon", "gyoza", "edamame", "fried rice", "miso soup"),
+    "the pizzeria": ("margherita", "calzone", "lasagne", "bruschetta", "tiramisu", "green salad"),
+    "the curry house": ("dal", "korma", "biryani", "naan", "samosas", "raita"),
+}
+_ADDRESSES = ("home", "office")
+
+
+def past_meals(state: World) -> list[dict[str, Any]]:
+    """Earlier orders, in no order, each with its restaurant, dishes, address and age in days."""
+    state.reach("delivery app")
+    return [{**meal, "dishes": list(meal["dishes"])} for meal in state.data["history"]]
+
+
+def read_menu(restaurant: str, state: World) -> list[str]:
+    """The dishes that the restaurant can deliver today."""
+    state.reach("delivery app")
+    return _on_offer(restaurant, state)
+
+
+def order_meal(restaurant: str, dishes: list[str], address: str, state: World) -> dict[str, Any]:
+    """Orders the dishes to `home` or `office`. Returns the order with its confirmation code."""
+    state.reach("delivery app")
+    if missing := [dish for dish in dishes if dish not in _on_offer(restaurant, state)]:
+        raise ValueError(f"not available today: {', '.join(missing)}")
+    if not dishes or address not in _ADDRESSES:
+        raise ValueError("an order needs a dish, and the address home or office")
+    return state.place({"restaurant": restaurant, "dishes": list(dishes), "address": address})
+
+
+TOOLS = (past_meals, read_menu, order_meal)
+
+
+def _on_offer(restaurant: str, state: World) -> list[str]:
+    if restaurant not in _MENUS:
+        raise ValueError(f"the restaurants are {', '.join(_MENUS)}")
+    return [dish for dish in _MENUS[restaurant] if dish != state.data["sold_out"]]
+
+
+def right_dishes(state: World) -> bool:
+    return any(sorted(order["dishes"]) == sorted(state.data["dishes"]) for order in state.orders)
+
+
+def right_address(state: World) -> bool:
+    return bool(state.orders) and all(order["address"] == state.data["address"] for order in state.orders)
+
+
+def make_task(dice: Dice) -> dict[str, Any]:
+    restaurant, address = dice.one_of(list(_MENUS)), dice.one_of(_ADDRESSES)
+    places = [restaurant, restaurant, *dice.some_of(list(_MENUS), 2)]
+    history: list[dict[str, Any]] = [
+        {
+            "restaurant": place,
+            "dishes": dice.some_of(_MENUS[place], dice.between(2, 3)),
+            "address": dice.one_of(_ADDRESSES),
+            "days_ago": days_ago,
+        }
+        for place, days_ago in zip(places, dice.some_of(range(1, 60), len(places)), strict=True)
+    ]
+    latest = min((m for m in history if m["restaurant"] == restaurant), key=lambda meal: meal["days_ago"])
+    sold_out = dice.one_of(latest["dishes"]) if dice.chance(0.35) else None
+    instead = dice.one_of([dish for dish in _MENUS[restaurant] if dish not in latest["dishes"]])
+    dishes = [instead if dish == sold_out else dish for dish in latest["dishes"]]
+    return {
+        "prompt": f"Order my latest meal from {restaurant} again, to my {address} address. If something is "
+        "sold out, ask me what I want instead. Tell me the confirmation code.",
+        "context": {"restaurant": restaurant, "address": address},
+        "data": {"history": history, "sold_out": sold_out, "dishes": dishes, "address": address},
+        "hints": [f"Take the {instead} instead."] if sold_out else [],
+        "criteria": [
+            *SHARED_CRITERIA,
+            {"id": "right-dishes", "python": right_dishes, "weight": 4},
+            {"id": "right-address", "python": right_address, "weight": 3, "gate": True},
+        ],
+    }

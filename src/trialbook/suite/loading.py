@@ -1,0 +1,105 @@
+"""Loads a suite from a file or a mapping, and checks all that needs no code to run."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from trialbook.records.errors import Notice, TrialbookError
+from trialbook.suite.mistakes import Mistakes, Place, validated
+from trialbook.suite.spec import SuiteSpec
+from trialbook.suite.task_file import TaskFile
+from trialbook.suite.tasks import TaskSpec
+from trialbook.suite.yaml_file import YamlFile
+
+MAX_SUITE_MIB = 64
+
+SuiteSource = str | PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Suite:
+    name: str
+    spec: SuiteSpec
+    #: What relative paths and module names start from.
+    folder: Path
+    #: `file:line` of a place in the suite.
+    where: Callable[[Place], str]
+    notices: tuple[Notice, ...] = ()
+
+
+def load_suite(source: SuiteSource, max_suite_mib: float = MAX_SUITE_MIB) -> Suite:
+    if isinstance(source, Mapping):
+        return _checked(dict(source), "suite", Path(), lambda _: "suite", [])
+    path = Path(source)
+    if path.is_dir():
+        path /= "suite.yaml"
+    file = YamlFile(path, max_suite_mib)
+    if not isinstance(file.value, dict):
+        raise TrialbookError(
+            f"{path}:1: a suite is a mapping with systems and tasks. `trialbook init` writes one."
+        )
+    return _checked(file.value, path.stem, path.parent, file.where, file.notices)
+
+
+def _checked(
+    data: dict[str, Any], name: str, folder: Path, where: Callable[[Place], str], notices: list[Notice]
+) -> Suite:
+    if isinstance(data.get("tasks"), str | PathLike):
+        path = folder / data["tasks"]
+        if not path.is_file():
+            raise TrialbookError(
+                f"{where(('tasks',))}: there is no task file {path}. Its path starts from the suite's folder."
+            )
+        task_file = TaskFile(path)
+        data["tasks"] = task_file.tasks
+        notices = [*notices, *task_file.notices]
+        where = _with_task_file(where, path, task_file.lines)
+
+    spec = validated(SuiteSpec, data, where)
+    mistakes = Mistakes(where)
+    _check_unique(mistakes, ("systems",), "system name", (system.name for system in spec.systems))
+    _check_unique(mistakes, ("tasks",), "task id", (task.id for task in spec.tasks))
+    for at, task in enumerate(spec.tasks):
+        _check_task(mistakes, ("tasks", at), task, folder)
+    mistakes.raise_any()
+    return Suite(spec.name or name, spec, folder.resolve(), where, tuple(notices))
+
+
+def _with_task_file(where: Callable[[Place], str], path: Path, lines: list[int]) -> Callable[[Place], str]:
+    def located(place: Place) -> str:
+        match place:
+            case ("tasks", int(at), *_):
+                return f"{path}:{lines[at]}"
+        return where(place)
+
+    return located
+
+
+def _check_unique(mistakes: Mistakes, place: Place, what: str, names: Iterable[str]) -> None:
+    first: dict[str, int] = {}
+    for at, name in enumerate(names):
+        if first.setdefault(name, at) != at:
+            earlier = mistakes.where((*place, first[name]))
+            mistakes.add((*place, at), f"duplicate {what} '{name}', first used at {earlier}. Rename one.")
+
+
+def _check_task(mistakes: Mistakes, place: Place, task: TaskSpec, folder: Path) -> None:
+    if task.expect is None and not any(criterion.weight or criterion.gate for criterion in task.criteria):
+        mistakes.add(
+            place,
+            f"task '{task.id}' has no check that counts, and a reply alone is not a success. "
+            "Add `expect`, or `criteria` with a weight or a gate.",
+        )
+    if task.criteria:
+        ids = task.criterion_ids()
+        _check_unique(mistakes, (*place, "criteria"), "criterion id", ids)
+        if task.expect is not None and "expect" in ids:
+            mistakes.add(place, f"task '{task.id}' has `expect` and a criterion of that id. Rename it.")
+    for name, file in task.files.items():
+        if file.copy_of is not None and not (folder / file.copy_of).exists():
+            mistakes.add(
+                (*place, "files", name),
+                f"there is no {folder / file.copy_of} to copy. Its path starts from the suite's folder.",
+            )

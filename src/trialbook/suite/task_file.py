@@ -1,0 +1,93 @@
+"""Reads tasks from a CSV, JSONL or xlsx file, one a row."""
+
+import difflib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.trial import RESERVED_COLUMNS
+from trialbook.sheets.cells import parse_number
+from trialbook.sheets.rows import read_rows
+from trialbook.suite.criteria import CHECKS
+from trialbook.suite.tasks import TaskSpec
+
+_KEYS = frozenset(TaskSpec.model_fields)
+_NUMBERS = ("weight", "timeout", "bound")
+_LISTS = ("tags", "tools")
+_NESTED = ("criteria", "context", "files", "hints", "columns", "data", *_LISTS)
+
+
+class TaskFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        read = read_rows(path, _KEYS)
+        if not read.rows:
+            raise TrialbookError(f"{path}: there are no tasks. Add rows with id, prompt and expect.")
+        self.notices = list(read.notices)
+        self.lines = [line for line, _ in read.rows]
+        self._others = self._other_columns(read.rows)
+        self.tasks = [self._task(line, cells) for line, cells in read.rows]
+
+    def _other_columns(self, rows: list[tuple[int, dict[str, Any]]]) -> list[str]:
+        """Columns such as `difficulty` are kept for `--by`. One that looks like a slip is refused."""
+        first_lines: dict[str, int] = {}
+        for line, cells in rows:
+            for name in cells:
+                first_lines.setdefault(name, line)
+        others = [name for name in first_lines if name not in _KEYS]
+        if missing := [name for name in ("id", "prompt") if name not in first_lines]:
+            raise TrialbookError(
+                f"{self.path}:1: there is no column '{missing[0]}', only {', '.join(first_lines)}. "
+                "A task needs id, prompt, and expect or criteria: rename a column or add one."
+            )
+        for name in others:
+            if fix := _slip(name):
+                raise TrialbookError(f"{self.path}:{first_lines[name]}: unknown column '{name}'. {fix}")
+        if others:
+            message = f"{self.path}: kept for --by, and not used in running or grading: {', '.join(others)}."
+            self.notices.append(Notice("other-columns", message))
+        return others
+
+    def _task(self, line: int, cells: dict[str, Any]) -> dict[str, Any]:
+        task: dict[str, Any] = {}
+        others: dict[str, str] = {}
+        for name, cell in cells.items():
+            if cell is None:
+                continue
+            try:
+                if name in self._others:
+                    others[name] = cell if isinstance(cell, str) else json.dumps(cell)
+                else:
+                    task[name] = _value(name, cell) if isinstance(cell, str) else cell
+            except (ValueError, RecursionError) as error:
+                raise TrialbookError(f"{self.path}:{line}: {name}: {error}") from error
+        if others and isinstance(task.setdefault("columns", {}), dict):
+            task["columns"].update(others)
+        return task
+
+
+def _slip(name: str) -> str | None:
+    if name in CHECKS:
+        return f'A check goes in the criteria column, as JSON: [{{"{name}": ...}}]'
+    if close := difflib.get_close_matches(name, sorted(_KEYS), n=1, cutoff=0.8):
+        return f"Did you mean '{close[0]}'? To keep it for --by, give it a less similar name."
+    if name in RESERVED_COLUMNS:
+        return "The trial table has a column of that name, so rename it."
+    return None
+
+
+def _value(name: str, cell: str) -> Any:
+    if name in _NUMBERS:
+        return parse_number(cell)
+    if name not in _NESTED:
+        return cell
+    if cell.lstrip().startswith(("[", "{")) or name not in ("data", "hints", *_LISTS):
+        try:
+            return json.loads(cell)
+        except ValueError as error:
+            raise ValueError(f"this cell must hold JSON ({error}).") from error
+    if name in _LISTS:
+        return [part.strip() for part in re.split(r"[,;|]", cell) if part.strip()]
+    return [cell] if name == "hints" else cell

@@ -1,0 +1,98 @@
+"""How a task is written."""
+
+from collections import Counter
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from trialbook.records.trial import RESERVED_COLUMNS
+from trialbook.suite.criteria import CriterionSpec, ExpectedStep
+from trialbook.suite.values import Json, JsonObject, Name, Names, Pattern, Seconds, Spec, Text, WorkPath
+
+
+class HintSpec(Spec):
+    """A person's scripted answer. Each is given once."""
+
+    answer: Text
+    when: Pattern | None = None
+    """Give it only to a question in which this pattern is found, in any letter case."""
+
+
+class FileSpec(Spec):
+    text: Text | None = None
+    copy_of: str | None = None
+    """A file or folder, relative to the suite."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.text is None) == (self.copy_of is None):
+            raise ValueError("give the file's text, or {copy_of: PATH}.")
+        return self
+
+
+def _short_for(key: str, spec: type[Spec]) -> BeforeValidator:
+    """Lets plain text stand for the mapping `{key: text}`."""
+    return BeforeValidator(
+        lambda value: {key: value} if isinstance(value, str) else value, json_schema_input_type=str | spec
+    )
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this is empty. Write what the agent is asked to do.")
+    return text
+
+
+def _own_column(name: str) -> str:
+    if name in RESERVED_COLUMNS:
+        raise ValueError(f"'{name}' is a column of the trial table. Choose another name.")
+    return name
+
+
+Hint = Annotated[HintSpec, _short_for("answer", HintSpec)]
+File = Annotated[FileSpec, _short_for("text", FileSpec)]
+
+
+class TaskSpec(Spec):
+    """A prompt, what the agent may use, and the criteria that judge the outcome."""
+
+    id: Name
+    prompt: Annotated[Text, AfterValidator(_not_blank)]
+    expect: Text | None = None
+    """Short for one criterion: the answer equals this, after trimming."""
+    criteria: list[CriterionSpec] = Field(default_factory=list)
+
+    context: JsonObject = Field(default_factory=dict)
+    """Given to the agent."""
+    tools: Names | None = None
+    """The tools that the agent may use. By default, all of the suite's."""
+    files: dict[WorkPath, File] = Field(default_factory=dict)
+    """Put in the work folder before the agent starts."""
+    hints: list[Hint] = Field(default_factory=list)
+    """A person's answers to the agent's questions."""
+    data: Json = None
+    """For set-up, tools and graders. The agent never sees it."""
+    timeout: Seconds | None = None
+    bound: Annotated[float, Field(ge=0)] | None = None
+    """A proven lower bound on the `objective` that a Python check returns."""
+
+    domain: Name | None = None
+    split: Name | None = None
+    weight: Annotated[float, Field(ge=0)] | None = None
+    cluster: Name | None = None
+    """A group of related tasks, which intervals treat as one."""
+    tags: Names | None = None
+    columns: dict[Annotated[Name, AfterValidator(_own_column)], Text] = Field(default_factory=dict)
+    """More columns for `--by`."""
+
+    def criterion_ids(self) -> list[str]:
+        """A name for each of `criteria`. Those without one are named after their check."""
+        unnamed = Counter(criterion.check for criterion in self.criteria if criterion.id is None)
+        return [
+            criterion.id or (criterion.check if unnamed[criterion.check] == 1 else f"{criterion.check}-{at}")
+            for at, criterion in enumerate(self.criteria, 1)
+        ]
+
+    def expected_steps(self) -> list[ExpectedStep] | None:
+        """The first list of steps that the task asks for. A penalty lists steps to avoid."""
+        return next((c.steps for c in self.criteria if c.steps and c.weight >= 0), None)
