@@ -1,11 +1,14 @@
 """Books, written by real runs."""
 
+import random
 import shutil
 
 import pytest
 
 from tests.formats.samples import codes, write
+from tests.formats.test_damage import check, damage_bytes
 from trialbook.api.loading import load, load_trials
+from trialbook.records.errors import TrialbookError
 
 SUITE = """
 name: echo
@@ -41,6 +44,16 @@ def test_full_trials_have_the_tables_names_and_numbers(books):
     assert (apart.answer.strip(), apart.seconds) == ("hello there", merged.seconds)
     archive = shutil.make_archive(books.parent / "runs", "gztar", books)
     assert load_trials(archive, system="ours@old", task="b", trial=2) == [apart]
+
+
+def test_a_damaged_book_is_named(books):
+    dice, sound = random.Random(0), (books / "old.db").read_bytes()
+    for cut in (0, 10, 100, len(sound) // 2):
+        write(books / "old.db", sound[:cut])
+        with pytest.raises(TrialbookError, match=r"old\.db"):
+            load(books)
+    for _ in range(20):
+        check(write(books / "old.db", damage_bytes(sound, dice)))
 
 
 def test_scoring_an_export_gives_the_books_figures(cli, books):

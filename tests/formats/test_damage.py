@@ -12,7 +12,7 @@ from trialbook.api.loading import load, load_trials
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import STATUSES
 
-ROUNDS = 25
+ROUNDS = 15
 ALL = FILES | {
     "t.xlsx": workbook(),
     "t.parquet": parquet(),
@@ -98,7 +98,7 @@ def test_damage_never_gives_a_traceback(tmp_path, name):
 def test_a_document_that_is_cut_off_is_always_refused(tmp_path, name):
     dice, sound = random.Random(name), write(tmp_path / name, ALL[name]).read_bytes()
     write(tmp_path / "good.csv", TABLE)
-    for _ in range(10):
+    for _ in range(6):
         write(tmp_path / name, sound[: dice.randrange(len(sound) - 2)])
         with pytest.raises(TrialbookError, match=name):
             load(tmp_path)

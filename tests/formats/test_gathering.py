@@ -43,6 +43,13 @@ def test_an_archive_writes_nothing_under_its_own_names(tmp_path, monkeypatch, pa
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [archive]
 
 
+def test_a_file_is_known_as_a_copy_after_its_archive_is_closed(tmp_path):
+    write(tmp_path / "a.zip", zipped({"t.csv": TABLE}))
+    write(tmp_path / "b.tar.gz", gzip.compress(tarred({"t.csv": TABLE})))
+    table = load(tmp_path)
+    assert (table.frame.height, codes(table)) == (3, ["duplicate-file"])
+
+
 def test_a_tar_that_ends_between_members_is_damaged(tmp_path):
     whole = tarred({"a.csv": TABLE, "b.csv": TABLE})
     with pytest.raises(TrialbookError, match="ends early"):
@@ -53,6 +60,7 @@ def test_a_damaged_file_stops_the_reading_unless_skipped(tmp_path):
     write(tmp_path / "good.csv", TABLE)
     write(tmp_path / "README.md", "# Results\n")
     write(tmp_path / "tasks.csv", "id,prompt\na,Hello\n")
+    write(tmp_path / "tasks.jsonl", [{"id": "a", "prompt": "Hello", "criteria": [{"contains": "Hi"}]}])
     write(tmp_path / "bad.json", json.dumps(tau_results())[:-30])
     with pytest.raises(TrialbookError, match=r"bad\.json, line 1: the JSON is cut off.*--skip-bad"):
         load(tmp_path)
@@ -103,8 +111,13 @@ def test_files_that_name_no_system_are_told_apart_by_their_folders(tmp_path):
         (zipped({"a.csv": "x" * 5000}), Limits(archive_size=1000), "--max-archive-size"),
         (gzip.compress(tarred({"a.csv": TABLE})), Limits(archive_size=1000), "--max-archive-size"),
         (tarred({"a.csv": TABLE, "b.csv": TABLE}), Limits(archive_members=1), "--max-archive-members"),
+        (
+            zipped({n: zipped({"a.log": "x" * 600}) for n in "ab"}),
+            Limits(archive_size=1000),
+            "--max-archive-size",
+        ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_limit_refuses_and_names_its_flag(tmp_path, content, limits, flag):
     with pytest.raises(TrialbookError, match=f"over the limit.*{flag}"):

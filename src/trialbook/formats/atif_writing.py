@@ -43,7 +43,7 @@ def document(trial: Trial, row: dict[str, Any]) -> dict[str, Any]:
 def _turn(step: Step, number: int) -> dict[str, Any]:
     extra = _known({"kind": step.kind, "name": step.name, "error": step.error, "seconds": step.seconds})
     text = step.output if isinstance(step.output, str | None) else msgspec.json.encode(step.output).decode()
-    if text != step.output:
+    if (text or None) != step.output:
         extra["output"] = step.output
     if step.kind == "model" or not isinstance(step.input, dict):
         extra["input"] = step.input

@@ -8,6 +8,7 @@ from trialbook.book import reading as books
 from trialbook.formats.base import Reading
 from trialbook.formats.files import File
 from trialbook.records.errors import TrialbookError
+from trialbook.records.trial import STATUSES
 
 NAME = "book"
 
@@ -21,7 +22,16 @@ def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
         raise TrialbookError(
             f"{file.name} was archived while its run was open. Unpack the archive to read it."
         )
-    table = books.read_table(file.local)
+    try:
+        table = books.read_table(file.local)
+    except TrialbookError as error:
+        raise TrialbookError(str(error).replace(str(file.local), file.name)) from None
+    except (TypeError, KeyError, pl.exceptions.PolarsError) as error:
+        raise TrialbookError(f"{file.name} is damaged ({error}). Restore it from a copy.") from None
+    if not table.frame["status"].is_in(STATUSES).all():
+        raise TrialbookError(
+            f"{file.name} is damaged: a trial has an unknown status. Restore it from a copy."
+        )
     (source,) = table.sources
     reading.identity = books.read_header(file.local).id
     reading.started, reading.scheme, reading.about = source.started, source.scheme, source.about

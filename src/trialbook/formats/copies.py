@@ -35,7 +35,7 @@ def drop_copied_files(frame: pl.DataFrame, origins: list[Origin], notices: list[
         # Of two copies of a book, one may have been taken before the run ended.
         for indexes in sorted(group, key=lambda indexes: -sum(facts[i][0] for i in indexes if i in facts)):
             origin = origins[indexes[0]]
-            first = firsts.setdefault(origin.reading.identity or origin.file.digest(), origin)
+            first = firsts.setdefault(origin.reading.identity or origin.file.digest, origin)
             unnamed = any(None in facts[index][1] for index in indexes if index in facts)
             if first is not origin and _is_copy(origin, first, unnamed, notices):
                 dropped += indexes

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal, cast
@@ -26,6 +26,8 @@ JsonKind = Literal["object", "array", "lines"]
 
 _HEAD = 1 << 16
 _CHUNK = 1 << 20
+#: A gzip stream longer than this is measured against the limits before it is held in memory.
+_ON_TRUST = 1 << 27
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*(?:[{\]]|$)")
 
 
@@ -43,6 +45,8 @@ class Place:
     cleanup: ExitStack
     #: Finds a file by the name of another and a path relative to that one's folder.
     find: Callable[["File", str], "File | None"]
+    #: In an archive, its members and their bytes so far.
+    unpacked: list[int] = field(default_factory=list)
 
 
 class _Capped(io.RawIOBase):
@@ -70,7 +74,7 @@ class File:
         self.name, self.size, self.place, self.path = name, size, place, path
         self.limits = place.limits
         self._opener = opener
-        self._held = ExitStack()
+        self.held = ExitStack()
 
     @classmethod
     def in_memory(cls, name: str) -> "File":
@@ -122,8 +126,14 @@ class File:
 
     def read(self) -> bytes:
         with self.open() as stream:
-            return stream.read()
+            if not self.gzipped:
+                return stream.read()
+            data = io.BytesIO()
+            while data.tell() <= _ON_TRUST and (chunk := stream.read(_CHUNK)):
+                data.write(chunk)
+        return data.getvalue() if data.tell() <= _ON_TRUST else self.local.read_bytes()
 
+    @cached_property
     def digest(self) -> str:
         total = hashlib.sha256()
         with self.open() as stream:
@@ -136,7 +146,7 @@ class File:
         """A plain file on disk with this content. A copy's name is ours, never one from an archive."""
         if self.path and not self.gzipped:
             return self.path
-        copy = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="trialbook-"))) / "content"
+        copy = Path(self.held.enter_context(tempfile.TemporaryDirectory(prefix="trialbook-"))) / "content"
         with self.open() as stream, copy.open("wb") as out:
             shutil.copyfileobj(stream, out, _CHUNK)
         return copy
@@ -146,7 +156,7 @@ class File:
         """The content as a zip file within the limits, if it is one."""
         if not self.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return None
-        archive = self._held.enter_context(zipfile.ZipFile(self.local))
+        archive = self.held.enter_context(zipfile.ZipFile(self.local))
         members = archive.infolist()
         self.check_archive(len(members), sum(member.file_size for member in members))
         return archive
@@ -160,7 +170,7 @@ class File:
             )
 
     def release(self) -> None:
-        self._held.close()
+        self.held.close()
         for name in ("head", "local", "zip", "keys", "inner_keys", "_document", "_tidied"):
             self.__dict__.pop(name, None)
 
@@ -194,12 +204,14 @@ class File:
             if self.size > self.limits.json_size:
                 raise self._too_large()
             return stream.read()
-        data = io.BytesIO()
+        data, size = io.BytesIO(), 0
         while chunk := stream.read(_CHUNK):
-            data.write(chunk)
-            if data.tell() > self.limits.json_size:
+            size += len(chunk)
+            if size > self.limits.json_size:
                 raise self._too_large()
-        return data.getvalue()
+            if size <= _ON_TRUST:
+                data.write(chunk)
+        return data.getvalue() if size <= _ON_TRUST else self.read()
 
     def check_json(self, data: bytes) -> bytes:
         if len(data) > self.limits.json_size:

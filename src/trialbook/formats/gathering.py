@@ -41,7 +41,9 @@ _DAMAGE = (
     *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
 )
 #: A file with one of these endings that no format knows is damaged, and not merely something else.
-_RESULT_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval", ".parquet", ".xlsx", ".zip", ".tar", ".tgz"}
+_RESULT_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval", ".db", ".parquet", ".xlsx", ".zip", ".tar", ".tgz"}
+#: These may be sound and hold results, in a form that is not read.
+_OTHER_SUFFIXES = {".xml", ".xz", ".bz2", ".zst", ".7z", ".rar"}
 _MOST_NESTED_ARCHIVES = 3
 
 
@@ -109,9 +111,11 @@ class Gathered:
             inside = self._open(file, reading, given, depth)
         if reading.owns_folder:
             self._owned.add(PurePosixPath(file.name).parent)
+        known = len(self.origins)
         for member in inside:
             self._visit(member, given, depth + 1)
-        if not inside:
+        # The steps in a book are fetched later, so an archive that holds one stays open.
+        if not (self.keep and any(origin.format == "book" for origin in self.origins[known:])):
             file.release()
 
     @contextmanager
@@ -143,6 +147,8 @@ class Gathered:
         self._in_hand = file
         self._tell(file, 0)
         found = registry.detect(file)
+        if found and file.path is None:
+            _ = file.digest  # Its archive will be closed when copies are looked for.
         if found and (prepare := getattr(found, "prepare", None)):
             reading.shared = self._shared.setdefault(found.NAME, {})
             prepare(file, reading)
@@ -219,7 +225,8 @@ def _refuse(file: File, alone: bool) -> None:
     if file.json_kind is None and file.suffix == ".json":
         file.decode(object)
         raise NoTrialsError(unknown)
-    if file.json_kind is not None or file.suffix == ".xml":
+    other_database = file.head.startswith(b"SQLite format 3\0") and len(file.head) >= 512
+    if file.json_kind is not None or file.suffix in _OTHER_SUFFIXES or other_database:
         raise NoTrialsError(unknown)
     if alone or file.suffix in _RESULT_SUFFIXES:
         raise TrialbookError(unknown)

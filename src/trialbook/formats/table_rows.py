@@ -117,6 +117,9 @@ def _states_outcomes(sheet: Sheet, column: str) -> bool:
 
 def _require(sheet: Sheet, roles: dict[str, str], has_outcome: bool) -> None:
     listed = shorten(", ".join(sheet.frame.columns), 300) or "none"
+    if "prompt" in sheet.frame.columns and roles.keys() & {*table_columns.OUTCOMES, "met"} == {"criteria"}:
+        # A suite's tasks have criteria too, and no verdicts on them.
+        has_outcome = sheet.strings(roles["criteria"]).str.contains('"met"', literal=True).any()
     if "task" not in roles and not has_outcome:
         from trialbook.formats.registry import known_formats
 

@@ -3,6 +3,7 @@
 import functools
 import os
 import posixpath
+import re
 import shutil
 import tarfile
 import tempfile
@@ -27,9 +28,10 @@ def _hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name in _NEVER_RESULTS or name.endswith(_COMPANIONS)
 
 
-def _rank(name: str) -> tuple[int, int, str]:
-    """Shorter names first, so that `run-2` precedes `run-10` and a file precedes its copy."""
-    return _FIRST.index(name) if name in _FIRST else len(_FIRST), len(name), name
+def _rank(name: str) -> tuple[int, list[str], str]:
+    """`run-2` precedes `run-10`, and `run.json` precedes `run copy.json`."""
+    parts = re.sub(r"\d+", lambda digits: digits[0].zfill(20), name).split(".")
+    return _FIRST.index(name) if name in _FIRST else len(_FIRST), parts, name
 
 
 def _on_disk(path: Path, place: Place) -> File:
@@ -87,28 +89,31 @@ def is_archive(file: File) -> bool:
 
 
 def members(archive: File) -> list[File]:
-    """The archive's regular files, in the order of a folder. They can be read until all reading ends."""
+    """The archive's regular files, in the order of a folder. They can be read until it is released."""
     found: dict[str, File] = {}
     listed: list[File] = []
 
     def find(start: File, relative: str) -> File | None:
         return found.get(posixpath.normpath(posixpath.join(start.name, "..", relative)))
 
-    place = Place(archive.limits, archive.place.cleanup, find)
+    place = Place(archive.limits, archive.place.cleanup, find, archive.place.unpacked or [0, 0])
     place.cleanup.callback(archive.release)
     entries = _zip_entries(archive.zip, archive) if archive.zip else _tar_entries(archive)
     for inner, size, opener in entries:
         parts = [part for part in inner.replace("\\", "/").split("/") if part not in ("", ".", "..")]
         file = File("/".join([archive.name, *parts]), opener, size, place)
         found[posixpath.normpath(file.name)] = file
+        # Archives inside an archive draw on the outermost one's allowance.
+        place.unpacked[:] = place.unpacked[0] + 1, place.unpacked[1] + size
+        archive.check_archive(*place.unpacked)
         if parts and not any(map(_hidden, parts)):
             listed.append(file)
     return sorted(listed, key=_folder_order)
 
 
-def _folder_order(file: File) -> list[tuple[int, int, str]]:
+def _folder_order(file: File) -> list[tuple[int, list[str], str]]:
     *folders, name = PurePosixPath(file.name).parts
-    return [*((len(_FIRST) + 1, len(folder), folder) for folder in folders), _rank(name)]
+    return [*((len(_FIRST) + 1, *_rank(folder)[1:]) for folder in folders), _rank(name)]
 
 
 def _zip_entries(opened: zipfile.ZipFile, archive: File) -> Iterator[tuple[str, int, Opener]]:
@@ -118,11 +123,9 @@ def _zip_entries(opened: zipfile.ZipFile, archive: File) -> Iterator[tuple[str, 
 
 
 def _tar_entries(archive: File) -> Iterator[tuple[str, int, Opener]]:
-    opened = archive.place.cleanup.enter_context(tarfile.TarFile(archive.local))
-    size = 0
+    opened = archive.held.enter_context(tarfile.TarFile(archive.local))
     for count, member in enumerate(opened, 1):
-        size += member.size
-        archive.check_archive(count, size)
+        archive.check_archive(count, 0)
         if member.isfile():
             yield member.name, member.size, functools.partial(_open_tar_member, opened, member)
     # tarfile takes a damaged or missing header for the end, which would lose the rest silently.
