@@ -10,11 +10,11 @@ import itertools
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
+from scipy.special import betaincinv, ndtri
 
 from trialbook.analysis import intervals, power, ranking, repeats
 from trialbook.api.planning import plan
@@ -266,12 +266,18 @@ def winners(suites: int) -> bool:
     return highest <= MOST_FALSE_WINNERS
 
 
+@cache
+def exact_chances(rate: float, consistency: float) -> np.ndarray:
+    """Evenly spaced quantiles. A drawn population's own error would blur a gap of 5 points."""
+    size = 1 / consistency - 1
+    return betaincinv(rate * size, (1 - rate) * size, (np.arange(POPULATION) + 0.5) / POPULATION)
+
+
 def pair_of_systems(world: World, gap: float, likeness: float) -> tuple[list[np.ndarray], float]:
     """Each system's chance on each drawn task, and the true correlation between the two."""
-    before, after, drawn = world.chances(), world.chances(world.rate + gap), world.draw()
-    before, after = before + world.rate - before.mean(), after + world.rate + gap - after.mean()
-    chances = [before[drawn].clip(0, 1), after[world.alike(drawn, likeness)].clip(0, 1)]
-    return chances, likeness * np.corrcoef(before, after)[0, 1]
+    before, after = (exact_chances(rate, world.consistency) for rate in (world.rate, world.rate + gap))
+    drawn = world.draw()
+    return [before[drawn], after[world.alike(drawn, likeness)]], likeness * np.corrcoef(before, after)[0, 1]
 
 
 def detected(world: World, gap: float, likeness: float, trials: int) -> float:
@@ -281,8 +287,8 @@ def detected(world: World, gap: float, likeness: float, trials: int) -> float:
 
 
 def from_pilots(world: World, gap: float, likeness: float, tasks: int, trials: int) -> float:
-    """The median of what `plan` predicts from 15 pilots of 200 tasks × 3 trials."""
-    pilots = World(world.rng, 15, 200, world.rate, world.consistency)
+    """The median of what `plan` predicts from 31 pilots of 200 tasks × 3 trials."""
+    pilots = World(world.rng, 31, 200, world.rate, world.consistency)
     predictions = []
     for pair in np.stack(pair_of_systems(pilots, gap, likeness)[0], axis=1):
         passed = world.rng.random((2, 200, 3)) < pair[:, :, None]

@@ -67,6 +67,14 @@ def test_a_leaderboard_gives_ranges_of_ranks():
     assert ranks == [("top", 1, 2), ("twin", 1, 2), ("middle", 3, 3), ("last", 4, 4)]
 
 
+def test_the_mean_stands_beside_a_best_of_figure():
+    rows = tries("10", "10", "1", system="old") + tries("11", "11", "1", system="new")
+    found = compare(table(rows), scheme="pass@2").to_dict()
+    assert (found["difference"]["value"], found["mean"]["difference"]["value"]) == (0, 0.5)
+    ranked = compare(table(rows + tries("00", "01", system="last")), scheme="pass@2").to_frame()
+    assert ranked["system", "value", "mean"].rows() == [("new", 1, 1), ("old", 1, 0.5), ("last", 0.5, 0.25)]
+
+
 def test_holm():
     assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
 

@@ -52,6 +52,19 @@ def test_tables_of_one_system_are_runs_of_their_own(tmp_path):
     assert order(history(tmp_path, reading={"merge": True})) == [["ours"]]
 
 
+def test_a_folder_with_a_file_for_each_trial_is_one_run():
+    rows = [
+        row | {"source_file": f"jobs/{job}/{at}/result.json"}
+        for job in ("monday", "tuesday")
+        for at, row in enumerate(tries("10", "11"))
+    ]
+    result = history(table(rows))
+    assert [(entry.run.system, entry.score.trials) for entry in result.runs] == [
+        ("a@monday", 4),
+        ("a@tuesday", 4),
+    ]
+
+
 def test_runs_without_a_shared_task_get_no_change():
     result = history(table([*tries("1"), {"system": "b", "task": "other", "passed": False}]))
     assert result.runs[1].change is None

@@ -40,6 +40,12 @@ def test_a_mistake_names_the_file_and_the_fix(tmp_path, text, message):
         check_scheme("ours.yaml", tmp_path)
 
 
+def test_a_books_scheme_file_is_found_from_any_folder(tmp_path):
+    (tmp_path / "ours.yaml").write_text("value: reward")
+    book = Source(str(tmp_path / "runs" / "first.db"), "book", scheme="ours.yaml")
+    assert score(table(ROWS, [book])).scheme.value == "reward"
+
+
 def test_a_suites_scheme_is_checked_without_data(tmp_path):
     for name in ("tau", "pass^12", "reward,split=hidden"):
         check_scheme(name, tmp_path)

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from tests.analysis.tables import criterion, table
+from trialbook.analysis.figures import Figure
 from trialbook.api.bridging import bridge
 from trialbook.api.checking import check
 from trialbook.api.comparing import compare
@@ -93,6 +94,11 @@ def test_it_gives_json_and_a_frame(result):
 def test_junit_is_well_formed_whatever_the_names():
     case = ElementTree.fromstring(check(ONE, min={"score": 1}).to_junit()).find(".//testcase")
     assert case.get("classname").startswith("[red]<b>|*x*\\x1b")
+
+
+def test_a_time_and_its_interval_share_a_unit():
+    assert numbers.compact(Figure(0.5, 0.25, 1.5, 2, 2, "seconds")) == "500 ms (250–1,500)"
+    assert numbers.compact(Figure(1.5, 0.25, 3, 2, 2, "seconds")) == "1.50 s (0.250–3.00)"
 
 
 def test_a_trial_is_printed_whole():

@@ -110,3 +110,5 @@ class HeadToHead:
     #: The mean cost and seconds of a trial, where both systems have them.
     cost: Paired | None
     time: Paired | None
+    #: Beside a best-of score.
+    mean: Paired | None

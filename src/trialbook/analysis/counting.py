@@ -88,7 +88,7 @@ class TaskSums:
     def tally(self, scheme: Scheme) -> Tally:
         sums, rows, k = self._sums[_per_trial(scheme)], self._rows, scheme.k or 1
         covered = sums.trials[rows] >= k
-        columns = sums.trials[rows], sums.earned[rows], sums.size[rows]
+        columns = sums.trials[rows], sums.earned[rows], sums.size[rows], sums.earned[rows]
         squares = sums.squares[rows] if sums.squares is not None and scheme.repeats == "mean" else None
         tally = Tally(scheme, self.labels, *columns, squares).keep(covered)
         match scheme.repeats:

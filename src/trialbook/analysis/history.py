@@ -14,6 +14,8 @@ from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.tally import Tally
 from trialbook.records.table import Source, TrialTable
 
+_ENDINGS = re.compile(r"(\.[a-z]+)+$")
+
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -40,6 +42,8 @@ class Entry:
     previous: str | None
     #: On the tasks that it shares with the previous one.
     change: Difference | None
+    #: Beside a best-of score.
+    mean: Figure | None
 
     def to_dict(self) -> dict[str, Any]:
         run = self.run
@@ -47,29 +51,43 @@ class Entry:
             system=run.system,
             started=run.started,
             score=self.score,
+            mean=self.mean,
             previous=self.previous,
             change=self.change,
         )
 
 
 def runs_apart(table: TrialTable) -> TrialTable:
-    """The table with a system renamed `system@file` where several files repeat its tasks.
+    """The table with a system renamed `system@run` where several runs repeat its tasks.
 
-    Tables that name the same system are pooled when loaded, but here each such file is a run of its own.
+    Tables and logs that name the same system are pooled when loaded, but here each is a run of its own.
     """
     frame = table.frame
-    files = frame["source_file"].drop_nulls().unique().to_list()
-    if len(files) < 2:
+    runs = _run_names(dict(frame["source_file"].drop_nulls().value_counts().iter_rows()))
+    if len(set(runs.values())) < 2:
         return table
-    stems = [re.sub(r"(\.[a-z]\w*)+$", "", PurePath(file).name) for file in files]
-    short = dict(zip(files, stems if len(set(stems)) == len(files) else files, strict=True))
-    repeated = (pl.col("source_file").n_unique().over("system", "task") > 1).any().over("system")
-    renamed = pl.col("system") + "@" + pl.col("source_file").replace(short)
-    apart = frame.with_columns(system=pl.coalesce(pl.when(repeated).then(renamed), "system"))
-    if apart["system"].equals(frame["system"]):
+    named = frame.select("system", "task", run=pl.col("source_file").replace(runs))
+    repeated = (pl.col("run").n_unique().over("system", "task") > 1).any().over("system")
+    systems = named.select(pl.coalesce(pl.when(repeated).then(pl.format("{}@{}", "system", "run")), "system"))
+    if systems.to_series().equals(frame["system"]):
         return table
     notices = tuple(notice for notice in table.notices if notice.code != "pooled")
-    return TrialTable(apart, notices, table.sources)
+    return TrialTable(frame.with_columns(system=systems.to_series()), notices, table.sources)
+
+
+def _run_names(trials_by_file: Mapping[str, int]) -> dict[str, str]:
+    """A file is a run. Where a tool writes a file for each trial, the nearest folder of several is."""
+    files_in = Counter(folder for file in trials_by_file for folder in PurePath(file).parents)
+    runs = {}
+    for file, trials in trials_by_file.items():
+        folders = (folder for folder in PurePath(file).parents if trials == 1 and files_in[folder] > 1)
+        runs[file] = next(folders, PurePath(file))
+    distinct = set(runs.values())
+    for depth in range(1, max((len(run.parts) for run in distinct), default=0) + 1):
+        short = {run: _ENDINGS.sub("", "/".join(run.parts[-depth:])) for run in distinct}
+        if len(set(short.values())) == len(distinct):
+            return {file: short[run] for file, run in runs.items()}
+    return {file: str(run) for file, run in runs.items()}
 
 
 def runs_as_given(frame: pl.DataFrame, sources: Sequence[Source]) -> list[Run]:
@@ -112,6 +130,6 @@ def entries(series: Sequence[Run], tallies: Mapping[str, Tally]) -> list[Entry]:
     for run in series:
         score = tallies[run.system].figure()
         change = difference(tallies[previous], tallies[run.system]) if previous is not None else None
-        found.append(Entry(run, score, previous, change))
+        found.append(Entry(run, score, previous, change, tallies[run.system].mean_beside()))
         previous = run.system if score else previous
     return found

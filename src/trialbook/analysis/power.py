@@ -19,8 +19,8 @@ from trialbook.analysis.student import critical_value
 from trialbook.analysis.tally import Tally
 
 #: Assumed where no pilot says. docs/comparing.md gives the values measured on published trials.
-CONSISTENCY = 0.6
-LIKENESS = 0.8
+CONSISTENCY = 0.5
+LIKENESS = 0.6
 
 MOST_TASKS = 10_000_000
 MOST_TRIALS = 1000
@@ -49,19 +49,33 @@ class Variation:
         between = self.consistency * (one + other - 2 * self.likeness * math.sqrt(one * other))
         return between + (1 - self.consistency) * (one + other) / trials
 
+    def jump(self, trials: int) -> float:
+        """The square of the usual difference on a task where the two systems differ at all."""
+        return self.dispersion * (self.consistency + (1 - self.consistency) / trials)
+
     def to_dict(self) -> dict[str, Any]:
         names = ("rate", "consistency", "likeness", "dispersion", "design_effect")
         return {name: tidy(getattr(self, name)) for name in names}
 
 
 def power(variation: Variation, gap: float, tasks: int, trials: int) -> float:
-    """The chance that the padded paired test names the better system."""
+    """The chance that the padded paired test names the better system.
+
+    The test asks whether the mean difference exceeds a threshold that grows with the sample's scatter. Where
+    one system rarely loses a task, mean and scatter rise together. Ignoring that understates the power by up
+    to 10 points, so the spread of `mean − threshold` is found by the delta method.
+    """
     count = tasks / variation.design_effect
     variance = variation.variance(gap, trials)
-    # The test compares the mean with a threshold that grows with the sample's own scatter.
+    square = variance + gap**2
     scatter = max(count - 1, 0) * variance + count * gap**2 / (count + 1) + 1
     threshold = float(critical_value(max(count, 1))) * math.sqrt(scatter * (count + 1) / count**3)
-    return float(ndtr((gap - threshold) / math.sqrt(max(variance, 1e-12) / count)))
+    by_mean = 1 + threshold * count**2 * gap / (count + 1) / scatter
+    by_square = -threshold * count / 2 / scatter
+    # The higher moments are those of a difference that is −d, 0 or +d, which is exact for one pass or fail.
+    excess = min(max(variation.jump(trials), square), (square / gap) ** 2) - square
+    spread = by_mean**2 * variance + 2 * by_mean * by_square * gap * excess + by_square**2 * square * excess
+    return float(ndtr((gap - threshold) / math.sqrt(max(spread, 1e-12) / count)))
 
 
 def tasks_needed(variation: Variation, gap: float, trials: int, wanted: float) -> int | None:

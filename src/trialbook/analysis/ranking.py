@@ -20,10 +20,12 @@ class Place:
     #: The range of ranks that the corrected tests cannot rule out.
     best_rank: int
     worst_rank: int
+    #: Beside a best-of score.
+    mean: Figure | None
 
     def to_dict(self) -> dict[str, Any]:
         ranks = {"rank": self.rank, "best_rank": self.best_rank, "worst_rank": self.worst_rank}
-        return stated(system=self.system, score=self.score, **ranks)
+        return stated(system=self.system, score=self.score, mean=self.mean, **ranks)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +87,7 @@ def leaderboard(tallies: Mapping[str, Tally]) -> Leaderboard | None:
             rank=1 + sum(other > merit[system] for other in merit.values()),
             best_rank=1 + sum(contest.behind == system for contest in decided),
             worst_rank=len(order) - sum(contest.ahead == system for contest in decided),
+            mean=common[system].mean_beside(),
         )
         for system in order
     )

@@ -121,8 +121,6 @@ def _beside(scheme: Scheme, facts: list[SystemFacts]) -> dict[str, Scheme]:
         beside["without_refusals"] = replace(scheme, refusals="exclude")
     if scheme.value in VALUES and (scheme.domains or scheme.uses_gates):
         beside["strict"] = replace(scheme, value="pass", domains=())
-    if scheme.is_best_of:
-        beside["mean"] = replace(scheme, repeats="mean", k=None)
     return beside
 
 
@@ -137,9 +135,8 @@ def _system(
         "strict": bool(scales),
     }
     others = {name: sums.tally(scheme) for name, scheme in beside.items() if applies.get(name, True)}
-    # A best-of figure and the mean beside it must cover the same tasks.
-    if "mean" in others:
-        others["mean"] = others["mean"].on(headline.tasks)
+    if headline.scheme.is_best_of:
+        others["mean"] = headline.one_try()
     trials = sums.labels["trials"]
     reward = tallies["reward"]
     return SystemScore(

@@ -23,6 +23,8 @@ class Tally:
     trials: Floats
     earned: Floats
     size: Floats
+    #: What the trials earned before the rule for repeats was applied.
+    total: Floats
     #: The sum of the trials' squared values, where the scheme takes their mean.
     squares: Floats | None = None
     left_out: int = 0
@@ -51,12 +53,20 @@ class Tally:
             trials=self.trials[wanted],
             earned=self.earned[wanted],
             size=self.size[wanted],
+            total=self.total[wanted],
             squares=None if self.squares is None else self.squares[wanted],
             left_out=self.left_out + int((~wanted).sum()),
         )
 
     def on(self, tasks: pl.Series) -> "Tally":
         return self.keep(self.tasks.is_in(tasks.implode()).to_numpy())
+
+    def one_try(self) -> "Tally":
+        """The mean on the same tasks, which stands beside a best-of figure."""
+        return replace(self, scheme=replace(self.scheme, repeats="mean", k=None), earned=self.total)
+
+    def mean_beside(self) -> Figure | None:
+        return self.one_try().figure() if self.scheme.is_best_of else None
 
     def weights(self) -> Floats:
         match self.scheme.weighting:

@@ -78,7 +78,7 @@ def _value(value: str, scheme: Scheme) -> pl.Expr:
         "criteria_met": MET,
         "gate_rate": HELD,
         "dcr": unaided,
-        "msa": pl.when(pl.col("steps_total") > 0).then("steps_correct"),
+        "msa": pl.when(pl.col("steps_total").is_not_null()).then("steps_correct"),
         "err": pl.when(pl.col("faults") > 0).then(unaided),
         "err_agent": pl.when(pl.col("agent_faults") > 0).then(unaided),
         "refusal_rate": pl.when(REWARD.is_not_null()).then(pl.col("status") == "refused"),

@@ -118,7 +118,11 @@ def _check_limit(name: str, limit: float, scheme: Scheme) -> None:
 def _regressions(
     trials: Trials, earlier: Trials, scheme: Scheme, margin: float | None, warnings: list[Notice]
 ) -> list[Condition]:
-    now, before = count(trials.outcomes, scheme), count(earlier.outcomes, settle(earlier.outcomes, scheme))
+    now = count(trials.outcomes, scheme)
+    try:
+        before = count(earlier.outcomes, settle(earlier.outcomes, scheme))
+    except TrialbookError as error:
+        raise TrialbookError(f"Baseline: {error}") from None
     notices = [*earlier.table.notices, *data_caveats(earlier.outcomes, scheme)]
     warnings += (Notice(notice.code, f"Baseline: {notice.message}") for notice in notices)
     conditions = []

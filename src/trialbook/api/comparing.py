@@ -54,11 +54,12 @@ class Comparison(Result):
             "baseline": {"system": pair.baseline, "score": pair.score.baseline.to_dict()},
             "candidate": {"system": pair.candidate, "score": pair.score.candidate.to_dict()},
             **pair.score.difference.to_dict(),
-            **stated(cost=pair.cost, time=pair.time, better=pair.better, worse=pair.worse),
+            **stated(mean=pair.mean, cost=pair.cost, time=pair.time, better=pair.better, worse=pair.worse),
         }
 
     def _rows(self) -> list[dict[str, Any]]:
-        figures = {self.scheme.name: self.pair.score, "cost": self.pair.cost, "time": self.pair.time}
+        pair = self.pair
+        figures = {self.scheme.name: pair.score, "mean": pair.mean, "cost": pair.cost, "time": pair.time}
         return [
             {"figure": name, "baseline": paired.baseline.value, "candidate": paired.candidate.value}
             | flat(paired.difference.to_dict(), "difference")
@@ -121,9 +122,9 @@ def compare(
         )
     better, worse = comparison.task_changes(tallies[before], tallies[after])
     cost, time = (comparison.paired(sums[before].tally(extra), sums[after].tally(extra)) for extra in extras)
-    return Comparison(
-        headline, HeadToHead(before, after, score, better, worse, cost, time), warnings=warnings
-    )
+    mean = comparison.paired(*(tallies[name].one_try() for name in names)) if headline.is_best_of else None
+    pair = HeadToHead(before, after, score, better, worse, cost, time, mean)
+    return Comparison(headline, pair, warnings=warnings)
 
 
 def _contestants(systems: list[str], baseline: str | None, candidate: str | None) -> list[str]:

@@ -15,7 +15,7 @@ from trialbook.analysis.outcomes import Outcomes, derive
 from trialbook.analysis.schemes import K_REPEATS, POOLED, Scheme, checked, named, with_k
 from trialbook.api.loading import Data, as_table
 from trialbook.records.errors import Notice, TrialbookError, suggest
-from trialbook.records.table import TrialTable
+from trialbook.records.table import Source, TrialTable
 
 #: A scheme's name or YAML file, with any changes after commas: `reward,split=hidden`.
 SchemeName = str | PathLike[str]
@@ -89,7 +89,7 @@ class Trials:
         try:
             if len(asked) > 1:
                 raise TrialbookError(f"The sources ask for different ones: {', '.join(sorted(asked))}.")
-            return self.scheme(asked.pop()), ()
+            return self.scheme(_near(asked.pop(), self.table.sources)), ()
         except TrialbookError as error:
             if strict:
                 raise TrialbookError(
@@ -129,11 +129,14 @@ def prepare(data: Data, counting: Counting, systems: str | Iterable[str] | None 
 
 
 def matching(patterns: str | Iterable[str], systems: Sequence[str]) -> list[str]:
-    """The systems with these names, in the order asked for. A name that no system has is read as a glob."""
+    """The systems with these names, in the order asked for.
+
+    A name that no system has is read as a glob, and then as either half of `name@run`.
+    """
     found: list[str] = []
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         hits = [pattern] if pattern in systems else fnmatch.filter(systems, pattern)
-        hits = hits or [system for system in systems if system.startswith(f"{pattern}@")]
+        hits = hits or [system for system in systems if pattern in system.rsplit("@", 1)]
         if not hits:
             raise TrialbookError(f"There is no system '{pattern}'. {suggest(pattern, systems)}")
         found += hits
@@ -156,6 +159,13 @@ def find_scheme(name: SchemeName, folder: Path = Path()) -> Scheme:
 
     scheme = scheme_files.read(folder / base) if _is_file_name(base) else named(base)
     return scheme_files.changed(scheme, changes)
+
+
+def _near(name: str, sources: Sequence[Source]) -> SchemeName:
+    """A suite names its scheme file from its own folder, which is usually the one that holds `runs`."""
+    folders = [folder for source in sources[:1] for folder in Path(source.name).absolute().parents[:2]]
+    paths = (folder / name for folder in folders if _is_file_name(name))
+    return next((path for path in paths if path.is_file()), name)
 
 
 def _is_file_name(text: str) -> bool:

@@ -23,7 +23,9 @@ def significant(number: float, decimals: int, digits: int = 3) -> str:
 def amount(value: float, unit: Unit = "rate") -> str:
     if unit == "rate":
         return percent(value)
-    return f"${significant(value, 2)}" if unit == "usd" else f"{significant(value, 0)} s"
+    if unit == "usd":
+        return f"${significant(value, 2)}"
+    return f"{significant(1000 * value, 0)} ms" if 0 < value < 1 else f"{significant(value, 0)} s"
 
 
 def change(value: float, unit: Unit = "rate") -> str:
@@ -43,7 +45,10 @@ def interval(figure: Figure | None) -> str:
         return MISSING
     if figure.unit == "rate":
         return f"{100 * figure.low:.1f}–{100 * figure.high:.1f}"
-    low, high = (significant(end, 2 if figure.unit == "usd" else 0) for end in (figure.low, figure.high))
+    scale = 1000 if figure.unit == "seconds" and 0 < figure.value < 1 else 1
+    low, high = (
+        significant(scale * end, 2 if figure.unit == "usd" else 0) for end in (figure.low, figure.high)
+    )
     return f"{low}–{high}"
 
 

@@ -65,5 +65,6 @@ class Result(ABC):
 
 
 def flat(entry: dict[str, Any], figure: str) -> dict[str, Any]:
-    """The JSON entry as a table's row: the keys of its figure take that figure's place."""
-    return {name: value for name, value in entry.items() if name != figure} | dict(entry.get(figure, {}))
+    """The JSON entry as a table's row: the keys of the named figure, and the values of any others."""
+    others = {name: value["value"] if isinstance(value, dict) else value for name, value in entry.items()}
+    return {name: value for name, value in others.items() if name != figure} | dict(entry.get(figure, {}))

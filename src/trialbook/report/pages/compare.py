@@ -34,7 +34,12 @@ def head_to_head_page(scheme: Scheme, found: HeadToHead) -> Iterator[Block]:
         f"{verdict} The difference is {size} (95% interval {numbers.change_interval(change)}, "
         f"{numbers.p_equals(difference.p_value)}). {meaning(scheme)}"
     )
-    figures = {label(scheme.name): found.score, "Cost of a trial": found.cost, "Time of a trial": found.time}
+    figures = {
+        label(scheme.name): found.score,
+        "Mean of one try": found.mean,
+        "Cost of a trial": found.cost,
+        "Time of a trial": found.time,
+    }
     rows = [[name, *_paired_cells(paired)] for name, paired in figures.items() if paired]
     yield table(
         ["", "Baseline", "Candidate", "Change", "95% interval", "Tasks", "Verdict"], rows, text=(0, 6)
@@ -79,13 +84,16 @@ def leaderboard_page(scheme: Scheme, board: Leaderboard) -> Iterator[Block]:
             place.system,
             numbers.value(place.score),
             numbers.interval(place.score),
+            numbers.value(place.mean),
             f"{place.best_rank}–{place.worst_rank}"
             if place.best_rank < place.worst_rank
             else str(place.best_rank),
         ]
         for place in board.places
     ]
-    yield table(["#", "System", label(scheme.name), "95% interval", "Plausible ranks"], rows, text=(1,))
+    yield table(
+        ["#", "System", label(scheme.name), "95% interval", "Mean", "Plausible ranks"], rows, text=(1,)
+    )
     leaders = [place.system for place in board.places if place.best_rank == 1]
     lead = (
         f"{leaders[0]} is the best."
@@ -102,9 +110,18 @@ def leaderboard_page(scheme: Scheme, board: Leaderboard) -> Iterator[Block]:
 def history_page(scheme: Scheme, series: Sequence[Sequence[Entry]]) -> Iterator[Block]:
     yield Heading(f"{counted(sum(map(len, series)), 'run')} in order{_in_split(scheme)}")
     yield Paragraph(meaning(scheme))
-    header = ["Run", "Started (UTC)", label(scheme.name), "Tasks", "Change", "95% interval", "Verdict"]
+    header = [
+        "Run",
+        "Started (UTC)",
+        label(scheme.name),
+        "Mean",
+        "Tasks",
+        "Change",
+        "95% interval",
+        "Verdict",
+    ]
     for entries in series:
-        yield table(header, map(_entry, entries), text=(0, 6))
+        yield table(header, map(_entry, entries), text=(0, 7))
     yield Paragraph(
         "A change is paired with the run before, on the tasks that both have. An undecided one may be noise. "
         "Each is tested alone, so up to 1 in 20 steps with no real change will be called one."
@@ -117,9 +134,18 @@ def _entry(entry: Entry) -> list[str]:
     tasks = f"{score.tasks:,}" if score else MISSING
     if entry.change is None:
         verdict = "no shared task" if entry.previous is not None and score else ""
-        return [entry.run.system, when, numbers.compact(score), tasks, "", "", verdict]
+        return [
+            entry.run.system,
+            when,
+            numbers.compact(score),
+            numbers.value(entry.mean),
+            tasks,
+            "",
+            "",
+            verdict,
+        ]
     change = entry.change.change
     if score and change.tasks != score.tasks:
         tasks += f" ({change.tasks:,} shared)"
     cells = [numbers.change(change.value, change.unit), numbers.change_interval(change), entry.change.verdict]
-    return [entry.run.system, when, numbers.compact(score), tasks, *cells]
+    return [entry.run.system, when, numbers.compact(score), numbers.value(entry.mean), tasks, *cells]

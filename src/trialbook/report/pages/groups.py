@@ -68,6 +68,8 @@ def all_schemes_page(scores: Scores, every: AllSchemes, tasks: str) -> Iterator[
     yield from _grid(systems, every)
     if len(systems) > 1:
         yield from _flips(every)
+    if scores.systems[0].by.keys() - {"split"}:
+        yield from group_blocks(scores)
     if every.skipped:
         names = ", ".join(every.skipped)
         yield Paragraph(f"The data does not support {names}. To see why, give one of them as --scheme.")
