@@ -26,11 +26,9 @@ class Ran:
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
+def cli(here, monkeypatch, capsys):
     """Runs `trialbook ARGS` in this process, in an empty folder."""
     from trialbook.cli.main import main
-
-    monkeypatch.chdir(tmp_path)
 
     def run(*args):
         monkeypatch.setattr(sys, "argv", ["trialbook", *map(str, args)])
@@ -61,3 +59,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the published logs in ../shared/data are absent")
     return folder
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty current folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    return tmp_path

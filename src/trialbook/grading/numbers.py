@@ -11,7 +11,8 @@ from trialbook.suite.criteria import CriterionSpec
 
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![\w)])[-−][$€£]?)?    # Not the hyphen of 10-20 or A-7.
-        (?<!\d)(?<!\d\.)(?P<digits>
+        (?<![A-Za-z\d^])(?<!\d\.)                     # Not the 2 of m2, m^2 or CO2.
+        (?P<digits>
             [1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?         # 1,234.5
           | (?P<german>[1-9]\d{0,2}(?:\.\d{3})+,\d+ | (?<!\d,)\d+,\d+(?![\d.,]?\d))   # 1.234,5 and 19,90
           | \d+(?:\.\d+)?(?:[eE][-+]?\d{1,3}(?!\d))?

@@ -38,6 +38,7 @@ def offer(
     keywords = tuple(p.name for p in parameters if p.name in names and p.name not in args)
     takes_first = bool(parameters) and (
         parameters[0].name not in (*keywords, *args)
+        and parameters[0].default is inspect.Parameter.empty
         and parameters[0].kind not in (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD)
     )
     positional = (first,) if takes_first else ()

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import os
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -77,6 +78,7 @@ async def run_process(
 ) -> Finished:
     """Standard error goes to `log`. Raises OSError or ValueError where the program cannot start."""
     watcher = _Watcher(log, most_bytes)
+    env = {**(os.environ if env is None else env), **reaper.mark()}
     try:
         transport, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: watcher, *words, cwd=folder, env=env, start_new_session=True

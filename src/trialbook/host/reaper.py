@@ -10,6 +10,16 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
+
+_MARK = "TRIALBOOK_RUN"
+_RUN = os.urandom(12).hex()
+
+
+def mark() -> dict[str, str]:
+    """For a program's environment. It finds one that starts as the run dies, or that leaves its group."""
+    _helper()
+    return {_MARK: _RUN}
 
 
 def end_group(leader: int) -> None:
@@ -35,7 +45,7 @@ def _tell(line: bytes) -> None:
 @functools.cache
 def _helper() -> "subprocess.Popen[bytes]":
     helper = subprocess.Popen(
-        [sys.executable, "-I", "-S", __file__],
+        [sys.executable, "-I", "-S", __file__, _RUN],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -52,6 +62,11 @@ def _reap() -> None:
         (leaders.add if line.startswith(b"+") else leaders.discard)(int(line[1:]))
     for leader in leaders:
         end_group(leader)
+    marked = f"{_MARK}={sys.argv[1]}".encode()
+    for environment in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            if marked in environment.read_bytes().split(b"\0"):
+                os.kill(int(environment.parent.name), signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -103,7 +103,8 @@ class SuiteCode:
                 beside = [path.stem for path in self.folder.glob("*.py")]
                 hint = suggest(name, beside) if beside else f"Put {name}.py there, or install it."
                 return f"there is no module '{name}' beside the suite or installed. {hint}"
-            return f"importing '{name}' failed{_last_line(error, self.folder)}: {error!r}. Fix the module."
+            cause = f"{type(error).__name__}: {error}"
+            return f"importing '{name}' failed{_last_line(error, self.folder)}: {cause}. Fix the module."
         finally:
             self._note_new_modules(set(sys.modules) - before)
         own_file = self.folder / f"{name}.py"

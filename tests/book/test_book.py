@@ -1,0 +1,93 @@
+import sqlite3
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import trialbook
+from trialbook.book.layout import FORMAT_VERSION, Header
+from trialbook.book.reading import is_book, read_table, read_trials
+from trialbook.book.writing import BookWriteError, Contents, writing
+from trialbook.records.table import SCHEMA
+from trialbook.records.trial import RESERVED_COLUMNS, Fault, Step, Trial, Verdict, verdicts_pass
+
+TASK = {"id": "007", "prompt": "p", "domain": "d", "weight": 2.0, "tags": ["x"], "columns": {"level": "easy"}}
+
+
+def contents():
+    header = Header("id", "suite", 0.0, "0", {}, {}, trials=1)
+    return Contents(header, [{"name": "s'; --", "model": "m"}], [TASK], [("s'; --", "007")])
+
+
+def full_trial():
+    described = {name: value for name, value in TASK.items() if name != "id"}
+    return Trial(
+        *("s'; --", "007", 1, "grader_error"),
+        **described,
+        model="m",
+        verdicts=[Verdict("a", True, 2.0, True), Verdict("b", None, -1.0, reason="broke")],
+        steps=[Step("tool", "t", {"a": [0]}, 0, seconds=0.5), Step("person", "ask", "", False, "nobody")],
+        fault_log=[Fault("timeout", "slow", reached_agent=False)],
+        answer="a\0b",
+        seconds=1.5,
+        faults=1,
+    )
+
+
+@pytest.fixture
+def book(tmp_path):
+    path = tmp_path / "odd name?#.db"
+    with writing(path, contents()) as writer:
+        writer.add(full_trial())
+    return path
+
+
+def test_a_trial_comes_back_whole(book):
+    assert is_book(book.read_bytes()[:100])
+    assert list(read_trials(book)) == [full_trial()]
+    assert list(read_trials(book, task="7")) == []
+
+
+def test_the_table_has_facts_and_no_scores(book):
+    (row,) = read_table(book).frame.to_dicts()
+    assert (row["task"], row["level"], row["tags"], row["model"]) == ("007", "easy", ["x"], "m")
+    assert (row["passed"], row["reward"], row["cost_usd"]) == (None, None, None)
+    assert [(c["id"], c["met"], c["gate"]) for c in row["criteria"]] == [
+        ("a", True, True),
+        ("b", None, False),
+    ]
+
+
+def test_a_trial_cannot_be_stored_twice(book):
+    with writing(book) as writer, pytest.raises(BookWriteError):
+        writer.add(full_trial())
+    assert list(read_trials(book)) == [full_trial()]
+
+
+def test_a_newer_format_is_refused_by_name(book):
+    sqlite3.connect(book).execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}").connection.close()
+    with pytest.raises(trialbook.TrialbookError, match=f"format {FORMAT_VERSION + 1}.*Upgrade"):
+        trialbook.score(book)
+
+
+def test_a_cut_off_book_is_a_clear_error(book):
+    book.write_bytes(book.read_bytes()[:6000])
+    with pytest.raises(trialbook.TrialbookError, match="cannot be read as a book"):
+        trialbook.score(book)
+
+
+def test_reserved_columns_are_the_tables():
+    assert set(SCHEMA) == RESERVED_COLUMNS
+
+
+kinds = st.sampled_from([(1.0, False), (2.0, True), (0.0, True), (0.0, False), (-1.0, False)])
+
+
+@given(st.lists(st.tuples(st.booleans(), kinds), max_size=3), st.booleans(), kinds.filter(any))
+def test_progress_resume_and_score_agree_on_what_passes(tmp_path_factory, others, met, counting):
+    verdicts = [Verdict(str(at), m, *kind) for at, (m, kind) in enumerate([(met, counting), *others])]
+    path = tmp_path_factory.mktemp("book") / "b.db"
+    with writing(path, contents()) as writer:
+        writer.add(Trial("s'; --", "007", 1, verdicts=verdicts))
+        ((_, on_resume),) = writer.finished().values()
+    assert verdicts_pass(verdicts) == on_resume == trialbook.score(path).systems[0].score.value

@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+import pytest
+
+import trialbook
+from trialbook.cli.main import build_app
+
+COMMANDS = [command.name for command in build_app().registered_commands]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_an_example(cli, command):
+    ran = cli(command, "--help")
+    assert ran.code == 0
+    assert f"trialbook {command}" in ran.out.partition("Example")[2]
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys; from trialbook.cli.main import build_app; build_app(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"polars", "numpy", "scipy", "pydantic", "aiohttp"} & set(loaded.split())
+
+
+def test_every_public_name_exists():
+    assert all(getattr(trialbook, name) for name in trialbook.__all__)
+    with pytest.raises(AttributeError):
+        trialbook.scor  # noqa: B018
+
+
+def test_bad_usage_exits_with_2(cli):
+    assert cli("score", "--no-such-flag").code == 2
