@@ -1,59 +1,18 @@
 """What every kind of agent is given, and how it ends."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from trialbook.agents.tools import Tool
 from trialbook.host.lane import Lane
 from trialbook.host.work_folder import WorkFolder
-from trialbook.records.trial import Fault, Status, Step
+from trialbook.models.access import GatewayAccess
+from trialbook.models.account import Account
+from trialbook.records.recording import AgentFailed, Recording
 from trialbook.suite.tasks import HintSpec
 
 MAX_REPLY_MIB = 32
-
-
-class AgentFailed(Exception):
-    """The trial ends without an answer."""
-
-    def __init__(self, message: str, status: Status = "agent_error") -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class SystemStopped(Exception):
-    """No trial of this system can work until the user acts. Its trials are left for `--resume`."""
-
-
-@dataclass(slots=True)
-class Recording:
-    """What an agent did, noted as it happens, so that a trial that times out still has it."""
-
-    steps: list[Step] = field(default_factory=list)
-    #: None where this kind of agent gives no view of its faults.
-    faults: list[Fault] | None = field(default_factory=list)
-    interventions: int = 0
-    seconds: float | None = None
-    #: Totals by column name. One that the agent never reported stays unknown.
-    usage: dict[str, Any] = field(default_factory=dict)
-    #: Requests sent, and the last whole reply, for an agent behind an endpoint.
-    tries: int = 0
-    reply: Any = None
-
-    def add_fault(self, fault: Fault) -> None:
-        self.faults = [*(self.faults or ()), fault]
-
-    def add_usage(self, **amounts: float | None) -> None:
-        """Adds all of the amounts, or raises ValueError and adds none."""
-        given = {name: amount for name, amount in amounts.items() if amount is not None}
-        for name, amount in given.items():
-            number = isinstance(amount, int | float) and not isinstance(amount, bool)
-            if not number or not 0 <= amount < 1e15 or (name != "cost_usd" and amount % 1):
-                raise ValueError(f"{name} must be a count or an amount of 0 or more, not {amount!r}")
-        for name, amount in given.items():
-            self.usage[name] = self.usage.get(name, 0) + (
-                float(amount) if name == "cost_usd" else int(amount)
-            )
 
 
 @dataclass(slots=True)
@@ -74,8 +33,15 @@ class Attempt:
     #: When the trial times out, on the event loop's clock.
     deadline: float
     max_reply_mib: float
-    recording: Recording = field(default_factory=Recording)
+    #: Where this trial's model calls are booked and limited.
+    account: Account
+    #: Set where the system names an `endpoint`.
+    gateway: GatewayAccess | None = None
     ended: bool = False
+
+    @property
+    def recording(self) -> Recording:
+        return self.account.recording
 
     @property
     def max_reply_bytes(self) -> int:

@@ -1,18 +1,16 @@
 """Makes a system's agent, and finds what it lacks before any trial starts."""
 
 import os
-from collections.abc import Collection
-from pathlib import Path
 
 from trialbook.agents.base import Agent
-from trialbook.agents.command import CommandAgent
+from trialbook.agents.command import build_command_agent
 from trialbook.agents.python import PythonAgent
-from trialbook.agents.templates import Template
-from trialbook.records.errors import TrialbookError, suggest
-from trialbook.suite.code import SuiteCode, make_plugin
-from trialbook.suite.systems import CommandAgentSpec, HttpAgentSpec, PythonAgentSpec, SystemSpec
-
-_SCRIPT_ENDINGS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb")
+from trialbook.agents.workshop import Workshop
+from trialbook.records.errors import TrialbookError
+from trialbook.suite.code import make_plugin
+from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
+from trialbook.suite.loops import LoopAgentSpec
+from trialbook.suite.systems import HttpAgentSpec, PythonAgentSpec, SystemSpec
 
 
 def key_of(system: SystemSpec) -> str | None:
@@ -26,26 +24,24 @@ def key_of(system: SystemSpec) -> str | None:
     return key
 
 
-def build_agent(system: SystemSpec, key: str | None, code: SuiteCode, work_files: Collection[str]) -> Agent:
-    """`work_files` are the names that tasks put in the work folder."""
+def build_agent(system: SystemSpec, key: str | None, shop: Workshop) -> Agent:
     spec = system.agent
     if isinstance(spec, PythonAgentSpec):
-        return PythonAgent(code.function(spec.python))
+        return PythonAgent(shop.code.function(spec.python))
+    if isinstance(spec, CommandAgentSpec):
+        return build_command_agent(spec, system, shop)
+    # These load heavy libraries, which a suite without such an agent should not wait for.
     if isinstance(spec, HttpAgentSpec):
         from trialbook.agents.http import HttpAgent
 
         return HttpAgent(spec, system, key)
-    if isinstance(spec, CommandAgentSpec):
-        words = code.command(spec.command, work_files)
-        _check_script(words, code.folder, work_files)
-        return CommandAgent(Template(words, system), spec.env)
+    if isinstance(spec, HarnessAgentSpec):
+        from trialbook.agents.harnesses.agent import build_harness_agent
+
+        return build_harness_agent(spec, system, shop)
+    if isinstance(spec, LoopAgentSpec):
+        from trialbook.agents.loop import build_loop_agent
+
+        return build_loop_agent(spec, system, shop)
     agent: Agent = make_plugin("trialbook.agents", spec.plugin, spec.args)
     return agent
-
-
-def _check_script(words: list[str], folder: Path, work_files: Collection[str]) -> None:
-    script = words[1] if len(words) > 1 else ""
-    named = script.endswith(_SCRIPT_ENDINGS) and not any(sign in script for sign in " {=")
-    if named and script not in work_files and not (folder / script).is_file():
-        beside = [path.name for path in folder.iterdir() if path.suffix in _SCRIPT_ENDINGS]
-        raise TrialbookError(f"there is no script '{script}' beside the suite. {suggest(script, beside)}")

@@ -2,12 +2,20 @@
 
 import errno
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
-from trialbook.agents.base import AgentFailed, Attempt
+from trialbook.agents.base import Attempt
 from trialbook.agents.templates import Template
+from trialbook.agents.workshop import Workshop
 from trialbook.host.process import run_process
+from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text
+from trialbook.records.recording import AgentFailed
+from trialbook.suite.commands import CommandAgentSpec
+from trialbook.suite.systems import SystemSpec
+
+_SCRIPT_ENDINGS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb")
 
 
 class CommandAgent:
@@ -42,3 +50,17 @@ class CommandAgent:
 
     async def close(self) -> None:
         pass
+
+
+def build_command_agent(spec: CommandAgentSpec, system: SystemSpec, shop: Workshop) -> CommandAgent:
+    words = shop.code.command(spec.command, shop.work_files)
+    _check_script(words, shop.code.folder, shop.work_files)
+    return CommandAgent(Template(words, system), spec.env)
+
+
+def _check_script(words: list[str], folder: Path, work_files: Collection[str]) -> None:
+    script = words[1] if len(words) > 1 else ""
+    named = script.endswith(_SCRIPT_ENDINGS) and not any(sign in script for sign in " {=")
+    if named and script not in work_files and not (folder / script).is_file():
+        beside = [path.name for path in folder.iterdir() if path.suffix in _SCRIPT_ENDINGS]
+        raise TrialbookError(f"there is no script '{script}' beside the suite. {suggest(script, beside)}")

@@ -11,7 +11,8 @@ from typing import Any, get_args
 
 from trialbook.agents.base import Attempt
 from trialbook.agents.tools import Tool
-from trialbook.records.errors import ToolOutage, suggest
+from trialbook.models.access import GatewayAccess
+from trialbook.records.errors import InfraError, ToolOutage, suggest
 from trialbook.records.plain import as_text, plain
 from trialbook.records.trial import Fault, FaultKind, Step, StepKind
 
@@ -36,6 +37,21 @@ class TrialHandle:
         return self._live().folder.path
 
     @property
+    def base_url(self) -> str:
+        """The metered URL to give a model's client, in place of the system's `endpoint`."""
+        return self._gateway().base_url
+
+    @property
+    def api_key(self) -> str:
+        """The key to use with `base_url`. It is good for this trial alone."""
+        return self._gateway().token
+
+    def _gateway(self) -> GatewayAccess:
+        if (gateway := self._live().gateway) is None:
+            raise InfraError("this system has no `endpoint` to meter. Add one, such as {openai: URL}.")
+        return gateway
+
+    @property
     def tools(self) -> Mapping[str, Callable[..., Any]]:
         """The task's tools by name, each with its own signature and docstring. Calls are recorded."""
         return {name: self._recorded(name, tool) for name, tool in self._attempt.tools.items() if tool}
@@ -49,6 +65,7 @@ class TrialHandle:
         def start() -> Any:
             if found is None:
                 raise LookupError(f"this task has no tool '{tool}'. {suggest(str(tool), self.tools)}")
+            attempt.account.reach_tool(tool)
             return found.call(args, kwargs, attempt.for_tools)
 
         if found and inspect.iscoroutinefunction(found.function):

@@ -8,11 +8,12 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from trialbook.agents.base import AgentFailed, Attempt, SystemStopped
+from trialbook.agents.base import Attempt
 from trialbook.agents.http_reply import answer_in, record_reply
-from trialbook.agents.retries import asked_wait, fault_of, wait_after
 from trialbook.agents.templates import Template
+from trialbook.models.retries import asked_wait, fault_of, wait_after
 from trialbook.records.errors import TrialbookError
+from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.text import counted
 from trialbook.records.trial import Fault, FaultKind
 from trialbook.suite.systems import HttpAgentSpec, SystemSpec

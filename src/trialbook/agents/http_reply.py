@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from trialbook.agents.base import AgentFailed, Recording
 from trialbook.records.plain import as_text, plain
+from trialbook.records.recording import AgentFailed, Recording
 from trialbook.records.trial import Step
 from trialbook.suite.json_paths import MISSING, follow
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from trialbook.agents.base import Attempt, Recording
+from trialbook.agents.base import Attempt
 from trialbook.agents.http import HttpAgent
 from trialbook.agents.http_reply import ANSWER_FIELDS, steps_in
 from trialbook.grading.rubric import expect_rubric
 from trialbook.records.errors import TrialbookError
+from trialbook.records.recording import Recording
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import Trial
 from trialbook.running.blocking import run_blocking

@@ -9,6 +9,7 @@ from trialbook.grading.programs import CHECK_PARAMETERS, CommandCheck, PythonChe
 from trialbook.grading.steps import NotCalled, StepsInOrder
 from trialbook.grading.values import Test, TextTest, ValueCheck
 from trialbook.host.offering import offer
+from trialbook.sandbox.sandbox import Sandbox
 from trialbook.suite.code import SuiteCode, make_plugin
 from trialbook.suite.criteria import CriterionSpec
 from trialbook.suite.mistakes import Mistakes, Place
@@ -27,7 +28,9 @@ def expect_rubric(task: TaskSpec) -> list[Criterion]:
     return [] if task.expect is None else [Criterion("expect", ValueCheck(TextTest("equals", task.expect)))]
 
 
-def build_rubric(task: TaskSpec, code: SuiteCode, mistakes: Mistakes, place: Place) -> list[Criterion]:
+def build_rubric(
+    task: TaskSpec, code: SuiteCode, sandbox: Sandbox, mistakes: Mistakes, place: Place
+) -> list[Criterion]:
     rubric = expect_rubric(task)
     if task.criteria:
         for at, (name, spec) in enumerate(zip(task.criterion_ids(), task.criteria, strict=True)):

@@ -21,6 +21,10 @@ class WorkFolder:
                 _place(Path(self._made.name, name), source)
         return Path(self._made.name)
 
+    def add(self, files: Mapping[str, str | Path]) -> None:
+        for name, source in files.items():
+            _place(self.path / name, source)
+
     def remove(self) -> None:
         if self._made is not None:
             self._made.cleanup()

@@ -3,9 +3,9 @@
 import traceback
 from pathlib import Path
 
-from trialbook.agents.base import AgentFailed
 from trialbook.grading.base import CannotGrade
 from trialbook.host.lane import UserCodeError
+from trialbook.records.recording import AgentFailed
 from trialbook.records.trial import Status, Trial
 
 _PLUMBING = tuple(str(Path(__file__).parent.parent / name) for name in ("host", "agents", "running"))

@@ -42,7 +42,10 @@ def identify(suite: Suite) -> Identity:
 
 
 def _named_files(suite: Suite) -> dict[str, str | None]:
-    names = {file.copy_of for task in suite.spec.tasks for file in task.files.values() if file.copy_of}
+    files = (
+        file for task in suite.spec.tasks for file in (*task.files.values(), *task.grader_files.values())
+    )
+    names = {file.copy_of for file in files if file.copy_of}
     names |= {
         c.json_schema for task in suite.spec.tasks for c in task.criteria if isinstance(c.json_schema, str)
     }

@@ -6,17 +6,21 @@ from pathlib import Path
 
 from trialbook.agents.base import MAX_REPLY_MIB, Agent
 from trialbook.agents.building import build_agent, key_of
+from trialbook.agents.toolbox import Toolbox
 from trialbook.agents.tools import Tool
+from trialbook.agents.workshop import Workshop
 from trialbook.grading.rubric import Criterion, build_rubric
 from trialbook.host.offering import Offered, offer
-from trialbook.records.errors import suggest
+from trialbook.models.pool import ModelPool
 from trialbook.records.secrets import Scrubber
 from trialbook.running.selection import Pair
+from trialbook.sandbox.sandbox import Sandbox
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.criteria import STEP_CHECKS
 from trialbook.suite.loading import Suite
 from trialbook.suite.mistakes import Mistakes
-from trialbook.suite.tasks import TaskSpec
+from trialbook.suite.sandbox import SandboxSpec
+from trialbook.suite.tasks import FileSpec, TaskSpec
 
 _SETUP_PARAMETERS = ("task", "data", "context", "workdir", "trial", "system")
 
@@ -28,6 +32,7 @@ class ReadyTask:
     timeout: float
     tools: Mapping[str, Tool | None]
     files: Mapping[str, str | Path] = field(default_factory=dict)
+    grader_files: Mapping[str, str | Path] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +45,8 @@ class Rig:
     max_reply_mib: float = MAX_REPLY_MIB
     #: A hash of each of the user's source files that the suite names.
     code: Mapping[str, str] = field(default_factory=dict)
+    shop: Workshop | None = None
+    toolbox: Toolbox | None = None
 
 
 def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float) -> Rig:
@@ -48,18 +55,18 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float) -> Ri
     systems, task_ids = {system for system, _ in pairs}, {task for _, task in pairs}
 
     work_files = {name for task in spec.tasks for name in task.files}
+    sandbox = Sandbox(SandboxSpec(), suite.folder)
+    with mistakes.at("sandbox"):
+        sandbox = Sandbox(spec.sandbox, suite.folder)
+    shop = Workshop(spec, code, work_files, ModelPool(spec), sandbox)
+    toolbox = Toolbox(shop, mistakes)
     agents, keys = {}, []
     for at, system in enumerate(spec.systems):
         if system.name in systems:
             with mistakes.at("systems", at, "agent"):
                 key = key_of(system)
                 keys += [key] if key else []
-                agents[system.name] = build_agent(system, key, code, work_files)
-
-    tools: dict[str, Tool | None] = dict.fromkeys(spec.tools)
-    for name, reference in spec.tools.items():
-        with mistakes.at("tools", name):
-            tools[name] = Tool(code.function(reference))
+                agents[system.name] = build_agent(system, key, shop)
 
     setup = teardown = None
     with mistakes.at("setup"):
@@ -75,29 +82,18 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float) -> Ri
             _check_steps_are_seen(task, at, stepless, mistakes)
             tasks[task.id] = ReadyTask(
                 task,
-                build_rubric(task, code, mistakes, ("tasks", at)),
+                build_rubric(task, code, sandbox, mistakes, ("tasks", at)),
                 task.timeout or spec.timeout,
-                _tools_of(task, at, tools, mistakes),
-                _files_of(task, suite.folder),
+                toolbox.tools_of(task, at, mistakes),
+                _files_of(task.files, suite.folder),
+                _files_of(task.grader_files, suite.folder),
             )
     mistakes.raise_any()
-    return Rig(agents, tasks, Scrubber(keys), setup, teardown, max_reply_mib, code.digests)
+    return Rig(agents, tasks, Scrubber(keys), setup, teardown, max_reply_mib, code.digests, shop, toolbox)
 
 
-def _tools_of(
-    task: TaskSpec, at: int, tools: dict[str, Tool | None], mistakes: Mistakes
-) -> Mapping[str, Tool | None]:
-    if task.tools is None:
-        return tools
-    # In a suite with no tools of its own, these are names for the agent's side.
-    for name in task.tools if tools else ():
-        if name not in tools:
-            mistakes.add(("tasks", at, "tools"), f"the suite has no tool '{name}'. {suggest(name, tools)}")
-    return {name: tools.get(name) for name in task.tools}
-
-
-def _files_of(task: TaskSpec, folder: Path) -> dict[str, str | Path]:
-    return {name: folder / f.copy_of if f.copy_of else f.text or "" for name, f in task.files.items()}
+def _files_of(files: Mapping[str, FileSpec], folder: Path) -> dict[str, str | Path]:
+    return {name: folder / f.copy_of if f.copy_of else f.text or "" for name, f in files.items()}
 
 
 def _check_steps_are_seen(task: TaskSpec, at: int, stepless: list[str], mistakes: Mistakes) -> None:

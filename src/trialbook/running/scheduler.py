@@ -5,9 +5,9 @@ import resource
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from trialbook.agents.base import SystemStopped
 from trialbook.book.writing import TrialKey
 from trialbook.host.output import routing_prints
+from trialbook.records.recording import SystemStopped
 from trialbook.records.trial import Trial
 from trialbook.running.rig import Rig
 from trialbook.running.trial import run_trial

@@ -6,12 +6,14 @@ import time
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from trialbook.agents.base import Agent, AgentFailed, Attempt, SystemStopped
+from trialbook.agents.base import Agent, Attempt
 from trialbook.grading.base import CannotGrade, Decision, Outcome
 from trialbook.grading.steps import count_steps
 from trialbook.host.lane import Lane
 from trialbook.host.work_folder import WorkFolder
+from trialbook.models.account import Account
 from trialbook.records.errors import InfraError, Refused
+from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.trial import Status, Trial, Verdict
 from trialbook.running.failures import cause_of, note_failure, summary, users_traceback
 from trialbook.running.rig import ReadyTask, Rig
@@ -74,11 +76,13 @@ async def _act(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> Non
         lane=outcome.lane,
         deadline=started + task.timeout,
         max_reply_mib=rig.max_reply_mib,
+        account=Account(started + task.timeout, outcome.max_bytes),
     )
     limit = asyncio.timeout_at(attempt.deadline)
     try:
         async with limit:
-            trial.answer = outcome.answer = await agent.answer(attempt)
+            answering = rig.toolbox.answer(agent, attempt, spec) if rig.toolbox else agent.answer(attempt)
+            trial.answer = outcome.answer = await answering
     except SystemStopped:
         raise
     except Exception as error:
@@ -117,6 +121,11 @@ def _take_recording(agent: Agent, attempt: Attempt, outcome: Outcome, trial: Tri
 
 
 async def _grade(task: ReadyTask, outcome: Outcome, trial: Trial) -> None:
+    try:
+        outcome.folder.add(task.grader_files)
+    except OSError as error:
+        note_failure(trial, "grader_error", error, "the graders' files")
+        return
     for criterion in task.rubric:
         met: bool | None
         try:

@@ -59,6 +59,8 @@ def _checked(
 
     spec = validated(SuiteSpec, data, where)
     mistakes = Mistakes(where)
+    if not spec.systems:
+        mistakes.add(("systems",), "there is no system to measure. Add `systems`, or a `matrix`.")
     _check_unique(mistakes, ("systems",), "system name", (system.name for system in spec.systems))
     _check_unique(mistakes, ("tasks",), "task id", (task.id for task in spec.tasks))
     for at, task in enumerate(spec.tasks):
@@ -97,9 +99,9 @@ def _check_task(mistakes: Mistakes, place: Place, task: TaskSpec, folder: Path) 
         _check_unique(mistakes, (*place, "criteria"), "criterion id", ids)
         if task.expect is not None and "expect" in ids:
             mistakes.add(place, f"task '{task.id}' has `expect` and a criterion of that id. Rename it.")
-    for name, file in task.files.items():
+    for name, file in (*task.files.items(), *task.grader_files.items()):
         if file.copy_of is not None and not (folder / file.copy_of).exists():
             mistakes.add(
-                (*place, "files", name),
+                (*place, "files" if task.files.get(name) is file else "grader_files", name),
                 f"there is no {folder / file.copy_of} to copy. Its path starts from the suite's folder.",
             )

@@ -2,22 +2,15 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from trialbook.suite.endpoints import ModelSpec
+from trialbook.suite.matrix import MatrixSpec
+from trialbook.suite.sandbox import Sandboxing, SandboxSpec
 from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec
-from trialbook.suite.values import JsonObject, Name, Reference, Seconds, Spec, reference_name
-
-
-def _tools_by_name(value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        return value
-    if not all(isinstance(tool, str) or callable(tool) for tool in value):
-        raise ValueError("list the tools as module:function, or map each tool's name to one.")
-    tools = {reference_name(tool).replace(":", ".").rpartition(".")[2]: tool for tool in value}
-    if len(tools) < len(value):
-        raise ValueError("two tools have the same name. Map a name of your own to each.")
-    return tools
+from trialbook.suite.tools import McpSpec, Tools
+from trialbook.suite.values import JsonObject, Name, Reference, Seconds, Spec
 
 
 class SuiteSpec(Spec):
@@ -39,12 +32,17 @@ class SuiteSpec(Spec):
     """Runs before each trial. What it returns is the trial's `state`."""
     teardown: Reference | None = None
     """Runs after each trial's grading, however the trial ended."""
-    tools: Annotated[
-        dict[Name, Reference],
-        BeforeValidator(_tools_by_name, json_schema_input_type=dict[str, Reference] | list[Reference]),
-    ] = Field(default_factory=dict)
-    """Functions that Python agents may call."""
-    systems: Annotated[list[SystemSpec], Field(min_length=1)]
+    tools: Tools = Field(default_factory=dict)
+    """Functions and built-in tools that Python agents and the tool loop may call."""
+    mcp: dict[Name, McpSpec] = Field(default_factory=dict)
+    """MCP servers, whose tools join the suite's."""
+    user_model: ModelSpec | None = None
+    """The model that plays the user, in tasks that ask for one."""
+    sandbox: Sandboxing = Field(default_factory=SandboxSpec)
+    """How commands, harnesses and the shell tool are confined."""
+    matrix: MatrixSpec | None = None
+    """Models × harnesses × efforts, each cell of which becomes a system."""
+    systems: list[SystemSpec] = Field(default_factory=list)
     tasks: Annotated[list[TaskSpec], Field(min_length=1)]
     """The tasks, or the path of a CSV, JSONL or xlsx file that holds them."""
 

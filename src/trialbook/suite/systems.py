@@ -1,49 +1,16 @@
 """How a system and its agent are written."""
 
-import re
 from typing import Annotated, Any, Self
-from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from trialbook.records.errors import suggest
-from trialbook.records.secrets import names_a_secret
+from trialbook.suite.addresses import HeaderName, Headers, Url, Variable
+from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
+from trialbook.suite.endpoints import EndpointSpec
 from trialbook.suite.json_paths import JsonPath
-from trialbook.suite.values import Command, Json, JsonObject, Name, Reference, Seconds, Spec, Text
-
-_USE_KEY_ENV = "a key must not stand in a suite. Put it in an environment variable, and name that in key_env."
-
-
-def _url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.password or any(names_a_secret(name) for name, _ in parse_qsl(parts.query)):
-        raise ValueError(_USE_KEY_ENV)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError(f"'{text}' is not a URL. Write it like http://127.0.0.1:8000/v1")
-    return text
-
-
-def _variable(text: str) -> str:
-    # The value is not repeated, because it is likely the key itself.
-    if not re.fullmatch(r"[A-Za-z_]\w*", text):
-        raise ValueError("this is the name of an environment variable, such as AGENT_KEY, and not the key.")
-    return text
-
-
-def _without_keys(values: dict[str, str]) -> dict[str, str]:
-    if secret := next(filter(names_a_secret, values), None):
-        raise ValueError(f"'{secret}': {_USE_KEY_ENV}")
-    return values
-
-
-def _header(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError("a header cannot hold a line break or a control character. Remove it.")
-    return text
-
-
-Variable = Annotated[str, AfterValidator(_variable)]
-HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+from trialbook.suite.loops import LoopAgentSpec
+from trialbook.suite.values import Json, JsonObject, Name, Reference, Seconds, Spec
 
 
 class PythonAgentSpec(Spec):
@@ -54,15 +21,13 @@ class PythonAgentSpec(Spec):
 
 
 class HttpAgentSpec(Spec):
-    http: Annotated[str, AfterValidator(_url)]
+    http: Url
     """The agent's base URL."""
     key_env: Variable | None = None
     """The variable that holds the key, which is sent as a Bearer token."""
     key_header: HeaderName | None = None
     """Send the bare key in this header instead."""
-    headers: Annotated[
-        dict[HeaderName, Annotated[Text, AfterValidator(_header)]], AfterValidator(_without_keys)
-    ] = Field(default_factory=dict)
+    headers: Headers = Field(default_factory=dict)
     path: str | None = None
     """Added to the URL. By default /agent/execute, or /agent/cot-execute with `steps`."""
     body: Json = None
@@ -88,15 +53,6 @@ class HttpAgentSpec(Spec):
         return self
 
 
-class CommandAgentSpec(Spec):
-    command: Command
-    """The program and its arguments. Without {prompt} among them, the prompt comes on standard input."""
-    key_env: Variable | None = None
-    """A variable that must be set before the run. Its value is kept out of the book."""
-    env: Annotated[dict[Variable, Text], AfterValidator(_without_keys)] = Field(default_factory=dict)
-    """Variables to add to the command's environment."""
-
-
 class PluginAgentSpec(Spec):
     plugin: Name
     """A kind of agent that an installed package provides."""
@@ -105,12 +61,13 @@ class PluginAgentSpec(Spec):
     """Keyword arguments for the plugin."""
 
 
-AGENT_KINDS = ("python", "http", "command", "plugin")
+AGENT_KINDS = ("python", "http", "command", "harness", "openai", "anthropic", "plugin")
 
 
 def _kind(value: Any) -> str | None:
     keys = value if isinstance(value, dict) else getattr(value, "__dict__", ())
-    return next((f"<{kind}>" for kind in AGENT_KINDS if kind in keys), None)
+    kind = next((kind for kind in AGENT_KINDS if kind in keys), None)
+    return kind and ("<openai>" if kind == "anthropic" else f"<{kind}>")
 
 
 # The tags are in angle brackets so that they can be told from keys in an error's location.
@@ -118,6 +75,8 @@ AgentSpec = Annotated[
     Annotated[PythonAgentSpec, Tag("<python>")]
     | Annotated[HttpAgentSpec, Tag("<http>")]
     | Annotated[CommandAgentSpec, Tag("<command>")]
+    | Annotated[HarnessAgentSpec, Tag("<harness>")]
+    | Annotated[LoopAgentSpec, Tag("<openai>")]
     | Annotated[PluginAgentSpec, Tag("<plugin>")],
     Discriminator(_kind),
 ]
@@ -138,3 +97,5 @@ class SystemSpec(Spec):
     model: Name | None = None
     harness: Name | None = None
     effort: Name | None = None
+    endpoint: EndpointSpec | None = None
+    """The model's endpoint, for an agent with its own client. The agent reaches it through the gateway."""

@@ -16,7 +16,7 @@ from trialbook.suite.tasks import TaskSpec
 _KEYS = frozenset(TaskSpec.model_fields)
 _NUMBERS = ("weight", "timeout", "bound")
 _LISTS = ("tags", "tools")
-_NESTED = ("criteria", "context", "files", "hints", "columns", "data", *_LISTS)
+_NESTED = ("criteria", "context", "files", "grader_files", "user", "hints", "columns", "data", *_LISTS)
 
 
 class TaskFile:

@@ -68,6 +68,8 @@ class TaskSpec(Spec):
     """The tools that the agent may use. By default, all of the suite's."""
     files: dict[WorkPath, File] = Field(default_factory=dict)
     """Put in the work folder before the agent starts."""
+    grader_files: dict[WorkPath, File] = Field(default_factory=dict)
+    """Put in the work folder after the agent has ended, in place of anything of the same name."""
     hints: list[Hint] = Field(default_factory=list)
     """A person's answers to the agent's questions."""
     data: Json = None

@@ -1,0 +1,19 @@
+"""What a run offers to whatever builds its agents and tools."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from trialbook.models.pool import ModelPool
+from trialbook.sandbox.sandbox import Sandbox
+from trialbook.suite.code import SuiteCode
+from trialbook.suite.spec import SuiteSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Workshop:
+    suite: SuiteSpec
+    code: SuiteCode
+    #: The names that tasks put in the work folder.
+    work_files: Collection[str]
+    models: ModelPool
+    sandbox: Sandbox

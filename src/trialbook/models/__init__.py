@@ -1,0 +1,1 @@
+"""Model endpoints: their wire formats, retries, usage, prices and limits."""

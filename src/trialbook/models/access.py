@@ -1,0 +1,32 @@
+"""How one trial's agent reaches its model through the gateway."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialbook.suite.endpoints import Vendor
+
+_VARIABLES = {
+    "openai": ("OPENAI_BASE_URL", "OPENAI_API_KEY"),
+    "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class GatewayAccess:
+    vendor: Vendor
+    #: The gateway listens on this port of 127.0.0.1, and on this Unix socket, for a private network.
+    port: int
+    socket: Path
+    #: Stands in for the key, for this trial alone.
+    token: str
+
+    @property
+    def base_url(self) -> str:
+        """In the form that the vendor's own client takes."""
+        return f"http://127.0.0.1:{self.port}{'/v1' if self.vendor == 'openai' else ''}"
+
+    def environment(self) -> dict[str, str]:
+        """The variables that the vendor's own client reads."""
+        url, key = _VARIABLES[self.vendor]
+        return {url: self.base_url, key: self.token}

@@ -1,0 +1,49 @@
+"""What an agent does in a trial, noted as it happens, and the ways in which that can end early."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from trialbook.records.trial import Fault, Status, Step
+
+
+class AgentFailed(Exception):
+    """The trial ends without an answer."""
+
+    def __init__(self, message: str, status: Status = "agent_error") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class SystemStopped(Exception):
+    """No trial of this system can work until the user acts. Its trials are left for `--resume`."""
+
+
+@dataclass(slots=True)
+class Recording:
+    """What an agent did, noted as it happens, so that a trial that times out still has it."""
+
+    steps: list[Step] = field(default_factory=list)
+    #: None where this kind of agent gives no view of its faults.
+    faults: list[Fault] | None = field(default_factory=list)
+    interventions: int = 0
+    seconds: float | None = None
+    #: Totals by column name. One that the agent never reported stays unknown.
+    usage: dict[str, Any] = field(default_factory=dict)
+    #: Requests sent, and the last whole reply, for an agent behind an endpoint.
+    tries: int = 0
+    reply: Any = None
+
+    def add_fault(self, fault: Fault) -> None:
+        self.faults = [*(self.faults or ()), fault]
+
+    def add_usage(self, **amounts: float | None) -> None:
+        """Adds all of the amounts, or raises ValueError and adds none."""
+        given = {name: amount for name, amount in amounts.items() if amount is not None}
+        for name, amount in given.items():
+            number = isinstance(amount, int | float) and not isinstance(amount, bool)
+            if not number or not 0 <= amount < 1e15 or (name != "cost_usd" and amount % 1):
+                raise ValueError(f"{name} must be a count or an amount of 0 or more, not {amount!r}")
+        for name, amount in given.items():
+            self.usage[name] = self.usage.get(name, 0) + (
+                float(amount) if name == "cost_usd" else int(amount)
+            )
