@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -46,3 +48,12 @@ def test_only_a_long_import_shows_progress(cli, tmp_path, monkeypatch):
     assert cli("export", "t.csv").err == ""
     monkeypatch.setattr("trialbook.cli.sources._QUIET_FOR", 0)
     assert cli("export", "t.csv").err.startswith("Reading: 0 trials so far, at t.csv")
+
+
+def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):
+    table = write(tmp_path / "t.csv", "task,passed\n" + "a,1\n" * 20_000)
+    command = [sys.executable, "-m", "trialbook", "export", table]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.read(6) == b"system"
+        process.stdout.close()
+        assert b"Traceback" not in process.stderr.read()

@@ -86,3 +86,10 @@ def test_terminal_bench_counts_a_trial_once_and_explains_its_headline(tmp_path):
     ]
     assert "0.3333, and pass@1 of its trials is 0.25: Terminal-Bench pools all trials" in said(table)
     assert load(tmp_path / "a").frame["system"].to_list() == ["m+loop"]
+
+
+def test_skipping_a_damaged_trajectory_keeps_its_trial(job):
+    write(job / "a__x" / "agent" / "trajectory.json", '{"steps": [')
+    table = load(job, skip_bad=True)
+    assert table.frame["steps_total"].to_list() == [None, 3, 3, 3, 3]
+    assert "trajectory.json" in said(table)

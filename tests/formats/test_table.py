@@ -193,3 +193,17 @@ def test_a_label_table_gives_labels_or_one_judges_trials(tmp_path):
     ]
     assert [c["met"] for c in load(path).frame["criteria"][0]] == [False, True]
     assert [c["met"] for c in load(path, scorer="j1").frame["criteria"][0]] == [True]
+
+
+def test_a_score_on_an_unknown_scale_does_not_block_a_stated_outcome(read):
+    table = read("task,passed,score\na,yes,85\n")
+    assert table.frame.select("passed", "reward", "score").row(0) == (True, None, "85")
+    assert codes(table) == ["score-range"]
+
+
+@pytest.mark.parametrize(
+    "more", [{"completion": "x"}, {"batches": 3}, {"benchmark": "b", "metric": "m", "score": 1}]
+)
+def test_a_table_is_not_taken_for_a_log_that_has_some_of_its_keys(tmp_path, more):
+    table = load(write(tmp_path / "t.jsonl", [{"task_id": "a", "passed": True, "cost": 2, **more}] * 2))
+    assert table.frame["cost_usd"].to_list() == [2, 2]

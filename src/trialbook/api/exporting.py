@@ -55,7 +55,7 @@ def export(
         kind = _kind(path, format)
         table = _table(data, what, options)
         if path is None:
-            write_table(table.frame, cast(IO[bytes], output), kind)
+            _write(table.frame, cast(IO[bytes], output), kind)
         else:
             _write_file(table, path, kind)
     except OSError as error:
@@ -118,10 +118,7 @@ def _write_file(table: TrialTable, path: Path, kind: str) -> None:
 
 
 def _write(frame: pl.DataFrame, out: IO[bytes], kind: str) -> None:
-    if not isinstance(out, gzip.GzipFile):
-        write_table(frame, out, kind)
-        return
-    # Polars would write to the file beneath the gzip stream, and xlsx needs to seek.
+    # Polars would write past a gzip stream to the file beneath, and reports a closed pipe as any other error.
     plain = io.BytesIO()
     write_table(frame, plain, kind)
     out.write(plain.getbuffer())

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Paths = Annotated[
     list[Path],
     typer.Argument(
-        metavar="PATH...",
+        metavar="PATH",
         help="Books, tables, other tools' logs, or folders and archives of them.",
         readable=False,
     ),

@@ -9,6 +9,7 @@ import msgspec
 from trialbook.formats import atif, logs
 from trialbook.formats.base import Found, Reading
 from trialbook.formats.files import File
+from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted
 from trialbook.records.trial import Status, Trial
 from trialbook.sheets.cells import normal_header
@@ -193,8 +194,7 @@ def _found(result: _Result, file: File, folder: str | None, reading: Reading) ->
     trajectories = [
         file.nearby(f"{folder}{place}agent/trajectory.json") for place in places if folder is not None
     ]
-    if parts := [part for found in trajectories if found for part in atif.read_parts(found)]:
-        atif.take_trajectory(trial, parts)
+    _take_steps(trial, [found for found in trajectories if found], reading)
 
     declared = {
         "kwargs": agent.kwargs or {},
@@ -209,6 +209,18 @@ def _found(result: _Result, file: File, folder: str | None, reading: Reading) ->
     # What an agent reports may drift within a job. What the job declares for it may not.
     run = f"{config.job_id or '/'.join(file.folders[:-1])} {hash(repr((declared, agent.env)))}"
     return Found(trial, result.id, declared | {"env": agent.env or {}} | reported | version, run)
+
+
+def _take_steps(trial: Trial, trajectories: list[File], reading: Reading) -> None:
+    try:
+        parts = [part for found in trajectories for part in atif.read_parts(found)]
+    except TrialbookError as error:
+        if not reading.options.skip_bad:
+            raise
+        reading.note("skipped-file", f"Skipped: {error} Its trial counts, without steps.")
+        return
+    if parts:
+        atif.take_trajectory(trial, parts)
 
 
 def _take_usage(trial: Trial, usages: list[_Usage]) -> None:

@@ -8,6 +8,7 @@ import msgspec
 from trialbook.formats import logs
 from trialbook.formats.base import Found, NoTrialsError, Reading
 from trialbook.formats.files import File
+from trialbook.formats.table_columns import KNOWN
 from trialbook.records.trial import Trial
 
 NAME = "humaneval"
@@ -21,9 +22,8 @@ class _Sample(msgspec.Struct):
 
 
 def detect(file: File) -> bool:
-    # With a system or a model it is a trial table, which keeps them.
-    plain = file.keys.isdisjoint(("system", "model", "model_name", "reward", "score", "success"))
-    return plain and {"task_id", "completion"} <= file.keys
+    # With more of the trial table's columns it is read as a table, which keeps them.
+    return {"task_id", "completion"} <= file.keys and file.keys & KNOWN <= {"task_id", "passed", "result"}
 
 
 def read(file: File, reading: Reading) -> Iterator[Found]:

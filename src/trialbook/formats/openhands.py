@@ -13,6 +13,9 @@ from trialbook.records.trial import Step, Trial
 
 NAME = "openhands"
 
+#: These describe the results beside them, and are read with those.
+_COMPANIONS = {"metadata.json": {"agent_name", "model"}, "scores.json": {"benchmark", "metric"}}
+
 
 class _Instance(msgspec.Struct):
     resolved: bool | None
@@ -68,20 +71,16 @@ class _Output(msgspec.Struct):
 
 
 def detect(file: File) -> bool:
-    shapes = (
-        {"instance_id", "test_result"},
-        {"agent_name", "directory_name"},
-        {"benchmark", "score", "metric"},
-    )
-    return any(shape <= file.keys for shape in shapes) or (
-        file.json_kind == "object" and "resolved" in file.inner_keys
-    )
+    if file.base in _COMPANIONS and _COMPANIONS[file.base] <= file.keys:
+        return True
+    by_instance = file.json_kind == "object" and "resolved" in file.inner_keys
+    return by_instance or {"instance_id", "test_result", "history"} <= file.keys
 
 
 def read(file: File, reading: Reading) -> Iterator[Found]:
     if "test_result" in file.keys:
         yield from _outputs(file, reading)
-    elif file.keys.isdisjoint(("agent_name", "benchmark")):
+    elif file.base not in _COMPANIONS:
         yield from _index(file, reading)
 
 

@@ -32,8 +32,9 @@ class _Below:
 
 
 def detect(file: File) -> bool:
-    roots = ("resourceSpans", "batches", "resourceLogs")
-    return not file.keys.isdisjoint(roots) or ("trace" in file.keys and b'"resourceSpans"' in file.head)
+    # Tempo's names are plain words, which a table's columns could have too.
+    from_tempo = not file.keys.isdisjoint(("batches", "trace")) and b'Spans"' in file.head
+    return from_tempo or not file.keys.isdisjoint(("resourceSpans", "resourceLogs"))
 
 
 def prepare(file: File, reading: Reading) -> None:

@@ -77,6 +77,12 @@ def _settle_by_content(sheet: Sheet, roles: dict[str, str], reading: Reading) ->
                 if "status" not in chosen:
                     roles.setdefault("status", column)
                 break
+    guessed_reward = roles.get("reward", "reward") != "reward" and "reward" not in chosen
+    if guessed_reward and "passed" in roles and not reading.options.score_range:
+        plain = sheet.strings(roles["reward"]).cast(pl.Float64, strict=False)
+        if not plain.fill_nan(None).is_between(0, 1).all():
+            message = f"Did not take '{roles.pop('reward')}' as the reward, because it is not within 0..1."
+            reading.note("score-range", f"{message} --score-range LOW:HIGH states its scale.")
     # `trial_id` is a number within the task in some tables, and an id in others. `run` may be a name.
     if "trial_id" in roles and "trial_id" not in chosen and _counts_up(sheet, roles["trial_id"]):
         roles.setdefault("trial", roles.pop("trial_id"))

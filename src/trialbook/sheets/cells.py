@@ -85,7 +85,7 @@ def parse_number(text: str, mark: Mark | None = None) -> float:
     digits, percent = _digits(text)
     if mark is None and "," in digits and reads_two_ways(text):
         whole, decimal = digits.replace(",", ""), digits.replace(",", ".")
-        raise ValueError(f"'{text}' could mean {whole} or {decimal}: write one of those")
+        raise ValueError(f"'{text}' could mean {whole} or {decimal}")
     mark = decimal_mark(text) or mark or "."
     if not _NUMBER[mark].fullmatch(digits):
         raise ValueError(f"'{shorten(text, 40)}' is not a number")
