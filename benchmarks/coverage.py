@@ -299,9 +299,10 @@ def from_pilots(world: World, gap: float, likeness: float, tasks: int, trials: i
 
 
 def plans(suites: int) -> bool:
-    heading("Largest gap between predicted and simulated power, in points", "Plan", ("Cells", "Error"))
+    columns = ("Cells", "Mean error", "Largest error", "Cells off by over 5")
+    heading("Predicted against simulated power, in points", "Plan", columns)
     errors: dict[str, list[float]] = {"from stated rates": [], "from a pilot": []}
-    settings = itertools.product((0.05, 0.3, 0.5, 0.75), (0.05, 0.1, 0.2), (0.3, 0.7), (0.5, 0.95), (1, 3))
+    settings = itertools.product((0.05, 0.3, 0.5, 0.75), (0.05, 0.1, 0.2), (0.3, 0.7), (0.5, 0.95), (1, 3, 8))
     for seed, (rate, gap, consistency, likeness, trials) in enumerate(settings):
         world = World(np.random.default_rng(seed), 1, 1, rate, consistency)
         variation = power.Variation(rate, consistency, pair_of_systems(world, gap, likeness)[1])
@@ -314,7 +315,8 @@ def plans(suites: int) -> bool:
                     abs(from_pilots(world, gap, likeness, tasks, trials) - simulated)
                 )
     for name, found in errors.items():
-        row(name, [str(len(found)), f"{100 * max(found):.1f}"])
+        misses = sum(error > MOST_POWER_ERROR for error in found)
+        row(name, [str(len(found)), f"{100 * np.mean(found):.1f}", f"{100 * max(found):.1f}", str(misses)])
     return all(max(found) <= MOST_POWER_ERROR for found in errors.values())
 
 

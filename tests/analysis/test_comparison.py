@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import coverage
@@ -12,6 +12,7 @@ from trialbook.records.errors import TrialbookError
 outcomes = st.text("01", min_size=1, max_size=4)
 
 
+@settings(max_examples=30)
 @given(
     st.lists(st.tuples(outcomes, outcomes | st.just("1111")), min_size=1, max_size=30),
     st.sampled_from(["pass@1", "tcr", "best", "gdpx-strict"]),

@@ -50,8 +50,12 @@ class Variation:
         return between + (1 - self.consistency) * (one + other) / trials
 
     def jump(self, trials: int) -> float:
-        """The square of the usual difference on a task where the two systems differ at all."""
-        return self.dispersion * (self.consistency + (1 - self.consistency) / trials)
+        """The square of the usual difference on a task where the two systems differ at all.
+
+        Exact for one pass or fail, and at a consistency of 1. In between, `lasting` is a fit to simulations.
+        """
+        lasting = max(self.consistency / 2, self.consistency**3)
+        return self.dispersion * (lasting + (1 - lasting) / trials)
 
     def to_dict(self) -> dict[str, Any]:
         names = ("rate", "consistency", "likeness", "dispersion", "design_effect")

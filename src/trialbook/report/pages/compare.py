@@ -95,11 +95,7 @@ def leaderboard_page(scheme: Scheme, board: Leaderboard) -> Iterator[Block]:
         ["#", "System", label(scheme.name), "95% interval", "Mean", "Plausible ranks"], rows, text=(1,)
     )
     leaders = [place.system for place in board.places if place.best_rank == 1]
-    lead = (
-        f"{leaders[0]} is the best."
-        if len(leaders) == 1
-        else f"Any of {len(leaders)} systems may be the best."
-    )
+    lead = f"{leaders[0]} is the best." if len(leaders) == 1 else f"{len(leaders)} systems may be the best."
     decided = sum(contest.decided for contest in board.contests)
     yield Paragraph(
         f"{lead} Paired tests tell {decided:,} of {counted(len(board.contests), 'pair')} apart, with Holm's "
