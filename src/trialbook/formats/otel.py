@@ -8,7 +8,7 @@ from statistics import fmean
 from trialbook.formats import logs
 from trialbook.formats.base import Found, Reading
 from trialbook.formats.files import File
-from trialbook.formats.otel_spans import Evaluation, Export, Span, Trace, collect
+from trialbook.formats.otel_spans import Evaluation, Export, Span, Trace, assemble, pieces_of
 from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted
 from trialbook.records.trial import Fault, Step, Trial, Verdict
@@ -39,50 +39,53 @@ def detect(file: File) -> bool:
 
 def prepare(file: File, reading: Reading) -> None:
     """A collector cuts its files by size, so a trace's spans and evaluations may lie in several."""
-    found: dict[str, Trace] = {}
+    found: dict[str, list[bytes]] = defaultdict(list)
     for _, export in file.records(Export, reading.notices):
-        collect(export, found, reading.options.details)
-    for trace_id, trace in found.items():
-        if trace_id in reading.shared:
-            reading.shared[trace_id][1].add(trace)
-        else:
-            reading.shared[trace_id] = file, trace
-    reading.shared[file] = list(found)
+        for name, piece in pieces_of(export, reading.options.details).items():
+            found[name].append(piece)
+    # A trace belongs to the first file that holds a piece of it.
+    reading.shared[file] = [name for name in found if name not in reading.shared]
+    for name, pieces in found.items():
+        reading.shared.setdefault(name, []).extend(pieces)
 
 
 def read(file: File, reading: Reading) -> Iterator[Found]:
-    own = {name: reading.shared[name][1] for name in reading.shared[file] if reading.shared[name][0] is file}
-    traces = {name: trace for name, trace in own.items() if any(span.kind for span in trace.spans.values())}
-    if len(traces) < len(own):
-        message = f"{file.name}: left out {counted(len(own) - len(traces), 'trace')} with no GenAI span."
-        reading.note("other-traces", message)
-    if repeated := sum(trace.repeated for trace in traces.values()):
+    def traces() -> Iterator[tuple[str, Trace]]:
+        assembled = ((name, assemble(reading.shared[name])) for name in reading.shared[file])
+        return ((name, trace) for name, trace in assembled if any(span.kind for span in trace.spans.values()))
+
+    scores: set[str] = set()
+    models: dict[str | None, set[str]] = defaultdict(set)
+    others, repeated = len(reading.shared[file]), 0
+    for _, trace in traces():
+        others, repeated = others - 1, repeated + trace.repeated
+        scores.update(evaluation.name for _, evaluation in trace.evaluations)
+        models[_harness(trace)].update([trace.labels["model"][1]] if "model" in trace.labels else [])
+    if others:
+        reading.note("other-traces", f"{file.name}: left out {counted(others, 'trace')} with no GenAI span.")
+    if repeated:
         reading.note(
             "duplicate-trials", f"{counted(repeated, 'span')} of {file.name} came twice, and counted once."
         )
-    names = [evaluation.name for trace in traces.values() for _, evaluation in trace.evaluations]
-    scorer = reading.choose_scorer(file.name, sorted(names))
-    trials = [_trial(name, trace, scorer, file) for name, trace in traces.items()]
-    models: dict[str | None, set[str]] = defaultdict(set)
-    for trial in trials:
-        models[trial.harness] |= {trial.model} if trial.model else set()
-    reading.started = min((trial.started for trial in trials if trial.started), default=None)
-    for trial in trials:
+    scorer = reading.choose_scorer(file.name, sorted(scores))
+    for name, trace in traces():
+        trial = _trial(name, trace, scorer, file)
+        reading.started = min(filter(None, (reading.started, trial.started)), default=None)
         # A trace that broke off before its first model call belongs with the others of its agent.
         if trial.model is None and len(models[trial.harness]) == 1:
             (trial.model,) = models[trial.harness]
         yield Found(trial)
 
 
+def _harness(trace: Trace) -> str | None:
+    _, name = trace.labels.get("agent") or trace.labels.get("service") or (0, "")
+    return None if not name or name.startswith("unknown_service") else name
+
+
 def _trial(trace_id: str, trace: Trace, scorer: str | None, file: File) -> Trial:
     labels = {name: value for name, (_, value) in trace.labels.items()}
-    service = None if labels.get("service", "").startswith("unknown_service") else labels.get("service")
     trial = Trial(labels.get("system", ""), labels.get("task", trace_id), columns={"trace_id": trace_id})
-    trial.model, trial.harness, trial.domain = (
-        labels.get("model"),
-        labels.get("agent", service),
-        labels.get("domain"),
-    )
+    trial.model, trial.harness, trial.domain = labels.get("model"), _harness(trace), labels.get("domain")
     timed = [span for span in trace.spans.values() if 0 < span.start <= span.end]
     if timed:
         trial.started = min(span.start for span in timed)
@@ -91,7 +94,7 @@ def _trial(trace_id: str, trace: Trace, scorer: str | None, file: File) -> Trial
     _take_work(trial, trace, order)
     _take_outcome(trial, [evaluation for _, evaluation in trace.evaluations], scorer)
     outermost = next(trace.spans[name] for name in order if trace.spans[name].kind)
-    trial.prompt, trial.answer = logs.text_of(outermost.input), logs.text_of(outermost.output)
+    trial.prompt, trial.answer = outermost.input, outermost.output
     root = trace.spans[order[0]]
     trial.error = root.error
     if root.error and not (trial.passed or (trial.reward or 0) >= 1):
@@ -112,6 +115,8 @@ def _parents_first(trace: Trace, file: File) -> list[str]:
 
 
 def _combine(one: Usage, other: Usage, larger: bool = False) -> Usage:
+    if one is _NO_USAGE or other is _NO_USAGE:
+        return other if one is _NO_USAGE else one
     return tuple(
         b if a is None else a if b is None else max(a, b) if larger else a + b
         for a, b in zip(one, other, strict=True)
@@ -156,7 +161,12 @@ def _take_work(trial: Trial, trace: Trace, order: list[str]) -> None:
 def _step(span: Span) -> Step:
     seconds = round(span.end - span.start, 6) if 0 < span.start <= span.end else None
     return Step(
-        "model" if span.kind == "model" else "tool", span.name, span.input, span.output, span.error, seconds
+        "model" if span.kind == "model" else "tool",
+        span.name,
+        logs.parsed(span.input),
+        span.output,
+        span.error,
+        seconds,
     )
 
 

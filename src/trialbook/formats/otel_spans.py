@@ -4,7 +4,6 @@ import base64
 import binascii
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
@@ -105,16 +104,14 @@ class Export(msgspec.Struct, rename="camel"):
     trace: "Export | None" = None
 
 
-@dataclass(slots=True, frozen=True)
-class Evaluation:
+class Evaluation(msgspec.Struct, array_like=True, frozen=True):
     name: str
     value: float | None
     label: str | None
     reason: str | None
 
 
-@dataclass(slots=True)
-class Span:
+class Span(msgspec.Struct, array_like=True):
     parent: str
     kind: Kind | None
     name: str
@@ -123,17 +120,16 @@ class Span:
     usage: tuple[float | None, ...] | None = None
     error: str | None = None
     fault: FaultKind | None = None
-    input: Any = None
-    output: Any = None
+    input: str | None = None
+    output: str | None = None
 
 
-@dataclass(slots=True)
-class Trace:
-    spans: dict[str, Span] = field(default_factory=dict)
+class Trace(msgspec.Struct, array_like=True):
+    spans: dict[str, Span] = {}
     #: With the id of the span that each judges, so that a copy of one is seen as such.
-    evaluations: dict[tuple[str, Evaluation], None] = field(default_factory=dict)
+    evaluations: dict[tuple[str, Evaluation], None] = {}
     #: Each with the start of the earliest span that has it.
-    labels: dict[str, tuple[float, str]] = field(default_factory=dict)
+    labels: dict[str, tuple[float, str]] = {}
     repeated: int = 0
 
     def add(self, other: "Trace") -> None:
@@ -144,7 +140,24 @@ class Trace:
             self.labels[name] = min(label, self.labels.get(name, label))
 
 
-def collect(export: Export, traces: dict[str, Trace], details: bool) -> None:
+_UNPACK = msgspec.msgpack.Decoder(Trace)
+
+
+def pieces_of(export: Export, details: bool) -> dict[str, bytes]:
+    """What the export holds of each trace, packed: all are kept until the last file is read."""
+    traces: dict[str, Trace] = {}
+    _collect(export, traces, details)
+    return {name: msgspec.msgpack.encode(trace) for name, trace in traces.items()}
+
+
+def assemble(pieces: list[bytes]) -> Trace:
+    trace = _UNPACK.decode(pieces[0])
+    for piece in pieces[1:]:
+        trace.add(_UNPACK.decode(piece))
+    return trace
+
+
+def _collect(export: Export, traces: dict[str, Trace], details: bool) -> None:
     export = export.trace or export
     for resource in (*export.resource_spans, *export.batches, *export.resource_logs):
         shared = _values(resource.resource.attributes if resource.resource else None)
@@ -172,10 +185,15 @@ def _values(attributes: list[_Attribute] | None) -> dict[str, Any]:
 
 
 def _first(values: dict[str, Any], names: tuple[str, ...]) -> Any:
-    return next((values[name] for name in names if name in values), None)
+    for name in names:
+        if name in values:
+            return values[name]
+    return None
 
 
 def _number(value: Any) -> float | None:
+    if value is None:
+        return None
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -195,7 +213,7 @@ def _add_span(trace: Trace, given: _Span, shared: dict[str, Any], details: bool)
     span = Span(_plain_id(given.parent_span_id or ""), kind, name, start, end, usage if any(usage) else None)
     _take_error(span, given.status or _Status(), values, events)
     if details:
-        span.input, span.output = logs.parsed(_first(values, _INPUT)), logs.parsed(_first(values, _OUTPUT))
+        span.input, span.output = logs.text_of(_first(values, _INPUT)), logs.text_of(_first(values, _OUTPUT))
 
     span_id = _plain_id(given.span_id)
     trace.repeated += span_id in trace.spans
