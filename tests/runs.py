@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from trialbook.book.reading import read_trials
-from trialbook.running.run import RunSettings, run_suite
+from trialbook.running.run import RunSettings, prepare, run_prepared
 from trialbook.suite.loading import load_suite
 
 
@@ -20,11 +20,15 @@ def write(path, text):
     return path
 
 
-def trials_of(agent, *tasks, settings=None, **suite):
+def trials_of(agent, *tasks, settings=None, system=None, **suite):
     """Runs one agent (a function, or an `agent:` mapping) in the current folder, and reads the book back."""
     tasks = [{"id": f"t{at}", "prompt": "go", **task} for at, task in enumerate(tasks or [{"expect": "ok"}])]
-    systems = [{"name": "s", "agent": agent if isinstance(agent, dict) else {"python": agent}}]
-    ending = run_suite(load_suite({"systems": systems, "tasks": tasks, **suite}), settings or RunSettings())
+    systems = [
+        {"name": "s", "agent": agent if isinstance(agent, dict) else {"python": agent}, **(system or {})}
+    ]
+    ending = run_prepared(
+        prepare(load_suite({"systems": systems, "tasks": tasks, **suite}), settings or RunSettings())
+    )
     return list(read_trials(ending.book))
 
 

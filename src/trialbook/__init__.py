@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from trialbook.api.bridging import bridge
     from trialbook.api.checking import check
     from trialbook.api.comparing import compare
+    from trialbook.api.dry_running import dry_run
     from trialbook.api.evaluators import AgentEvaluator, CoTEvaluator, StepResult
     from trialbook.api.exporting import export
     from trialbook.api.history import history
@@ -38,6 +39,7 @@ __all__ = [
     "calc",
     "check",
     "compare",
+    "dry_run",
     "export",
     "history",
     "load",
@@ -55,6 +57,7 @@ _HOMES = {
     "bridge": "api.bridging",
     "check": "api.checking",
     "compare": "api.comparing",
+    "dry_run": "api.dry_running",
     "export": "api.exporting",
     "history": "api.history",
     "load": "api.loading",

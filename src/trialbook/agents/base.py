@@ -30,8 +30,6 @@ class Attempt:
     hints: list[HintSpec]
     folder: WorkFolder
     lane: Lane
-    #: When the trial times out, on the event loop's clock.
-    deadline: float
     max_reply_mib: float
     #: Where this trial's model calls are booked and limited.
     account: Account

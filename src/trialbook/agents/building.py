@@ -1,12 +1,11 @@
 """Makes a system's agent, and finds what it lacks before any trial starts."""
 
-import os
 
 from trialbook.agents.base import Agent
 from trialbook.agents.command import build_command_agent
 from trialbook.agents.python import PythonAgent
 from trialbook.agents.workshop import Workshop
-from trialbook.records.errors import TrialbookError
+from trialbook.models.upstream import key_in
 from trialbook.suite.code import make_plugin
 from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
 from trialbook.suite.loops import LoopAgentSpec
@@ -15,13 +14,7 @@ from trialbook.suite.systems import HttpAgentSpec, PythonAgentSpec, SystemSpec
 
 def key_of(system: SystemSpec) -> str | None:
     name = system.agent.key_env
-    if name is None:
-        return None
-    if not (key := os.environ.get(name, "").strip()):
-        # A key pasted here by mistake must not be printed back.
-        shown = name if name.isupper() or len(name) < 20 else f"{name[:4]}..."
-        raise TrialbookError(f"system '{system.name}' needs a key in {shown}. Set it: export {shown}=...")
-    return key
+    return key_in(name, f"system '{system.name}'") if name else None
 
 
 def build_agent(system: SystemSpec, key: str | None, shop: Workshop) -> Agent:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
@@ -11,23 +10,15 @@ from yarl import URL
 from trialbook.agents.base import Attempt
 from trialbook.agents.http_reply import answer_in, record_reply
 from trialbook.agents.templates import Template
-from trialbook.models.retries import asked_wait, fault_of, wait_after
+from trialbook.models.client import read_body
+from trialbook.models.retries import Faulted, asked_wait, fault_of, with_retries
+from trialbook.models.upstream import new_session
 from trialbook.records.errors import TrialbookError
 from trialbook.records.recording import AgentFailed, SystemStopped
-from trialbook.records.text import counted
-from trialbook.records.trial import Fault, FaultKind
+from trialbook.records.trial import Fault
 from trialbook.suite.systems import HttpAgentSpec, SystemSpec
 
 _USUAL_BODY = {"task": "{prompt}", "context": "{context}", "tools": "{tools}"}
-# Shorter than servers keep an idle connection, or reusing a closed one would count as their fault.
-_KEEP_ALIVE_SECONDS = 1.0
-
-
-@dataclass
-class _Faulted(Exception):
-    kind: FaultKind
-    detail: str
-    asked_wait: float | None = None
 
 
 class HttpAgent:
@@ -40,14 +31,15 @@ class HttpAgent:
             raise TrialbookError('the body never sends the prompt. Add "{prompt}" to it, in quotes.')
         self._headers = {"Content-Type": "application/json", **spec.headers}
         if key:
-            if not key.isprintable():
-                raise TrialbookError("the key holds a line break or a control character. Set it again.")
             self._headers[spec.key_header or "Authorization"] = key if spec.key_header else f"Bearer {key}"
         self._session: aiohttp.ClientSession | None = None
         self._denial: str | None = None
 
     async def answer(self, attempt: Attempt) -> str:
-        reply = await self._post(attempt, json.dumps(self._body.fill(attempt)).encode())
+        body, spec = json.dumps(self._body.fill(attempt)).encode(), self._spec
+        reply = await with_retries(
+            lambda: self._try(attempt, body), attempt.account, spec.tries, spec.backoff, "agent_error"
+        )
         record_reply(reply, attempt.recording, with_steps=self._spec.steps)
         return self.answer_in(reply, attempt)
 
@@ -59,38 +51,21 @@ class HttpAgent:
             await self._session.close()
             self._session = None
 
-    async def _post(self, attempt: Attempt, body: bytes) -> Any:
-        recording, clock = attempt.recording, asyncio.get_running_loop().time
-        while True:
-            if self._denial:
-                raise SystemStopped(self._denial)
-            recording.tries += 1
-            try:
-                return await self._try(attempt, body)
-            except _Faulted as faulted:
-                fault = faulted
-            recording.add_fault(Fault(fault.kind, fault.detail, reached_agent=False))
-            if recording.tries >= self._spec.tries:
-                raise AgentFailed(f"gave up after {counted(recording.tries, 'try', 'tries')}: {fault.detail}")
-            wait = wait_after(recording.tries, self._spec.backoff, fault.asked_wait)
-            if clock() + wait >= attempt.deadline:
-                raise AgentFailed(
-                    f"no time is left to wait {wait:.1f} s and try again: {fault.detail}", "timeout"
-                )
-            await asyncio.sleep(wait)
-
     async def _try(self, attempt: Attempt, body: bytes) -> Any:
+        if self._denial:
+            raise SystemStopped(self._denial)
+        attempt.recording.tries += 1
         limit = self._spec.request_timeout
         try:
             async with asyncio.timeout(limit):
                 return await self._exchange(attempt, body)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
             # Not its repr, which for some errors holds the request's headers.
-            raise _Faulted("connection", f"{type(error).__name__}: {error}") from error
+            raise Faulted("connection", f"{type(error).__name__}: {error}") from error
         except TimeoutError as error:
             detail = f"no reply within {limit:g} s" if limit else "the connection timed out"
             if self._spec.retry_timeouts:
-                raise _Faulted("timeout", detail) from error
+                raise Faulted("timeout", detail) from error
             attempt.recording.add_fault(Fault("timeout", detail, reached_agent=False))
             raise AgentFailed(detail, "timeout") from error
         except asyncio.CancelledError:
@@ -103,18 +78,16 @@ class HttpAgent:
             if response.status in (401, 403):
                 self._denial = self._explain_denial(response.status)
                 raise SystemStopped(self._denial)
-            content = bytearray()
-            while chunk := await response.content.readany():
-                content += chunk
-                if len(content) > attempt.max_reply_bytes:
-                    raise attempt.too_large()
+            content = await read_body(response, attempt.max_reply_bytes)
+        if content is None:
+            raise attempt.too_large()
         status = response.status
         if not 200 <= status < 300:
             where = response.headers.get("Location")
             shown = f"redirects to {where}, which is not followed." if where else _text(content, response)
             detail = f"HTTP {status} from {self._url.path}: {shown}".rstrip(": ")
             if kind := fault_of(status):
-                raise _Faulted(kind, detail, asked_wait(response.headers))
+                raise Faulted(kind, detail, asked_wait(response.headers))
             raise AgentFailed(detail)
         text = _text(content, response)
         try:
@@ -124,13 +97,7 @@ class HttpAgent:
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
-            self._session = aiohttp.ClientSession(
-                headers=self._headers,
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
-                timeout=aiohttp.ClientTimeout(total=None),
-                # Cookies would let one trial's session leak into the next.
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
+            self._session = new_session(headers=self._headers)
         return self._session
 
     def _explain_denial(self, status: int) -> str:
@@ -154,7 +121,7 @@ def _endpoint(spec: HttpAgentSpec) -> URL:
         raise TrialbookError(f"'{spec.http}' is not a URL: {error}. Check its host and port.") from error
 
 
-def _text(content: bytearray, response: aiohttp.ClientResponse) -> str:
+def _text(content: bytes, response: aiohttp.ClientResponse) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -15,7 +15,7 @@ from trialbook.records.recording import Recording
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import Trial
 from trialbook.running.blocking import run_blocking
-from trialbook.running.rig import ReadyTask, Rig
+from trialbook.running.rig import ReadySystem, ReadyTask, Rig
 from trialbook.running.scheduler import run_trials
 from trialbook.suite.mistakes import validated
 from trialbook.suite.systems import HttpAgentSpec, SystemSpec
@@ -49,7 +49,8 @@ class _WatchedAgent(HttpAgent):
     """Keeps each recording for its whole reply, and needs no answer field where nothing is expected."""
 
     def __init__(self, spec: HttpAgentSpec, key: str | None, checked: set[str]) -> None:
-        super().__init__(spec, SystemSpec(name=_SYSTEM, agent=spec), key)
+        self.system = SystemSpec(name=_SYSTEM, agent=spec)
+        super().__init__(spec, self.system, key)
         self.recordings: dict[str, Recording] = {}
         self._checked = checked
 
@@ -83,6 +84,8 @@ class _Evaluator:
         self.timeout = timeout
         self.retry_timeouts = retry_timeouts
         self._key = api_key and api_key.strip()
+        if self._key and not self._key.isprintable():
+            raise TrialbookError("api_key holds a line break or a control character. Check it.")
         self._spec(tries=1)
 
     def _spec(self, tries: int) -> HttpAgentSpec:
@@ -103,7 +106,7 @@ class _Evaluator:
         # By position, because ids may repeat here.
         ready = {str(at): _ready(task, str(at), seconds) for at, task in enumerate(tasks)}
         agent = _WatchedAgent(spec, self._key, {key for key, task in ready.items() if task.rubric})
-        rig = Rig({_SYSTEM: agent}, ready, Scrubber(filter(None, [self._key])))
+        rig = Rig({_SYSTEM: ReadySystem(agent.system, agent)}, ready, Scrubber(filter(None, [self._key])))
         trials: list[Trial] = []
         stopped = run_blocking(
             run_trials(rig, ((_SYSTEM, key, 1) for key in ready), concurrency, trials.append)

@@ -11,11 +11,11 @@ from trialbook.analysis.scoring import SystemScore
 from trialbook.api.counting import DEFAULT_SCHEME
 from trialbook.api.scoring import Score, check_scheme, score
 from trialbook.book.reading import read_table
-from trialbook.records.errors import TrialbookError
+from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.table import TrialTable
 from trialbook.report.document import Block, Paragraph
 from trialbook.report.result import Result
-from trialbook.running.run import Progress, RunSettings, run_suite
+from trialbook.running.run import Prepared, Progress, RunSettings, prepare, run_prepared
 from trialbook.running.selection import Selection
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite
 from trialbook.suite.mistakes import Mistakes
@@ -31,6 +31,7 @@ class RunOptions(TypedDict, total=False):
     trials: int | None
     only_failed: str | PathLike[str] | None
     concurrency: int | None
+    budget: float | None
     max_reply_mib: float | None
     max_suite_mib: float | None
 
@@ -45,6 +46,8 @@ class Run(Result):
     table: TrialTable
     #: None where no trial finished.
     score: Score | None
+    #: All that the run is known to have cost, with judges, simulated users and trials that were cut off.
+    spent_usd: float
 
     @property
     def systems(self) -> tuple[SystemScore, ...]:
@@ -61,7 +64,8 @@ class Run(Result):
     def _entries(self) -> dict[str, Any]:
         scheme = self.table.sources[0].scheme or DEFAULT_SCHEME
         figures = self.score._entries() if self.score else {"scheme": {"name": scheme}, "systems": []}
-        return {**figures, "book": str(self.book), "finished": self.finished}
+        spent = {"spent_usd": self.spent_usd} if self.spent_usd else {}
+        return {**figures, "book": str(self.book), "finished": self.finished, **spent}
 
     def _rows(self) -> list[dict[str, Any]]:
         return self.score._rows() if self.score else []
@@ -80,8 +84,17 @@ def run(
     Each trial is stored as it finishes, in `book` or in a new file under `runs/`. `progress` is called with
     the trials done, passed and planned. This also works inside a running event loop.
     """
+    prepared = prepare_run(suite, book, resume, options)
+    return finish_run(prepared, progress)
+
+
+def prepare_run(
+    suite: SuiteSource, book: str | PathLike[str] | None, resume: bool, options: RunOptions
+) -> Prepared:
     if unknown := sorted(options.keys() - RunOptions.__annotations__.keys()):
-        raise TypeError(f"run() got an unexpected keyword argument '{unknown[0]}'")
+        raise TypeError(
+            f"There is no argument '{unknown[0]}'. {suggest(unknown[0], RunOptions.__annotations__)}"
+        )
     settings = _settings(book, resume, options)
     loaded = load_suite(suite, options.get("max_suite_mib") or MAX_SUITE_MIB)
     if loaded.spec.scheme:
@@ -89,11 +102,15 @@ def run(
         with mistakes.at("scheme"):
             check_scheme(loaded.spec.scheme, loaded.folder)
         mistakes.raise_any()
-    ending = run_suite(loaded, settings, progress)
+    return prepare(loaded, settings)
+
+
+def finish_run(prepared: Prepared, progress: Progress | None) -> Run:
+    ending = run_prepared(prepared, progress)
     table = read_table(ending.book)
     scored = score(table) if table.frame.height else None
-    warnings = (*loaded.notices, *ending.notices, *(scored.warnings if scored else table.notices))
-    return Run(ending.book, ending.done == ending.planned, table, scored, warnings=warnings)
+    warnings = (*prepared.notices, *ending.notices, *(scored.warnings if scored else table.notices))
+    return Run(ending.book, ending.done == ending.planned, table, scored, ending.spent_usd, warnings=warnings)
 
 
 def _settings(book: str | PathLike[str] | None, resume: bool, options: RunOptions) -> RunSettings:
@@ -113,5 +130,6 @@ def _settings(book: str | PathLike[str] | None, resume: bool, options: RunOption
             only_failed=None if only_failed is None else fspath(only_failed),
         ),
         concurrency=options.get("concurrency"),
+        budget=options.get("budget"),
         max_reply_mib=options.get("max_reply_mib") or MAX_REPLY_MIB,
     )

@@ -25,6 +25,7 @@ CREATE TABLE trials (
     faults INTEGER, agent_faults INTEGER, interventions INTEGER,
     seconds REAL, cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, cached_tokens INTEGER,
     error TEXT, started REAL, answer TEXT, traceback TEXT, stderr TEXT,
+    user_cost_usd REAL, spent_usd REAL NOT NULL,
     replaced INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX one_of_each_trial ON trials (system, task, trial) WHERE NOT replaced;
@@ -44,6 +45,10 @@ CREATE TABLE faults (
     kind TEXT NOT NULL, detail TEXT NOT NULL, reached_agent INTEGER NOT NULL,
     PRIMARY KEY (trial_id, position)
 ) WITHOUT ROWID;
+CREATE TABLE files (
+    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL, name TEXT NOT NULL, content BLOB,
+    PRIMARY KEY (trial_id, position)
+);
 """
 
 #: Columns of `trials` that are also columns of the trial table, and fields of `Trial`.
@@ -52,7 +57,7 @@ TABLE_COLUMNS = (
     *("faults", "agent_faults", "interventions", "seconds", "cost_usd"),
     *("input_tokens", "output_tokens", "cached_tokens", "error"),
 )
-TRIAL_COLUMNS = (*TABLE_COLUMNS, "started", "answer", "traceback", "stderr")
+TRIAL_COLUMNS = (*TABLE_COLUMNS, "started", "answer", "traceback", "stderr", "user_cost_usd", "spent_usd")
 
 
 @dataclass(slots=True)
@@ -74,6 +79,8 @@ class Header:
     selection: dict[str, Any] = field(default_factory=dict)
     #: A hash for each source file of the suite's agents, tools and graders.
     code: dict[str, str] = field(default_factory=dict)
+    #: What trials cost that were cut off, and so are not in the book.
+    cut_off_usd: float = 0.0
     git_commit: str | None = None
     git_dirty: bool | None = None
     #: Warnings that hold for every later reading, as code and message.

@@ -8,6 +8,10 @@ from pathlib import Path
 
 from trialbook.book.layout import APPLICATION_ID, FORMAT_VERSION, Header
 from trialbook.records.errors import TrialbookError
+from trialbook.records.trial import Status, TrialKey
+
+#: Each stored trial's status, and whether it passed.
+Finished = dict[TrialKey, tuple[Status, bool]]
 
 
 def is_book(head: bytes) -> bool:
@@ -41,8 +45,19 @@ def _check_format(db: sqlite3.Connection, path: Path) -> None:
 
 
 def header_of(db: sqlite3.Connection) -> Header:
-    fields = {key: json.loads(value) for key, value in db.execute("SELECT key, value FROM header")}
     try:
-        return Header(**fields)
+        return Header(
+            **{key: json.loads(value) for key, value in db.execute("SELECT key, value FROM header")}
+        )
     except TypeError as error:
         raise ValueError("its header is damaged") from error
+
+
+def finished_in(db: sqlite3.Connection) -> Finished:
+    rows = db.execute(
+        """SELECT system, task, trial, status, status = 'ok' AND NOT EXISTS (
+               SELECT 1 FROM verdicts WHERE trial_id = trials.id
+               AND CASE WHEN weight < 0 THEN met ELSE (gate OR weight > 0) AND NOT met END)
+           FROM trials WHERE NOT replaced"""
+    )
+    return {(system, task, trial): (status, bool(passed)) for system, task, trial, status, passed in rows}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trialbook.book.layout import TABLE_COLUMNS, TRIAL_COLUMNS, Header
-from trialbook.book.opening import header_of, is_book, reading
+from trialbook.book.opening import Finished, finished_in, header_of, is_book, reading
 from trialbook.records.errors import Notice
 from trialbook.records.text import counted
 from trialbook.records.trial import Fault, Step, Trial, Verdict
@@ -15,7 +15,16 @@ from trialbook.records.trial import Fault, Step, Trial, Verdict
 if TYPE_CHECKING:
     from trialbook.records.table import TrialTable
 
-__all__ = ["is_book", "read_header", "read_plan", "read_table", "read_trials"]
+__all__ = [
+    "is_book",
+    "read_costs",
+    "read_finished",
+    "read_header",
+    "read_plan",
+    "read_systems",
+    "read_table",
+    "read_trials",
+]
 
 _SYSTEM_COLUMNS = ("model", "harness", "effort")
 _TASK_COLUMNS = ("domain", "split", "weight", "cluster", "tags")
@@ -29,6 +38,30 @@ _COUNTED_TRIALS = """
 def read_header(path: Path) -> Header:
     with reading(path) as db:
         return header_of(db)
+
+
+def read_finished(path: Path) -> Finished:
+    with reading(path) as db:
+        return finished_in(db)
+
+
+def read_systems(path: Path) -> dict[str, dict[str, Any]]:
+    with reading(path) as db:
+        return _systems(db)
+
+
+def _systems(db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
+    return {name: json.loads(spec) for name, spec in db.execute("SELECT name, spec FROM systems")}
+
+
+def read_costs(path: Path, system: str) -> dict[str, list[float]]:
+    """By task, all that each of the system's priced trials cost."""
+    costs: dict[str, list[float]] = {}
+    with reading(path) as db:
+        query = "SELECT task, spent_usd FROM trials WHERE system = ? AND cost_usd NOT NULL AND NOT replaced"
+        for task, cost in db.execute(query, (system,)):
+            costs.setdefault(task, []).append(cost)
+    return costs
 
 
 def read_plan(path: Path) -> list[tuple[str, str]]:
@@ -75,6 +108,7 @@ def _details(db: sqlite3.Connection, trial_id: int) -> dict[str, Any]:
             Step(kind, name, given and json.loads(given), output and json.loads(output), error, seconds)
             for kind, name, given, output, error, seconds in steps
         ],
+        "files": dict(rows("files", "name, content")),
         "fault_log": [Fault(kind, detail, bool(reached)) for kind, detail, reached in faults],
     }
 
@@ -92,6 +126,7 @@ def read_table(path: Path) -> "TrialTable":
             "SELECT trial_id, criterion, weight, met, gate, judge FROM verdicts ORDER BY trial_id, position"
         ).fetchall()
         tasks = _task_columns(db)
+        notes = _run_columns(db, rows)
         notices = tuple(_notices(db, header, len(rows)))
 
     # A column name that no task's own column can have.
@@ -107,7 +142,8 @@ def read_table(path: Path) -> "TrialTable":
     frame = (
         trials.join(criteria, on=key, how="left", maintain_order="left")
         .join(task_frame, on="task", how="left", maintain_order="left")
-        .drop(key)
+        .drop(key, *(name for name in notes if name in tasks))
+        .with_columns(pl.Series(name, values, pl.String) for name, values in notes.items())
         .with_columns(source_file=pl.lit(str(path)))
     )
     settings = header.settings
@@ -123,6 +159,19 @@ def _task_columns(db: sqlite3.Connection) -> dict[str, list[Any]]:
         **{name: [spec.get(name) for spec in specs] for name in _TASK_COLUMNS},
         **{name: [spec.get("columns", {}).get(name) for spec in specs] for name in others},
     }
+
+
+def _run_columns(db: sqlite3.Connection, rows: list[Any]) -> dict[str, list[str | None]]:
+    """The columns that only some runs have. `rows` start with a trial's id and its system."""
+    kinds: dict[int, list[str]] = {}
+    for trial_id, kind in db.execute("SELECT DISTINCT trial_id, kind FROM faults ORDER BY kind"):
+        kinds.setdefault(trial_id, []).append(kind)
+    systems = _systems(db)
+    columns = {
+        "fault_kinds": [" ".join(kinds.get(row[0], ())) or None for row in rows],
+        **{name: [systems[row[1]].get(name) for row in rows] for name in ("faults_of", "harness_version")},
+    }
+    return {name: values for name, values in columns.items() if any(values)}
 
 
 def _notices(db: sqlite3.Connection, header: Header, finished: int) -> Iterator[Notice]:

@@ -12,11 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.book.layout import APPLICATION_ID, FORMAT_VERSION, TABLES, TRIAL_COLUMNS, Header
-from trialbook.book.opening import header_of, reading
+from trialbook.book.opening import Finished, finished_in, header_of, reading
 from trialbook.records.errors import TrialbookError
-from trialbook.records.trial import Status, Trial
-
-TrialKey = tuple[str, str, int]
+from trialbook.records.trial import Trial
 
 _ADD_TRIAL = f"INSERT INTO trials ({', '.join(TRIAL_COLUMNS)}) VALUES ({', '.join('?' * len(TRIAL_COLUMNS))})"
 _trial_values = operator.attrgetter(*TRIAL_COLUMNS)
@@ -42,15 +40,8 @@ class BookWriter:
         self.header = header_of(db)
         self._db = db
 
-    def finished(self) -> dict[TrialKey, tuple[Status, bool]]:
-        """Each stored trial's status, and whether it passed."""
-        rows = self._db.execute(
-            """SELECT system, task, trial, status, status = 'ok' AND NOT EXISTS (
-                   SELECT 1 FROM verdicts WHERE trial_id = trials.id
-                   AND CASE WHEN weight < 0 THEN met ELSE (gate OR weight > 0) AND NOT met END)
-               FROM trials WHERE NOT replaced"""
-        )
-        return {(system, task, trial): (status, bool(passed)) for system, task, trial, status, passed in rows}
+    def finished(self) -> Finished:
+        return finished_in(self._db)
 
     def add(self, trial: Trial, *, replace: bool = False) -> None:
         """Stores the trial whole or not at all. With `replace`, its earlier attempt stays, uncounted."""
@@ -83,6 +74,13 @@ class BookWriter:
                 "INSERT INTO faults VALUES (?, ?, ?, ?, ?)",
                 (trial_id, position, f.kind, f.detail, f.reached_agent),
             )
+        for position, file in enumerate(trial.files.items()):
+            self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", (trial_id, position, *file))
+
+    def spent(self) -> float:
+        """All that the run is known to have cost, over every sitting."""
+        stored: float = self._db.execute("SELECT total(spent_usd) FROM trials").fetchone()[0]
+        return stored + self.header.cut_off_usd
 
     def save_header(self) -> None:
         try:

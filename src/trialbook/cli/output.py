@@ -40,8 +40,8 @@ def warn(notices: Iterable[Notice]) -> None:
         say(f"note: {notice.message}")
 
 
-def emit(result: Result, as_json: bool) -> None:
-    warn(result.warnings)
+def emit(result: Result, as_json: bool, said: Sequence[Notice] = ()) -> None:
+    warn(notice for notice in result.warnings if notice not in said)
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
         return

@@ -6,9 +6,9 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from trialbook.cli.output import Exit, emit, say
+from trialbook.cli.output import Exit, emit, say, warn
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def run_and_print(suite: "SuiteSource", as_json: bool, resume_with: list[str], **options: Any) -> "Path":
     """Returns the book of a finished run. `resume_with` is the command that names the same suite."""
-    from trialbook.api.running import run
+    from trialbook.api.running import finish_run, prepare_run
     from trialbook.report.progress import showing_progress
     from trialbook.running.run import RunInterrupted
 
@@ -26,12 +26,16 @@ def run_and_print(suite: "SuiteSource", as_json: bool, resume_with: list[str], *
         return shlex.join(["trialbook", *resume_with, "--resume", "--book", str(book)])
 
     try:
-        with _stdout_reserved(), _terminating_as_interrupt(), showing_progress(sys.stderr) as progress:
-            result = run(suite, progress=progress, **options)
+        with stdout_reserved(), _terminating_as_interrupt(), showing_progress(sys.stderr) as progress:
+            prepared = prepare_run(
+                suite, options.pop("book", None), options.pop("resume"), cast(Any, options)
+            )
+            warn(prepared.notices)
+            result = finish_run(prepared, progress)
     except RunInterrupted as interrupted:
         say(f"Interrupted. The finished trials are stored. To go on: {resuming(interrupted.book)}")
         sys.exit(Exit.INTERRUPTED)
-    emit(result, as_json)
+    emit(result, as_json, said=prepared.notices)
     if not result.finished:
         say(f"The run stopped early. To go on: {resuming(result.book)}")
         sys.exit(Exit.STOPPED_EARLY)
@@ -40,7 +44,7 @@ def run_and_print(suite: "SuiteSource", as_json: bool, resume_with: list[str], *
 
 
 @contextmanager
-def _stdout_reserved() -> Iterator[None]:
+def stdout_reserved() -> Iterator[None]:
     """What the user's modules and their child processes print must not land among the results."""
     sys.stdout.flush()
     saved = os.dup(1)

@@ -1,6 +1,51 @@
-from typing import Any
+"""A run's endpoints."""
+
+from typing import TYPE_CHECKING
+
+from trialbook.models.limiter import Limiter
+from trialbook.models.prices import Prices
+from trialbook.models.upstream import Upstream
+from trialbook.records.errors import TrialbookError
+from trialbook.suite.endpoints import CalledEndpointSpec, EndpointSpec
+from trialbook.suite.metering import PriceSpec
+
+if TYPE_CHECKING:
+    from trialbook.models.client import ModelClient
 
 
 class ModelPool:
-    def __init__(self, suite: Any) -> None:
-        pass
+    def __init__(self, prices: dict[str, PriceSpec]) -> None:
+        self.prices = Prices(prices)
+        #: The URL and model of each client that was made.
+        self.called: list[tuple[str, str]] = []
+        self._limiters: dict[str, Limiter] = {}
+        self._upstreams: list[Upstream] = []
+
+    @property
+    def key_variables(self) -> set[str]:
+        return {upstream.key_env for upstream in self._upstreams if upstream.key_env}
+
+    @property
+    def keys(self) -> set[str]:
+        return {upstream.key for upstream in self._upstreams if upstream.key}
+
+    def upstream(self, spec: EndpointSpec) -> Upstream:
+        limiter = self._limiters.setdefault(spec.url, Limiter())
+        limiter.limit_to(spec.requests_per_minute)
+        self._upstreams.append(Upstream(spec, limiter, self.prices))
+        return self._upstreams[-1]
+
+    def client(self, spec: CalledEndpointSpec, model: str) -> "ModelClient":
+        from trialbook.models.client import ModelClient
+
+        if spec.gemini:
+            raise TrialbookError(
+                "trialbook calls Gemini through its OpenAI endpoint. Give that URL as `openai`."
+            )
+        upstream = self.upstream(spec)
+        self.called.append((upstream.url, model))
+        return ModelClient(spec, upstream, model)
+
+    async def close(self) -> None:
+        for upstream in self._upstreams:
+            await upstream.close()

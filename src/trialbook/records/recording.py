@@ -29,12 +29,22 @@ class Recording:
     seconds: float | None = None
     #: Totals by column name. One that the agent never reported stays unknown.
     usage: dict[str, Any] = field(default_factory=dict)
+    #: Totals that a metered call did not report its part of, and that are therefore too low.
+    incomplete: set[str] = field(default_factory=set)
     #: Requests sent, and the last whole reply, for an agent behind an endpoint.
     tries: int = 0
     reply: Any = None
 
     def add_fault(self, fault: Fault) -> None:
         self.faults = [*(self.faults or ()), fault]
+
+    def totals(self) -> dict[str, Any]:
+        return {name: amount for name, amount in list(self.usage.items()) if name not in self.incomplete}
+
+    def add_call(self, given: int | None, made: int | None, cached: int | None, cost: float | None) -> None:
+        amounts = {"input_tokens": given, "output_tokens": made, "cached_tokens": cached, "cost_usd": cost}
+        self.incomplete.update(name for name, amount in amounts.items() if amount is None)
+        self.add_usage(**amounts)
 
     def add_usage(self, **amounts: float | None) -> None:
         """Adds all of the amounts, or raises ValueError and adds none."""

@@ -34,6 +34,11 @@ class Scrubber:
             text = text.replace(secret, REDACTED)
         return encodable(text)
 
+    def data(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret.encode("utf-8", "surrogateescape"), REDACTED.encode())
+        return data
+
     def json(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.text(value)

@@ -8,10 +8,13 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 #: Not the system's own failures: `--errors` decides how they count, and `--retry-errors` runs them again.
 ERROR_STATUSES: tuple[Status, ...] = ("infra_error", "grader_error")
 
+#: A system, a task and the attempt's number.
+TrialKey = tuple[str, str, int]
+
 StepKind = Literal["model", "tool", "person", "action"]
 #: How `steps_correct` was counted: against the task's expected steps, or as steps without an error.
 StepRule = Literal["expected", "no_error"]
-FaultKind = Literal["timeout", "connection", "rate_limit", "server_error", "tool_outage"]
+FaultKind = Literal["timeout", "connection", "rate_limit", "server_error", "cut_stream", "tool_outage"]
 
 
 @dataclass(slots=True)
@@ -105,6 +108,12 @@ class Trial:
     error: str | None = None
     traceback: str | None = None
     stderr: str | None = None
+    #: What the trial made in its work folder. None for a file that was over the limit.
+    files: dict[str, bytes | None] = field(default_factory=dict)
+    #: What a model that played the user cost, which is no part of `cost_usd`.
+    user_cost_usd: float | None = None
+    #: What the trial took from the run's budget: all of its calls whose cost is known.
+    spent_usd: float = 0.0
 
 
 def verdicts_pass(verdicts: list[Verdict]) -> bool:
@@ -116,4 +125,5 @@ def verdicts_pass(verdicts: list[Verdict]) -> bool:
 RESERVED_COLUMNS = frozenset(
     {*Trial.__slots__, "criteria", "criteria_met", "criteria_total", "gate", "source_file"}
     - {"columns", "verdicts", "started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr"}
+    - {"files", "user_cost_usd", "spent_usd"}
 )

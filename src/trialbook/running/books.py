@@ -4,6 +4,7 @@ import itertools
 import re
 import time
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,18 +28,23 @@ def new_path(name: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def latest_path(name: str) -> Path:
+def books_of(name: str) -> list[Path]:
+    """The suite's books under `runs/`, the latest first."""
     started = {}
     for path in RUNS.glob("*.db"):
         with suppress(TrialbookError):
             header = read_header(path)
             if header.name == name:
                 started[path] = header.started
-    if not started:
+    return sorted(started, key=started.__getitem__, reverse=True)
+
+
+def latest_path(name: str) -> Path:
+    if not (books := books_of(name)):
         raise TrialbookError(
             f"--resume: {RUNS}/ holds no book of '{name}'. Name one with --book, or run without --resume."
         )
-    return max(started, key=started.__getitem__)
+    return books[0]
 
 
 def new_contents(
@@ -62,8 +68,20 @@ def new_contents(
         git_dirty=dirty,
         notices={notice.code: notice.message for notice in selection.notices(suite.spec, pairs)},
     )
-    systems = (scrubbed(system, "name") for system in identity.systems)
+    systems = (scrubbed(system, "name") for system in _systems_as_run(identity, rig))
     return Contents(header, systems, (scrubbed(task, "id") for task in identity.tasks), pairs)
+
+
+def _systems_as_run(identity: Identity, rig: Rig) -> Iterator[dict[str, object]]:
+    specs = {system["name"]: system for system in identity.systems}
+    for name, system in rig.systems.items():
+        found = {
+            "faults_of": system.spec.name if system.faults else None,
+            "harness_version": getattr(system.agent, "version", None),
+        }
+        yield {**specs[system.spec.name], "name": name, **{key: text for key, text in found.items() if text}}
+    # Those that were not chosen are still part of the suite.
+    yield from (spec for name, spec in specs.items() if name not in rig.systems)
 
 
 def check_same_run(path: Path, header: Header, identity: Identity, selection: Selection) -> None:

@@ -26,19 +26,28 @@ def identify(suite: Suite) -> Identity:
     """From the suite's values, so comments and layout may change."""
     settings = suite.spec.model_dump(exclude_unset=True, exclude_none=True)
     systems, tasks = settings.pop("systems"), settings.pop("tasks")
-    # Naming the right variable is the fix for a 401, and the run must then go on.
-    keyless = [{**s, "agent": {k: v for k, v in s["agent"].items() if k != "key_env"}} for s in systems]
     parts = {
         "tasks": tasks,
-        "systems": keyless,
+        "systems": _without_access(systems),
         "task files": _named_files(suite),
-        **{name: value for name, value in settings.items() if name not in _FREE_SETTINGS},
+        **{name: _without_access(value) for name, value in settings.items() if name not in _FREE_SETTINGS},
     }
     digests = {
         name: hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest()
         for name, part in parts.items()
     }
     return Identity(settings, systems, tasks, digests)
+
+
+def _without_access(value: Any) -> Any:
+    """These keys are the fix for a 401 or for 429s, and the run must then go on."""
+    if isinstance(value, list):
+        return [_without_access(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            k: _without_access(v) for k, v in value.items() if k not in ("key_env", "requests_per_minute")
+        }
+    return value
 
 
 def _named_files(suite: Suite) -> dict[str, str | None]:

@@ -1,7 +1,7 @@
 """Everything that trials need, built and checked before the first one starts."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trialbook.agents.base import MAX_REPLY_MIB, Agent
@@ -11,15 +11,23 @@ from trialbook.agents.tools import Tool
 from trialbook.agents.workshop import Workshop
 from trialbook.grading.rubric import Criterion, build_rubric
 from trialbook.host.offering import Offered, offer
+from trialbook.models.account import Budget
 from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import Upstream
+from trialbook.records.errors import Notice
 from trialbook.records.secrets import Scrubber
+from trialbook.running.fault_twins import twins_of, unreached
+from trialbook.running.meters import Meters
 from trialbook.running.selection import Pair
 from trialbook.sandbox.sandbox import Sandbox
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.criteria import STEP_CHECKS
 from trialbook.suite.loading import Suite
+from trialbook.suite.loops import LoopAgentSpec
+from trialbook.suite.metering import FaultsSpec
 from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.sandbox import SandboxSpec
+from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import FileSpec, TaskSpec
 
 _SETUP_PARAMETERS = ("task", "data", "context", "workdir", "trial", "system")
@@ -36,37 +44,46 @@ class ReadyTask:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadySystem:
+    spec: SystemSpec
+    agent: Agent
+    #: Where the gateway sends its calls.
+    upstream: Upstream | None = None
+    faults: FaultsSpec | None = None
+
+    @property
+    def metered(self) -> bool:
+        return self.upstream is not None or isinstance(self.spec.agent, LoopAgentSpec)
+
+
+@dataclass(frozen=True, slots=True)
 class Rig:
-    agents: Mapping[str, Agent]
+    systems: Mapping[str, ReadySystem]
     tasks: Mapping[str, ReadyTask]
     scrubber: Scrubber
+    meters: Meters = field(default_factory=Meters)
+    toolbox: Toolbox | None = None
     setup: Offered | None = None
     teardown: Offered | None = None
     max_reply_mib: float = MAX_REPLY_MIB
+    #: How much of the files that a trial made is kept in the book.
+    keep_mib: float = 0.0
     #: A hash of each of the user's source files that the suite names.
     code: Mapping[str, str] = field(default_factory=dict)
-    shop: Workshop | None = None
-    toolbox: Toolbox | None = None
+    notices: tuple[Notice, ...] = ()
 
 
-def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float) -> Rig:
+def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float, budget: float | None) -> Rig:
     """Only for the systems and tasks that will run, so that `--system` needs no other system's key."""
     spec, code, mistakes = suite.spec, SuiteCode(suite.folder), Mistakes(suite.where)
-    systems, task_ids = {system for system, _ in pairs}, {task for _, task in pairs}
-
-    work_files = {name for task in spec.tasks for name in task.files}
+    meters = Meters(ModelPool(spec.prices), Budget(budget), spec.caps)
     sandbox = Sandbox(SandboxSpec(), suite.folder)
     with mistakes.at("sandbox"):
         sandbox = Sandbox(spec.sandbox, suite.folder)
-    shop = Workshop(spec, code, work_files, ModelPool(spec), sandbox)
+    shop = Workshop(spec, code, {name for task in spec.tasks for name in task.files}, meters.pool, sandbox)
     toolbox = Toolbox(shop, mistakes)
-    agents, keys = {}, []
-    for at, system in enumerate(spec.systems):
-        if system.name in systems:
-            with mistakes.at("systems", at, "agent"):
-                key = key_of(system)
-                keys += [key] if key else []
-                agents[system.name] = build_agent(system, key, shop)
+    keys: set[str] = set()
+    systems = _build_systems({system for system, _ in pairs}, shop, meters, keys, mistakes)
 
     setup = teardown = None
     with mistakes.at("setup"):
@@ -75,8 +92,8 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float) -> Ri
         names = ("state", *_SETUP_PARAMETERS)
         teardown = offer(code.function(spec.teardown), names, "state") if spec.teardown else None
 
-    tasks = {}
-    stepless = [name for name, agent in agents.items() if not agent.records_steps]
+    tasks, task_ids = {}, {task for _, task in pairs}
+    stepless = [system.spec.name for system in systems.values() if not system.agent.records_steps]
     for at, task in enumerate(spec.tasks):
         if task.id in task_ids:
             _check_steps_are_seen(task, at, stepless, mistakes)
@@ -89,7 +106,39 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float) -> Ri
                 _files_of(task.grader_files, suite.folder),
             )
     mistakes.raise_any()
-    return Rig(agents, tasks, Scrubber(keys), setup, teardown, max_reply_mib, code.digests, shop, toolbox)
+    meters.check_clients_priced()
+    return Rig(
+        systems=systems,
+        tasks=tasks,
+        scrubber=Scrubber(keys | meters.pool.keys),
+        meters=meters,
+        toolbox=toolbox,
+        setup=setup,
+        teardown=teardown,
+        max_reply_mib=max_reply_mib,
+        keep_mib=getattr(spec.sandbox, "keep_mib", 0.0),
+        code=code.digests,
+        notices=(*sandbox.notices(), *unreached(spec)),
+    )
+
+
+def _build_systems(
+    names: set[str], shop: Workshop, meters: Meters, keys: set[str], mistakes: Mistakes
+) -> dict[str, ReadySystem]:
+    """Adds the agents' own keys to `keys`."""
+    systems, twins = {}, twins_of(shop.suite)
+    for at, spec in enumerate(shop.suite.systems):
+        twin = twins.get(spec.name)
+        if spec.name in names or twin in names:
+            with mistakes.at("systems", at, "agent"):
+                if key := key_of(spec):
+                    keys.add(key)
+                upstream = meters.upstream_of(spec)
+                meters.check_priced(spec)
+                systems[spec.name] = ReadySystem(spec, build_agent(spec, key, shop), upstream)
+                if twin:
+                    systems[twin] = replace(systems[spec.name], faults=shop.suite.faults)
+    return systems
 
 
 def _files_of(files: Mapping[str, FileSpec], folder: Path) -> dict[str, str | Path]:

@@ -1,18 +1,21 @@
 """A whole run: check the suite, open the book, and run the trials that it lacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from trialbook.agents.base import MAX_REPLY_MIB
+from trialbook.book.opening import Finished
 from trialbook.book.reading import read_header, read_plan
-from trialbook.book.writing import BookWriteError, BookWriter, Contents, TrialKey, writing
+from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
 from trialbook.host.lane import shared_loop
 from trialbook.records.errors import Notice, TrialbookError
-from trialbook.records.trial import ERROR_STATUSES, Trial
+from trialbook.records.trial import ERROR_STATUSES, Status, Trial, TrialKey
 from trialbook.running import books
 from trialbook.running.blocking import run_blocking
-from trialbook.running.identity import identify
+from trialbook.running.fault_twins import with_twins
+from trialbook.running.identity import Identity, identify
 from trialbook.running.rig import Rig, build_rig
 from trialbook.running.scheduler import run_trials
 from trialbook.running.selection import Pair, Selection
@@ -31,12 +34,16 @@ class RunSettings:
     selection: Selection = field(default_factory=Selection)
     concurrency: int | None = None
     max_reply_mib: float = MAX_REPLY_MIB
+    #: USD for the whole run, earlier sittings included.
+    budget: float | None = None
 
     def __post_init__(self) -> None:
         if self.retry_errors and not self.resume:
             raise TrialbookError("--retry-errors runs a book's failed trials again. Add --resume.")
         if self.concurrency is not None and self.concurrency < 1:
             raise TrialbookError(f"--concurrency must be 1 or more, not {self.concurrency}.")
+        if self.budget is not None and not self.budget >= 0:
+            raise TrialbookError(f"--budget must be an amount of USD, not {self.budget}.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +52,7 @@ class Ending:
     done: int
     planned: int
     notices: tuple[Notice, ...]
+    spent_usd: float
 
 
 class RunInterrupted(KeyboardInterrupt):
@@ -53,78 +61,117 @@ class RunInterrupted(KeyboardInterrupt):
         self.book = book
 
 
-def run_suite(suite: Suite, settings: RunSettings, progress: Progress | None = None) -> Ending:
-    identity = identify(suite)
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A run that has passed every check, and has touched nothing yet."""
+
+    suite: Suite
+    settings: RunSettings
+    identity: Identity
+    rig: Rig
+    pairs: list[Pair]
+    trials: int
+    #: The book to resume.
+    resumed: Path | None
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return (*self.suite.notices, *self.rig.notices)
+
+    def keys_left(self, stored: Finished) -> Iterator[TrialKey]:
+        """Round by round, so that a run that stops early has tried its tasks equally often."""
+        for number in range(1, self.trials + 1):
+            for system, task in self.pairs:
+                if (key := (system, task, number)) not in stored or self.runs_again(stored[key][0]):
+                    yield key
+
+    def runs_again(self, status: Status) -> bool:
+        return self.settings.retry_errors and status in ERROR_STATUSES
+
+
+def prepare(suite: Suite, settings: RunSettings) -> Prepared:
+    identity, resumed = identify(suite), None
     if settings.resume:
-        path = settings.book or books.latest_path(suite.name)
-        books.check_same_run(path, read_header(path), identity, settings.selection)
-        pairs = read_plan(path)
+        resumed = settings.book or books.latest_path(suite.name)
+        header = read_header(resumed)
+        books.check_same_run(resumed, header, identity, settings.selection)
+        pairs, trials = read_plan(resumed), header.trials
     else:
-        pairs = settings.selection.pairs(suite.spec)
-    rig = build_rig(suite, pairs, settings.max_reply_mib)
-    new = None
-    if not settings.resume:
-        path = settings.book or books.new_path(suite.name)
-        new = books.new_contents(suite, identity, rig, settings.selection, pairs)
-    run = _Run(rig, pairs, settings.concurrency or suite.spec.concurrency, settings.retry_errors, progress)
+        pairs = with_twins(suite, settings.selection.pairs(suite.spec))
+        trials = settings.selection.trials or suite.spec.trials
+    rig = build_rig(suite, pairs, settings.max_reply_mib, settings.budget)
+    return Prepared(suite, settings, identity, rig, pairs, trials, resumed)
+
+
+def run_prepared(prepared: Prepared, progress: Progress | None = None) -> Ending:
+    suite, settings, new = prepared.suite, prepared.settings, None
+    path = prepared.resumed or settings.book or books.new_path(suite.name)
+    if not prepared.resumed:
+        new = books.new_contents(suite, prepared.identity, prepared.rig, settings.selection, prepared.pairs)
     try:
-        return run_blocking(run.fill(path, new))
+        return run_blocking(_Run(prepared, progress).fill(path, new))
     except KeyboardInterrupt:
         raise RunInterrupted(path) from None
 
 
 @dataclass(slots=True)
 class _Run:
-    rig: Rig
-    pairs: list[Pair]
-    concurrency: int
-    retry_errors: bool
+    prepared: Prepared
     progress: Progress | None
 
     async def fill(self, path: Path, new: Contents | None) -> Ending:
+        budget = self.prepared.rig.meters.budget
         with writing(path, new) as book:
-            tally = Tally(planned=book.header.trials * len(self.pairs))
+            tally = Tally(planned=self.prepared.trials * len(self.prepared.pairs))
+            budget.spent = book.spent()
             try:
                 notices = await self._run_missing(book, tally)
             except BookWriteError as error:
                 notices = [Notice("book-unwritable", f"{error} The run stopped; its stored trials are safe.")]
-        return Ending(path, tally.done, tally.planned, (*tally.notices(), *notices))
+        if budget.used_up and tally.done < tally.planned:
+            spent = f"The run has cost ${budget.spent:.4g}, which is its whole budget of ${budget.limit:g}."
+            notices.append(Notice("budget-spent", f"{spent} Resume it with a larger --budget, or with none."))
+        return Ending(path, tally.done, tally.planned, (*tally.notices(), *notices), budget.spent)
 
     async def _run_missing(self, book: BookWriter, tally: Tally) -> list[Notice]:
-        stored = book.finished()
-        again = {key for key, (status, _) in stored.items() if self.retry_errors and status in ERROR_STATUSES}
-        tally.done = len(stored) - len(again)
+        prepared, stored = self.prepared, book.finished()
+        tally.done = sum(not prepared.runs_again(status) for status, _ in stored.values())
         tally.passed = sum(passed for _, passed in stored.values())
         if tally.done < tally.planned and stored:
-            books.note_changed_code(book.header, self.rig)
+            books.note_changed_code(book.header, prepared.rig)
             book.save_header()
 
         def store(trial: Trial) -> None:
-            book.add(trial, replace=(trial.system, trial.task, trial.trial) in again)
+            book.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
             tally.add(trial)
             self._report(tally)
 
-        def wanted(key: TrialKey) -> bool:
-            return key not in stored or key in again
-
-        # Round by round, so that a run that stops early has tried its tasks equally often.
-        keys = ((*pair, number) for number in range(1, book.header.trials + 1) for pair in self.pairs)
-        blocked_before = shared_loop.times_blocked
         self._report(tally)
-        concurrency = min(self.concurrency, tally.planned - tally.done)
-        stopped = await run_trials(self.rig, filter(wanted, keys), concurrency, store)
-        if shared_loop.times_blocked > blocked_before:
-            book.header.notices["loop-blocked"] = (
-                "An async function blocked its event loop past a time-out, so other async trials may have "
-                "timed out through no fault of their own. Await slow calls, or use a plain def."
-            )
-            book.save_header()
+        wanted = prepared.settings.concurrency or prepared.suite.spec.concurrency
+        with self._noting_in_header(book):
+            concurrency = min(wanted, tally.planned - tally.done)
+            stopped = await run_trials(prepared.rig, prepared.keys_left(stored), concurrency, store)
         return [
             Notice(
                 "system-stopped", f"System '{system}' was stopped: {reason} Its trials are left for --resume."
             )
             for system, reason in stopped.items()
         ]
+
+    @contextmanager
+    def _noting_in_header(self, book: BookWriter) -> Iterator[None]:
+        """What later readers and sittings must know, however this one ends."""
+        header, blocked_before = book.header, shared_loop.times_blocked
+        try:
+            yield
+        finally:
+            header.cut_off_usd += max(self.prepared.rig.meters.budget.spent - book.spent(), 0.0)
+            if shared_loop.times_blocked > blocked_before:
+                header.notices["loop-blocked"] = (
+                    "An async function blocked its event loop past a time-out, so other async trials may "
+                    "have timed out through no fault of their own. Await slow calls, or use a plain def."
+                )
+            book.save_header()
 
     def _report(self, tally: Tally) -> None:
         if self.progress:

@@ -5,10 +5,10 @@ import resource
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from trialbook.book.writing import TrialKey
 from trialbook.host.output import routing_prints
+from trialbook.models.account import BudgetSpent
 from trialbook.records.recording import SystemStopped
-from trialbook.records.trial import Trial
+from trialbook.records.trial import Trial, TrialKey
 from trialbook.running.rig import Rig
 from trialbook.running.trial import run_trial
 
@@ -22,24 +22,36 @@ async def run_trials(
 
     async def work() -> None:
         for system, task, number in waiting:
+            if rig.meters.budget.used_up:
+                return
             if system not in stopped:
                 try:
-                    finished(await run_trial(rig, system, task, number))
+                    finished(trial := await run_trial(rig, system, task, number))
+                    _check_cost_is_known(rig, trial)
                 except SystemStopped as stop:
                     stopped.setdefault(system, str(stop))
+                except BudgetSpent:
+                    return
 
     _allow_open_files(8 * concurrency + 256)
     try:
         with routing_prints():
-            async with asyncio.TaskGroup() as group:
+            async with rig.meters.opened(), asyncio.TaskGroup() as group:
                 for _ in range(concurrency):
                     group.create_task(work())
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     finally:
-        for agent in rig.agents.values():
-            await agent.close()
+        for system in rig.systems.values():
+            if system.faults is None:  # A twin shares its agent.
+                await system.agent.close()
     return stopped
+
+
+def _check_cost_is_known(rig: Rig, trial: Trial) -> None:
+    unknown = trial.status == "ok" and trial.cost_usd is None and not rig.systems[trial.system].metered
+    if unknown and rig.meters.budget.limit is not None:
+        raise SystemStopped("it reports no cost, so the budget cannot hold. Give it an `endpoint` to meter.")
 
 
 def _allow_open_files(count: int) -> None:

@@ -20,6 +20,7 @@ def make_storable(trial: Trial, scrubber: Scrubber) -> Trial:
     trial.error = trial.error and message(trial.error)
     trial.traceback = trial.traceback and log(trial.traceback)
     trial.stderr = trial.stderr and log(trial.stderr)
+    trial.files = {scrubber.text(name): data and scrubber.data(data) for name, data in trial.files.items()}
     for verdict in trial.verdicts:
         verdict.reason = verdict.reason and message(verdict.reason)
     for fault in trial.fault_log:

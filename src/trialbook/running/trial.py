@@ -6,16 +6,12 @@ import time
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from trialbook.agents.base import Agent, Attempt
 from trialbook.grading.base import CannotGrade, Decision, Outcome
-from trialbook.grading.steps import count_steps
 from trialbook.host.lane import Lane
 from trialbook.host.work_folder import WorkFolder
-from trialbook.models.account import Account
-from trialbook.records.errors import InfraError, Refused
-from trialbook.records.recording import AgentFailed, SystemStopped
-from trialbook.records.trial import Status, Trial, Verdict
-from trialbook.running.failures import cause_of, note_failure, summary, users_traceback
+from trialbook.records.trial import Trial, Verdict
+from trialbook.running.acting import act
+from trialbook.running.failures import note_failure, summary, users_traceback
 from trialbook.running.rig import ReadyTask, Rig
 from trialbook.running.storable import make_storable
 
@@ -26,7 +22,7 @@ TEARDOWN_FAILED = "[tear-down failed]"
 
 
 async def run_trial(rig: Rig, system: str, task_id: str, number: int) -> Trial:
-    """Whatever the user's code does ends up in the trial. Only `SystemStopped` and cancelling escape."""
+    """Whatever the user's code does ends up in the trial. Only what stops the run or the system escapes."""
     task = rig.tasks[task_id]
     # Copies, so that no trial sees what another did to them.
     spec = task.spec if task.spec.data is None else task.spec.model_copy(deep=True)
@@ -37,7 +33,8 @@ async def run_trial(rig: Rig, system: str, task_id: str, number: int) -> Trial:
     try:
         if await _set_up(rig, task, outcome, trial):
             try:
-                await _act(rig, task, outcome, trial)
+                await act(rig, task, outcome, trial)
+                _keep_files(rig, outcome, trial)
                 if trial.status == "ok":
                     await _grade(task, outcome, trial)
             finally:
@@ -60,64 +57,10 @@ async def _set_up(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> 
     return trial.status == "ok"
 
 
-async def _act(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> None:
-    agent, spec = rig.agents[trial.system], outcome.task
-    clock = asyncio.get_running_loop().time
-    started = clock()
-    attempt = Attempt(
-        task=spec.id,
-        trial=outcome.trial,
-        prompt=spec.prompt,
-        context=outcome.context,
-        tools=task.tools,
-        for_tools=outcome,
-        hints=list(spec.hints),
-        folder=outcome.folder,
-        lane=outcome.lane,
-        deadline=started + task.timeout,
-        max_reply_mib=rig.max_reply_mib,
-        account=Account(started + task.timeout, outcome.max_bytes),
-    )
-    limit = asyncio.timeout_at(attempt.deadline)
-    try:
-        async with limit:
-            answering = rig.toolbox.answer(agent, attempt, spec) if rig.toolbox else agent.answer(attempt)
-            trial.answer = outcome.answer = await answering
-    except SystemStopped:
-        raise
-    except Exception as error:
-        failure = AgentFailed(f"no answer within {task.timeout:g} s", "timeout") if limit.expired() else error
-        note_failure(trial, _status_of(failure), failure)
-    finally:
-        attempt.ended = True
-        attempt.recording.seconds = task.timeout if limit.expired() else clock() - started
-    _take_recording(agent, attempt, outcome, trial)
-
-
-def _status_of(error: Exception) -> Status:
-    cause = cause_of(error)
-    if isinstance(cause, AgentFailed):
-        return cause.status
-    if isinstance(cause, Refused):
-        return "refused"
-    return "infra_error" if isinstance(cause, InfraError) else "agent_error"
-
-
-def _take_recording(agent: Agent, attempt: Attempt, outcome: Outcome, trial: Trial) -> None:
-    recording = attempt.recording
-    trial.steps = [copy.copy(step) for step in recording.steps]
-    outcome.steps = tuple(trial.steps)
-    if agent.records_steps:
-        counts = count_steps(trial.steps, outcome.task.expected_steps())
-        trial.steps_total, trial.steps_correct, trial.step_rule = counts
-    if recording.faults is not None:
-        trial.fault_log = recording.faults
-        trial.faults = len(trial.fault_log)
-        trial.agent_faults = sum(fault.reached_agent for fault in trial.fault_log)
-    trial.seconds = recording.seconds
-    trial.interventions = recording.interventions
-    for name, amount in list(recording.usage.items()):
-        setattr(trial, name, amount)
+def _keep_files(rig: Rig, outcome: Outcome, trial: Trial) -> None:
+    """Before grading, which adds files of its own."""
+    kept, left_out = {}, []  # KEPT
+    trial.files = {**kept, **dict.fromkeys(left_out)}
 
 
 async def _grade(task: ReadyTask, outcome: Outcome, trial: Trial) -> None:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from trialbook.suite.endpoints import ModelSpec
 from trialbook.suite.matrix import MatrixSpec
+from trialbook.suite.metering import CapsSpec, FaultsSpec, PriceSpec
 from trialbook.suite.sandbox import Sandboxing, SandboxSpec
 from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec
@@ -40,6 +41,12 @@ class SuiteSpec(Spec):
     """The model that plays the user, in tasks that ask for one."""
     sandbox: Sandboxing = Field(default_factory=SandboxSpec)
     """How commands, harnesses and the shell tool are confined."""
+    prices: dict[Name, PriceSpec] = Field(default_factory=dict)
+    """By model. These come before the prices that genai-prices lists."""
+    caps: CapsSpec | None = None
+    """What one trial may use."""
+    faults: FaultsSpec | None = None
+    """Faults to inject."""
     matrix: MatrixSpec | None = None
     """Models × harnesses × efforts, each cell of which becomes a system."""
     systems: list[SystemSpec] = Field(default_factory=list)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Annotated, Any
@@ -69,7 +70,8 @@ def as_json(value: Any) -> Any:
 def _name(text: str) -> str:
     if not text.strip():
         raise ValueError("this is empty. Give it a name.")
-    return encodable(text.strip())
+    # macOS writes an accent as a character of its own, which would make two names of one.
+    return unicodedata.normalize("NFC", encodable(text.strip()))
 
 
 def _reference(value: Any) -> str | Callable[..., Any]:

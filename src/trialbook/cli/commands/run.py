@@ -5,7 +5,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from trialbook.cli.flags import Json
-from trialbook.cli.running import run_and_print
+from trialbook.cli.output import emit
+from trialbook.cli.running import run_and_print, stdout_reserved
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class RunFlags:
         Path | None, Option(metavar="BOOK", help="Only tasks that failed in this book: a biased subset.")
     ] = None
     concurrency: Annotated[int | None, Option(metavar="N", help="Trials in flight at once.")] = None
+    budget: Annotated[
+        float | None, Option(metavar="USD", help="Start no model call once the whole run has cost this much.")
+    ] = None
     max_reply_mib: Annotated[
         float | None, Option(metavar="MIB", min=0.001, help="The limit on one reply or output. [default: 32]")
     ] = None
@@ -38,6 +42,9 @@ class RunFlags:
 def command(
     flags: RunFlags,
     suite: Annotated[Path, Argument(help="The suite's YAML file.")] = Path("suite.yaml"),
+    dry: Annotated[
+        bool, Option("--dry-run", help="Show the trials and their likely cost, and run none.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Run a suite, grade and store its trials, and score them.
@@ -45,4 +52,11 @@ def command(
     Example: trialbook run suite.yaml --task 'refund-*' --trials 5
     """
     given = {name: value for name, value in asdict(flags).items() if value is not None}
-    run_and_print(suite, as_json, ["run", str(suite)], **given)
+    if not dry:
+        run_and_print(suite, as_json, ["run", str(suite)], **given)
+        return
+    from trialbook.api.dry_running import dry_run
+
+    with stdout_reserved():
+        result = dry_run(suite, **given)
+    emit(result, as_json)

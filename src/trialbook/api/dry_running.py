@@ -1,0 +1,71 @@
+"""`run --dry-run`: the trials that a run would start, and what they are likely to cost."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from typing import Any, Unpack
+
+from trialbook.api.running import RunOptions, prepare_run
+from trialbook.book.reading import read_finished
+from trialbook.records.text import counted
+from trialbook.report.document import Block, Paragraph, table
+from trialbook.report.numbers import amount
+from trialbook.report.result import Result
+from trialbook.running.forecast import Forecast, forecast
+from trialbook.suite.loading import SuiteSource
+
+
+@dataclass(frozen=True, repr=False)
+class DryRun(Result):
+    systems: tuple[Forecast, ...]
+
+    @property
+    def trials(self) -> int:
+        return sum(system.trials for system in self.systems)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None where any system's is unknown."""
+        costs = [system.cost_usd for system in self.systems]
+        return None if None in costs else sum(filter(None, costs))
+
+    def blocks(self) -> Sequence[Block]:
+        total = "at an unknown cost" if self.cost_usd is None else f"for about {amount(self.cost_usd, 'usd')}"
+        rows = [
+            [
+                s.system,
+                f"{s.tasks:,}",
+                f"{s.trials:,}",
+                "unknown" if s.cost_usd is None else amount(s.cost_usd, "usd"),
+                s.basis,
+            ]
+            for s in self.systems
+        ]
+        blocks: list[Block] = [Paragraph(f"The run would start {counted(self.trials, 'trial')}, {total}.")]
+        blocks.append(table(["System", "Tasks", "Trials", "Cost", "Going by"], rows, text=(0, 4)))
+        if any(system.basis.startswith("a guess") for system in self.systems):
+            blocks.append(
+                Paragraph("A guess can be off tenfold. After a run with --limit 5, this goes by its costs.")
+            )
+        return blocks
+
+    def _entries(self) -> dict[str, Any]:
+        total = {} if self.cost_usd is None else {"cost_usd": self.cost_usd}
+        systems = [{key: value for key, value in row.items() if value is not None} for row in self._rows()]
+        return {"trials": self.trials, **total, "systems": systems}
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [asdict(system) for system in self.systems]
+
+
+def dry_run(
+    suite: SuiteSource,
+    *,
+    book: str | PathLike[str] | None = None,
+    resume: bool = False,
+    **options: Unpack[RunOptions],
+) -> DryRun:
+    """Check all that `run` would, and say what it would start. It calls no agent and writes no book."""
+    prepared = prepare_run(suite, book, resume, options)
+    keys = list(prepared.keys_left(read_finished(prepared.resumed) if prepared.resumed else {}))
+    return DryRun(tuple(forecast(prepared.suite.name, prepared.rig, keys)), warnings=prepared.notices)

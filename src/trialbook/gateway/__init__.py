@@ -1,0 +1,1 @@
+"""A loopback proxy that meters the model calls of agents that bring their own client."""

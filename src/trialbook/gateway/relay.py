@@ -1,0 +1,210 @@
+"""Passes one request to the endpoint and its reply back, and books the call on the way."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NoReturn
+from urllib.parse import urlencode
+
+import aiohttp
+from aiohttp import web
+
+from trialbook.gateway.routes import Route
+from trialbook.models.account import Account, BudgetSpent
+from trialbook.models.call import Call, calling
+from trialbook.models.client import read_body
+from trialbook.models.events import DONE, EventSplitter, data_of, parse_json
+from trialbook.models.injection import INJECTED
+from trialbook.models.retries import fault_of
+from trialbook.models.upstream import Upstream
+from trialbook.records.plain import as_text
+from trialbook.records.recording import AgentFailed, SystemStopped
+from trialbook.records.secrets import REDACTED
+from trialbook.records.trial import Fault, FaultKind
+
+# These belong to one connection, to the body as it was encoded there, or to the trial's token.
+_NOT_PASSED = frozenset(
+    {"host", "connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}
+    | {"content-length", "content-encoding", "accept-encoding", "cookie", "set-cookie", "location"}
+    | {"authorization", "proxy-authorization", "x-api-key", "x-goog-api-key", "api-key"}
+)
+_INJECTED_STATUS = {"timeout": 504, "rate_limit": 429, "server_error": 503}
+_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
+
+
+def refusal(status: int, message: str) -> web.Response:
+    """In a shape that all three vendors' clients read."""
+    error = {"type": "api_error", "code": status, "message": f"trialbook gateway: {message}"}
+    return web.json_response({"type": "error", "error": error}, status=status)
+
+
+class Relay:
+    def __init__(self, request: web.BaseRequest, route: Route, upstream: Upstream, account: Account) -> None:
+        self._request, self._route, self._upstream, self._account = request, route, upstream, account
+        self._cut = False
+        self._hides_usage = False
+
+    async def respond(self) -> web.StreamResponse:
+        body = bytearray()
+        while chunk := await self._request.content.readany():
+            body += chunk
+            if len(body) > self._account.max_reply_bytes:
+                return refusal(413, "the request is over the limit. --max-reply-mib raises it.")
+        try:
+            return await (self._metered if self._route.metered else self._free)(bytes(body))
+        except BudgetSpent:
+            return refusal(402, "the run's budget is spent.")
+        except (SystemStopped, AgentFailed) as halt:
+            return refusal(402, str(halt))
+
+    async def _free(self, body: bytes) -> web.StreamResponse:
+        try:
+            async with self._send(body) as reply:
+                return self._whole(reply, await self._read(reply))
+        except _BROKEN as error:
+            return refusal(502, f"{type(error).__name__}: {error}")
+
+    async def _metered(self, body: bytes) -> web.StreamResponse:
+        asked = parse_json(body)
+        if not isinstance(asked, dict):
+            return refusal(400, "the request is not a JSON object.")
+        if asked.get("background"):
+            return refusal(400, "a call in the background cannot be metered.")
+        self._account.admit()
+        if injected := await self._inject():
+            return injected
+        if self._lacks_usage(asked):
+            self._hides_usage = True
+            options = {**(asked.get("stream_options") or {}), "include_usage": True}
+            body = json.dumps({**asked, "stream_options": options}).encode()
+        model = self._route.model or asked.get("model")
+        async with calling(self._upstream, self._account, model if isinstance(model, str) else None) as call:
+            try:
+                async with self._send(body) as reply:
+                    call.status = reply.status
+                    if reply.status == 200 and reply.content_type == "text/event-stream":
+                        return await self._stream(reply, call)
+                    return await self._reply(reply, call)
+            except _BROKEN as error:
+                call.sent = not isinstance(error, aiohttp.ClientConnectorError)
+                self._fault(
+                    "cut_stream" if call.status == 200 else "connection", f"{type(error).__name__}: {error}"
+                )
+                return self._hang_up()
+
+    def _lacks_usage(self, asked: dict[str, Any]) -> bool:
+        """A chat stream has usage only on request. So the gateway asks, and keeps that event to itself."""
+        options = asked.get("stream_options") or {}
+        streams = bool(asked.get("stream")) and self._route.path.endswith("completions")
+        return streams and isinstance(options, dict) and not options.get("include_usage")
+
+    async def _inject(self) -> web.StreamResponse | None:
+        injector = self._account.injector
+        if injector is None or (kind := injector.next_call()) is None:
+            return None
+        if kind == "cut_stream":
+            self._cut = True
+            return None
+        self._fault(kind, INJECTED)
+        if kind == "timeout":
+            await asyncio.sleep(injector.hang)
+        return (
+            self._hang_up() if kind == "connection" else refusal(_INJECTED_STATUS[kind], f"{INJECTED} fault.")
+        )
+
+    async def _reply(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
+        content = await self._read(reply)
+        if denial := self._upstream.denial(reply.status, content):
+            self._account.halt(SystemStopped(denial))
+        if kind := fault_of(reply.status):
+            self._fault(kind, f"HTTP {reply.status}: {content.decode('utf-8', 'replace')}".rstrip(": "))
+        elif reply.status < 300:
+            call.reader.feed(parse_json(content))
+            call.reader.complete = True
+            if self._cut:
+                return await self._cut_short(reply, content)
+            if self._request.transport is None:
+                self._fault("timeout", "the agent stopped waiting for the reply")
+        return self._whole(reply, content)
+
+    async def _stream(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
+        response = web.StreamResponse(headers=_passed(reply.headers))
+        splitter, held_back, size = EventSplitter(), b"", 0
+        if not self._cut and not await self._write(response, b""):
+            return response
+        while chunk := await reply.content.readany():
+            size += len(chunk)
+            if size > self._account.max_reply_bytes:
+                self._halt_too_large()
+            passed = b"".join(event for event in splitter.split(chunk) if self._note(event, call))
+            if self._cut:  # The endpoint bills the whole reply, so all of it is read.
+                held_back += passed
+            elif passed and not await self._write(response, passed):
+                return response
+        last = splitter.rest if self._note(splitter.rest, call) else b""
+        if self._cut:
+            return await self._cut_short(reply, held_back + last)
+        if not call.reader.complete and not call.reader.error:
+            self._fault("cut_stream", "the stream ended early")
+        await self._write(response, last)
+        return response
+
+    def _note(self, event: bytes, call: Call) -> bool:
+        """Reads the event before the agent can, and says whether to pass it on."""
+        data, failed = data_of(event), call.reader.error
+        call.reader.complete |= data is DONE
+        call.reader.feed(data)
+        if call.reader.error and not failed:
+            self._fault("server_error", f"the stream holds an error: {as_text(call.reader.error)}")
+        return not (
+            self._hides_usage and isinstance(data, dict) and data.get("usage") and not data.get("choices")
+        )
+
+    async def _write(self, response: web.StreamResponse, data: bytes) -> bool:
+        """False where the agent has hung up."""
+        with suppress(ConnectionError):
+            await response.prepare(self._request)
+            await response.write(data)
+            return True
+        return False
+
+    async def _cut_short(self, reply: aiohttp.ClientResponse, content: bytes) -> web.StreamResponse:
+        self._fault("cut_stream", INJECTED)
+        await self._write(web.StreamResponse(headers=_passed(reply.headers)), content[: len(content) // 2])
+        return self._hang_up()
+
+    def _send(self, body: bytes) -> "aiohttp.client._RequestContextManager":
+        request, upstream = self._request, self._upstream
+        query = urlencode([(name, value) for name, value in request.query.items() if name != "key"])
+        headers = {**_passed(request.headers), "accept-encoding": "identity", **upstream.headers}
+        url = upstream.url_of(self._route.path, query)
+        return upstream.session.request(
+            request.method, url, data=body or None, headers=headers, allow_redirects=False
+        )
+
+    async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
+        content = await read_body(reply, self._account.max_reply_bytes)
+        if content is None:
+            self._halt_too_large()
+        return content
+
+    def _halt_too_large(self) -> NoReturn:
+        self._account.halt(AgentFailed("a model's reply is over the limit. --max-reply-mib raises it."))
+
+    def _whole(self, reply: aiohttp.ClientResponse, content: bytes) -> web.Response:
+        if reply.status >= 300 and self._upstream.key:  # An error may quote the key that it was sent.
+            content = content.replace(self._upstream.key.encode(), REDACTED.encode())
+        return web.Response(status=reply.status, body=content, headers=_passed(reply.headers))
+
+    def _fault(self, kind: FaultKind, detail: str) -> None:
+        self._account.recording.add_fault(Fault(kind, detail))
+
+    def _hang_up(self) -> web.Response:
+        if self._request.transport:
+            self._request.transport.close()
+        return web.Response(status=502)
+
+
+def _passed(headers: Mapping[str, str]) -> dict[str, str]:
+    return {lower: value for name, value in headers.items() if (lower := name.lower()) not in _NOT_PASSED}

@@ -1,0 +1,96 @@
+"""The gateway's server, and the tokens that tie each request to its trial."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aiohttp import web
+
+from trialbook.gateway.relay import Relay, refusal
+from trialbook.gateway.routes import route_of
+from trialbook.models.access import GatewayAccess
+from trialbook.models.account import Account
+from trialbook.models.upstream import Upstream
+
+# An agent that sends nonsense gets its 400, and the user's terminal gets no traceback.
+_quiet = logging.getLogger("trialbook.gateway")
+_quiet.addHandler(logging.NullHandler())
+
+
+@dataclass(slots=True)
+class _Pass:
+    upstream: Upstream
+    account: Account
+    requests: set[asyncio.Task[object]] = field(default_factory=set)
+
+
+class Gateway:
+    def __init__(self, port: int, socket_path: Path) -> None:
+        self._port, self._socket = port, socket_path
+        self._passes: dict[str, _Pass] = {}
+
+    @contextmanager
+    def admitting(self, upstream: Upstream, account: Account) -> Iterator[GatewayAccess]:
+        """A token for one trial. With the block it ends, and so do its requests."""
+        token = f"trialbook-{secrets.token_hex(16)}"
+        self._passes[token] = _Pass(upstream, account)
+        try:
+            yield GatewayAccess(upstream.vendor, self._port, self._socket, token)
+        finally:
+            for request in self._passes.pop(token).requests:
+                request.cancel()
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        headers = request.headers
+        offered = (
+            headers.get("Authorization", "").rpartition(" ")[2],
+            *(headers.get(name) for name in ("x-api-key", "x-goog-api-key", "api-key")),
+            request.query.get("key"),
+        )
+        held = next((self._passes[token] for token in offered if token in self._passes), None)
+        if held is None:
+            return refusal(401, "this needs the token of a trial that is running, in place of the key.")
+        if "Upgrade" in headers and headers["Upgrade"].lower() == "websocket":
+            return refusal(426, "WebSockets are not metered. Use HTTP.")
+        route = route_of(held.upstream.vendor, request.method, request.path)
+        if route is None:
+            return refusal(404, f"only {held.upstream.vendor} model calls are passed on, not {request.path}.")
+        task = asyncio.current_task()
+        assert task is not None
+        held.requests.add(task)
+        try:
+            return await Relay(request, route, held.upstream, held.account).respond()
+        finally:
+            held.requests.discard(task)
+
+
+@asynccontextmanager
+async def serving_gateway() -> AsyncIterator[Gateway]:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        # A socket's path has about 100 bytes at most, and the user's TMPDIR may be longer.
+        tempfile.TemporaryDirectory(prefix="trialbook-", dir=_short_temp_folder()) as folder,
+    ):
+        socket_path = Path(folder, "gateway.sock")
+        gateway = Gateway(listener.getsockname()[1], socket_path)
+        runner = web.ServerRunner(
+            web.Server(gateway.handle, access_log=None, logger=_quiet), shutdown_timeout=0.1
+        )
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener, backlog=2048).start()
+            await web.UnixSite(runner, str(socket_path), backlog=2048).start()
+            yield gateway
+        finally:
+            await runner.cleanup()
+
+
+def _short_temp_folder() -> str:
+    usual = tempfile.gettempdir()
+    return usual if len(usual.encode()) < 60 else "/tmp"

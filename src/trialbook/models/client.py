@@ -1,0 +1,125 @@
+"""Calls a model for trialbook itself, with retries, and books what it used."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+
+from trialbook.models.account import Account
+from trialbook.models.call import Call, calling
+from trialbook.models.events import DONE, EventSplitter, data_of, parse_json
+from trialbook.models.injection import INJECTED
+from trialbook.models.retries import Faulted, asked_wait, fault_of, with_retries
+from trialbook.models.upstream import Upstream
+from trialbook.models.usage import Usage
+from trialbook.records.plain import as_text
+from trialbook.records.recording import AgentFailed, SystemStopped
+from trialbook.records.trial import Step
+from trialbook.suite.endpoints import CalledEndpointSpec
+
+
+class ModelRejected(AgentFailed):
+    """The endpoint turned the request down, and would do so again."""
+
+    def __init__(self, http_status: int, body: str) -> None:
+        super().__init__(f"the model's endpoint answered HTTP {http_status}: {body}", "infra_error")
+        self.http_status = http_status
+        self.body = body
+
+
+@dataclass(frozen=True, slots=True)
+class Posted:
+    #: The reply alone, or a stream's events in order.
+    events: list[dict[str, Any]]
+    step: Step
+    usage: Usage
+
+
+class ModelClient:
+    def __init__(self, spec: CalledEndpointSpec, upstream: Upstream, model: str) -> None:
+        self.model = model
+        self._spec, self._upstream = spec, upstream
+        self._headers = {"content-type": "application/json", **upstream.headers}
+        if spec.vendor == "anthropic":
+            self._headers.setdefault("anthropic-version", "2023-06-01")
+            self._url = upstream.url_of("/v1/messages")
+        else:
+            self._url = upstream.url_of("/responses" if spec.api == "responses" else "/chat/completions")
+
+    async def post(self, body: dict[str, Any], account: Account) -> Posted:
+        data = json.dumps(body).encode()
+        return await with_retries(
+            lambda: self._try(data, account), account, self._spec.tries, self._spec.backoff, "infra_error"
+        )
+
+    async def _try(self, data: bytes, account: Account) -> Posted:
+        limit = self._spec.request_timeout
+        injected = account.injector.next_call() if account.injector else None
+        if account.injector and injected == "timeout":
+            await asyncio.sleep(min(account.injector.hang, limit or account.injector.hang))
+        if injected and injected != "cut_stream":
+            raise Faulted(injected, INJECTED)
+        async with calling(self._upstream, account, self.model) as call:
+            try:
+                async with asyncio.timeout(limit):
+                    events = await self._exchange(data, call, account)
+            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+                call.sent = not isinstance(error, aiohttp.ClientConnectorError)
+                detail = f"{type(error).__name__}: {error}"
+                raise Faulted("cut_stream" if call.status == 200 else "connection", detail) from error
+            except TimeoutError as error:
+                raise Faulted("timeout", "the model's endpoint did not answer in time") from error
+        if injected:
+            raise Faulted(injected, INJECTED)
+        return Posted(events, call.step, call.usage)
+
+    async def _exchange(self, data: bytes, call: Call, account: Account) -> list[dict[str, Any]]:
+        post = self._upstream.session.post
+        async with post(self._url, data=data, headers=self._headers, allow_redirects=False) as response:
+            call.status = response.status
+            content = await read_body(response, account.max_reply_bytes)
+        if content is None:
+            raise AgentFailed("the model's reply is over the limit on one reply. --max-reply-mib raises it.")
+        if response.status >= 300:
+            raise self._failure(response, content, account)
+        streamed = response.content_type == "text/event-stream"
+        events = (
+            list(map(data_of, EventSplitter().split(content + b"\n\n")))
+            if streamed
+            else [parse_json(content)]
+        )
+        objects = [event for event in events if isinstance(event, dict)]
+        for event in objects:
+            call.reader.feed(event)
+        call.reader.complete |= DONE in events or (not streamed and bool(objects))
+        if call.reader.error:
+            raise Faulted("server_error", f"the reply holds an error: {as_text(call.reader.error)}")
+        if not call.reader.complete:
+            if streamed:
+                raise Faulted("cut_stream", "the stream ended early")
+            raise ModelRejected(response.status, f"not JSON: {content.decode('utf-8', 'replace')}")
+        return objects
+
+    def _failure(self, response: aiohttp.ClientResponse, content: bytes, account: Account) -> Exception:
+        if denial := self._upstream.denial(response.status, content):
+            account.halt(SystemStopped(denial))
+        text, advice = content.decode("utf-8", "replace"), response.headers.get("x-should-retry")
+        kind = fault_of(response.status) or (
+            "server_error" if response.status == 409 or advice == "true" else None
+        )
+        if kind is None:
+            return ModelRejected(response.status, text)
+        detail = f"HTTP {response.status}: {text}".rstrip(": ")
+        return Faulted(kind, detail, asked_wait(response.headers), final=advice == "false")
+
+
+async def read_body(response: aiohttp.ClientResponse, most_bytes: int) -> bytes | None:
+    """None where it is longer than that."""
+    content = bytearray()
+    while chunk := await response.content.readany():
+        content += chunk
+        if len(content) > most_bytes:
+            return None
+    return bytes(content)

@@ -1,0 +1,37 @@
+"""Splits a stream of server-sent events, keeping each one's bytes."""
+
+import json
+import re
+from typing import Any
+
+_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+DONE: Any = object()
+
+
+class EventSplitter:
+    def __init__(self) -> None:
+        self.rest = b""
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        """The events that this chunk completes, each with its closing blank line."""
+        # From where the last search stopped, so that one large event is not searched again and again.
+        searched, buffer = max(len(self.rest) - 3, 0), self.rest + chunk
+        events, start = [], 0
+        for end in _END.finditer(buffer, searched):
+            events.append(buffer[start : end.end()])
+            start = end.end()
+        self.rest = buffer[start:]
+        return events
+
+
+def data_of(event: bytes) -> Any:
+    """The event's JSON, `DONE` for OpenAI's last one, or None for a comment or anything else."""
+    data = b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")).strip()
+    return DONE if data == b"[DONE]" else parse_json(data)
+
+
+def parse_json(data: bytes | bytearray) -> Any:
+    try:
+        return json.loads(data.decode("utf-8-sig", "replace"))
+    except (ValueError, RecursionError):
+        return None

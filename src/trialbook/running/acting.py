@@ -1,0 +1,92 @@
+"""The agent's part of a trial: timed, metered and recorded."""
+
+import copy
+
+from trialbook.agents.base import Attempt
+from trialbook.grading.base import Outcome
+from trialbook.grading.steps import count_steps
+from trialbook.models.account import Account, BudgetSpent
+from trialbook.models.clock import Clock
+from trialbook.models.injection import Injector
+from trialbook.records.errors import InfraError, Refused
+from trialbook.records.recording import AgentFailed, SystemStopped
+from trialbook.records.trial import Status, Trial
+from trialbook.running.failures import cause_of, note_failure
+from trialbook.running.rig import ReadySystem, ReadyTask, Rig
+
+
+async def act(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> None:
+    system, spec, clock = rig.systems[trial.system], outcome.task, Clock(task.timeout)
+    injector = Injector(system.faults, spec.id, outcome.trial) if system.faults else None
+    account = Account(clock, outcome.max_bytes, rig.meters.budget, rig.meters.caps, injector)
+    failure: Exception | None = None
+    with rig.meters.metering(system.upstream, account) as gateway:
+        attempt = Attempt(
+            task=spec.id,
+            trial=outcome.trial,
+            prompt=spec.prompt,
+            context=outcome.context,
+            tools=task.tools,
+            for_tools=outcome,
+            hints=list(spec.hints),
+            folder=outcome.folder,
+            lane=outcome.lane,
+            max_reply_mib=rig.max_reply_mib,
+            account=account,
+            gateway=gateway,
+        )
+        try:
+            async with clock.running():
+                agent = system.agent
+                answer = await (
+                    rig.toolbox.answer(agent, attempt, spec) if rig.toolbox else agent.answer(attempt)
+                )
+        except Exception as error:
+            failure = (
+                AgentFailed(f"no answer within {task.timeout:g} s", "timeout") if clock.expired else error
+            )
+        finally:
+            attempt.ended = True
+            account.recording.seconds = min(clock.elapsed, task.timeout) if clock.expired else clock.elapsed
+
+    if not system.metered:  # Such an agent may report its own cost.
+        account.spend(account.recording.usage.get("cost_usd", 0.0))
+    failure = account.shared.halt or failure
+    if failure is None:
+        trial.answer = outcome.answer = answer
+    elif isinstance(cause := cause_of(failure), SystemStopped | BudgetSpent):
+        raise cause
+    else:
+        note_failure(trial, _status_of(cause), failure)
+    _take_recording(system, account, outcome, trial)
+
+
+def _status_of(cause: BaseException) -> Status:
+    if isinstance(cause, AgentFailed):
+        return cause.status
+    if isinstance(cause, Refused):
+        return "refused"
+    return "infra_error" if isinstance(cause, InfraError) else "agent_error"
+
+
+def _take_recording(system: ReadySystem, account: Account, outcome: Outcome, trial: Trial) -> None:
+    recording = account.recording
+    trial.steps = [copy.copy(step) for step in recording.steps]
+    outcome.steps = tuple(trial.steps)
+    if system.agent.records_steps:
+        counts = count_steps(trial.steps, outcome.task.expected_steps())
+        trial.steps_total, trial.steps_correct, trial.step_rule = counts
+    if recording.faults is not None:
+        trial.fault_log = recording.faults
+        trial.faults = len(trial.fault_log)
+        trial.agent_faults = sum(fault.reached_agent for fault in trial.fault_log)
+    trial.seconds = recording.seconds
+    trial.interventions = recording.interventions
+    for name, amount in recording.totals().items():
+        setattr(trial, name, amount)
+    trial.spent_usd = account.shared.spent
+    costs = [
+        aside.totals().get("cost_usd") for aside in account.shared.asides if aside.usage or aside.incomplete
+    ]
+    if costs and None not in costs:
+        trial.user_cost_usd = sum(filter(None, costs))
