@@ -10,7 +10,7 @@ from trialbook.records.plain import as_text
 from trialbook.suite.systems import SystemSpec
 
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
-_NAMES = ("prompt", "context", "tools", "task", "trial", "model", "effort", "workdir")
+_NAMES = ("prompt", "context", "tools", "task", "trial", "model", "effort", "workdir", "base_url")
 
 
 class Template:
@@ -23,6 +23,8 @@ class Template:
         for name in sorted(self.names & {"model", "effort"}):
             if getattr(system, name) is None:
                 raise TrialbookError(f"{{{name}}} has no value. Give system '{system.name}' a `{name}`.")
+        if "base_url" in self.names and system.endpoint is None:
+            raise TrialbookError(f"{{base_url}} has no value. Give system '{system.name}' an `endpoint`.")
         for word in shape.values() if isinstance(shape, dict) else shape if isinstance(shape, list) else ():
             alone = _PLACEHOLDER.fullmatch(word) if isinstance(word, str) else None
             if alone and alone[1] not in _NAMES:
@@ -38,6 +40,8 @@ class Template:
             "model": self._system.model,
             "effort": self._system.effort,
         }
+        if attempt.gateway:
+            values["base_url"] = attempt.gateway.base_url
         if "workdir" in self.names:
             values["workdir"] = str(attempt.folder.path)
         return _fill(self._shape, values)

@@ -7,9 +7,10 @@ from typing import Any
 
 from trialbook.grading.base import CannotGrade, Decision, Outcome
 from trialbook.host.offering import Offered
-from trialbook.host.process import run_process
 from trialbook.records.errors import suggest
 from trialbook.records.plain import as_text, plain
+from trialbook.sandbox.sandbox import Sandbox
+from trialbook.sandbox.views import View
 
 #: What a Python check may ask for, by the names of its parameters.
 CHECK_PARAMETERS = ("answer", "state", "steps", "workdir", "task", "data", "trial")
@@ -19,27 +20,35 @@ _RETURNED = ("met", "reason", "objective", "bound")
 
 @dataclass(frozen=True, slots=True)
 class CommandCheck:
+    """It often runs code that the agent wrote, so it is confined as the agent is."""
+
     words: Sequence[str]
     exit_code: int
+    sandbox: Sandbox
+    view: View | None
 
     async def decide(self, outcome: Outcome) -> Decision:
         log = outcome.lane.log
         try:
-            finished = await run_process(
+            finished = await self.sandbox.run(
                 self.words,
                 folder=outcome.workdir,
                 stdin=outcome.answer,
                 log=log,
                 most_bytes=outcome.max_bytes,
+                view=self.view,
             )
         except OSError as error:
-            raise CannotGrade(f"{self.words[0]} could not start: {error}") from error
+            raise CannotGrade(
+                f"{self.words[0]} could not start: {error}{self.sandbox.hint(str(error))}"
+            ) from error
         if finished.flooded:
             raise CannotGrade("the command's output is over the limit. --max-reply-mib raises it.")
         if finished.code == self.exit_code:
             return Decision(True)
         said = f": {finished.stdout.strip()}" if finished.stdout.strip() else ""
-        return Decision(False, f"the command {finished.ending()}, not {self.exit_code}{said}")
+        hint = self.sandbox.hint(finished.complaint)
+        return Decision(False, f"the command {finished.ending()}, not {self.exit_code}{said}{hint}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,15 +35,19 @@ def build_rubric(
     if task.criteria:
         for at, (name, spec) in enumerate(zip(task.criterion_ids(), task.criteria, strict=True)):
             with mistakes.at(*place, "criteria", at, spec.check):
-                rubric.append(Criterion(name, _build_check(spec, code, task.files), spec.weight, spec.gate))
+                check = _build_check(spec, code, sandbox, {*task.files, *task.grader_files})
+                rubric.append(Criterion(name, check, spec.weight, spec.gate))
     return rubric
 
 
-def _build_check(spec: CriterionSpec, code: SuiteCode, work_files: Collection[str]) -> Check:
+def _build_check(
+    spec: CriterionSpec, code: SuiteCode, sandbox: Sandbox, work_files: Collection[str]
+) -> Check:
     if spec.python is not None:
         return PythonCheck(offer(code.function(spec.python), CHECK_PARAMETERS, "answer", spec.args))
     if spec.command is not None:
-        return CommandCheck(code.command(spec.command, work_files), spec.exit_code)
+        words = code.command(spec.command, work_files)
+        return CommandCheck(words, spec.exit_code, sandbox, sandbox.view(words, grader=True))
     if spec.plugin is not None:
         check: Check = make_plugin("trialbook.checks", spec.plugin, spec.args)
         return check

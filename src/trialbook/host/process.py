@@ -4,12 +4,15 @@ import asyncio
 import codecs
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from trialbook.host import reaper
+from trialbook.host.memory import wait_for_excess
 from trialbook.host.output import Log
+
+_COMPLAINT_BYTES = 4000
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,21 +21,30 @@ class Finished:
     stdout: str
     #: It was ended for writing more than the limit.
     flooded: bool
+    #: The end of its standard error.
+    complaint: str = ""
+    #: The limit in bytes, if it was ended for using more memory than that.
+    outgrew: int | None = None
 
     def ending(self) -> str:
+        if self.outgrew:
+            return f"was ended at the memory limit of {self.outgrew / 2**20:g} MiB (the sandbox's memory_mib)"
         if self.code >= 0:
             return f"exited with code {self.code}"
         return f"was ended by a signal ({signal.strsignal(-self.code)})"
 
 
 class _Watcher(asyncio.SubprocessProtocol):
-    def __init__(self, log: Log, most_bytes: int) -> None:
+    def __init__(self, log: Log, most_bytes: int, on_output: Callable[[bytes], None] | None) -> None:
         self.stdout = bytearray()
+        self.complaint = b""
+        self.outgrew: int | None = None
         self.flooded = False
         self.leader: int | None = None
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
         self._log = log
+        self._on_output = on_output or self.stdout.extend
         self._most_bytes = most_bytes
         self._received = {1: 0, 2: 0}
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -48,8 +60,9 @@ class _Watcher(asyncio.SubprocessProtocol):
             self.flooded = True
             self.end_group()
         elif fd == 1:
-            self.stdout += data
+            self._on_output(data)
         else:
+            self.complaint = (self.complaint + data)[-_COMPLAINT_BYTES:]
             self._log.write(self._decoder.decode(data))
 
     def process_exited(self) -> None:
@@ -58,6 +71,12 @@ class _Watcher(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.drained.set()
+
+    async def limit_memory(self, most_bytes: int | None) -> None:
+        if most_bytes and self.leader:
+            await wait_for_excess(self.leader, most_bytes)
+            self.outgrew = most_bytes
+            self.end_group()
 
     def end_group(self) -> None:
         # Only once, because the id is free for another process afterwards.
@@ -75,17 +94,24 @@ async def run_process(
     log: Log,
     most_bytes: int,
     env: Mapping[str, str] | None = None,
+    most_memory: int | None = None,
+    on_output: Callable[[bytes], None] | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> Finished:
-    """Standard error goes to `log`. Raises OSError or ValueError where the program cannot start."""
-    watcher = _Watcher(log, most_bytes)
+    """Raises OSError or ValueError where the program cannot start.
+
+    Standard error goes to `log`. Standard output goes to `on_output` as it comes, or else into the result.
+    """
+    watcher = _Watcher(log, most_bytes, on_output)
     env = {**(os.environ if env is None else env), **reaper.mark()}
     try:
         transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: watcher, *words, cwd=folder, env=env, start_new_session=True
+            lambda: watcher, *words, cwd=folder, env=env, start_new_session=True, pass_fds=pass_fds
         )
     except BaseException:
         watcher.end_group()
         raise
+    limiting = asyncio.ensure_future(watcher.limit_memory(most_memory))
     try:
         pipe = transport.get_pipe_transport(0)
         assert isinstance(pipe, asyncio.WriteTransport)
@@ -93,11 +119,13 @@ async def run_process(
         pipe.close()
         await watcher.exited.wait()
     finally:
+        limiting.cancel()
         watcher.end_group()
         await _drain(watcher, transport)
     code = transport.get_returncode()
     assert code is not None
-    return Finished(code, watcher.stdout.decode("utf-8", "replace"), watcher.flooded)
+    stdout, complaint = (text.decode("utf-8", "replace") for text in (watcher.stdout, watcher.complaint))
+    return Finished(code, stdout, watcher.flooded, complaint, watcher.outgrew if code else None)
 
 
 async def _drain(watcher: _Watcher, transport: asyncio.SubprocessTransport) -> None:

@@ -1,9 +1,11 @@
 """A trial's own folder."""
 
 import shutil
+import stat
 import tempfile
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 
 class WorkFolder:
@@ -14,6 +16,10 @@ class WorkFolder:
         self._made: tempfile.TemporaryDirectory[str] | None = None
 
     @property
+    def made(self) -> bool:
+        return self._made is not None
+
+    @property
     def path(self) -> Path:
         if self._made is None:
             self._made = tempfile.TemporaryDirectory(prefix="trialbook-", ignore_cleanup_errors=True)
@@ -22,12 +28,46 @@ class WorkFolder:
         return Path(self._made.name)
 
     def add(self, files: Mapping[str, str | Path]) -> None:
+        """In place of whatever has these names. Nothing is written through a link that an agent left."""
+        for name in files:
+            _make_way(self.path, PurePosixPath(name))
         for name, source in files.items():
             _place(self.path / name, source)
+        if files:
+            self._files = {**self._files, **files}
+
+    def given(self) -> dict[str, str | Path]:
+        """The text or the source of each file that was put here, by its name."""
+        given: dict[str, str | Path] = {}
+        for name, source in self._files.items():
+            if isinstance(source, Path) and source.is_dir():
+                given |= {str(name / path.relative_to(source)): path for path in source.rglob("*")}
+            else:
+                given[str(PurePosixPath(name))] = source
+        return given
 
     def remove(self) -> None:
         if self._made is not None:
-            self._made.cleanup()
+            with suppress(RecursionError):  # An agent can nest folders deeper than Python follows.
+                self._made.cleanup()
+
+
+def _make_way(folder: Path, name: PurePosixPath) -> None:
+    for part in name.parts:
+        folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
+        folder /= part
+        if folder.is_symlink() or not folder.is_dir():
+            folder.unlink(missing_ok=True)
+            return
+    _unlock(folder)
+    shutil.rmtree(folder)
+
+
+def _unlock(top: Path) -> None:
+    folders = [top]
+    for folder in folders:
+        folder.chmod(stat.S_IRWXU)
+        folders += [path for path in folder.iterdir() if not path.is_symlink() and path.is_dir()]
 
 
 def _place(target: Path, source: str | Path) -> None:

@@ -1,23 +1,110 @@
-"""Runs a program in a trial's work folder."""
+"""Runs a program in a trial's work folder, confined where that can be done."""
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from trialbook.host.output import Log
 from trialbook.host.process import Finished, run_process
-from trialbook.records.errors import Notice
+from trialbook.records.errors import Notice, TrialbookError
+from trialbook.sandbox.bubblewrap import Bubblewrap, Door, find_bubblewrap, relay_needs, run_confined
+from trialbook.sandbox.layout import Rule
+from trialbook.sandbox.views import View, Views
+from trialbook.suite.loading import Suite
 from trialbook.suite.sandbox import SandboxSpec
+
+HINT = (
+    "It ran in the sandbox. If it lacks a file, a variable or the network, give the suite's `sandbox:` "
+    "`mounts: [PATH]`, `env: [NAME]` or `network: true`. `sandbox: off` turns the sandbox off."
+)
+_SOUNDS_CONFINED = re.compile(
+    r"no such file|not ?found|no module|cannot (find|open|import)|can't open|does not exist|ENOENT|read-only"
+    r"|permission denied|KeyError|not set|unset|unbound variable|missing|environment|api.?key|connect|resol[vu]"
+    r"|unreachable|EAI_AGAIN|fetch failed",
+    re.IGNORECASE,
+)
+#: These say where programs are and how text and time are written, and nothing about the user.
+_HARMLESS = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ|PYENV_VERSION|VIRTUAL_ENV|CONDA_PREFIX|JAVA_HOME")
+_INSTALL = "Install it (apt install bubblewrap) on a Linux machine that allows user namespaces"
 
 
 class Sandbox:
-    def __init__(self, spec: SandboxSpec, folder: Path) -> None:
+    def __init__(
+        self,
+        spec: SandboxSpec,
+        folder: Path,
+        *,
+        suite: Suite | None = None,
+        key_variables: Collection[str] = (),
+    ) -> None:
+        """`key_variables` hold endpoints' keys. More may join the collection until trials start."""
         self._spec = spec
+        self._key_variables = key_variables
+        self._views = Views(spec, folder, suite)
+        self._needed = False
+        self._bubblewrap: Bubblewrap | None = None
+        self._notices: list[Notice] = []
+
+    @property
+    def confines(self) -> bool:
+        self.need()
+        return self._bubblewrap is not None
 
     def need(self) -> None:
         """Called before the run by whatever will run programs. Raises TrialbookError if it may not."""
+        if self._needed or self._spec.mode == "off":
+            return
+        found = find_bubblewrap()
+        if isinstance(found, Bubblewrap):
+            self._bubblewrap = found
+        elif self._spec.mode == "required":
+            raise TrialbookError(f"the suite requires the sandbox, but {found}. {_INSTALL}.")
+        else:
+            message = (
+                f"Trials run unconfined, because {found}. Their commands can read the suite's answers, and "
+                f"reach your files and network. {_INSTALL}, or accept this with `sandbox: off`."
+            )
+            self._notices.append(Notice("unconfined", message))
+        self._needed = True
 
     def notices(self) -> list[Notice]:
-        return []
+        if not self._bubblewrap:
+            return self._notices
+        unset = [name for name, value in self._spec.env.items() if value is None and name not in os.environ]
+        keys = [name for name in self._spec.env if name in self._key_variables]
+        messages = [
+            *(f"The sandbox's env names {name}, which is not set." for name in unset),
+            *(f"{name} holds an endpoint's key, so it stays out of the sandbox." for name in keys),
+            *self._views.remarks(),
+        ]
+        return [Notice("sandbox", message) for message in messages]
+
+    def hide_book(self, book: Path) -> None:
+        self._views.hide(Path(f"{book.resolve()}{ending}") for ending in ("", "-wal", "-shm"))
+
+    def view(
+        self, words: Sequence[str], env: Mapping[str, str] | None = None, *, grader: bool = False
+    ) -> View | None:
+        """What this command needs to see. The words must be the suite's own, with no prompt filled in."""
+        return self._views.of(words, self.environment(env), grader) if self.confines else None
+
+    def environment(self, added: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Never holds an endpoint's key, under any name."""
+        if self.confines:
+            env = {name: value for name, value in os.environ.items() if _HARMLESS.fullmatch(name)}
+            env = {"LANG": "C.UTF-8", **env, "HOME": str(Path.home())}
+        else:
+            env = dict(os.environ)
+        for name, value in self._spec.env.items():
+            if value is not None or name in os.environ:
+                env[name] = os.environ[name] if value is None else value
+        keys = {os.environ.get(name, "").strip() for name in self._key_variables} - {""}
+        return {name: value for name, value in {**env, **(added or {})}.items() if value.strip() not in keys}
+
+    def hint(self, complaint: str) -> str:
+        """A sentence to follow an error, where the sandbox may be its cause."""
+        return f". {HINT}" if self.confines and _SOUNDS_CONFINED.search(complaint) else ""
 
     async def run(
         self,
@@ -28,5 +115,36 @@ class Sandbox:
         log: Log,
         most_bytes: int,
         env: Mapping[str, str] | None = None,
+        view: View | None = None,
+        door: Door | None = None,
+        writable: Sequence[Path] = (),
+        on_output: Callable[[bytes], None] | None = None,
     ) -> Finished:
-        return await run_process(words, folder=folder, stdin=stdin, log=log, most_bytes=most_bytes, env=env)
+        """`env` adds variables. Raises OSError or ValueError where the program cannot start.
+
+        Without a `view`, the arguments bring no file into the sandbox, so a model may have written them.
+        """
+        most_memory = int(self._spec.memory_mib * 2**20)
+
+        def start(command: Sequence[str], descriptors: Sequence[int] = ()) -> Awaitable[Finished]:
+            return run_process(
+                command,
+                folder=folder,
+                stdin=stdin,
+                log=log,
+                most_bytes=most_bytes,
+                env={**self.environment(env), "PWD": str(folder)},
+                most_memory=most_memory,
+                on_output=on_output,
+                pass_fds=descriptors,
+            )
+
+        view = view or self.view(words[:1])
+        if not (view and self._bubblewrap):
+            return await start(words)
+        door = None if self._spec.network else door
+        layout = self._views.layout(view)
+        layout.add(Rule.WRITABLE, [folder, *writable])
+        layout.add(Rule.MOUNTED, [*relay_needs(), door.socket] if door else [])
+        bwrap = self._bubblewrap.words(layout.steps(), self._spec.network, most_memory)
+        return await run_confined(start, [*bwrap, "--remount-ro", "/", "--chdir", str(folder)], words, door)

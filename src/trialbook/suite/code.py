@@ -54,7 +54,7 @@ class SuiteCode:
             self._programs[program] = found and str(Path(found).absolute())
             if beside:
                 self._remember(Path(beside))
-        if self._programs[program] is None and Path(program).as_posix() not in work_files:
+        if self._programs[program] is None and not is_work_file(program, work_files):
             exists = (self.folder / program).is_file()
             fix = (
                 "Make it executable, or put its interpreter first."
@@ -62,7 +62,7 @@ class SuiteCode:
                 else "Install it, or fix the name."
             )
             raise TrialbookError(f"'{program}' is not a program on PATH or beside the suite. {fix}")
-        resolved = [word if word in work_files else self._beside(word) for word in arguments]
+        resolved = [word if is_work_file(word, work_files) else self._beside(word) for word in arguments]
         return [self._programs[program] or program, *resolved]
 
     def _beside(self, word: str) -> str:
@@ -135,6 +135,12 @@ class SuiteCode:
             if digest != file_digest(path):
                 # Cached bytecode is matched by size and whole seconds, which a quick edit can keep.
                 Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
+
+
+def is_work_file(word: str, work_files: Collection[str]) -> bool:
+    """Whether a task puts this file, or a folder that holds it, in the work folder."""
+    path = Path(word)
+    return any(Path(name) == path or Path(name) in path.parents for name in work_files)
 
 
 def file_digest(path: Path) -> str | None:

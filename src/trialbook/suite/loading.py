@@ -27,11 +27,13 @@ class Suite:
     #: `file:line` of a place in the suite.
     where: Callable[[Place], str]
     notices: tuple[Notice, ...] = ()
+    #: The suite's file and its task file, which hold the answers.
+    files: tuple[Path, ...] = ()
 
 
 def load_suite(source: SuiteSource, max_suite_mib: float = MAX_SUITE_MIB) -> Suite:
     if isinstance(source, Mapping):
-        return _checked(dict(source), "suite", Path(), lambda _: "suite", [])
+        return _checked(dict(source), "suite", Path(), lambda _: "suite", [], [])
     path = Path(source)
     if path.is_dir():
         path /= "suite.yaml"
@@ -40,11 +42,16 @@ def load_suite(source: SuiteSource, max_suite_mib: float = MAX_SUITE_MIB) -> Sui
         raise TrialbookError(
             f"{path}:1: a suite is a mapping with systems and tasks. `trialbook init` writes one."
         )
-    return _checked(file.value, path.stem, path.parent, file.where, file.notices)
+    return _checked(file.value, path.stem, path.parent, file.where, file.notices, [path])
 
 
 def _checked(
-    data: dict[str, Any], name: str, folder: Path, where: Callable[[Place], str], notices: list[Notice]
+    data: dict[str, Any],
+    name: str,
+    folder: Path,
+    where: Callable[[Place], str],
+    notices: list[Notice],
+    files: list[Path],
 ) -> Suite:
     if isinstance(data.get("tasks"), str | PathLike):
         path = folder / data["tasks"]
@@ -54,6 +61,7 @@ def _checked(
             )
         task_file = TaskFile(path)
         data["tasks"] = task_file.tasks
+        files = [*files, path]
         notices = [*notices, *task_file.notices]
         where = _with_task_file(where, path, task_file.lines)
 
@@ -66,7 +74,9 @@ def _checked(
     for at, task in enumerate(spec.tasks):
         _check_task(mistakes, ("tasks", at), task, folder)
     mistakes.raise_any()
-    return Suite(spec.name or name, spec, folder.resolve(), where, tuple(notices))
+    return Suite(
+        spec.name or name, spec, folder.resolve(), where, tuple(notices), tuple(map(Path.resolve, files))
+    )
 
 
 def _with_task_file(where: Callable[[Place], str], path: Path, lines: list[int]) -> Callable[[Place], str]:
