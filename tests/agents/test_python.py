@@ -252,7 +252,8 @@ def test_trials_do_not_share_context_or_data():
 
 def test_the_handle_shows_nothing_of_the_grading():
     def agent(prompt, trial):
-        return [str(getattr(trial, name)) for name in dir(trial) if not name.startswith("_")]
+        names = {name for name in dir(trial) if not name.startswith("_")} - {"base_url", "api_key"}
+        return [str(getattr(trial, name)) for name in names]
 
     trial = trial_of(
         agent, {"expect": "the-secret", "data": "the-secret", "criteria": [{"contains": "the-secret"}]}

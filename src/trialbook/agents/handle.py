@@ -2,30 +2,25 @@
 
 import asyncio
 import inspect
-import re
-import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 from trialbook.agents.base import Attempt
-from trialbook.agents.tools import Tool
+from trialbook.agents.desk import TrialEnded, ask_person
+from trialbook.agents.tools import Tool, recording_call
+from trialbook.agents.users import SimulatedUser
 from trialbook.models.access import GatewayAccess
-from trialbook.records.errors import InfraError, ToolOutage, suggest
+from trialbook.records.errors import InfraError, suggest
 from trialbook.records.plain import as_text, plain
 from trialbook.records.trial import Fault, FaultKind, Step, StepKind
-
-
-class TrialEnded(BaseException):
-    """The agent went on after its trial's end. Not an Exception, so that a retry loop lets it by."""
 
 
 class TrialHandle:
     """The agent's tools, context and work folder, and the means to record what it does."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+    def __init__(self, attempt: Attempt, user: SimulatedUser | None = None) -> None:
+        self._attempt, self._user = attempt, user
         #: The task's id, and which attempt at it this is, from 1.
         self.task = attempt.task
         self.number = attempt.trial
@@ -52,6 +47,15 @@ class TrialHandle:
         return gateway
 
     @property
+    def schemas(self) -> list[dict[str, Any]]:
+        """Each tool's `name`, `description` and `parameters` as a JSON Schema, to describe it to a model."""
+        return [
+            {"name": name, "description": tool.description, "parameters": plain(tool.arguments.schema)}
+            for name, tool in self._attempt.tools.items()
+            if tool
+        ]
+
+    @property
     def tools(self) -> Mapping[str, Callable[..., Any]]:
         """The task's tools by name, each with its own signature and docstring. Calls are recorded."""
         return {name: self._recorded(name, tool) for name, tool in self._attempt.tools.items() if tool}
@@ -69,9 +73,8 @@ class TrialHandle:
             return found.call(args, kwargs, attempt.for_tools)
 
         if found and inspect.iscoroutinefunction(found.function):
-            pending = self._call_async(step, start)
-            return pending if _in_async_code() else attempt.lane.wait_for(pending)
-        with self._recording(step):
+            return self._either_way(self._call_async(step, start))
+        with recording_call(step, self._attempt.recording):
             result = start()
             step.output = plain(result)
         return result
@@ -81,15 +84,15 @@ class TrialHandle:
 
         Returns "" where no hint fits: nobody helped, so that is no intervention.
         """
-        attempt, question = self._live(), str(question)
-        for hint in attempt.hints:
-            if hint.when is None or re.search(hint.when, question, re.IGNORECASE):
-                attempt.hints.remove(hint)
-                attempt.recording.interventions += 1
-                attempt.recording.steps.append(Step("person", "ask", question, hint.answer))
-                return hint.answer
-        attempt.recording.steps.append(Step("person", "ask", question, error="nobody answered"))
-        return ""
+        return ask_person(self._live(), str(question)) or ""
+
+    def say(self, message: str) -> Any:
+        """Says this to the task's user, and returns their reply. An async agent awaits it.
+
+        Returns None once the user has left, and at once in a task without a `user`.
+        """
+        self._live()
+        return self._either_way(self._reply_to(as_text(message)))
 
     def step(
         self,
@@ -138,32 +141,21 @@ class TrialHandle:
             return self.call(name, *args, **kwargs)
 
         recorded.__name__ = name
-        recorded.__doc__ = inspect.getdoc(tool.function)
+        recorded.__doc__ = tool.description or None
         recorded.__signature__ = tool.signature  # type: ignore[attr-defined]
         return recorded
 
     async def _call_async(self, step: Step, start: Callable[[], Awaitable[Any]]) -> Any:
-        with self._recording(step):
+        with recording_call(step, self._attempt.recording):
             result = await start()
             step.output = plain(result)
         return result
 
-    @contextmanager
-    def _recording(self, step: Step) -> Iterator[None]:
-        recording = self._attempt.recording
-        step.error = "still running when the trial ended"
-        recording.steps.append(step)
-        started = time.monotonic()
-        try:
-            yield
-            step.error = None
-        except Exception as error:
-            step.error = f"{type(error).__name__}: {error}"
-            if isinstance(error, ToolOutage | ConnectionError | TimeoutError):
-                recording.add_fault(Fault("tool_outage", f"{step.name}: {error}"))
-            raise
-        finally:
-            step.seconds = time.monotonic() - started
+    async def _reply_to(self, message: str) -> str | None:
+        return await self._user.reply_to(message) if self._user else None
+
+    def _either_way(self, pending: Awaitable[Any]) -> Any:
+        return pending if _in_async_code() else self._attempt.lane.wait_for(pending)
 
 
 def _in_async_code() -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from trialbook.agents.base import Attempt
 from trialbook.agents.handle import TrialHandle
+from trialbook.agents.users import SimulatedUser
 from trialbook.records.errors import TrialbookError
 from trialbook.records.plain import as_text
 
@@ -15,14 +16,17 @@ class PythonAgent:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._handle_as = _how_to_pass_handle(function)
-        self.records_steps = self._handle_as is not None
+        self.records_steps = self.converses = self._handle_as is not None
 
     async def answer(self, attempt: Attempt) -> str:
+        return await self.converse(attempt, None)
+
+    async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
         call = functools.partial(self._function, attempt.prompt)
         if self._handle_as == "":
-            call = functools.partial(call, TrialHandle(attempt))
+            call = functools.partial(call, TrialHandle(attempt, user))
         elif self._handle_as:
-            call = functools.partial(call, **{self._handle_as: TrialHandle(attempt)})
+            call = functools.partial(call, **{self._handle_as: TrialHandle(attempt, user)})
         else:
             attempt.recording.faults = None
         returned = await attempt.lane.call(call)

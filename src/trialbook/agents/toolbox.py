@@ -1,34 +1,151 @@
-"""A suite's tools, and which of them each task offers."""
+"""A suite's tools and simulated users, and which of them each task offers."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol, cast
 
+from trialbook.agents import file_tools
 from trialbook.agents.base import Agent, Attempt
+from trialbook.agents.calculator import calculator
+from trialbook.agents.desk import Desk
+from trialbook.agents.shell_tool import shell_tool
 from trialbook.agents.tools import Tool
+from trialbook.agents.users import SimulatedUser
 from trialbook.agents.workshop import Workshop
-from trialbook.records.errors import suggest
+from trialbook.host.work_folder import WorkFolder
+from trialbook.models.upstream import key_in
+from trialbook.records.errors import TrialbookError, suggest
 from trialbook.suite.mistakes import Mistakes
-from trialbook.suite.tasks import TaskSpec
+from trialbook.suite.tasks import TaskSpec, sources_of
+from trialbook.suite.tools import BUILT_IN_TOOLS, McpSpec
+
+if TYPE_CHECKING:
+    from trialbook.models.conversation import Model
+
+
+class Conversing(Protocol):
+    """An agent that can talk with a simulated user. Others have no `converses`, or a false one."""
+
+    converses: bool
+
+    async def converse(self, attempt: Attempt, user: SimulatedUser) -> str: ...
+
+
+class OffersTools(Protocol):
+    """An agent that describes the tools to a model, which not every tool allows."""
+
+    def check_tool(self, name: str, tool: Tool | None) -> None:
+        """Raises TrialbookError."""
 
 
 class Toolbox:
     def __init__(self, shop: Workshop, mistakes: Mistakes) -> None:
+        self._shop = shop
+        #: The MCP servers' keys, to keep out of the book.
+        self.keys: list[str] = []
         self._tools: dict[str, Tool | None] = dict.fromkeys(shop.suite.tools)
+        #: The names of each MCP server's tools.
+        self._served: dict[str, list[str]] = {}
+        self._user_model: Model | None = None
         for name, reference in shop.suite.tools.items():
             with mistakes.at("tools", name):
-                self._tools[name] = Tool(shop.code.function(reference))
+                built_in = isinstance(reference, str) and reference in BUILT_IN_TOOLS
+                self._tools[name] = (
+                    self._built_in(str(reference)) if built_in else Tool(shop.code.function(reference))
+                )
+        for name, server in shop.suite.mcp.items():
+            with mistakes.at("mcp", name):
+                self._add_server(name, server)
+        self._needs_desk = any(tool and "desk" in tool.filled for tool in self._tools.values())
 
     def tools_of(self, task: TaskSpec, at: int, mistakes: Mistakes) -> Mapping[str, Tool | None]:
         tools = self._tools
-        if task.tools is None:
-            return tools
-        # In a suite with no tools of its own, these are names for the agent's side.
-        for name in task.tools if tools else ():
+        names = self._names_in(task)
+        # In a suite with no tools of its own, these are names for the agent's side. And where a server is
+        # dead, that is the one mistake.
+        for name in names if tools and len(self._served) == len(self._shop.suite.mcp) else ():
             if name not in tools:
                 mistakes.add(
                     ("tasks", at, "tools"), f"the suite has no tool '{name}'. {suggest(name, tools)}"
                 )
-        return {name: tools.get(name) for name in task.tools}
+        return tools if task.tools is None else {name: tools.get(name) for name in names}
+
+    def check_agents(self, task: TaskSpec, at: int, agents: Mapping[str, Agent], mistakes: Mistakes) -> None:
+        """Finds what the task asks for and an agent cannot do."""
+        if task.user:
+            self._check_user(task, at, agents, mistakes)
+        suite = self._shop.suite
+        for agent in (agent for agent in agents.values() if hasattr(agent, "check_tool")):
+            for name in self._names_in(task):
+                # A tool that is missing from a suite with tools has been reported already.
+                if (tool := self._tools.get(name)) or not (suite.tools or suite.mcp):
+                    with mistakes.at(*(("tools", name) if name in suite.tools else ("tasks", at, "tools"))):
+                        cast(OffersTools, agent).check_tool(name, tool)
 
     async def answer(self, agent: Agent, attempt: Attempt, task: TaskSpec) -> str:
         """The agent's answer, with all that the task offers open while it works."""
-        return await agent.answer(attempt)
+        if not self._needs_desk and not task.user:
+            return await agent.answer(attempt)
+        attempt.for_tools = desk = Desk(attempt)
+        try:
+            if task.user:
+                user = SimulatedUser(task.user, self._user_model, desk)
+                return user.all_heard(await cast(Conversing, agent).converse(attempt, user))
+            return await agent.answer(attempt)
+        finally:
+            await desk.close()
+
+    def _names_in(self, task: TaskSpec) -> list[str]:
+        """A server's name stands for all of its tools."""
+        if task.tools is None:
+            return list(self._tools)
+        return [
+            n
+            for name in task.tools
+            for n in ([name] if name in self._tools else self._served.get(name, [name]))
+        ]
+
+    def _built_in(self, name: str) -> Tool:
+        if name == "shell":
+            return shell_tool(self._shop.sandbox)
+        return Tool(calculator if name == "calculator" else getattr(file_tools, name))
+
+    def _add_server(self, name: str, spec: McpSpec) -> None:
+        from trialbook.agents.mcp_tools import McpServer
+
+        shop, key = self._shop, None
+        if spec.key_env:
+            self.keys.append(key := key_in(spec.key_env, f"the MCP server '{name}'"))
+        words = shop.code.command(spec.command, shop.work_files) if spec.command else None
+        # A server may read its task's files as it starts, so it gets those of a task that names it.
+        tasks = shop.suite.tasks
+        task = next((task for task in tasks if task.tools is None or name in task.tools), tasks[0])
+        folder = WorkFolder(sources_of(task.files, shop.code.folder))
+        try:
+            tools = McpServer(name, spec, words, key).list_tools(folder.path)
+        finally:
+            folder.remove()
+        if taken := next((tool for tool in tools if tool in self._tools), None):
+            raise TrialbookError(f"there is another tool named '{taken}'. Give this server a `prefix`.")
+        self._tools |= tools
+        self._served[name] = list(tools)
+
+    def _check_user(self, task: TaskSpec, at: int, agents: Mapping[str, Agent], mistakes: Mistakes) -> None:
+        place, spec = ("tasks", at, "user"), self._shop.suite.user_model
+        for system, agent in agents.items():
+            if not getattr(agent, "converses", False):
+                mistakes.add(
+                    place,
+                    f"system '{system}' cannot hold a conversation with a task's user. Use the tool loop, or "
+                    "a Python agent that takes the trial's handle and calls its `say`.",
+                )
+        if not (task.user and task.user.instructions) or self._user_model:
+            return
+        if spec is None:
+            mistakes.add(
+                place, "no model plays this user. Give the suite a user_model: {openai: URL, model: NAME}."
+            )
+            return
+        from trialbook.models.conversation import Model
+
+        with mistakes.at("user_model"):
+            self._user_model = Model.of(spec, self._shop.models)

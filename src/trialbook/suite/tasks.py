@@ -1,7 +1,9 @@
 """How a task is written."""
 
 from collections import Counter
-from typing import Annotated, Self
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -30,6 +32,11 @@ class FileSpec(Spec):
         return self
 
 
+def sources_of(files: Mapping[str, FileSpec], folder: Path) -> dict[str, str | Path]:
+    """Each file's text, or the path to copy it from."""
+    return {name: folder / f.copy_of if f.copy_of else f.text or "" for name, f in files.items()}
+
+
 def _short_for(key: str, spec: type[Spec]) -> BeforeValidator:
     """Lets plain text stand for the mapping `{key: text}`."""
     return BeforeValidator(
@@ -53,6 +60,33 @@ Hint = Annotated[HintSpec, _short_for("answer", HintSpec)]
 File = Annotated[FileSpec, _short_for("text", FileSpec)]
 
 
+class UserSpec(Spec):
+    """A simulated user. The task's prompt is their first message, and they answer each of the agent's."""
+
+    script: Annotated[list[Hint], Field(min_length=1)] | None = None
+    """What the user says next: the first unused line that fits. Where none does, the user leaves."""
+    instructions: Text | None = None
+    """Who the user is and what they want, for the suite's `user_model` to play. The agent never sees it."""
+    max_turns: Annotated[int, Field(ge=1)] | None = None
+    """Replies after which the user leaves. By default 20 for a model, and the whole of a script."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.script is None) == (self.instructions is None):
+            raise ValueError("give the user either a script, or instructions for the suite's user_model.")
+        texts = [line.answer for line in self.script] if self.script else [self.instructions or ""]
+        if not all(text.strip() for text in texts):
+            raise ValueError("the user has an empty line or empty instructions. Fill it in.")
+        return self
+
+
+def _script_for_short(value: Any) -> Any:
+    return {"script": value} if isinstance(value, list | tuple) else value
+
+
+User = Annotated[UserSpec, BeforeValidator(_script_for_short, json_schema_input_type=list[Hint] | UserSpec)]
+
+
 class TaskSpec(Spec):
     """A prompt, what the agent may use, and the criteria that judge the outcome."""
 
@@ -72,6 +106,8 @@ class TaskSpec(Spec):
     """Put in the work folder after the agent has ended, in place of anything of the same name."""
     hints: list[Hint] = Field(default_factory=list)
     """A person's answers to the agent's questions."""
+    user: User | None = None
+    """A simulated user to hold a conversation with. A list is short for their `script`."""
     data: Json = None
     """For set-up, tools and graders. The agent never sees it."""
     timeout: Seconds | None = None

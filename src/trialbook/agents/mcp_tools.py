@@ -1,0 +1,217 @@
+"""An MCP server's tools. Each trial has a session of its own, opened at its first call."""
+
+import asyncio
+import inspect
+import json
+import keyword
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import mcp
+from mcp import types
+from mcp.client.streamable_http import streamable_http_client
+
+from trialbook.agents.arguments import SchemaArguments
+from trialbook.agents.desk import Desk
+from trialbook.agents.tools import Tool, ToolFailed
+from trialbook.host.lane import shared_loop
+from trialbook.host.output import LOG_SIZE, Log, current_log
+from trialbook.models.retries import fault_of
+from trialbook.records.errors import ToolOutage, TrialbookError
+from trialbook.records.recording import AgentFailed
+from trialbook.records.secrets import Scrubber
+from trialbook.suite.tools import McpSpec
+
+_SECONDS_TO_LIST = 60
+
+
+class _Unreachable(Exception):
+    """The server did not start, or the connection to it ended."""
+
+
+class McpServer:
+    def __init__(self, name: str, spec: McpSpec, words: list[str] | None, key: str | None) -> None:
+        self.name, self._spec, self._words, self._key = name, spec, words, key
+
+    def list_tools(self, folder: Path) -> dict[str, Tool]:
+        """Asks the server now, so that a wrong name or a dead server is found before the run."""
+        log = Log()
+        try:
+            listed = asyncio.run_coroutine_threadsafe(self._listed(folder, log), shared_loop.get()).result()
+        except (_Unreachable, mcp.MCPError, TimeoutError) as error:
+            cause = str(error) or f"no answer within {_SECONDS_TO_LIST} s"
+            said = f" It wrote: {last}" if (last := _last_line(log)) else ""
+            message = (
+                f"the MCP server '{self.name}' did not list its tools ({cause}). Check that it runs.{said}"
+            )
+            raise TrialbookError(Scrubber([self._key or ""]).text(message)) from None
+        return {self._spec.prefix + tool.name: self._as_tool(tool) for tool in listed}
+
+    async def _listed(self, folder: Path, log: Log) -> list[types.Tool]:
+        session = _Session(self, folder, log)
+        try:
+            async with asyncio.timeout(_SECONDS_TO_LIST):
+                client = await session.client()
+                page = await client.list_tools()
+                tools = list(page.tools)
+                while page.next_cursor:
+                    page = await client.list_tools(cursor=page.next_cursor)
+                    tools += page.tools
+            return tools
+        finally:
+            await session.close()
+
+    def _as_tool(self, listed: types.Tool) -> Tool:
+        async def call(trialbook_desk: Desk, /, **arguments: Any) -> Any:
+            return await trialbook_desk.run(lambda: self._call(listed.name, arguments, trialbook_desk))
+
+        call.__doc__ = listed.description
+        arguments = SchemaArguments(listed.input_schema)
+        return _McpTool(call, arguments)
+
+    async def _call(self, name: str, arguments: dict[str, Any], desk: Desk) -> Any:
+        folder = desk.workdir if self._words else Path()
+        session = desk.session(self.name, lambda: _Session(self, folder, desk.attempt.lane.log))
+        try:
+            result = await (await session.client()).call_tool(name, arguments)
+        except (_Unreachable, mcp.ConnectionClosedError, mcp.SessionNotFoundError) as error:
+            await session.close()
+            if self._words:
+                # Whatever it held is lost, so the trial can no longer be graded fairly.
+                cause = _last_line(desk.attempt.lane.log) or error
+                desk.attempt.account.halt(
+                    AgentFailed(f"the MCP server '{self.name}' ended: {cause}", "infra_error")
+                )
+            raise ToolOutage(f"the MCP server '{self.name}' did not answer: {error}") from None
+        except mcp.MCPError as error:
+            if session.took_outage():
+                raise ToolOutage(f"the MCP server '{self.name}' did not answer: {error}") from None
+            raise ToolFailed(str(error)) from None
+        return _value_of(result)
+
+    @asynccontextmanager
+    async def connect(self, folder: Path, log: Log, statuses: list[int]) -> AsyncIterator[mcp.Client]:
+        spec = self._spec
+        async with AsyncExitStack() as stack:
+            if self._words:
+                program, *arguments = (word.replace("{workdir}", str(folder)) for word in self._words)
+                env = {**spec.env, **({spec.key_env: self._key} if spec.key_env and self._key else {})}
+                errors = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+                stack.callback(_copy_end, errors, log)
+                server = mcp.StdioServerParameters(command=program, args=arguments, env=env, cwd=folder)
+                transport = mcp.stdio_client(server, errors)
+            else:
+
+                async def note(response: httpx2.Response) -> None:
+                    if response.request.method == "POST":
+                        statuses.append(response.status_code)
+
+                headers = {**spec.headers, **({"Authorization": f"Bearer {self._key}"} if self._key else {})}
+                # The trial's own time-out bounds a call.
+                timeout = httpx2.Timeout(None, connect=30)
+                http = httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [note]})
+                await stack.enter_async_context(http)
+                transport = streamable_http_client(
+                    str(spec.url), http_client=http, keep_open_on_network_error=True
+                )
+            yield await stack.enter_async_context(mcp.Client(transport, validate_tool_results=False))
+
+
+class _McpTool(Tool):
+    """Takes arguments of any name, and shows a Python agent those that the schema lists."""
+
+    def __init__(self, function: Any, arguments: SchemaArguments) -> None:
+        super().__init__(function, (), arguments)
+        self.filled = ["desk"]
+        required, names = arguments.schema.get("required", ()), arguments.schema["properties"]
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        usable = [name for name in names if name.isidentifier() and not keyword.iskeyword(name)]
+        self.signature = inspect.Signature(
+            [inspect.Parameter(name, kind) for name in usable if name in required]
+            + [inspect.Parameter(name, kind, default=None) for name in usable if name not in required]
+        )
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], trial: Any) -> Any:
+        return self.function(trial.desk, **self.signature.bind_partial(*args).arguments, **kwargs)
+
+
+class _Session:
+    """The SDK must enter and leave a connection in one task, so a task of its own holds it open."""
+
+    def __init__(self, server: McpServer, folder: Path, log: Log) -> None:
+        self._server, self._folder, self._log = server, folder, log
+        self._statuses: list[int] = []
+        self._holder: asyncio.Task[None] | None = None
+
+    async def client(self) -> mcp.Client:
+        if self._holder is None:
+            self._ready: asyncio.Future[mcp.Client | str] = asyncio.get_running_loop().create_future()
+            self._leave = asyncio.Event()
+            self._holder = asyncio.create_task(self._hold(self._ready, self._leave))
+        client = await asyncio.shield(self._ready)
+        if isinstance(client, str):
+            raise _Unreachable(client)
+        return client
+
+    def took_outage(self) -> bool:
+        """The SDK reports a 429 or a 5xx as it does a bad call."""
+        return bool(self._statuses) and fault_of(self._statuses[-1]) is not None
+
+    async def close(self) -> None:
+        """The next call opens a new connection."""
+        if holder := self._holder:
+            if not self._ready.done() and not holder.cancelling():
+                holder.cancel()
+            self._leave.set()
+            await asyncio.wait([holder])
+            if self._holder is holder:
+                self._holder = None
+
+    async def _hold(self, ready: "asyncio.Future[mcp.Client | str]", leave: asyncio.Event) -> None:
+        current_log.set(self._log)  # The SDK logs what it cannot parse.
+        cause = "it was closed"
+        try:
+            async with self._server.connect(self._folder, self._log, self._statuses) as client:
+                ready.set_result(client)
+                await leave.wait()
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            refused = self._statuses and self._statuses[-1] >= 300
+            cause = f"HTTP {self._statuses[-1]}" if refused else str(error) or type(error).__name__
+        finally:
+            if not ready.done():
+                ready.set_result(cause)
+
+
+def _value_of(result: types.CallToolResult) -> Any:
+    """The text, which servers write for models. Structured content stands in where there is none."""
+    text = "\n".join(map(_text_of, result.content))
+    if result.is_error:
+        raise ToolFailed(text or json.dumps(result.structured_content))
+    return text if result.content or result.structured_content is None else result.structured_content
+
+
+def _text_of(part: types.ContentBlock) -> str:
+    if isinstance(part, types.TextContent):
+        return part.text
+    if isinstance(part, types.EmbeddedResource) and isinstance(part.resource, types.TextResourceContents):
+        return part.resource.text
+    if isinstance(part, types.ResourceLink):
+        return f"[link: {part.uri}]"
+    return f"[{part.type} content, which is not shown]"
+
+
+def _copy_end(errors: Any, log: Log) -> None:
+    size = os.fstat(errors.fileno()).st_size
+    end = os.pread(errors.fileno(), 2 * LOG_SIZE, max(size - 2 * LOG_SIZE, 0))
+    log.write(end.decode("utf-8", "replace"))
+
+
+def _last_line(log: Log) -> str:
+    return log.text().strip().rpartition("\n")[2]

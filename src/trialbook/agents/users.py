@@ -1,0 +1,91 @@
+"""A task's simulated user, scripted or played by a model."""
+
+from typing import TYPE_CHECKING
+
+from trialbook.agents.desk import Desk, take_fitting
+from trialbook.records.recording import AgentFailed
+from trialbook.records.trial import Step
+from trialbook.suite.tasks import UserSpec
+
+if TYPE_CHECKING:
+    from trialbook.models.conversation import Model
+
+_MODEL_TURNS = 20
+_LEAVES = "[END]"
+_ROLE = """\
+You play a user who is talking to an agent. The messages that you get are the agent's.
+
+<instructions>
+{instructions}
+</instructions>
+
+You began the conversation with this message:
+
+<opening>
+{opening}
+</opening>
+
+Write only the user's next message, briefly and in your own words. Give a detail when the agent asks for it, \
+and not before. Where the instructions do not have it, say that you do not know: make nothing up. When all \
+that you wanted is done, or clearly cannot be done, write {leaves} and nothing else."""
+
+
+class _Player:
+    def __init__(self, model: "Model", instructions: str, desk: Desk) -> None:
+        from trialbook.models.conversation import Conversation
+
+        role = _ROLE.format(instructions=instructions.strip(), opening=desk.attempt.prompt, leaves=_LEAVES)
+        self._account = desk.attempt.account
+        self._conversation = Conversation(model, self._account.aside(), role)
+        self._left = False
+
+    async def reply_to(self, message: str) -> str | None:
+        if self._left:
+            return None
+        try:
+            reply = await self._conversation.reply_to(
+                message if message.strip() else "(The agent said nothing.)"
+            )
+            if reply.ending != "done" or not reply.text.strip():
+                raise AgentFailed(
+                    f"its reply was {reply.ending}: {reply.reason}"
+                    if reply.ending != "done"
+                    else "it said nothing"
+                )
+        except AgentFailed as error:
+            # Not the agent's failure, whatever the agent does next.
+            self._account.halt(AgentFailed(f"the user's model failed: {error}", "infra_error"))
+        # After "Yes, do it. [END]", the agent must still get its turn to do it.
+        self._left = _LEAVES in reply.text
+        words = reply.text.replace(_LEAVES, "").strip()
+        return None if self._left and not any(map(str.isalnum, words)) else words
+
+
+class SimulatedUser:
+    def __init__(self, spec: UserSpec, model: "Model | None", desk: Desk) -> None:
+        self._desk = desk
+        self._script = list(spec.script or ())
+        self._player = _Player(model, spec.instructions, desk) if model and spec.instructions else None
+        self._turns_left = spec.max_turns or len(self._script) or _MODEL_TURNS
+        self._heard: list[str] = []
+
+    async def reply_to(self, message: str) -> str | None:
+        """From any event loop. None once the user has left. This is the task itself, and no intervention."""
+        return await self._desk.run(lambda: self._reply_to(message))
+
+    def all_heard(self, last: str = "") -> str:
+        """A conversation's answer is all that the agent said, so that no check misses an early message."""
+        heard = self._heard if self._heard[-1:] == [last] else [*self._heard, last]
+        return "\n\n".join(filter(str.strip, heard))
+
+    async def _reply_to(self, message: str) -> str | None:
+        self._heard.append(message)
+        self._desk.attempt.recording.steps.append(step := Step("person", "user", message))
+        reply = None
+        if self._turns_left:
+            reply = (
+                await self._player.reply_to(message) if self._player else take_fitting(self._script, message)
+            )
+        self._turns_left = 0 if reply is None else self._turns_left - 1
+        step.output = reply
+        return reply

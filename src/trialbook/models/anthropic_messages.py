@@ -1,0 +1,85 @@
+"""Anthropic's messages."""
+
+from collections.abc import Sequence
+
+from trialbook.models.wire import CallIds, Ending, Json, Reply, Request, ToolResult, read_call, wire_name
+
+# This format has no default of its own.
+_MAX_TOKENS = 16_000
+_ENDINGS: dict[str, Ending] = {
+    "max_tokens": "cut",
+    "model_context_window_exceeded": "cut",
+    "pause_turn": "paused",
+    "refusal": "refused",
+}
+
+
+def body(request: Request, history: list[Json]) -> Json:
+    tools = [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+        for tool in request.tools
+    ]
+    return {
+        "model": request.model,
+        "system": request.system_prompt,
+        "messages": history,
+        "tools": tools or None,
+        "output_config": {"effort": request.effort} if request.effort else None,
+        "max_tokens": request.max_tokens or _MAX_TOKENS,
+    }
+
+
+def gather(events: list[Json]) -> Json:
+    message: Json = {}
+    blocks: dict[int, Json] = {}
+    for event in events:
+        if event.get("type") == "content_block_start":
+            blocks[event["index"]] = dict(event["content_block"])
+        elif event.get("type") == "content_block_delta":
+            _extend(blocks[event["index"]], event["delta"])
+        elif event.get("type") == "message_delta":
+            message |= {key: value for key, value in event["delta"].items() if value is not None}
+    return {**message, "content": list(blocks.values())}
+
+
+def _extend(block: Json, delta: Json) -> None:
+    for key in ("text", "thinking"):
+        if key in delta:
+            block[key] = block.get(key, "") + delta[key]
+    if "signature" in delta:
+        block["signature"] = delta["signature"]
+    if delta.get("partial_json"):
+        so_far = block["input"] if isinstance(block.get("input"), str) else ""
+        block["input"] = so_far + delta["partial_json"]
+
+
+def read(whole: Json, ids: CallIds) -> tuple[Reply, list[Json]]:
+    calls, kept = [], []
+    for block in whole["content"]:
+        if block["type"] == "tool_use":
+            call = read_call(ids.take(block.get("id")), block.get("name"), block.get("input"))
+            calls.append(call)
+            arguments = {} if call.flaw else call.arguments
+            block = {**block, "id": call.id, "name": wire_name(call.name), "input": arguments}
+        # The API refuses blank text and empty messages in a history. Thinking must go back as it came.
+        if block["type"] != "text" or block["text"].strip():
+            kept.append({key: value for key, value in block.items() if value is not None})
+    text = "".join(block["text"] for block in whole["content"] if block["type"] == "text")
+    reasoning = "\n\n".join(block["thinking"] for block in kept if block["type"] == "thinking")
+    stop, details = whole.get("stop_reason") or "", whole.get("stop_details") or {}
+    reason = details.get("explanation") or details.get("category") or stop
+    turn = [{"role": "assistant", "content": kept}] if kept else []
+    return Reply(text, calls, _ENDINGS.get(stop, "done"), reason, reasoning), turn
+
+
+def results(results: Sequence[ToolResult]) -> list[Json]:
+    blocks = [
+        {
+            "type": "tool_result",
+            "tool_use_id": result.call.id,
+            "content": result.text,
+            "is_error": result.failed,
+        }
+        for result in results
+    ]
+    return [{"role": "user", "content": blocks}]

@@ -1,0 +1,122 @@
+"""What the wire formats have in common: a request's parts, a reply, and a tool call."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from trialbook.records.text import shorten
+
+Json = dict[str, Any]
+#: `cut` is by a limit, `paused` asks to be called again, and `refused` includes content filters.
+Ending = Literal["done", "cut", "paused", "refused"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOffer:
+    #: One that `wire_name` leaves as it is.
+    name: str
+    description: str
+    #: A JSON Schema.
+    parameters: Json
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    #: An object, unless there is a `flaw`. Then it is whatever the model wrote.
+    arguments: Any
+    flaw: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call: ToolCall
+    text: str
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    calls: Sequence[ToolCall] = ()
+    ending: Ending = "done"
+    #: The endpoint's own words for an ending other than `done`.
+    reason: str = ""
+    reasoning: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """All of a request but its history."""
+
+    model: str
+    effort: str | None = None
+    system_prompt: str | None = None
+    tools: Sequence[ToolOffer] = ()
+    max_tokens: int | None = None
+    stream: bool = False
+    params: Json = field(default_factory=dict)
+
+
+class Wire(Protocol):
+    """A wire format, which is a module. A history is a list in that format's own terms."""
+
+    def body(self, request: Request, history: list[Json]) -> Json:
+        """Without `params`. Keys whose value is None are not sent."""
+
+    def gather(self, events: list[Json]) -> Json:
+        """A stream as the reply that it would have been without streaming."""
+
+    def read(self, whole: Json, ids: "CallIds") -> tuple[Reply, list[Json]]:
+        """The reply, and what it adds to the history."""
+
+    def results(self, results: Sequence[ToolResult]) -> list[Json]: ...
+
+
+class CallIds:
+    """Keeps a conversation's call ids apart. Some servers leave them out, or use one again."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def take(self, given: Any) -> str:
+        chosen, number = given, len(self._taken)
+        while not isinstance(chosen, str) or not chosen or chosen in self._taken:
+            number += 1
+            chosen = f"call{number:05}"
+        self._taken.add(chosen)
+        return chosen
+
+
+def wire_name(name: str) -> str:
+    """The name in the letters and length that every vendor takes."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+
+
+def read_call(call_id: str, name: Any, written: Any) -> ToolCall:
+    """`written` is JSON text, or its value. Nothing at all is a call without arguments."""
+    name, arguments = str(name or ""), written
+    if written is None or (isinstance(written, str) and not written.strip()):
+        return ToolCall(call_id, name, {})
+    if isinstance(written, str):
+        try:
+            arguments = json.loads(written, parse_constant=_no_constant)
+        except (ValueError, RecursionError) as error:
+            return ToolCall(call_id, name, written, f"are not JSON ({error}): {shorten(written, 500)}")
+    if not isinstance(arguments, dict):
+        return ToolCall(call_id, name, arguments, f"are not a JSON object: {shorten(str(written), 500)}")
+    return ToolCall(call_id, name, arguments)
+
+
+def arguments_to_replay(call: ToolCall, written: Any) -> str:
+    """Servers that render the history refuse broken JSON in it, so only the error quotes that."""
+    if call.flaw or not call.arguments:
+        return "{}"
+    return written if isinstance(written, str) else json.dumps(call.arguments)
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
