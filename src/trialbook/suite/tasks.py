@@ -40,7 +40,8 @@ def sources_of(files: Mapping[str, FileSpec], folder: Path) -> dict[str, str | P
 def _short_for(key: str, spec: type[Spec]) -> BeforeValidator:
     """Lets plain text stand for the mapping `{key: text}`."""
     return BeforeValidator(
-        lambda value: {key: value} if isinstance(value, str) else value, json_schema_input_type=str | spec
+        lambda value: {key: value} if isinstance(value, str | int | float) else value,
+        json_schema_input_type=str | spec,
     )
 
 
