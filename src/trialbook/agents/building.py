@@ -1,6 +1,5 @@
 """Makes a system's agent, and finds what it lacks before any trial starts."""
 
-
 from trialbook.agents.base import Agent
 from trialbook.agents.command import build_command_agent
 from trialbook.agents.python import PythonAgent

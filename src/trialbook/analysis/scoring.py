@@ -11,6 +11,7 @@ from trialbook.analysis.counting import TaskSums, by_task, supports
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.groups import Group, SplitGap
 from trialbook.analysis.outcomes import Outcomes
+from trialbook.analysis.recovery import Recovery, recoveries
 from trialbook.analysis.schemes import METRICS, POOLED, VALUES, Scheme, named
 from trialbook.analysis.spread import Spread, spread
 from trialbook.analysis.systems import SystemFacts, system_facts
@@ -39,6 +40,7 @@ class SystemScore:
     scales: tuple[Group, ...] = field(repr=False)
     by: dict[str, tuple[Group, ...]] = field(default_factory=dict, repr=False)
     split_gap: SplitGap | None = field(default=None, repr=False)
+    recovery: Recovery | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         facts = self.facts
@@ -56,7 +58,7 @@ class SystemScore:
             **stated(beside=self.beside),
             "metrics": metrics,
             **stated(spread=self.spread, domains=self.domains, scales=self.scales),
-            **stated(by=self.by, split_gap=self.split_gap),
+            **stated(by=self.by, split_gap=self.split_gap, recovery=self.recovery),
         }
 
 
@@ -85,6 +87,9 @@ def score(
     for sums in by_task(outcomes, [scheme, *metrics, *beside.values()]):
         headlines[sums.system] = headline = sums.tally(scheme)
         systems.append(_system(sums, facts[sums.system], headline, _with_ks(metrics, sums, ks), beside))
+
+    recovered = recoveries(outcomes, like(METRICS["err"], common), headlines)
+    systems = [replace(system, recovery=recovered.get(system.system)) for system in systems]
 
     splits = outcomes.frame["split"].drop_nulls().unique().sort().to_list()
     for column in dict.fromkeys([*by, *(["split"] if len(splits) > 1 else [])]):

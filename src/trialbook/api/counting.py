@@ -162,9 +162,9 @@ def find_scheme(name: SchemeName, folder: Path = Path()) -> Scheme:
 
 
 def _near(name: str, sources: Sequence[Source]) -> SchemeName:
-    """A suite names its scheme file from its own folder, which is usually the one that holds `runs`."""
+    """A book has its scheme file's full path. Where both have moved, the file is looked for near the book."""
     folders = [folder for source in sources[:1] for folder in Path(source.name).absolute().parents[:2]]
-    paths = (folder / name for folder in folders if _is_file_name(name))
+    paths = [Path(name), *(folder / Path(name).name for folder in folders)] if _is_file_name(name) else []
     return next((path for path in paths if path.is_file()), name)
 
 

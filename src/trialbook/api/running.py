@@ -102,7 +102,11 @@ def prepare_run(
         with mistakes.at("scheme"):
             check_scheme(loaded.spec.scheme, loaded.folder)
         mistakes.raise_any()
-    return prepare(loaded, settings)
+    prepared = prepare(loaded, settings)
+    if loaded.spec.scheme and (file := loaded.folder / loaded.spec.scheme).is_file():
+        # The book may be scored from anywhere.
+        prepared.identity.settings["scheme"] = str(file)
+    return prepared
 
 
 def finish_run(prepared: Prepared, progress: Progress | None) -> Run:

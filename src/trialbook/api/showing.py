@@ -18,7 +18,7 @@ from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.trial import Trial
 from trialbook.report.document import Block
-from trialbook.report.pages.show import diagnosis_page, trial_page, trials_page
+from trialbook.report.pages.show import diagnosis_page, file_text, trial_page, trials_page
 from trialbook.report.result import Result
 
 
@@ -57,7 +57,14 @@ class TrialDetail(Result):
         return [*others, *trial_page(self.trial, self.outcome, self.full)]
 
     def _entries(self) -> dict[str, Any]:
-        return {"trial": _finite(asdict(self.trial)) | self.outcome, "trials": self.outcomes}
+        entry = asdict(self.trial)
+        entry["files"] = [
+            {"name": name, "bytes": None if data is None else len(data)} | _text(data)
+            for name, data in entry["files"].items()
+        ]
+        # It serves the budget, and is 0 where the cost is unknown.
+        del entry["spent_usd"]
+        return {"trial": _finite(entry) | self.outcome, "trials": self.outcomes}
 
     def _rows(self) -> list[dict[str, Any]]:
         return self.outcomes
@@ -124,6 +131,10 @@ def _in_full(row: dict[str, Any], data: Data, trials: Trials, reading: ReadOptio
     if paths and (found := load_trials(*paths, **wanted, **reading)):
         return found[0]
     return trial_of({name: cell for name, cell in row.items() if not name.startswith("_")}, None)
+
+
+def _text(data: bytes | None) -> dict[str, str]:
+    return {} if (text := file_text(data)) is None else {"text": text}
 
 
 def _finite(value: Any) -> Any:

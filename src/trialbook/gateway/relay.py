@@ -16,6 +16,7 @@ from trialbook.models.call import Call, calling
 from trialbook.models.client import read_body
 from trialbook.models.events import DONE, EventSplitter, data_of, parse_json
 from trialbook.models.injection import INJECTED
+from trialbook.models.rejections import is_filtered
 from trialbook.models.retries import fault_of
 from trialbook.models.upstream import Upstream
 from trialbook.records.plain import as_text
@@ -115,7 +116,9 @@ class Relay:
 
     async def _reply(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
         content = await self._read(reply)
-        if denial := self._upstream.denial(reply.status, content):
+        denial = self._upstream.denial(reply.status, content)
+        # A content filter may answer 403 too, which is this trial's matter alone.
+        if denial and not is_filtered(content.decode("utf-8", "replace")):
             self._account.halt(SystemStopped(denial))
         if kind := fault_of(reply.status):
             self._fault(kind, f"HTTP {reply.status}: {content.decode('utf-8', 'replace')}".rstrip(": "))
@@ -131,8 +134,6 @@ class Relay:
     async def _stream(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
         response = web.StreamResponse(headers=_passed(reply.headers))
         splitter, held_back, size = EventSplitter(), b"", 0
-        if not self._cut and not await self._write(response, b""):
-            return response
         while chunk := await reply.content.readany():
             size += len(chunk)
             if size > self._account.max_reply_bytes:
@@ -140,6 +141,8 @@ class Relay:
             passed = b"".join(event for event in splitter.split(chunk) if self._note(event, call))
             if self._cut:  # The endpoint bills the whole reply, so all of it is read.
                 held_back += passed
+            elif reply.content.at_eof():  # Spares a write.
+                held_back = passed
             elif passed and not await self._write(response, passed):
                 return response
         last = splitter.rest if self._note(splitter.rest, call) else b""
@@ -147,11 +150,13 @@ class Relay:
             return await self._cut_short(reply, held_back + last)
         if not call.reader.complete and not call.reader.error:
             self._fault("cut_stream", "the stream ended early")
-        await self._write(response, last)
+        await self._write(response, held_back + last, end=True)
         return response
 
     def _note(self, event: bytes, call: Call) -> bool:
         """Reads the event before the agent can, and says whether to pass it on."""
+        if not call.reader.may_learn_from(event):
+            return True
         data, failed = data_of(event), call.reader.error
         call.reader.complete |= data is DONE
         call.reader.feed(data)
@@ -161,11 +166,11 @@ class Relay:
             self._hides_usage and isinstance(data, dict) and data.get("usage") and not data.get("choices")
         )
 
-    async def _write(self, response: web.StreamResponse, data: bytes) -> bool:
+    async def _write(self, response: web.StreamResponse, data: bytes, end: bool = False) -> bool:
         """False where the agent has hung up."""
         with suppress(ConnectionError):
             await response.prepare(self._request)
-            await response.write(data)
+            await (response.write_eof(data) if end else response.write(data))
             return True
         return False
 
@@ -176,7 +181,9 @@ class Relay:
 
     def _send(self, body: bytes) -> "aiohttp.client._RequestContextManager":
         request, upstream = self._request, self._upstream
-        query = urlencode([(name, value) for name, value in request.query.items() if name != "key"])
+        query = request.query_string and urlencode(
+            [pair for pair in request.query.items() if pair[0] != "key"]
+        )
         headers = {**_passed(request.headers), "accept-encoding": "identity", **upstream.headers}
         url = upstream.url_of(self._route.path, query)
         return upstream.session.request(

@@ -11,6 +11,7 @@ from trialbook.models.account import Account
 from trialbook.models.call import Call, calling
 from trialbook.models.events import DONE, EventSplitter, data_of, parse_json
 from trialbook.models.injection import INJECTED
+from trialbook.models.rejections import is_filtered, is_too_long
 from trialbook.models.retries import Faulted, asked_wait, fault_of, with_retries
 from trialbook.models.upstream import Upstream
 from trialbook.models.usage import Usage
@@ -95,7 +96,9 @@ class ModelClient:
             call.reader.feed(event)
         call.reader.complete |= DONE in events or (not streamed and bool(objects))
         if call.reader.error:
-            raise Faulted("server_error", f"the reply holds an error: {as_text(call.reader.error)}")
+            if _is_final(said := as_text(call.reader.error)):
+                raise ModelRejected(response.status, said)
+            raise Faulted("server_error", f"the reply holds an error: {said}")
         if not call.reader.complete:
             if streamed:
                 raise Faulted("cut_stream", "the stream ended early")
@@ -103,9 +106,11 @@ class ModelClient:
         return objects
 
     def _failure(self, response: aiohttp.ClientResponse, content: bytes, account: Account) -> Exception:
+        text, advice = content.decode("utf-8", "replace"), response.headers.get("x-should-retry")
+        if response.status != 429 and _is_final(text):
+            return ModelRejected(response.status, text)
         if denial := self._upstream.denial(response.status, content):
             account.halt(SystemStopped(denial))
-        text, advice = content.decode("utf-8", "replace"), response.headers.get("x-should-retry")
         kind = fault_of(response.status) or (
             "server_error" if response.status == 409 or advice == "true" else None
         )
@@ -113,6 +118,11 @@ class ModelClient:
             return ModelRejected(response.status, text)
         detail = f"HTTP {response.status}: {text}".rstrip(": ")
         return Faulted(kind, detail, asked_wait(response.headers), final=advice == "false")
+
+
+def _is_final(error: str) -> bool:
+    """Some endpoints send these as a 403, as a 500, or inside a 200."""
+    return is_filtered(error) or is_too_long(error)
 
 
 async def read_body(response: aiohttp.ClientResponse, most_bytes: int) -> bytes | None:

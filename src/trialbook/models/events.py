@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+import msgspec
+
 _END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 DONE: Any = object()
 
@@ -26,12 +28,16 @@ class EventSplitter:
 
 def data_of(event: bytes) -> Any:
     """The event's JSON, `DONE` for OpenAI's last one, or None for a comment or anything else."""
-    data = b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")).strip()
-    return DONE if data == b"[DONE]" else parse_json(data)
+    data = b"\n".join([line[5:] for line in event.splitlines() if line[:5] == b"data:"]).strip()
+    return DONE if data == b"[DONE]" else parse_json(data) if data else None
 
 
 def parse_json(data: bytes | bytearray) -> Any:
     try:
+        return msgspec.json.decode(data)
+    except (ValueError, RecursionError):
+        pass
+    try:  # Slower, but it takes lone surrogates, bad bytes and a byte-order mark.
         return json.loads(data.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         return None

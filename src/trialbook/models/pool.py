@@ -18,12 +18,10 @@ class ModelPool:
         self.prices = Prices(prices)
         #: The URL and model of each client that was made.
         self.called: list[tuple[str, str]] = []
+        #: The variables that hold the endpoints' keys. One set, which grows, so that a holder sees all.
+        self.key_variables: set[str] = set()
         self._limiters: dict[str, Limiter] = {}
         self._upstreams: list[Upstream] = []
-
-    @property
-    def key_variables(self) -> set[str]:
-        return {upstream.key_env for upstream in self._upstreams if upstream.key_env}
 
     @property
     def keys(self) -> set[str]:
@@ -32,8 +30,10 @@ class ModelPool:
     def upstream(self, spec: EndpointSpec) -> Upstream:
         limiter = self._limiters.setdefault(spec.url, Limiter())
         limiter.limit_to(spec.requests_per_minute)
-        self._upstreams.append(Upstream(spec, limiter, self.prices))
-        return self._upstreams[-1]
+        self._upstreams.append(upstream := Upstream(spec, limiter, self.prices))
+        if upstream.key_env:
+            self.key_variables.add(upstream.key_env)
+        return upstream
 
     def client(self, spec: CalledEndpointSpec, model: str) -> "ModelClient":
         from trialbook.models.client import ModelClient

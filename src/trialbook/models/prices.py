@@ -1,12 +1,21 @@
 """What a call costs: by the suite's prices, or else by those in genai-prices."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from operator import mul
+from typing import TYPE_CHECKING
 
 from trialbook.models.usage import Usage
 from trialbook.suite.metering import PriceSpec
 
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice
+
 Price = Callable[[Usage], float | None]
+_Parts = tuple[int, ...]
 
 
 class Prices:
@@ -24,52 +33,80 @@ class Prices:
         return self._found[key]
 
 
-def _own_price(spec: PriceSpec) -> Price:
-    def cost(usage: Usage) -> float | None:
-        if usage.input_tokens is None or usage.output_tokens is None:
-            return None
-        read, written = usage.cached_tokens or 0, usage.cache_write_tokens
-        if read + written > usage.input_tokens:
-            return None
-        return (
-            (usage.input_tokens - read - written) * spec.input
-            + read * (spec.input if spec.cached_input is None else spec.cached_input)
-            + written * (spec.input if spec.cache_write is None else spec.cache_write)
-            + usage.output_tokens * spec.output
-        ) / 1e6
+def _parts(usage: Usage) -> _Parts | None:
+    """Each token once: fresh input, cache reads, short and hour-long cache writes, and output."""
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    read, written, for_an_hour = usage.cached_tokens or 0, usage.cache_write_tokens, usage.hour_write_tokens
+    parts = (
+        usage.input_tokens - read - written,
+        read,
+        written - for_an_hour,
+        for_an_hour,
+        usage.output_tokens,
+    )
+    return parts if min(parts) >= 0 else None
 
-    return cost
+
+def _own_price(spec: PriceSpec) -> Price:
+    read, written = (spec.input if rate is None else rate for rate in (spec.cached_input, spec.cache_write))
+    rates = (spec.input, read, written, written, spec.output)
+    return lambda usage: None if (parts := _parts(usage)) is None else sum(map(mul, parts, rates)) / 1e6
 
 
 def _listed(url: str, model: str) -> Price | None:
     """From the prices that ship with genai-prices. Its update over the network is never started."""
     import genai_prices
 
-    found = None
     # The URL tells a reseller's price from the maker's, and says nothing where it is a proxy's.
     for provider_url in (url, None):
         with suppress(LookupError):
-            found = found or genai_prices.calc_price(
-                genai_prices.Usage(), model, provider_api_url=provider_url
-            )
-    if found is None:
-        return None
-    listed, provider = found.model, found.provider
+            found = genai_prices.calc_price(genai_prices.Usage(), model, provider_api_url=provider_url)
+            price = _ListedPrice(found.model)
+            # The list gives a model whose price it does not know no price at all, which is not free.
+            return price if price(Usage(1000, 1000)) else None
+    return None
 
-    def cost(usage: Usage) -> float | None:
-        if usage.input_tokens is None or usage.output_tokens is None:
-            return None
-        counts = genai_prices.Usage(
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cache_read_tokens=usage.cached_tokens or None,
-            cache_write_tokens=usage.cache_write_tokens or None,
-            cache_write_1h_tokens=usage.hour_write_tokens or None,
-        )
-        try:
-            return float(listed.calc_price(counts, provider).total_price)
-        except ValueError:  # Counts that contradict each other.
-            return None
 
-    # The list gives a model whose price it does not know no price at all, which is not free.
-    return cost if cost(Usage(1000, 1000)) else None
+class _ListedPrice:
+    """The library's arithmetic takes a third of a whole call's CPU time.
+
+    Below a model's first long-context tier its price is linear, so the library is asked for the rates once.
+    """
+
+    def __init__(self, model: "ModelInfo") -> None:
+        self._model = model
+        self._linear: dict[int, tuple[float, float, list[float]]] = {}
+
+    def __call__(self, usage: Usage) -> float | None:
+        if (parts := _parts(usage)) is None:
+            return None
+        listed = self._model.get_prices(datetime.now(UTC))  # Some models cost less at night.
+        if id(listed) not in self._linear:
+            self._linear[id(listed)] = _linear(listed)
+        first_tier, fixed, rates = self._linear[id(listed)]
+        if (usage.input_tokens or 0) >= first_tier:
+            return float(_ask(listed, parts))
+        return fixed + float(sum(map(mul, parts, rates)))
+
+
+def _linear(listed: "ModelPrice") -> tuple[float, float, list[float]]:
+    """Where the first tier starts, the price of a request, and that of each kind of token."""
+    starts = [tier.start for price in vars(listed).values() for tier in getattr(price, "tiers", ())]
+    fixed = _ask(listed, (0,) * 5)
+    rates = [float(_ask(listed, tuple(int(at == kind) for at in range(5))) - fixed) for kind in range(5)]
+    return min(starts, default=math.inf), float(fixed), rates
+
+
+def _ask(listed: "ModelPrice", parts: _Parts) -> Decimal:
+    import genai_prices
+
+    fresh, read, written, for_an_hour, output = parts
+    counts = genai_prices.Usage(
+        input_tokens=fresh + read + written + for_an_hour,
+        output_tokens=output,
+        cache_read_tokens=read,
+        cache_write_tokens=written + for_an_hour,
+        cache_write_1h_tokens=for_an_hour,
+    )
+    return listed.calc_price(counts)["total_price"]

@@ -1,5 +1,6 @@
 """Reads token counts from a reply or a stream, in one convention for every vendor."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,10 @@ class UsageReader:
         #: What a stream that failed after HTTP 200 said.
         self.error: Any = None
 
+    def may_learn_from(self, event: bytes) -> bool:
+        """Most of a stream's events hold only text, and are not worth parsing."""
+        return self.model is None or _TELLING.search(event) is not None
+
     def feed(self, event: Any) -> None:
         if isinstance(event, list):  # Gemini's stream, without `alt=sse`.
             for each in event:
@@ -57,13 +62,18 @@ class UsageReader:
         return usage if self.complete else Usage(usage.input_tokens, None, usage.cached_tokens)
 
 
+_TELLING = re.compile(
+    rb'"(?:error"|message_stop"|response\.(?:comp|incomp|fail)|(?:usage|finish|promptFeedback)\w*"\s*:\s*[{"])'
+    rb"|\[DONE\]"
+)
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 
 
 def _finishes(event: dict[str, Any]) -> bool:
     choices = event.get("choices") or event.get("candidates")
     if isinstance(choices, list):
-        return any(isinstance(c, dict) and (c.get("finish_reason") or c.get("finishReason")) for c in choices)
+        first = choices[0] if choices and isinstance(choices[0], dict) else {}
+        return bool(first.get("finish_reason") or first.get("finishReason"))
     return "promptFeedback" in event  # Gemini blocked the prompt.
 
 

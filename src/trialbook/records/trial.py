@@ -11,10 +11,21 @@ ERROR_STATUSES: tuple[Status, ...] = ("infra_error", "grader_error")
 #: A system, a task and the attempt's number.
 TrialKey = tuple[str, str, int]
 
+#: Ends the name of a system's twin, which meets injected faults.
+TWIN_SUFFIX = "+faults"
+
 StepKind = Literal["model", "tool", "person", "action"]
 #: How `steps_correct` was counted: against the task's expected steps, or as steps without an error.
 StepRule = Literal["expected", "no_error"]
 FaultKind = Literal["timeout", "connection", "rate_limit", "server_error", "cut_stream", "tool_outage"]
+
+#: As a judge: the majority of several models, and who decided a verdict that names no judge.
+PANEL, CODE = "panel", "code"
+
+
+def is_person(judge: str | None) -> bool:
+    """People are the judge `human`, or `human:NAME`."""
+    return judge is not None and judge.partition(":")[0] == "human"
 
 
 @dataclass(slots=True)
@@ -51,6 +62,12 @@ class Verdict:
     gate: bool = False
     judge: str | None = None
     reason: str | None = None
+    #: What was checked, as JSON. A verdict under another wording answers another question.
+    wording: str = field(default="", compare=False, repr=False)
+    #: What a model judge used for it, in all of its tries.
+    cost_usd: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
 
     @property
     def spoils_pass(self) -> bool:
@@ -110,6 +127,10 @@ class Trial:
     stderr: str | None = None
     #: What the trial made in its work folder. None for a file that was over the limit.
     files: dict[str, bytes | None] = field(default_factory=dict)
+    #: Paths that `files` does not tell truly: removed, or a link or a program. `.` where none was kept.
+    unkept: list[str] = field(default_factory=list)
+    #: The agent has finished, and a judge is yet to be asked. Until then the trial is in no figure.
+    waiting: bool = False
     #: What a model that played the user cost, which is no part of `cost_usd`.
     user_cost_usd: float | None = None
     #: What the trial took from the run's budget: all of its calls whose cost is known.
@@ -125,5 +146,5 @@ def verdicts_pass(verdicts: list[Verdict]) -> bool:
 RESERVED_COLUMNS = frozenset(
     {*Trial.__slots__, "criteria", "criteria_met", "criteria_total", "gate", "source_file"}
     - {"columns", "verdicts", "started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr"}
-    - {"files", "user_cost_usd", "spent_usd"}
+    - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd"}
 )

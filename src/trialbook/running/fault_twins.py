@@ -1,6 +1,7 @@
 """A suite with `faults` runs each system twice: as it is, and as a twin that meets the faults."""
 
 from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.trial import TWIN_SUFFIX
 from trialbook.running.selection import Pair
 from trialbook.suite.loading import Suite
 from trialbook.suite.loops import LoopAgentSpec
@@ -10,7 +11,7 @@ from trialbook.suite.systems import PythonAgentSpec, SystemSpec
 
 def twins_of(spec: SuiteSpec) -> dict[str, str]:
     """Each system's twin, for those that a fault can reach."""
-    return {system.name: f"{system.name}+faults" for system in spec.systems if _reachable(system, spec)}
+    return {system.name: system.name + TWIN_SUFFIX for system in spec.systems if _reachable(system, spec)}
 
 
 def _reachable(system: SystemSpec, spec: SuiteSpec) -> bool:

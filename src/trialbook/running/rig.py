@@ -63,6 +63,7 @@ class Rig:
     scrubber: Scrubber
     meters: Meters = field(default_factory=Meters)
     toolbox: Toolbox | None = None
+    sandbox: Sandbox | None = None
     setup: Offered | None = None
     teardown: Offered | None = None
     max_reply_mib: float = MAX_REPLY_MIB
@@ -79,7 +80,7 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float, budge
     meters = Meters(ModelPool(spec.prices), Budget(budget), spec.caps)
     sandbox = Sandbox(SandboxSpec(), suite.folder)
     with mistakes.at("sandbox"):
-        sandbox = Sandbox(spec.sandbox, suite.folder)
+        sandbox = Sandbox(spec.sandbox, suite.folder, suite=suite, key_variables=meters.pool.key_variables)
     shop = Workshop(spec, code, {name for task in spec.tasks for name in task.files}, meters.pool, sandbox)
     toolbox = Toolbox(shop, mistakes)
     keys: set[str] = set()
@@ -93,10 +94,12 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float, budge
         teardown = offer(code.function(spec.teardown), names, "state") if spec.teardown else None
 
     tasks, task_ids = {}, {task for _, task in pairs}
-    stepless = [system.spec.name for system in systems.values() if not system.agent.records_steps]
+    agents = {system.spec.name: system.agent for system in systems.values()}
+    stepless = [name for name, agent in agents.items() if not agent.records_steps]
     for at, task in enumerate(spec.tasks):
         if task.id in task_ids:
             _check_steps_are_seen(task, at, stepless, mistakes)
+            toolbox.check_agents(task, at, agents, mistakes)
             tasks[task.id] = ReadyTask(
                 task,
                 build_rubric(task, code, sandbox, mistakes, ("tasks", at)),
@@ -110,13 +113,14 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float, budge
     return Rig(
         systems=systems,
         tasks=tasks,
-        scrubber=Scrubber(keys | meters.pool.keys),
+        scrubber=Scrubber([*keys, *meters.pool.keys, *toolbox.keys]),
         meters=meters,
         toolbox=toolbox,
+        sandbox=sandbox,
         setup=setup,
         teardown=teardown,
         max_reply_mib=max_reply_mib,
-        keep_mib=getattr(spec.sandbox, "keep_mib", 0.0),
+        keep_mib=spec.sandbox.keep_mib,
         code=code.digests,
         notices=(*sandbox.notices(), *unreached(spec)),
     )

@@ -106,6 +106,8 @@ def prepare(suite: Suite, settings: RunSettings) -> Prepared:
 def run_prepared(prepared: Prepared, progress: Progress | None = None) -> Ending:
     suite, settings, new = prepared.suite, prepared.settings, None
     path = prepared.resumed or settings.book or books.new_path(suite.name)
+    if prepared.rig.sandbox:
+        prepared.rig.sandbox.hide_book(path)
     if not prepared.resumed:
         new = books.new_contents(suite, prepared.identity, prepared.rig, settings.selection, prepared.pairs)
     try:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from trialbook.grading.base import CannotGrade, Decision, Outcome
+from trialbook.host.kept_files import kept_files
 from trialbook.host.lane import Lane
 from trialbook.host.work_folder import WorkFolder
 from trialbook.records.trial import Trial, Verdict
@@ -59,7 +60,7 @@ async def _set_up(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> 
 
 def _keep_files(rig: Rig, outcome: Outcome, trial: Trial) -> None:
     """Before grading, which adds files of its own."""
-    kept, left_out = {}, []  # KEPT
+    kept, left_out = kept_files(outcome.folder, int(rig.keep_mib * 2**20))
     trial.files = {**kept, **dict.fromkeys(left_out)}
 
 

@@ -10,6 +10,7 @@ from trialbook.report import numbers
 from trialbook.report.document import MISSING, Block, Heading, Paragraph, side_by_side, table
 from trialbook.report.meanings import METRIC_GLOSSES, STEP_RULES, label, meaning
 from trialbook.report.pages.groups import group_blocks
+from trialbook.report.pages.recovery import recovery_blocks
 
 INTERVALS = "Ranges are 95% intervals: where the figure would lie on many more tasks like these."
 
@@ -31,6 +32,7 @@ def score_page(scores: Scores) -> Iterator[Block]:
     else:
         yield from _headlines(scores)
         yield from _few(systems) if len(systems) <= _FEW else _many(scores)
+    yield from recovery_blocks(scores)
     yield from group_blocks(scores)
     yield Paragraph(" ".join([*_step_rules(systems), INTERVALS]))
 

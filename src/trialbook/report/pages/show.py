@@ -12,6 +12,7 @@ from trialbook.report.document import MISSING, Block, Heading, Paragraph, Verbat
 
 #: Characters of a step's input or output, and of any other text, that are shown unless all is asked for.
 _STEP_TEXT, _OTHER_TEXT = 300, 4000
+_MOST_FILES = 20
 
 
 def diagnosis_page(found: Diagnosis) -> Iterator[Block]:
@@ -108,6 +109,7 @@ def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator
     yield from _text("Prompt", trial.prompt, most)
     yield from _text("Steps", "\n".join(_steps(trial, None if full else _STEP_TEXT)) or None, None)
     yield from _text("Answer", trial.answer, most)
+    yield from _files(trial.files, full)
     if trial.fault_log:
         yield Heading("Faults")
         rows = [
@@ -124,6 +126,24 @@ def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator
     yield from _text("Standard error", trial.stderr, most)
 
 
+def file_text(data: bytes | None) -> str | None:
+    """None for a file that is not text, or was not kept."""
+    try:
+        return None if data is None or b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _files(files: Mapping[str, bytes | None], full: bool) -> Iterator[Block]:
+    if files:
+        shown = list(files.items())[: None if full else _MOST_FILES]
+        yield Heading(f"Files made: {len(files):,}" + ("" if full else " (--full shows them)"))
+        rows = [[name, "not kept" if data is None else f"{len(data):,}"] for name, data in shown]
+        yield table(["File", "Bytes"], rows)
+    for name, data in files.items() if full else ():
+        yield from _text(name, file_text(data), None)
+
+
 def _facts(trial: Trial, outcome: Mapping[str, Any]) -> Iterator[str]:
     yield f"Status {outcome['status']}"
     if outcome["reward"] is not None:
@@ -132,6 +152,8 @@ def _facts(trial: Trial, outcome: Mapping[str, Any]) -> Iterator[str]:
         yield numbers.amount(trial.seconds, "seconds")
     if trial.cost_usd is not None:
         yield numbers.amount(trial.cost_usd, "usd")
+    if trial.user_cost_usd is not None:
+        yield f"{numbers.amount(trial.user_cost_usd, 'usd')} for the simulated user"
     if trial.steps_total and trial.steps_correct is not None:
         yield f"{trial.steps_correct:,} of {counted(trial.steps_total, 'step')} correct"
     counts = {
