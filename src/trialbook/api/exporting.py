@@ -12,10 +12,9 @@ from typing import IO, Literal, Unpack, cast
 
 import polars as pl
 
-from trialbook.api.loading import Data, ReadOptions, StrPath, as_table, load_labels, paths_in, read_in_full
+from trialbook.api.loading import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, read_in_full
 from trialbook.book.reading import is_book
 from trialbook.formats.atif_writing import document
-from trialbook.formats.labels import label_table
 from trialbook.formats.writing import write_table
 from trialbook.records.errors import Notice, TrialbookError, suggest
 from trialbook.records.table import TrialTable
@@ -84,11 +83,7 @@ def _table(data: Data, what: str, options: ReadOptions) -> TrialTable:
         return as_table(data, **options)
     if what != "labels":
         raise TrialbookError(f"Cannot export '{what}'. {suggest(what, ('trials', 'labels', 'trajectories'))}")
-    if (paths := paths_in(data)) is not None:
-        table = load_labels(*paths, **options)
-    else:
-        trials = as_table(data, **options)
-        table = TrialTable(label_table(trials.frame), trials.notices, trials.sources)
+    table = as_labels(data, **options)
     if table.frame.is_empty():
         raise TrialbookError(
             "These trials have no verdicts on criteria, so there are no labels. Export the trials."

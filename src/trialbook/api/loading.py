@@ -43,6 +43,7 @@ class ReadOptions(TypedDict, total=False):
     apart: bool
     skip_bad: bool
     scorer: str | None
+    judge: str | None
     score_range: tuple[float, float] | None
     limits: Limits | None
     progress: Progress | None
@@ -57,6 +58,7 @@ def load(*paths: StrPath, **options: Unpack[ReadOptions]) -> TrialTable:
         apart: Keep the systems of one name from different paths apart, as `name@path`.
         skip_bad: Leave out damaged files, each with a notice, and read the others.
         scorer: The score to take, where a log has several.
+        judge: The model or person whose verdicts count, in place of the suite's judges.
         score_range: The scores that mean no credit and full credit, where those are not 0 and 1.
         limits: Other limits on the size of JSON documents and archives.
         progress: Called with the file in hand and the number of trials read so far.
@@ -82,17 +84,36 @@ def load_labels(*paths: StrPath, **options: Unpack[ReadOptions]) -> TrialTable:
         return dataclasses.replace(found, frame=labels.label_table(found.frame))
 
 
+def as_labels(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
+    """The label table of whatever `as_table` takes. A run's result leads back to its book."""
+    if (paths := paths_in(data)) is not None:
+        return load_labels(*paths, **options)
+    if isinstance(book := getattr(data, "book", None), Path):
+        return load_labels(book, **options)
+    found = _as_table(data, options, labels=True)
+    is_one = "criterion" in found.frame.columns and "criteria" not in found.frame.columns
+    return found if is_one else dataclasses.replace(found, frame=labels.label_table(found.frame))
+
+
 def as_table(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
     """The trial table of paths, a DataFrame, a list of dicts, or a run's result."""
-    if isinstance(data, TrialTable):
-        return data
     if (paths := paths_in(data)) is not None:
         return load(*paths, **options)
+    if options.get("judge") and isinstance(book := getattr(data, "book", None), Path):
+        return load(book, **options)
+    return _judged(_as_table(data, options, labels=False), options)
+
+
+def _as_table(data: Data, options: ReadOptions, labels: bool) -> TrialTable:
+    if isinstance(data, TrialTable):
+        return data
     if isinstance(data, pl.DataFrame):
-        return _from_sheet(table.sheet_of_frame(data, "The DataFrame"), options)
+        return _from_sheet(table.sheet_of_frame(data, "The DataFrame"), options, labels)
     if isinstance(data, Sequence) and all(isinstance(row, Mapping) for row in data):
         rows: Any = enumerate(data, 1)
-        return _from_sheet(dataclasses.replace(table.sheet_of_records(rows, "The list"), lines=None), options)
+        return _from_sheet(
+            dataclasses.replace(table.sheet_of_records(rows, "The list"), lines=None), options, labels
+        )
     if isinstance(found := getattr(data, "table", None), TrialTable):
         return found
     raise TrialbookError(
@@ -127,7 +148,8 @@ def read_in_full(
 def _details(row: dict[str, Any], gathered: Gathered) -> Trial | None:
     origin = gathered.origins[row["_origin"]]
     if origin.format == "book":
-        (stored,) = read_trials(origin.file.local, row["_book_system"], row["task"], row["_book_trial"])
+        key = row["_book_system"], row["task"], row["_book_trial"]
+        (stored,) = read_trials(origin.file.local, *key, gathered.options.judge)
         return stored
     return None if row.get("_detail") is None else gathered.details[row["_detail"]]
 
@@ -148,7 +170,13 @@ def _read(
     with ExitStack() as cleanup:
         cleanup.callback(gathered.release)
         gathered.gather([Path(path).expanduser() for path in paths], cleanup)
-        yield pool(gathered, ", ".join(map(str, paths[:3]))), gathered
+        yield _judged(pool(gathered, ", ".join(map(str, paths[:3]))), options), gathered
+
+
+def _judged(found: TrialTable, options: ReadOptions) -> TrialTable:
+    if judge := options.get("judge"):
+        labels.check_judge_counts(found.frame, judge)
+    return found
 
 
 def _options(given: ReadOptions) -> Options:
@@ -165,8 +193,8 @@ def _options(given: ReadOptions) -> Options:
     return options
 
 
-def _from_sheet(sheet: Sheet, options: ReadOptions) -> TrialTable:
-    gathered = Gathered(_options(options))
+def _from_sheet(sheet: Sheet, options: ReadOptions, of_labels: bool) -> TrialTable:
+    gathered = Gathered(dataclasses.replace(_options(options), labels=of_labels))
     reading, file = Reading(gathered.options, alone=True), File.in_memory("trials")
     rows = typed_rows(sheet, reading)
     rows = labels.as_trials(rows, sheet.name, reading) if "met" in rows.columns else rows

@@ -26,15 +26,36 @@ CREATE TABLE trials (
     seconds REAL, cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, cached_tokens INTEGER,
     error TEXT, started REAL, answer TEXT, traceback TEXT, stderr TEXT,
     user_cost_usd REAL, spent_usd REAL NOT NULL,
-    replaced INTEGER NOT NULL DEFAULT 0
+    unkept TEXT, waiting INTEGER NOT NULL, replaced INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX one_of_each_trial ON trials (system, task, trial) WHERE NOT replaced;
-CREATE TABLE verdicts (
+CREATE TABLE wordings (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
+CREATE TABLE criteria (
     trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
-    criterion TEXT NOT NULL, met INTEGER, weight REAL NOT NULL, gate INTEGER NOT NULL,
-    judge TEXT, reason TEXT,
+    criterion TEXT NOT NULL, wording INTEGER NOT NULL REFERENCES wordings,
+    met INTEGER, weight REAL NOT NULL, gate INTEGER NOT NULL, judge TEXT, reason TEXT,
     PRIMARY KEY (trial_id, position)
 ) WITHOUT ROWID;
+CREATE TABLE verdicts (
+    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
+    criterion TEXT NOT NULL, wording INTEGER NOT NULL REFERENCES wordings,
+    met INTEGER, weight REAL NOT NULL, gate INTEGER NOT NULL, judge TEXT, reason TEXT,
+    cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, given REAL NOT NULL,
+    PRIMARY KEY (trial_id, position)
+) WITHOUT ROWID;
+CREATE VIEW latest AS SELECT * FROM verdicts v WHERE NOT EXISTS (
+    SELECT 1 FROM verdicts later WHERE later.trial_id = v.trial_id AND later.position > v.position
+    AND (later.criterion, later.wording) = (v.criterion, v.wording) AND later.judge IS v.judge
+);
+CREATE TABLE judges (name TEXT PRIMARY KEY, model TEXT NOT NULL, spec TEXT NOT NULL);
+CREATE TABLE samples (
+    id INTEGER PRIMARY KEY, method TEXT NOT NULL, seed INTEGER NOT NULL, population INTEGER NOT NULL,
+    drawn REAL NOT NULL
+);
+CREATE TABLE sampled (
+    item INTEGER PRIMARY KEY, sample INTEGER NOT NULL REFERENCES samples,
+    trial_id INTEGER NOT NULL UNIQUE REFERENCES trials
+);
 CREATE TABLE steps (
     trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
     kind TEXT NOT NULL, name TEXT NOT NULL, input TEXT, output TEXT, error TEXT, seconds REAL,
@@ -57,7 +78,25 @@ TABLE_COLUMNS = (
     *("faults", "agent_faults", "interventions", "seconds", "cost_usd"),
     *("input_tokens", "output_tokens", "cached_tokens", "error"),
 )
-TRIAL_COLUMNS = (*TABLE_COLUMNS, "started", "answer", "traceback", "stderr", "user_cost_usd", "spent_usd")
+TRIAL_COLUMNS = (
+    *TABLE_COLUMNS,
+    "started",
+    "answer",
+    "traceback",
+    "stderr",
+    "user_cost_usd",
+    "spent_usd",
+    "waiting",
+)
+#: Those that come from the trial's system and task.
+SYSTEM_COLUMNS = ("model", "harness", "effort")
+TASK_COLUMNS = ("domain", "split", "weight", "cluster", "tags")
+
+#: The suite's order, and not the order in which trials happened to finish. It takes further conditions.
+TRIALS_IN_ORDER = """
+    FROM trials t JOIN systems s ON s.name = t.system JOIN tasks k ON k.id = t.task
+    WHERE NOT t.replaced {} ORDER BY s.rowid, k.rowid, t.trial
+"""
 
 
 @dataclass(slots=True)
@@ -79,6 +118,10 @@ class Header:
     selection: dict[str, Any] = field(default_factory=dict)
     #: A hash for each source file of the suite's agents, tools and graders.
     code: dict[str, str] = field(default_factory=dict)
+    #: A hash of each file or folder that tasks copy to the agent.
+    given_files: dict[str, str] = field(default_factory=dict)
+    #: The judges whose majority counts.
+    panel: list[str] = field(default_factory=list)
     #: What trials cost that were cut off, and so are not in the book.
     cut_off_usd: float = 0.0
     git_commit: str | None = None

@@ -5,12 +5,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from trialbook.book.layout import APPLICATION_ID, FORMAT_VERSION, Header
 from trialbook.records.errors import TrialbookError
-from trialbook.records.trial import Status, TrialKey
+from trialbook.records.trial import Status, Trial, TrialKey
 
-#: Each stored trial's status, and whether it passed.
+#: Each stored trial's status, and whether it passed. It is `ok` where only a judge failed: the book can
+#: mend that, so it is no reason to run the agent again.
 Finished = dict[TrialKey, tuple[Status, bool]]
 
 
@@ -53,11 +55,24 @@ def header_of(db: sqlite3.Connection) -> Header:
         raise ValueError("its header is damaged") from error
 
 
+def systems_in(db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
+    return {name: json.loads(spec) for name, spec in db.execute("SELECT name, spec FROM systems")}
+
+
+def id_of(db: sqlite3.Connection, trial: Trial) -> int:
+    query = "SELECT id FROM trials WHERE (system, task, trial) = (?, ?, ?) AND NOT replaced"
+    return int(db.execute(query, (trial.system, trial.task, trial.trial)).fetchone()[0])
+
+
 def finished_in(db: sqlite3.Connection) -> Finished:
     rows = db.execute(
-        """SELECT system, task, trial, status, status = 'ok' AND NOT EXISTS (
-               SELECT 1 FROM verdicts WHERE trial_id = trials.id
-               AND CASE WHEN weight < 0 THEN met ELSE (gate OR weight > 0) AND NOT met END)
+        """SELECT system, task, trial,
+                  iif(waiting OR status = 'grader_error' AND (
+                      SELECT min(judge NOT NULL) FROM criteria WHERE trial_id = trials.id AND met IS NULL),
+                      'ok', status),
+                  status = 'ok' AND NOT waiting AND NOT EXISTS (
+                      SELECT 1 FROM criteria WHERE trial_id = trials.id
+                      AND CASE WHEN weight < 0 THEN met ELSE (gate OR weight > 0) AND NOT met END)
            FROM trials WHERE NOT replaced"""
     )
     return {(system, task, trial): (status, bool(passed)) for system, task, trial, status, passed in rows}

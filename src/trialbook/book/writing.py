@@ -6,18 +6,25 @@ import json
 import operator
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from trialbook.book.layout import APPLICATION_ID, FORMAT_VERSION, TABLES, TRIAL_COLUMNS, Header
-from trialbook.book.opening import Finished, finished_in, header_of, reading
+from trialbook.book.opening import Finished, finished_in, header_of, id_of, reading
 from trialbook.records.errors import TrialbookError
-from trialbook.records.trial import Trial
+from trialbook.records.trial import Trial, Verdict
 
-_ADD_TRIAL = f"INSERT INTO trials ({', '.join(TRIAL_COLUMNS)}) VALUES ({', '.join('?' * len(TRIAL_COLUMNS))})"
+_ADD_TRIAL = f"INSERT INTO trials (unkept, {', '.join(TRIAL_COLUMNS)}) VALUES (?{', ?' * len(TRIAL_COLUMNS)})"
 _trial_values = operator.attrgetter(*TRIAL_COLUMNS)
+#: What grading again may change.
+_GRADED = (
+    *("status", "error", "traceback", "waiting", "spent_usd"),
+    *("objective", "bound", "steps_total", "steps_correct", "step_rule"),
+)
+_UPDATE_TRIAL = f"UPDATE trials SET {', '.join(f'{name} = ?' for name in _GRADED)} WHERE id = ?"
 
 
 class BookWriteError(TrialbookError):
@@ -38,56 +45,119 @@ class BookWriter:
     def __init__(self, path: Path, db: sqlite3.Connection) -> None:
         self.path = path
         self.header = header_of(db)
-        self._db = db
+        #: For reading what was just written. Every change goes through a method.
+        self.db = db
+        self._wordings: dict[str, int] = {}
 
     def finished(self) -> Finished:
-        return finished_in(self._db)
+        return finished_in(self.db)
+
+    def waiting(self) -> int:
+        """How many of the stored trials await a judge."""
+        return int(self.db.execute("SELECT total(waiting) FROM trials WHERE NOT replaced").fetchone()[0])
 
     def add(self, trial: Trial, *, replace: bool = False) -> None:
         """Stores the trial whole or not at all. With `replace`, its earlier attempt stays, uncounted."""
-        db = self._db
+        with self._changing() as db:
+            if replace:
+                db.execute("UPDATE trials SET replaced = 1 WHERE id = ?", (id_of(db, trial),))
+            added = db.execute(_ADD_TRIAL, (_json(trial.unkept or None), *_trial_values(trial)))
+            trial_id = int(added.lastrowid or 0)
+            self._add_criteria(trial_id, trial.verdicts)
+            self._add_verdicts(
+                trial_id, 0, (v for v in trial.verdicts if v.judge is None or v.met is not None)
+            )
+            self._add_details(trial_id, trial)
+
+    def regrade(self, trial: Trial, given: Iterable[Verdict] = ()) -> None:
+        """Stores which verdicts now count in the trial, and adds those just given to all the earlier ones."""
+        with self._changing() as db:
+            trial_id = id_of(db, trial)
+            db.execute(_UPDATE_TRIAL, (*(getattr(trial, name) for name in _GRADED), trial_id))
+            db.execute("DELETE FROM criteria WHERE trial_id = ?", (trial_id,))
+            self._add_criteria(trial_id, trial.verdicts)
+            self._append_verdicts(trial_id, given)
+
+    def add_labels(self, labels: Iterable[tuple[int, Verdict]]) -> None:
+        """People's verdicts, each with its trial's id. All are stored, or none."""
+        with self._changing():
+            for trial_id, verdict in labels:
+                self._append_verdicts(trial_id, [verdict])
+
+    def add_judges(self, specs: Mapping[str, Mapping[str, Any]]) -> None:
+        with self._changing() as db:
+            rows = [(name, spec["model"], _json(spec)) for name, spec in specs.items()]
+            db.executemany("INSERT OR REPLACE INTO judges VALUES (?, ?, ?)", rows)
+
+    def add_sample(self, seed: int, population: int, trial_ids: Iterable[int]) -> None:
+        with self._changing() as db:
+            row = ("random", seed, population, time.time())
+            sample = db.execute("INSERT INTO samples VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+            db.executemany("INSERT INTO sampled VALUES (NULL, ?, ?)", ((sample, at) for at in trial_ids))
+
+    def correct_tasks(self, tasks: Iterable[Mapping[str, Any]]) -> None:
+        """Together with the header."""
+        with self._changing() as db:
+            db.executemany("UPDATE tasks SET spec = ? WHERE id = ?", ((_json(t), t["id"]) for t in tasks))
+            _put_header(db, self.header)
+
+    def spent(self) -> float:
+        """All that the run is known to have cost, over every sitting."""
+        stored: float = self.db.execute("SELECT total(spent_usd) FROM trials").fetchone()[0]
+        return stored + self.header.cut_off_usd
+
+    def save_header(self) -> None:
+        with self._changing() as db:
+            _put_header(db, self.header)
+
+    @contextmanager
+    def _changing(self) -> Iterator[sqlite3.Connection]:
         try:
-            with db:
-                if replace:
-                    db.execute(
-                        "UPDATE trials SET replaced = 1 WHERE (system, task, trial) = (?, ?, ?) "
-                        "AND NOT replaced",
-                        (trial.system, trial.task, trial.trial),
-                    )
-                self._add_details(db.execute(_ADD_TRIAL, _trial_values(trial)).lastrowid, trial)
+            with self.db:
+                yield self.db
         except sqlite3.Error as error:
+            self._wordings.clear()  # Some may just have been rolled back.
             raise _unwritable(self.path, error) from error
 
-    def _add_details(self, trial_id: int | None, trial: Trial) -> None:
-        for position, v in enumerate(trial.verdicts):
-            self._db.execute(
-                "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (trial_id, position, v.criterion, v.met, v.weight, v.gate, v.judge, v.reason),
-            )
+    def _wording(self, text: str) -> int:
+        if text not in self._wordings:
+            self.db.execute("INSERT OR IGNORE INTO wordings VALUES (NULL, ?)", (text,))
+            (self._wordings[text],) = self.db.execute(
+                "SELECT id FROM wordings WHERE text = ?", (text,)
+            ).fetchone()
+        return self._wordings[text]
+
+    def _verdict_values(self, v: Verdict) -> tuple[Any, ...]:
+        return v.criterion, self._wording(v.wording), v.met, v.weight, v.gate, v.judge, v.reason
+
+    def _add_criteria(self, trial_id: int, verdicts: Iterable[Verdict]) -> None:
+        for position, verdict in enumerate(verdicts):
+            row = (trial_id, position, *self._verdict_values(verdict))
+            self.db.execute("INSERT INTO criteria VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def _append_verdicts(self, trial_id: int, verdicts: Iterable[Verdict]) -> None:
+        (count,) = self.db.execute("SELECT count(*) FROM verdicts WHERE trial_id = ?", (trial_id,)).fetchone()
+        self._add_verdicts(trial_id, count, verdicts)
+
+    def _add_verdicts(self, trial_id: int, first: int, verdicts: Iterable[Verdict]) -> None:
+        for position, v in enumerate(verdicts, first):
+            used = (v.cost_usd, v.input_tokens, v.output_tokens)
+            row = (trial_id, position, *self._verdict_values(v), *used, time.time())
+            self.db.execute("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def _add_details(self, trial_id: int, trial: Trial) -> None:
         for position, s in enumerate(trial.steps):
-            self._db.execute(
+            self.db.execute(
                 "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 (trial_id, position, s.kind, s.name, _json(s.input), _json(s.output), s.error, s.seconds),
             )
         for position, f in enumerate(trial.fault_log):
-            self._db.execute(
+            self.db.execute(
                 "INSERT INTO faults VALUES (?, ?, ?, ?, ?)",
                 (trial_id, position, f.kind, f.detail, f.reached_agent),
             )
         for position, file in enumerate(trial.files.items()):
-            self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", (trial_id, position, *file))
-
-    def spent(self) -> float:
-        """All that the run is known to have cost, over every sitting."""
-        stored: float = self._db.execute("SELECT total(spent_usd) FROM trials").fetchone()[0]
-        return stored + self.header.cut_off_usd
-
-    def save_header(self) -> None:
-        try:
-            with self._db:
-                _put_header(self._db, self.header)
-        except sqlite3.Error as error:
-            raise _unwritable(self.path, error) from error
+            self.db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", (trial_id, position, *file))
 
 
 @contextmanager
@@ -97,6 +167,8 @@ def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
         try:
             if new:
                 path.parent.mkdir(parents=True, exist_ok=True)
+            elif not path.is_file():
+                raise TrialbookError(f"{path}: there is no such book.")
             stack.enter_context(_only_writer(path))
             if new:
                 _create(path, new)

@@ -53,6 +53,10 @@ class SourceFlags:
     scorer: Annotated[
         str | None, _flag("--scorer", "The score to take, where a log has several.", "NAME")
     ] = None
+    judge: Annotated[
+        str | None,
+        _flag("--judge", "The model or person whose verdicts count, where several judged.", "NAME"),
+    ] = None
     score_range: Annotated[
         str | None, _flag("--score-range", "The scale of scores that are not from 0 to 1.", "LOW:HIGH")
     ] = None
@@ -103,6 +107,7 @@ class SourceFlags:
                 "apart": self.apart,
                 "skip_bad": self.skip_bad,
                 "scorer": self.scorer,
+                "judge": self.judge,
                 "score_range": _range(self.score_range) if self.score_range else None,
                 "limits": limits,
                 "progress": _Progress(display),

@@ -23,7 +23,7 @@ def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
             f"{file.name} was archived while its run was open. Unpack the archive to read it."
         )
     try:
-        table = books.read_table(file.local)
+        table = books.read_table(file.local, reading.options.judge, reading.options.labels)
     except TrialbookError as error:
         raise TrialbookError(str(error).replace(str(file.local), file.name)) from None
     except (TypeError, KeyError, pl.exceptions.PolarsError) as error:

@@ -2,12 +2,11 @@
 
 import polars as pl
 
-from trialbook.formats.base import Reading
-from trialbook.records.errors import TrialbookError
+from trialbook.formats.base import Reading, WrongOptionError
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.trial import CODE
 
 LABEL_COLUMNS = ("system", "task", "trial", "criterion", "judge", "met")
-#: Who decided a verdict that names no judge.
-CODE = "code"
 _TRIAL = ("system", "model", "harness", "effort", "task", "trial")
 
 
@@ -26,7 +25,10 @@ def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame
             f"'{twice['task'][0]}'. Fill in 'judge' and 'trial' to tell them apart, or delete the extra rows."
         )
     if not reading.options.labels and labels.select(*trial, "criterion").is_duplicated().any():
-        judge = reading.choose_scorer(name, labels["judge"].drop_nulls(), preferred="human")
+        judge = reading.options.judge or reading.choose_scorer(
+            name, labels["judge"].drop_nulls(), preferred="human"
+        )
+        _check_judge(judge, labels["judge"], name)
         alone = ~pl.struct(*trial, "criterion").is_duplicated() & pl.col("judge").is_null()
         labels = labels.filter((pl.col("judge") == judge) | alone)
     reading.of_labels = True
@@ -35,8 +37,23 @@ def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame
     return labels.group_by(trial, maintain_order=True).agg(criteria, *map(pl.first, of_task))
 
 
+def check_judge_counts(trials: pl.DataFrame, judge: str) -> None:
+    """Refuses a file whose figures would pass for this judge's, and are another's."""
+    judges = pl.col("criteria").list.eval(pl.element().struct.field("judge")).explode().drop_nulls().unique()
+    by_file = trials.group_by("source_file", maintain_order=True).agg(judges)
+    judged = [(name, pl.Series(names)) for name, names in by_file.iter_rows() if names]
+    for name, names in judged or [(trials["source_file"][0], pl.Series(dtype=pl.String))]:
+        _check_judge(judge, names, name)
+
+
+def _check_judge(judge: str | None, known: pl.Series, name: str) -> None:
+    if judge is not None and judge not in (names := known.drop_nulls().unique().sort().to_list()):
+        raise WrongOptionError(f"{name} has no verdicts of the judge '{judge}'. {suggest(judge, names)}")
+
+
 def label_table(trials: pl.DataFrame) -> pl.DataFrame:
-    """The trials' verdicts, with each criterion's `weight` and `gate` after the label table's own columns."""
-    rows = trials.select("system", "task", "trial", "criteria").filter(pl.col("criteria").list.len() > 0)
+    """The trials' verdicts. After the table's own columns come `weight`, `gate` and the system's `model`."""
+    rows = trials.select(*LABEL_COLUMNS[:3], "model", "criteria").filter(pl.col("criteria").list.len() > 0)
     verdicts = rows.explode("criteria").unnest("criteria").rename({"id": "criterion"})
-    return verdicts.with_columns(pl.col("judge").fill_null(CODE)).select(*LABEL_COLUMNS, "weight", "gate")
+    named = verdicts.with_columns(pl.col("judge").fill_null(CODE))
+    return named.select(*LABEL_COLUMNS, "weight", "gate", "model")

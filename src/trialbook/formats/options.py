@@ -24,6 +24,8 @@ class Options:
     apart: bool = False
     skip_bad: bool = False
     scorer: str | None = None
+    #: Whose verdicts count, in place of the source's own choice.
+    judge: str | None = None
     score_range: tuple[float, float] | None = None
     limits: Limits = Limits()
     #: Whether the caller wants the steps' contents. Readers may save the memory when it does not.

@@ -32,7 +32,7 @@ def pool(gathered: Gathered, described: str) -> TrialTable:
     frame = naming.keep_apart(frame, origins, options, notices)
     frame = _drop_ungraded(frame, origins, notices)
     frame = scales.fit_rewards(frame, origins, options, notices)
-    frame = _number_trials(frame, origins, notices)
+    frame = (_number_labelled if options.labels else _number_trials)(frame, origins, notices)
 
     names = pl.Series([encodable(origin.file.name) for origin in origins], dtype=pl.String)
     used = frame["_origin"].unique().sort() if len(origins) > 1 else [0]
@@ -79,6 +79,16 @@ def _drop_ungraded(frame: pl.DataFrame, origins: list[Origin], notices: list[Not
         )
         notices.append(Notice("ungraded-run", message))
     return frame.filter(~left_out)
+
+
+def _number_labelled(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
+    """A label table names trials that other files may label too, so its numbers stand."""
+    is_label = pl.col("_origin").is_in([at for at, origin in enumerate(origins) if origin.reading.of_labels])
+    labelled, others = (
+        frame.filter(is_label).with_columns(pl.col("trial").fill_null(1)),
+        frame.filter(~is_label),
+    )
+    return pl.concat([_number_trials(others, origins, notices), labelled])
 
 
 def _number_trials(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:

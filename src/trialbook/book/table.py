@@ -1,0 +1,161 @@
+"""A book as a trial table, with what its reader should know."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from trialbook.book import verdicts
+from trialbook.book.layout import SYSTEM_COLUMNS, TABLE_COLUMNS, TASK_COLUMNS, TRIALS_IN_ORDER, Header
+from trialbook.book.opening import header_of, systems_in
+from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.records.table import CRITERION, SCHEMA, Source, TrialTable, conform
+from trialbook.records.text import counted
+from trialbook.records.trial import PANEL, is_person
+
+# Column names that no task's own column can have.
+_KEY, _WAITING, _UNASKED = "", " ", "  "
+
+
+def table_of(db: sqlite3.Connection, path: Path, judge: str | None, labels: bool) -> TrialTable:
+    header, judge = header_of(db), None if labels else _known(db, path, judge)
+    names = (*TABLE_COLUMNS, *SYSTEM_COLUMNS)
+    rows = db.execute(f"SELECT t.id, {', '.join(names)}, waiting {TRIALS_IN_ORDER.format('')}").fetchall()
+    types = {_KEY: pl.Int64, **{name: SCHEMA[name] for name in names}, _WAITING: pl.Int8}
+    tasks, notes = _task_columns(db), _run_columns(db, rows)
+    criteria = _criteria(verdicts.label_rows(db) if labels else verdicts.counted_rows(db, judge))
+    task_frame = pl.DataFrame(tasks, {name: SCHEMA.get(name, pl.String) for name in tasks})
+    frame = (
+        pl.DataFrame(rows, types, orient="row")
+        .join(criteria, on=_KEY, how="left", maintain_order="left")
+        .join(task_frame, on="task", how="left", maintain_order="left")
+        .with_columns(*notes, source_file=pl.lit(str(path)))
+    )
+    notices = [*_notices(db, header, len(rows))]
+    if judge:
+        frame = _as_judged_by(judge, frame, notices)
+    if not labels:
+        frame = _without_waiting(frame, header, judge, notices)
+    source = Source(str(path), "book", header.started, header.settings.get("scheme"), _about(db, header))
+    return TrialTable(conform(frame.drop(_KEY, _WAITING, _UNASKED)), tuple(notices), (source,))
+
+
+def _known(db: sqlite3.Connection, path: Path, judge: str | None) -> str | None:
+    """None where the verdicts that count anyway are the ones asked for, or all that there are."""
+    if judge is None or judge == PANEL or not (names := verdicts.judge_names(db)):
+        return None
+    if judge not in names:
+        raise TrialbookError(f"{path} has no verdicts of the judge '{judge}'. {suggest(judge, names)}")
+    return judge
+
+
+def _criteria(rows: sqlite3.Cursor) -> pl.DataFrame:
+    types = {_KEY: pl.Int64, **CRITERION.to_schema(), "met": pl.Int8, "gate": pl.Int8, _UNASKED: pl.Int8}
+    return (
+        pl.DataFrame(rows.fetchall(), types, orient="row")
+        .group_by(_KEY)
+        .agg(pl.col(_UNASKED).max(), criteria=pl.struct(list(CRITERION.to_schema())).cast(CRITERION))
+    )
+
+
+def _as_judged_by(judge: str, frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
+    """Only an undecided verdict that now counts makes a grader error."""
+    each, field = pl.col("criteria").list.eval, pl.element().struct.field
+    graded, decided = pl.col("criteria").is_not_null(), each(field("met").is_not_null()).list.all()
+    if is_person(judge):
+        theirs = frame.select(each(field("judge") == judge).list.any().sum(), graded.sum().alias("all")).row(
+            0
+        )
+        if theirs[0] < theirs[1]:
+            message = (
+                f"'{judge}' labelled {theirs[0]:,} of {counted(theirs[1], 'graded trial')}. The others "
+                "keep the book's own verdicts. `trialbook judges` corrects the score from such a sample."
+            )
+            notices.append(Notice("partly-labelled", message))
+    failed = pl.when(pl.col("status") == "ok").then(pl.lit(f"'{judge}' gave no verdict")).otherwise("error")
+    waiting = pl.col(_WAITING) * ~decided if is_person(judge) else pl.col(_UNASKED)
+    return frame.with_columns(
+        waiting.fill_null(0).alias(_WAITING),
+        status=pl.when(~graded)
+        .then("status")
+        .when(decided)
+        .then(pl.lit("ok"))
+        .otherwise(pl.lit("grader_error")),
+        error=pl.when(~graded).then("error").when(~decided).then(failed),
+    )
+
+
+def _without_waiting(
+    frame: pl.DataFrame, header: Header, judge: str | None, notices: list[Notice]
+) -> pl.DataFrame:
+    if not (count := int(frame[_WAITING].sum())):
+        return frame
+    command = "trialbook grade BOOK" + ("" if judge is None or is_person(judge) else f" --judge {judge}")
+    message = (
+        f"The figures of '{header.name}' leave out {counted(count, 'trial')} that a judge has yet to grade, "
+        f"so trials that failed outright weigh too much. `{command}` finishes them without the agents."
+    )
+    notices.append(Notice("unjudged-trials", message))
+    return frame.filter(pl.col(_WAITING) == 0)
+
+
+def _about(db: sqlite3.Connection, header: Header) -> dict[str, Any]:
+    ours = {
+        "judge_models": dict(db.execute("SELECT name, model FROM judges")),
+        "judge_panel": header.panel,
+        "label_samples": verdicts.samples_in(db),
+    }
+    return {**header.settings.get("about", {}), **{key: value for key, value in ours.items() if value}}
+
+
+def _task_columns(db: sqlite3.Connection) -> dict[str, list[Any]]:
+    specs = [json.loads(spec) for (spec,) in db.execute("SELECT spec FROM tasks")]
+    others = dict.fromkeys(name for spec in specs for name in spec.get("columns", ()))
+    return {
+        "task": [spec["id"] for spec in specs],
+        **{name: [spec.get(name) for spec in specs] for name in TASK_COLUMNS},
+        **{name: [spec.get("columns", {}).get(name) for spec in specs] for name in others},
+    }
+
+
+def _run_columns(db: sqlite3.Connection, rows: list[Any]) -> list[pl.Series]:
+    """The columns that only some runs have. `rows` start with a trial's id and its system."""
+    kinds: dict[int, list[str]] = {}
+    for trial_id, kind in db.execute("SELECT DISTINCT trial_id, kind FROM faults ORDER BY kind"):
+        kinds.setdefault(trial_id, []).append(kind)
+    systems = systems_in(db)
+    texts = {
+        "fault_kinds": [" ".join(kinds.get(row[0], ())) or None for row in rows],
+        **{name: [systems[row[1]].get(name) for row in rows] for name in ("faults_of", "harness_version")},
+    }
+    columns = [pl.Series(name, values, pl.String) for name, values in texts.items() if any(values)]
+    if costs := verdicts.judging_costs(db):
+        columns.append(pl.Series("judge_cost_usd", [costs.get(row[0], 0.0) for row in rows], pl.Float64))
+    return columns
+
+
+def _notices(db: sqlite3.Connection, header: Header, finished: int) -> Iterator[Notice]:
+    yield from (Notice(code, message) for code, message in header.notices.items())
+    planned = header.trials * db.execute("SELECT count(*) FROM plan").fetchone()[0]
+    if finished < planned:
+        missing = db.execute(
+            """SELECT system, count(*) * ? - (SELECT count(*) FROM trials
+                                              WHERE trials.system = plan.system AND NOT replaced) AS missing
+               FROM plan GROUP BY system HAVING missing > 0""",
+            (header.trials,),
+        )
+        listed = ", ".join(f"{count:,} of '{system}'" for system, count in missing)
+        yield Notice(
+            "unfinished-run",
+            f"The run of '{header.name}' is unfinished: the figures cover {finished:,} of its {planned:,} "
+            f"trials. Missing: {listed}. `trialbook run --resume` finishes it.",
+        )
+    if replaced := db.execute("SELECT count(*) FROM trials WHERE replaced").fetchone()[0]:
+        yield Notice(
+            "retried-errors",
+            f"{counted(replaced, 'trial')} of '{header.name}' ended in an infrastructure or grader error and "
+            "ran again. The figures count the latest attempt; the book keeps the earlier ones.",
+        )
