@@ -57,6 +57,8 @@ def count_steps(
     steps: Sequence[Step], expected: Sequence[ExpectedStep] | None
 ) -> tuple[int, int, StepRule] | tuple[None, None, None]:
     """All steps, the correct ones, and the rule that said so."""
+    # A simulated user's turn is no action of the agent's.
+    steps = [step for step in steps if (step.kind, step.name) != ("person", "user")]
     if expected:
         listed = {step.tool for step in expected}
         # A list of tool calls says nothing about the model calls between them.

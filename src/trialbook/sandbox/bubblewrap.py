@@ -115,7 +115,8 @@ async def run_confined(
     door: Door | None,
 ) -> Finished:
     """Raises OSError where the program never started, which an exit code alone would not tell."""
-    with tempfile.TemporaryFile("a+b", buffering=0) as status, open(os.dup(status.fileno()), "ab") as relays:
+    # bubblewrap closes its own descriptor before the command starts, so the relay gets a second one.
+    with tempfile.TemporaryFile("a+b") as status, os.fdopen(os.dup(status.fileno()), "ab") as relays:
         descriptors = [status.fileno()]
         if door:
             descriptors.append(relays.fileno())

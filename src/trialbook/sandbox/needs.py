@@ -1,6 +1,7 @@
-"""Works out which files an ordinary command needs: its program, what that is installed in, and its scripts."""
+"""Works out which files an ordinary command needs: its program, that program's home, and its scripts."""
 
 import copy
+import itertools
 import os
 import re
 import shutil
@@ -56,7 +57,7 @@ class Needs:
         """Files beside the suite are already absolute."""
         self.program(words[0])
         shell = Path(words[0]).name in _SHELLS
-        for before, word in zip(words, words[1:], strict=False):
+        for before, word in itertools.pairwise(words):
             path = Path(word.partition("=")[2] if word.startswith("--") else word)
             if path.is_absolute() and is_script(path):
                 self._file(path)

@@ -20,8 +20,8 @@ HINT = (
 )
 _SOUNDS_CONFINED = re.compile(
     r"no such file|not ?found|no module|cannot (find|open|import)|can't open|does not exist|ENOENT|read-only"
-    r"|permission denied|KeyError|not set|unset|unbound variable|missing|environment|api.?key|connect|resol[vu]"
-    r"|unreachable|EAI_AGAIN|fetch failed",
+    r"|permission denied|KeyError|not set|unset|unbound variable|missing|environment|api.?key|connect"
+    r"|resol[vu]|unreachable|EAI_AGAIN|fetch failed",
     re.IGNORECASE,
 )
 #: These say where programs are and how text and time are written, and nothing about the user.

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.records.errors import Notice, TrialbookError
+from trialbook.suite.commands import HarnessAgentSpec
+from trialbook.suite.matrix import expand
 from trialbook.suite.mistakes import Mistakes, Place, validated
 from trialbook.suite.spec import SuiteSpec
+from trialbook.suite.systems import SystemSpec
 from trialbook.suite.task_file import TaskFile
 from trialbook.suite.tasks import TaskSpec
 from trialbook.suite.yaml_file import YamlFile
@@ -66,6 +69,7 @@ def _checked(
         where = _with_task_file(where, path, task_file.lines)
 
     spec = validated(SuiteSpec, data, where)
+    spec, where = _with_all_systems(spec, where)
     mistakes = Mistakes(where)
     if not spec.systems:
         mistakes.add(("systems",), "there is no system to measure. Add `systems`, or a `matrix`.")
@@ -77,6 +81,31 @@ def _checked(
     return Suite(
         spec.name or name, spec, folder.resolve(), where, tuple(notices), tuple(map(Path.resolve, files))
     )
+
+
+def _with_all_systems(
+    spec: SuiteSpec, where: Callable[[Place], str]
+) -> tuple[SuiteSpec, Callable[[Place], str]]:
+    """The matrix's cells follow the listed systems, and a mistake in one is shown at its harness."""
+    mistakes = Mistakes(where)
+    cells = list(expand(spec.matrix, mistakes)) if spec.matrix else []
+    mistakes.raise_any()
+    listed = [_with_harness(system) for system in spec.systems]
+
+    def located(place: Place) -> str:
+        match place:
+            case ("systems", int(at), *_) if at >= len(listed):
+                return where(cells[at - len(listed)][1])
+        return where(place)
+
+    systems = [*listed, *(system for system, _ in cells)]
+    return spec.model_copy(update={"systems": systems, "matrix": None}), located
+
+
+def _with_harness(system: SystemSpec) -> SystemSpec:
+    if isinstance(system.agent, HarnessAgentSpec) and system.harness is None:
+        return system.model_copy(update={"harness": system.agent.harness})
+    return system
 
 
 def _with_task_file(where: Callable[[Place], str], path: Path, lines: list[int]) -> Callable[[Place], str]:

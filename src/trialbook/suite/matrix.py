@@ -1,7 +1,160 @@
 """Models × harnesses × efforts."""
 
-from trialbook.suite.values import Spec
+import itertools
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.suite.commands import (
+    HARNESSES,
+    CommandAgentSpec,
+    HarnessAgentSpec,
+    Protocol,
+    mismatch,
+    shared_protocol,
+)
+from trialbook.suite.endpoints import EndpointSpec
+from trialbook.suite.loops import LoopAgentSpec
+from trialbook.suite.mistakes import Mistakes, Place
+from trialbook.suite.systems import AgentSpec, HttpAgentSpec, PythonAgentSpec, SystemSpec
+from trialbook.suite.values import Name, Spec, reference_name
+
+LOOP = "loop"
+_LOOP_SPEAKS: tuple[Protocol, ...] = ("chat", "responses", "anthropic")
+
+Endpoints = Annotated[
+    list[EndpointSpec],
+    BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else [value],
+        json_schema_input_type=EndpointSpec | list[EndpointSpec],
+    ),
+]
+
+
+class MatrixModel(Spec):
+    model: Name
+    endpoint: Endpoints = Field(default_factory=list)
+    """One or several. Each harness takes the first that speaks its protocol."""
+
+
+class MatrixHarness(Spec):
+    name: Name | None = None
+    """By default, the name of the preset, program or function."""
+    agent: AgentSpec | None = None
+    """Without one, `name` is a preset, or `loop` for the built-in tool loop at the model's endpoint."""
+
+
+class Exclusion(Spec):
+    """Leaves out the cells that have all of these values."""
+
+    model: Name | None = None
+    harness: Name | None = None
+    effort: Name | None = None
+
+
+def _model(value: Any) -> Any:
+    return {"model": value} if isinstance(value, str) else value
+
+
+def _harness(value: Any) -> Any:
+    if isinstance(value, dict) and "agent" not in value and value.keys() - {"name"}:
+        return {"name": value.get("name"), "agent": {key: value[key] for key in value if key != "name"}}
+    return {"name": value} if isinstance(value, str) else value
+
+
+_Model = Annotated[MatrixModel, BeforeValidator(_model, json_schema_input_type=str | MatrixModel)]
+_Harness = Annotated[
+    MatrixHarness, BeforeValidator(_harness, json_schema_input_type=str | MatrixHarness | AgentSpec)
+]
 
 
 class MatrixSpec(Spec):
     """Each cell becomes a system."""
+
+    models: Annotated[list[_Model], Field(min_length=1)]
+    harnesses: Annotated[list[_Harness], Field(min_length=1)]
+    efforts: Annotated[list[Name | None], Field(min_length=1)] = [None]  # noqa: RUF012
+    """A null stands for the harness's default."""
+    endpoint: Endpoints = Field(default_factory=list)
+    """For the models that name none."""
+    exclude: list[Exclusion] = Field(default_factory=list)
+
+
+def expand(matrix: MatrixSpec, mistakes: Mistakes) -> Iterator[tuple[SystemSpec, Place]]:
+    """Each cell's system, with the place to name in a message about it."""
+    names = [_name_of(harness) for harness in matrix.harnesses]
+    _check_exclusions(matrix, names, mistakes)
+    for model, at, effort in itertools.product(matrix.models, range(len(names)), matrix.efforts):
+        cell = {"model": model.model, "harness": names[at], "effort": effort}
+        if not any(rule.model_dump(exclude_none=True).items() <= cell.items() for rule in matrix.exclude):
+            place = ("matrix", "harnesses", at)
+            with mistakes.at(*place):
+                endpoints = model.endpoint or matrix.endpoint
+                parts = _agent_and_endpoint(matrix.harnesses[at].agent, names[at], model.model, endpoints)
+                name = "+".join(filter(None, cell.values()))
+                yield SystemSpec.model_validate({"name": name, **cell, **parts}), place
+
+
+def _name_of(harness: MatrixHarness) -> str:
+    agent = harness.agent
+    if harness.name or agent is None:
+        return harness.name or ""
+    if isinstance(agent, HarnessAgentSpec):
+        return agent.harness
+    if isinstance(agent, CommandAgentSpec):
+        program, *arguments = map(PurePath, agent.command[:2])
+        return (arguments[0] if arguments and arguments[0].suffix[1:].isalpha() else program).stem
+    if isinstance(agent, PythonAgentSpec):
+        return reference_name(agent.python)
+    if isinstance(agent, LoopAgentSpec):
+        return LOOP
+    return "http" if isinstance(agent, HttpAgentSpec) else agent.plugin
+
+
+def _check_exclusions(matrix: MatrixSpec, harnesses: list[str], mistakes: Mistakes) -> None:
+    known = {
+        "model": [model.model for model in matrix.models],
+        "harness": harnesses,
+        "effort": list(filter(None, matrix.efforts)),
+    }
+    for at, rule in enumerate(matrix.exclude):
+        for key, value in rule.model_dump(exclude_none=True).items():
+            if value not in known[key]:
+                message = f"the matrix has no {key} '{value}' to exclude. {suggest(value, known[key])}"
+                mistakes.add(("matrix", "exclude", at, key), message)
+
+
+def _agent_and_endpoint(
+    agent: AgentSpec | None, name: str, model: str, endpoints: list[EndpointSpec]
+) -> dict[str, Any]:
+    if agent is None and name == LOOP:
+        return {"agent": _fitting(name, _LOOP_SPEAKS, model, endpoints).model_dump(exclude_unset=True)}
+    if agent is None:
+        if name not in HARNESSES:
+            raise TrialbookError(f"'{name}' is not a harness preset. {suggest(name, [*HARNESSES, LOOP])}")
+        agent = HarnessAgentSpec(harness=name)
+    if isinstance(agent, HarnessAgentSpec):
+        return {"agent": agent, "endpoint": _fitting(name, HARNESSES[agent.harness], model, endpoints)}
+    # The loop and an http agent have a URL of their own.
+    if isinstance(agent, LoopAgentSpec | HttpAgentSpec) or not endpoints:
+        return {"agent": agent}
+    return {"agent": agent, "endpoint": endpoints[0]}
+
+
+def _fitting(
+    name: str, spoken: tuple[Protocol, ...], model: str, endpoints: list[EndpointSpec]
+) -> EndpointSpec:
+    if not endpoints:
+        raise TrialbookError(
+            f"the model '{model}' has no endpoint. Give the matrix or the model one: endpoint: {{openai: URL}}"
+        )
+    for endpoint in endpoints:
+        if shared_protocol(spoken, endpoint):
+            return endpoint
+    raise TrialbookError(
+        f"{mismatch(name, spoken, model, endpoints)} Add a translating proxy, such as LiteLLM's, to the "
+        f"model's endpoints, or leave the cell out: exclude: [{{model: {model}, harness: {name}}}]"
+    )

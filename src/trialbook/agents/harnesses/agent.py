@@ -1,0 +1,153 @@
+"""An agent that is a known harness, pointed at the gateway."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialbook.agents.base import Agent, Attempt
+from trialbook.agents.harnesses import claude_code, codex, gemini_cli, mini_swe_agent, openhands, pi
+from trialbook.agents.harnesses.preset import Preset, Setting
+from trialbook.agents.harnesses.transcript import EventStream, Transcript
+from trialbook.agents.harnesses.version import version_of
+from trialbook.agents.program import Program
+from trialbook.agents.workshop import Workshop
+from trialbook.host.process import Finished
+from trialbook.host.work_folder import WorkFolder
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.recording import AgentFailed
+from trialbook.suite.commands import HARNESSES, HarnessAgentSpec, Protocol, mismatch, shared_protocol
+from trialbook.suite.systems import SystemSpec
+
+PRESETS = {
+    "claude-code": claude_code.PRESET,
+    "codex": codex.PRESET,
+    "gemini-cli": gemini_cli.PRESET,
+    "mini-swe-agent": mini_swe_agent.PRESET,
+    "openhands": openhands.PRESET,
+    "pi": pi.PRESET,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class HarnessAgent:
+    spec: HarnessAgentSpec
+    preset: Preset
+    program: Program
+    #: The executable, and then the suite's own arguments.
+    words: list[str]
+    model: str
+    effort: str | None
+    protocol: Protocol
+    confined: bool
+    version: str | None
+    records_steps: bool = True
+
+    async def answer(self, attempt: Attempt) -> str:
+        transcript = Transcript(attempt.recording.steps)
+        events = EventStream(self.preset.read, transcript, attempt.lane.log)
+        state = WorkFolder({})
+        try:
+            finished = await self._run(attempt, state, events)
+        finally:
+            # Also after a time-out, whose steps show where the time went.
+            events.feed(b"\n")
+            if self.preset.trajectory:
+                _read_trajectory(state.path / self.preset.trajectory, events, attempt.max_reply_bytes)
+            transcript.close()
+            state.remove()
+        recording = attempt.recording
+        # A harness counts 0 where its endpoint says nothing, so its word never replaces the gateway's.
+        if not (recording.usage or recording.incomplete) and any(transcript.usage.values()):
+            recording.add_usage(**transcript.usage)
+        self._check_ending(attempt, finished, transcript, events.problem)
+        return transcript.answer
+
+    async def _run(self, attempt: Attempt, state: WorkFolder, events: EventStream) -> Finished:
+        gateway = attempt.gateway
+        assert gateway is not None
+        launch = self.preset.launch(
+            Setting(
+                attempt.prompt,
+                self.model,
+                self.effort,
+                self.protocol,
+                gateway.base_url,
+                gateway.token,
+                state.path,
+                self.confined,
+            )
+        )
+        state.add(launch.files)
+        # Codex sets up its tools only where its own folder is outside the one for temporary files.
+        (scratch := state.path / "tmp").mkdir()
+        return await self.program.run(
+            attempt,
+            [self.words[0], *launch.args, *self.words[1:]],
+            launch.stdin,
+            {"TMPDIR": str(scratch), **self.preset.quiet, **launch.env, **self.spec.env},
+            writable=[state.path],
+            on_output=None if self.preset.trajectory else events.feed,
+        )
+
+    def _check_ending(
+        self, attempt: Attempt, finished: Finished, transcript: Transcript, problem: str | None
+    ) -> None:
+        name = self.spec.harness
+        if problem:
+            raise AgentFailed(
+                f"an event of {name} {self.version or ''} could not be read: {problem}. "
+                "Install the version that trialbook's docs name.",
+                "infra_error",
+            )
+        if transcript.error:
+            raise AgentFailed(f"{name} failed: {transcript.error}")
+        if finished.code or not transcript.ended:
+            attempt.lane.log.write(finished.stdout[-8000:])
+            message = f"{name} {finished.ending()}{'' if transcript.ended else ' before it gave a result'}"
+            raise self.program.failure(attempt, message, finished.complaint)
+
+    async def close(self) -> None:
+        pass
+
+
+def _read_trajectory(path: Path, events: EventStream, most_bytes: int) -> None:
+    # The agent could have put a link or a pipe there.
+    if path.is_file() and not path.is_symlink():
+        if path.stat().st_size > most_bytes:
+            events.problem = "its trajectory is over the limit that --max-reply-mib sets"
+        else:
+            events.take(path.read_bytes())
+
+
+def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, shop: Workshop) -> Agent:
+    name, preset, spoken = spec.harness, PRESETS[spec.harness], HARNESSES[spec.harness]
+    if system.model is None or system.endpoint is None:
+        vendor = spoken[0] if spoken[0] in ("anthropic", "gemini") else "openai"
+        raise TrialbookError(
+            f"{name} needs a model to run. Give system '{system.name}' both `model: NAME` and "
+            f"`endpoint: {{{vendor}: URL}}`."
+        )
+    protocol = shared_protocol(spoken, system.endpoint)
+    if protocol is None:
+        raise TrialbookError(
+            f"{mismatch(name, spoken, system.model, [system.endpoint])} Give system '{system.name}' another "
+            "endpoint, or that of a translating proxy such as LiteLLM's."
+        )
+    if system.effort and preset.efforts and system.effort not in preset.efforts:
+        raise TrialbookError(
+            f"{name} has no effort '{system.effort}'. {suggest(system.effort, preset.efforts)}"
+        )
+    try:
+        words = shop.code.command([spec.program or preset.program, *spec.args], shop.work_files)
+    except TrialbookError:
+        if spec.program:
+            raise
+        raise TrialbookError(
+            f"{name} is not installed: there is no '{preset.program}' on PATH. "
+            f"Run `{preset.install}`, or give its path as `program`."
+        ) from None
+    program = Program(shop.sandbox, words, spec.env, spec.key_env)
+    version = version_of((words[0], preset.version_flag), {**preset.quiet, **spec.env}, shop.sandbox)
+    confined = shop.sandbox.confines
+    return HarnessAgent(
+        spec, preset, program, words, system.model, system.effort, protocol, confined, version
+    )

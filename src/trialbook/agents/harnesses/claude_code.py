@@ -1,0 +1,64 @@
+"""Claude Code."""
+
+from typing import Any
+
+from trialbook.agents.harnesses.preset import Launch, Preset, Setting
+from trialbook.agents.harnesses.transcript import Transcript, text_in
+
+# Left alone, it gives some of the work to other models than the one that is measured.
+_OTHER_MODELS = (
+    *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS")),
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+)
+
+
+def _launch(setting: Setting) -> Launch:
+    args = [
+        *("--print", "--verbose", "--output-format=stream-json", "--no-session-persistence"),
+        *("--permission-mode=bypassPermissions", f"--model={setting.model}"),
+        *setting.effort_as("--effort"),
+    ]
+    env = {
+        "CLAUDE_CONFIG_DIR": str(setting.state / "claude"),
+        "ANTHROPIC_AUTH_TOKEN": setting.token,
+        **dict.fromkeys(_OTHER_MODELS, setting.model),
+        # Root may skip permissions only in a sandbox.
+        **({"IS_SANDBOX": "1"} if setting.confined else {}),
+    }
+    return Launch(args, env, stdin=setting.prompt)
+
+
+def _read(event: dict[str, Any], transcript: Transcript) -> None:
+    if event.get("type") in ("assistant", "user"):
+        content = event["message"]["content"]
+        for block in content if isinstance(content, list) else ():
+            if block["type"] == "tool_use":
+                transcript.begin(block["id"], block["name"], block["input"])
+            elif block["type"] == "tool_result":
+                transcript.end(
+                    block["tool_use_id"], text_in(block.get("content")), bool(block.get("is_error"))
+                )
+    elif event.get("type") == "result":
+        transcript.ended, transcript.answer = True, event.get("result") or ""
+        # A failed model call can end with the subtype `success`.
+        if event.get("is_error") or event["subtype"] != "success":
+            transcript.error = transcript.answer or "; ".join(event.get("errors") or [event["subtype"]])
+        if usage := event.get("usage"):
+            cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
+            transcript.count(
+                input_tokens=usage["input_tokens"] + cached + written,
+                output_tokens=usage["output_tokens"],
+                cached_tokens=cached,
+            )
+
+
+PRESET = Preset(
+    "claude",
+    "npm install -g @anthropic-ai/claude-code",
+    _launch,
+    _read,
+    quiet=dict.fromkeys(
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER"), "1"
+    ),
+    efforts=("low", "medium", "high", "xhigh", "max"),
+)

@@ -1,0 +1,76 @@
+"""Codex CLI."""
+
+import json
+from typing import Any
+
+from trialbook.agents.harnesses.preset import Launch, Preset, Setting
+from trialbook.agents.harnesses.transcript import Transcript
+
+_CONFIG = """\
+{effort}
+model_provider = "trialbook"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+otel.metrics_exporter = "none"
+features.plugins = false
+# A login shell would take PATH from the system's profile, and lose the user's.
+allow_login_shell = false
+
+[model_providers.trialbook]
+name = "trialbook"
+base_url = "{base_url}"
+env_key = "OPENAI_API_KEY"
+wire_api = "responses"
+"""
+
+
+def _launch(setting: Setting) -> Launch:
+    effort = f"model_reasoning_effort = {json.dumps(setting.effort)}" if setting.effort else ""
+    args = [
+        *("exec", "--json", "--skip-git-repo-check", "--ephemeral"),
+        *("--dangerously-bypass-approvals-and-sandbox", f"--model={setting.model}"),
+    ]
+    config = _CONFIG.format(effort=effort, base_url=setting.base_url)
+    return Launch(
+        args, {"CODEX_HOME": str(setting.state / "codex")}, setting.prompt, {"codex/config.toml": config}
+    )
+
+
+def _read(event: dict[str, Any], transcript: Transcript) -> None:
+    match event.get("type"):
+        case "item.started" | "item.completed":
+            _read_item(event["item"], event["type"] == "item.completed", transcript)
+        # An `error` event alone may only announce a retry.
+        case "turn.failed":
+            transcript.ended, transcript.error = True, event["error"]["message"]
+        case "turn.completed":
+            usage, transcript.ended = event.get("usage") or {}, True
+            transcript.count(
+                input_tokens=usage.get("input_tokens"),
+                output_tokens=usage.get("output_tokens"),
+                cached_tokens=usage.get("cached_input_tokens"),
+            )
+
+
+def _read_item(item: dict[str, Any], completed: bool, transcript: Transcript) -> None:
+    kind, output = item["type"], None
+    if kind == "agent_message":
+        transcript.answer = item["text"]
+    if kind in ("agent_message", "reasoning", "error", "todo_list"):
+        return
+    if kind == "command_execution":
+        transcript.begin(item["id"], kind, {"command": item["command"]})
+        output = item.get("aggregated_output")
+    elif kind == "mcp_tool_call":
+        transcript.begin(item["id"], item["tool"], item.get("arguments"))
+        output = item.get("error") or item.get("result")
+    else:
+        transcript.begin(
+            item["id"], kind, {key: item[key] for key in item if key not in ("id", "type", "status")}
+        )
+    if completed:
+        transcript.end(item["id"], output, item.get("status") in ("failed", "declined"))
+
+
+PRESET = Preset("codex", "npm install -g @openai/codex", _launch, _read)

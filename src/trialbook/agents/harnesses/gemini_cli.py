@@ -1,0 +1,54 @@
+"""Gemini CLI."""
+
+import json
+from typing import Any
+
+from trialbook.agents.harnesses.preset import Launch, Preset, Setting
+from trialbook.agents.harnesses.transcript import Transcript
+
+
+def _launch(setting: Setting) -> Launch:
+    settings: dict[str, Any] = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    }
+    if setting.effort:
+        thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": setting.effort.upper()}}}
+        override = {"match": {"model": setting.model}, "modelConfig": thinking}
+        settings["modelConfigs"] = {"customOverrides": [override]}
+    args = ["--output-format=stream-json", "--approval-mode=yolo", f"--model={setting.model}"]
+    env = {"GEMINI_CLI_HOME": str(setting.state), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    return Launch(args, env, setting.prompt, {".gemini/settings.json": json.dumps(settings)})
+
+
+def _read(event: dict[str, Any], transcript: Transcript) -> None:
+    error = (event.get("error") or {}).get("message")
+    match event.get("type"):
+        case "message" if event["role"] == "assistant":
+            transcript.answer = (transcript.answer if event.get("delta") else "") + event["content"]
+        case "tool_use":
+            transcript.answer = ""
+            transcript.begin(event["tool_id"], event["tool_name"], event.get("parameters"))
+        case "tool_result":
+            transcript.end(event["tool_id"], error or event.get("output"), event["status"] != "success")
+        case "result":
+            stats, transcript.ended = event.get("stats") or {}, True
+            transcript.error = None if event["status"] == "success" else error or event["status"]
+            # Its `output_tokens` leaves out thinking, which the total has.
+            known = "total_tokens" in stats and "input_tokens" in stats
+            transcript.count(
+                input_tokens=stats.get("input_tokens"),
+                output_tokens=stats["total_tokens"] - stats["input_tokens"] if known else None,
+                cached_tokens=stats.get("cached"),
+            )
+
+
+PRESET = Preset(
+    "gemini",
+    "npm install -g @google/gemini-cli",
+    _launch,
+    _read,
+    efforts=("minimal", "low", "medium", "high"),
+)

@@ -1,0 +1,46 @@
+"""Asks a harness for its version, which also shows before the run that it starts."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from weakref import WeakKeyDictionary
+
+from trialbook.host.output import Log
+from trialbook.host.process import Finished
+from trialbook.host.work_folder import WorkFolder
+from trialbook.records.errors import TrialbookError
+from trialbook.sandbox.sandbox import Sandbox
+
+_SECONDS = 180
+#: A matrix names the same program many times, and some take seconds to start.
+_asked: WeakKeyDictionary[Sandbox, dict[tuple[str, ...], Finished]] = WeakKeyDictionary()
+
+
+def version_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str | None:
+    asked = _asked.setdefault(sandbox, {})
+    if words not in asked:
+        try:
+            # In a thread of its own, because a notebook's has an event loop already.
+            with ThreadPoolExecutor(1) as thread:
+                asked[words] = thread.submit(asyncio.run, _ask(words, env, sandbox)).result()
+        except OSError as error:
+            asked[words] = Finished(1, "", False, str(error) or f"no answer within {_SECONDS} s")
+    finished = asked[words]
+    if finished.code:
+        said = (finished.complaint or finished.stdout).strip()[-600:]
+        raise TrialbookError(f"`{' '.join(words)}` {finished.ending()}: {said}{sandbox.hint(said)}")
+    found = re.search(r"\d+\.\d+\.\d+(?:[-+][\w.]*\w)?", finished.stdout)
+    return found[0] if found else None
+
+
+async def _ask(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> Finished:
+    folder = WorkFolder({})
+    try:
+        async with asyncio.timeout(_SECONDS):
+            view = sandbox.view(words, env)
+            return await sandbox.run(
+                words, folder=folder.path, stdin="", log=Log(), most_bytes=2**20, env=env, view=view
+            )
+    finally:
+        folder.remove()
