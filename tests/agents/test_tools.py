@@ -205,7 +205,7 @@ def test_the_shell_and_the_file_tools_share_the_work_folder():
         "Error: the command was ended after 1 s\nearly",
     ]
     assert (long[:4], long[-7:], "[548,895 characters left out]" in long) == ("1\n2\n", "100000\n", True)
-    assert (trial.answer, trial.faults) == ("ok", 0)
+    assert (trial.answer, trial.faults, trial.steps[7].output) == ("ok", 0, "oh")
 
 
 @pytest.mark.parametrize("sandbox", [{}, "off"])

@@ -43,7 +43,7 @@ class McpServer:
         log = Log()
         try:
             listed = asyncio.run_coroutine_threadsafe(self._listed(folder, log), shared_loop.get()).result()
-        except (_Unreachable, mcp.MCPError, TimeoutError) as error:
+        except (_Unreachable, mcp.MCPError, TimeoutError, ValueError) as error:
             cause = str(error) or f"no answer within {_SECONDS_TO_LIST} s"
             said = f" It wrote: {last}" if (last := _last_line(log)) else ""
             message = (

@@ -78,6 +78,9 @@ def recording_call(step: Step, recording: Recording) -> Iterator[None]:
     except Exception as caught:
         error = caught.raised if isinstance(caught, UserCodeError) else caught
         step.error = str(error) if isinstance(error, ToolFailed) else f"{type(error).__name__}: {error}"
+        if isinstance(error, ToolFailed):
+            # A book shortens errors, and a failed command's output is worth keeping whole.
+            step.output = step.error.partition("\n")[2] or None
         if isinstance(error, ToolOutage | ConnectionError | TimeoutError):
             recording.add_fault(Fault("tool_outage", f"{step.name}: {error}"))
         raise
