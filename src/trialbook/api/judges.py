@@ -1,0 +1,184 @@
+"""`judges`: how far each judge can be trusted."""
+
+import fnmatch
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import polars as pl
+
+from trialbook.analysis.families import family_of
+from trialbook.analysis.figures import stated
+from trialbook.analysis.judges.audit import Audit, Judge, Setting, audit, model_judges
+from trialbook.analysis.judges.corrected import of_one_trial
+from trialbook.analysis.judges.preference import Kin
+from trialbook.analysis.judges.trials import trials_of
+from trialbook.analysis.judges.values import Grading
+from trialbook.analysis.judges.verdicts import Verdicts, find_reference, grid
+from trialbook.analysis.schemes import VALUES, Scheme
+from trialbook.api.counting import Counting, SchemeName, Trials, prepare
+from trialbook.api.loading import Data, ReadOptions, as_labels, as_table
+from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.records.table import Source, TrialTable
+from trialbook.records.trial import CODE
+from trialbook.report.document import Block
+from trialbook.report.pages.judges import judges_page
+from trialbook.report.result import Result, flat
+
+DEFAULT_WIDTH = 0.1
+#: The values of a trial that verdicts move.
+_JUDGED_VALUES = {*VALUES, "criteria_met", "gate_rate"}
+
+
+@dataclass(frozen=True, repr=False)
+class JudgeAudit(Result):
+    """Agreement with the reference, a judge swap, self-preference, and corrected scores."""
+
+    audit: Audit
+
+    @property
+    def judges(self) -> tuple[Judge, ...]:
+        return self.audit.judges
+
+    def __getitem__(self, judge: str) -> Judge:
+        found = {each.judge: each for each in self.judges}
+        if judge not in found:
+            raise TrialbookError(f"There is no judge '{judge}'. {suggest(judge, found)}")
+        return found[judge]
+
+    def blocks(self) -> Sequence[Block]:
+        return list(judges_page(self.audit))
+
+    def _entries(self) -> dict[str, Any]:
+        found, reference = self.audit, self.audit.reference
+        corrected = stated(scheme=of_one_trial(found.scheme), width=found.width, scores=found.corrected)
+        return stated(
+            scheme=found.scheme,
+            reference=reference and {"name": reference.name, "members": reference.members},
+            judges=list(found.judges),
+            ceiling=found.ceiling,
+            pairs=found.pairs,
+            systems=found.systems,
+            self_preference=found.preferences,
+            corrected=corrected if found.corrected else None,
+        )
+
+    def _rows(self) -> list[dict[str, Any]]:
+        nested = ("criteria", "with_each_person")
+        entries = ({k: v for k, v in judge.to_dict().items() if k not in nested} for judge in self.judges)
+        return [flat(entry, "agreement") for entry in entries]
+
+
+def judges(
+    data: Data,
+    *,
+    reference: str | None = None,
+    scheme: SchemeName | None = None,
+    system: str | Iterable[str] | None = None,
+    families: Mapping[str, str] | None = None,
+    width: float = DEFAULT_WIDTH,
+    reading: ReadOptions | None = None,
+    **counting: Unpack[Counting],
+) -> JudgeAudit:
+    """Measure the judges in books or label tables against a reference and against each other.
+
+    Args:
+        reference: The judge whose verdicts are right, or a glob whose majority is. By default `human`,
+            the majority of all people, where there are any.
+        families: The family of judges, systems or models whose names do not tell, by name or glob.
+        width: The width of a corrected score's interval to count labels for. 0.1 is 10 points.
+        reading: The keywords of `load`. Its `judge` leaves the other model judges out.
+    """
+    if not 0 < width <= 1:
+        raise TrialbookError(f"--width is a share above 0 and up to 1, such as 0.1 or 10%, not {width:g}.")
+    options: ReadOptions = {**(reading or {}), "judge": None, "scorer": None}
+    labels = as_labels(data, **options)
+    if not (labels.frame["judge"] != CODE).any():
+        raise TrialbookError(
+            "No verdict here is by a model judge or a person. Give a book whose tasks have `judge:` "
+            "criteria, or a label table with the columns task, criterion, judge and met."
+        )
+    is_labels = isinstance(data, TrialTable) and "criteria" not in data.frame.columns
+    frame, notices = trials_of(labels.frame, None if is_labels else as_table(data, **options))
+    trials = prepare(replace(labels, frame=frame), counting, system)
+    frame = _chosen(trials, frame)
+    verdicts = grid(labels.frame, frame).with_panel(_panel(labels.sources))
+    truth = find_reference(verdicts, reference)
+    if only := (reading or {}).get("judge") or (reading or {}).get("scorer"):
+        verdicts = _only(verdicts, only, model_judges(verdicts, truth), truth.members if truth else ())
+    models = model_judges(verdicts, truth)
+    grading = Grading(frame, verdicts, [name for name in models if not truth or name not in truth.members])
+    headline, fallback = _headline(trials, grading, verdicts, scheme)
+    kin = _kin([name for name in models if name != verdicts.panel], frame, labels.sources, families or {})
+    drawn = [each for source in labels.sources for each in source.about.get("label_samples", ())]
+    at_random = bool(drawn) and all(each.get("method") == "random" for each in drawn)
+    found = audit(verdicts, grading, Setting(headline, truth, *kin, width, at_random))
+    return JudgeAudit(found, warnings=(*labels.notices, *notices, *fallback, *found.notices))
+
+
+def _chosen(trials: Trials, frame: pl.DataFrame) -> pl.DataFrame:
+    """The trials of the systems and the split that were asked for, in their clusters."""
+    if column := trials.counting.get("cluster_by"):
+        frame = frame.with_columns(cluster=pl.col(column).cast(pl.String))
+    if (split := trials.counting.get("split")) is not None:
+        trials.scheme("pass@1")  # Says so where there is no such split.
+        frame = frame.filter(pl.col("split") == split)
+    return frame.filter(pl.col("system").is_in(trials.outcomes.systems))
+
+
+def _only(verdicts: Verdicts, judge: str, models: Sequence[str], reference: Sequence[str]) -> Verdicts:
+    if judge not in verdicts.columns:
+        raise TrialbookError(f"--judge: no verdict is by '{judge}'. {suggest(judge, verdicts.columns)}")
+    others = set(models) - {judge, *reference}
+    return replace(verdicts, columns={k: v for k, v in verdicts.columns.items() if k not in others})
+
+
+def _headline(
+    trials: Trials, grading: Grading, verdicts: Verdicts, name: SchemeName | None
+) -> tuple[Scheme, tuple[Notice, ...]]:
+    """The scheme is checked against the rubric, which the verdicts bring."""
+    scheme, notices = replace(trials, outcomes=grading.under(verdicts.all_met()).outcomes).one_headline(name)
+    if scheme.values <= _JUDGED_VALUES:
+        return scheme, notices
+    problem = f"The scheme '{scheme.name}' does not rest on verdicts alone."
+    if name is not None:
+        raise TrialbookError(f"{problem} Use one such as pass@1, reward or gated.")
+    return trials.scheme("pass@1"), (Notice("scheme-not-applied", f"The score is pass@1. {problem}"),)
+
+
+def _panel(sources: Sequence[Source]) -> Sequence[str]:
+    """The judges whose majority counts, where the books agree on them."""
+    panels = {tuple(source.about["judge_panel"]) for source in sources if source.about.get("judge_panel")}
+    return panels.pop() if len(panels) == 1 else ()
+
+
+def _kin(
+    judges: Sequence[str], trials: pl.DataFrame, sources: Sequence[Source], families: Mapping[str, str]
+) -> tuple[dict[str, Kin], dict[str, Kin]]:
+    """Of the judges, and of the systems. One that names no model is known by its own name."""
+    stored = {
+        name: model for source in sources for name, model in source.about.get("judge_models", {}).items()
+    }
+    of_systems = trials.group_by("system").agg(pl.col("model").drop_nulls().first())
+    groups = (
+        {name: stored.get(name) or name for name in judges},
+        {n: m or n for n, m in of_systems.iter_rows()},
+    )
+    names = [name for group in groups for pair in group.items() for name in pair]
+    for pattern in families:
+        if not any(_fits(name, pattern) for name in names):
+            raise TrialbookError(
+                f"--family: no judge, system or model is '{pattern}'. {suggest(pattern, names)}"
+            )
+
+    def kin(name: str, model: str) -> Kin:
+        known_as = name if any(_fits(name, pattern) for pattern in families) else model
+        return Kin(model.lower().rpartition("/")[2] or model, family_of(known_as, families))
+
+    of_judges, of_models = ({name: kin(name, model) for name, model in group.items()} for group in groups)
+    return of_judges, of_models
+
+
+def _fits(name: str, pattern: str) -> bool:
+    name, pattern = name.strip().lower(), pattern.strip().lower()
+    return name == pattern or fnmatch.fnmatchcase(name, pattern)
