@@ -1,0 +1,184 @@
+"""Each finding's code and figures. One finding covers all the systems that it touches, the worst first."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from trialbook.analysis.audit.answers import Facts
+from trialbook.analysis.figures import Figure
+from trialbook.analysis.flips import Flip
+from trialbook.analysis.groups import Group
+
+#: The reward stands this far above pass@1, or further.
+PARTIAL_CREDIT_GAP = 0.2
+#: This share of the tasks swing, or more.
+FLAKY_SHARE = 0.1
+#: The headline's interval is wider than this.
+WIDEST_INTERVAL = 0.2
+#: A domain has this many times an equal share of the tasks, or more.
+IMBALANCE = 1.5
+#: Both leaders score this, or more.
+SATURATED = 0.8
+
+
+@dataclass(frozen=True)
+class Finding(Facts):
+    code: ClassVar[str]
+    #: The id of the question that it belongs to.
+    question: ClassVar[str]
+    systems: tuple[str, ...]
+
+    def __init_subclass__(cls, *, code: str, question: str) -> None:
+        cls.code, cls.question = code, question
+
+
+@dataclass(frozen=True)
+class PartialCreditGap(Finding, code="partial-credit-gap", question="success"):
+    reward: Figure
+    passes: Figure
+
+
+@dataclass(frozen=True)
+class GateFailures(Finding, code="gate-failures", question="success"):
+    missed: int
+    #: The graded trials that have a gate.
+    trials: int
+    #: The mean reward of the trials that missed one.
+    mean_reward: float
+    most_missed: str | None
+
+
+@dataclass(frozen=True)
+class Refusals(Finding, code="refusals", question="success"):
+    refused: int
+    trials: int
+    score: Figure | None
+    without: Figure | None
+
+
+@dataclass(frozen=True)
+class Errors(Finding, code="errors", question="success"):
+    errors: int
+    trials: int
+    excluded: bool
+    score: Figure | None
+    without: Figure | None
+
+
+@dataclass(frozen=True)
+class SingleRun(Finding, code="single-run", question="runs"):
+    pass
+
+
+@dataclass(frozen=True)
+class BestOfHeadline(Finding, code="best-of-headline", question="runs"):
+    score: float
+    mean: Figure | None
+
+
+@dataclass(frozen=True)
+class UnequalTrials(Finding, code="unequal-trials", question="runs"):
+    fewest: int
+    most: int
+
+
+@dataclass(frozen=True)
+class FlakyTasks(Finding, code="flaky-tasks", question="runs"):
+    flaky: int
+    tasks: int
+
+
+@dataclass(frozen=True)
+class TooFewTasks(Finding, code="too-few-tasks", question="runs"):
+    score: Figure
+    #: About how many tasks like these would bring the interval down to `WIDEST_INTERVAL`.
+    tasks_needed: int
+
+
+@dataclass(frozen=True)
+class DomainImbalance(Finding, code="domain-imbalance", question="weighting"):
+    domain: str
+    domain_tasks: int
+    #: The tasks that have a domain.
+    tasks: int
+    domains: int
+    task_share: float
+    equal_share: float
+    weighting: str
+
+
+@dataclass(frozen=True)
+class MixedScales(Finding, code="mixed-scales", question="weighting"):
+    scales: tuple[Group, ...]
+    score: Figure | None
+    #: All or nothing everywhere.
+    strict: Figure | None
+
+
+@dataclass(frozen=True)
+class DifferentTaskSets(Finding, code="different-task-sets", question="weighting"):
+    fewest: int
+    most: int
+    shared: int | None
+
+
+@dataclass(frozen=True)
+class RankFlips(Finding, code="rank-flips", question="weighting"):
+    pairs: int
+    #: The one nearest the top.
+    flip: Flip
+
+
+@dataclass(frozen=True)
+class SelfJudging(Finding, code="self-judging", question="interests"):
+    judge: str
+    family: str
+
+
+@dataclass(frozen=True)
+class VendorBuilt(Finding, code="vendor-built", question="interests"):
+    """`systems` is empty where `about` says so and the names do not tell which."""
+
+    vendors: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class JudgeUnchecked(Finding, code="judge-unchecked", question="interests"):
+    judges: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PrivateTasks(Finding, code="private-tasks", question="interests"):
+    tasks: int | None
+
+
+@dataclass(frozen=True)
+class PublicHiddenGap(Finding, code="public-hidden-gap", question="interests"):
+    splits: tuple[str, str]
+    scores: tuple[float, float]
+    difference: Figure
+
+
+@dataclass(frozen=True)
+class EffortUnstated(Finding, code="effort-unstated", question="setup"):
+    pass
+
+
+@dataclass(frozen=True)
+class HarnessDiffers(Finding, code="harness-differs", question="setup"):
+    harnesses: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CostUnknown(Finding, code="cost-unknown", question="setup"):
+    """A claim has no trials to count."""
+
+    unpriced: int | None
+    trials: int | None
+    #: The systems with no cost at all.
+    wholly: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Saturated(Finding, code="saturated", question="setup"):
+    scores: tuple[float, float]
+    difference: Figure

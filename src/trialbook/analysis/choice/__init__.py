@@ -1,0 +1,1 @@
+"""Which system to use: model against harness, score against cost, and an agent against doing it directly."""

@@ -1,0 +1,117 @@
+"""The part of `choose` that sets model against harness and effort."""
+
+from collections.abc import Callable, Iterator
+
+from trialbook.analysis.choice.effects import Contrast, Effect, Effects, Measure, Outlier
+from trialbook.analysis.choice.grid import Cell, Grid
+from trialbook.report import numbers
+from trialbook.report.document import MISSING, Block, Heading, Paragraph, table
+from trialbook.report.language import ENGLISH
+
+_PLURALS = {"model": "models", "harness": "harnesses", "effort": "effort levels"}
+
+
+def effects_page(grid: Grid, score: Effects | None, cost: Effects | None) -> Iterator[Block]:
+    for found, cell in ((score, _score), (cost, _cost)):
+        if found is None or not (found.factors or found.entangled):
+            continue
+        yield Heading(f"What moves the {found.measure}")
+        yield Paragraph(
+            " ".join([*(_spread(effect, found.measure) for effect in found.factors), *_limits(found)])
+        )
+        if len(grid.harnesses) > 1 or len(grid.rows) > len({model for model, _ in grid.rows}):
+            yield from _grid(grid, cell)
+        if found.remainder is not None:
+            yield Paragraph(_shares(found))
+        for effect in found.factors:
+            yield from (Paragraph(_outlier(each, effect.factor, found.measure)) for each in effect.outliers)
+
+
+def _score(cell: Cell) -> str:
+    return numbers.percent(cell.score)
+
+
+def _cost(cell: Cell) -> str:
+    return "unknown" if cell.cost is None else numbers.amount(cell.cost, "usd")
+
+
+def _grid(grid: Grid, text: Callable[[Cell], str]) -> Iterator[Block]:
+    def shown(cell: Cell | None) -> str:
+        return (
+            MISSING
+            if cell is None
+            else text(cell) + (f" (mean of {len(cell.systems)})" if cell.systems[1:] else "")
+        )
+
+    rows = [
+        [model, effort or "", *(shown(grid.at(model, harness, effort)) for harness in grid.harnesses)]
+        for model, effort in grid.rows
+    ]
+    yield table(
+        ["Model", "Effort", *(harness or "No harness stated" for harness in grid.harnesses)],
+        rows,
+        text=(0, 1),
+    )
+
+
+def _size(size: float, measure: Measure) -> str:
+    return (
+        ENGLISH.points(size)
+        if measure == "score"
+        else f"a factor of {numbers.significant(size, 1, digits=2)}"
+    )
+
+
+def _ends(contrast: Contrast, factor: str) -> str:
+    held = "" if factor == "model" else f"{contrast.high.model}: "
+    if factor == "model" and contrast.high.harness:
+        held = f"in {contrast.high.harness}: "
+    return f"{held}{getattr(contrast.high, factor)} against {getattr(contrast.low, factor)}"
+
+
+def _spread(effect: Effect, measure: Measure) -> str:
+    widest, factor = effect.spreads[0], effect.factor
+    most = f"{_size(widest.size, measure)} ({_ends(widest, factor)})"
+    if factor == "model":
+        return f"Changing only the model moves it by up to {most}."
+    if len(effect.spreads) == 1:
+        return f"Changing only the {factor} moves it by {most}."
+    return (
+        f"Changing only the {factor} moves it by {_size(effect.median_spread, measure)} for the "
+        "median model, "
+        f"and by up to {most}."
+    )
+
+
+def _limits(found: Effects) -> Iterator[str]:
+    if found.entangled:
+        names = ENGLISH.listed(_PLURALS[factor] for factor in found.entangled)
+        yield (
+            f"The {names} differ, but never alone, so their effect cannot be told. "
+            "Run one model in several set-ups."
+        )
+
+
+def _shares(found: Effects) -> str:
+    parts = (
+        f"the {each.factor} for {numbers.percent(each.variance_share or 0, 0)}" for each in found.factors
+    )
+    first, *rest = parts
+    listed = ENGLISH.listed([first.replace(" for ", " accounts for "), *rest])
+    sentence = f"Of the differences in this grid (their variance), {listed}."
+    if not found.remainder:
+        return sentence
+    return f"{sentence} The other {numbers.percent(found.remainder, 0)} is particular pairings, or chance."
+
+
+def _outlier(outlier: Outlier, factor: str, measure: Measure) -> str:
+    high, low = outlier.contrast.high, outlier.contrast.low
+    text, word = _score if measure == "score" else _cost, "in" if factor == "harness" else "at"
+    first, second = (f"{text(cell)} {word} {getattr(cell, factor)}" for cell in (high, low))
+    sentence = f"An outlier: {high.model} {'scores' if measure == 'score' else 'costs'} {first} and {second}"
+    if (usual := outlier.usual) is not None:
+        reverse = usual < (0 if measure == "score" else 1)
+        size = _size(1 / usual if reverse and measure == "cost" else usual, measure)
+        sentence += f", where the median model differs by {size}{' the other way' if reverse else ''}"
+    chance = {True: " Its gap is more than chance.", False: " Its gap may be chance.", None: ""}
+    return f"{sentence}.{chance[outlier.decided]}"
