@@ -59,12 +59,12 @@ def change_interval(figure: Figure | None) -> str:
 
 
 def compact(figure: Figure | None) -> str:
-    """The value and its interval in one cell, with a rate's interval rounded outward to whole points."""
+    """The value and its interval in one cell, with a rate's interval rounded to whole points."""
     if figure is None or figure.low is None or figure.high is None:
         return value(figure)
     if figure.unit != "rate":
         return f"{value(figure)} ({interval(figure)})"
-    low, high = math.floor(100 * figure.low + 1e-9), math.ceil(100 * figure.high - 1e-9)
+    low, high = round(100 * figure.low), round(100 * figure.high)
     return f"{value(figure)} {f'({low}–{high})':>7}"
 
 
