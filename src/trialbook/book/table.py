@@ -24,7 +24,7 @@ def table_of(db: sqlite3.Connection, path: Path, judge: str | None, labels: bool
     header, judge = header_of(db), None if labels else _known(db, path, judge)
     names = (*TABLE_COLUMNS, *SYSTEM_COLUMNS)
     rows = db.execute(f"SELECT t.id, {', '.join(names)}, waiting {TRIALS_IN_ORDER.format('')}").fetchall()
-    types = {_KEY: pl.Int64, **{name: SCHEMA[name] for name in names}, _WAITING: pl.Int8}
+    types: dict[str, Any] = {_KEY: pl.Int64, **{name: SCHEMA[name] for name in names}, _WAITING: pl.Int8}
     tasks, notes = _task_columns(db), _run_columns(db, rows)
     criteria = _criteria(verdicts.label_rows(db) if labels else verdicts.counted_rows(db, judge))
     task_frame = pl.DataFrame(tasks, {name: SCHEMA.get(name, pl.String) for name in tasks})

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from trialbook.records.trial import Trial, Verdict, is_person
@@ -61,6 +61,18 @@ def given_verdicts(db: sqlite3.Connection, trial_id: int) -> list[Verdict]:
 
 def _verdict(criterion: str, weight: float, met: int | None, gate: int, *rest: Any) -> Verdict:
     return Verdict(criterion, None if met is None else bool(met), weight, bool(gate), *rest)
+
+
+def lacking(db: sqlite3.Connection, judges: Sequence[str], again: bool) -> list[int]:
+    """The ids of the trials in which a judge is yet to be asked, or with `again`, yet to decide."""
+    query = f"""
+        SELECT DISTINCT c.trial_id FROM criteria c JOIN trials t ON t.id = c.trial_id
+        WHERE c.judge NOT NULL AND NOT t.replaced AND ? > (
+            SELECT count(*) FROM latest v
+            WHERE (v.trial_id, v.criterion, v.wording) = (c.trial_id, c.criterion, c.wording)
+            AND v.judge IN ({", ".join("?" * len(judges))}) AND (v.met NOT NULL OR NOT ?))
+        ORDER BY c.trial_id"""
+    return [trial_id for (trial_id,) in db.execute(query, (len(judges), *judges, again))]
 
 
 def judge_specs(db: sqlite3.Connection) -> dict[str, dict[str, Any]]:

@@ -7,6 +7,8 @@ from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.trial import CODE
 
 LABEL_COLUMNS = ("system", "task", "trial", "criterion", "judge", "met")
+#: Of the judged system, and of the task where they are known.
+_ABOUT = ("model", "domain", "split", "cluster")
 _TRIAL = ("system", "model", "harness", "effort", "task", "trial")
 
 
@@ -53,7 +55,9 @@ def _check_judge(judge: str | None, known: pl.Series, name: str) -> None:
 
 def label_table(trials: pl.DataFrame) -> pl.DataFrame:
     """The trials' verdicts. After the table's own columns come `weight`, `gate` and the system's `model`."""
-    rows = trials.select(*LABEL_COLUMNS[:3], "model", "criteria").filter(pl.col("criteria").list.len() > 0)
+    rows = trials.select(*LABEL_COLUMNS[:3], *_ABOUT, "criteria").filter(pl.col("criteria").list.len() > 0)
     verdicts = rows.explode("criteria").unnest("criteria").rename({"id": "criterion"})
     named = verdicts.with_columns(pl.col("judge").fill_null(CODE))
-    return named.select(*LABEL_COLUMNS, "weight", "gate", "model")
+    return named.select(
+        *LABEL_COLUMNS, "weight", "gate", *_ABOUT[:1], *(name for name in _ABOUT[1:] if named[name].count())
+    )

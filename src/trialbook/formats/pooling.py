@@ -29,10 +29,12 @@ def pool(gathered: Gathered, described: str) -> TrialTable:
     frame = naming.name_from_files(frame, origins, options)
     frame = _drop_repeating_labels(frame, origins, notices)
     frame = copies.drop_copied_trials(frame, origins, notices)
+    frame, labelled = _set_labels_aside(frame, origins)
     frame = naming.keep_apart(frame, origins, options, notices)
     frame = _drop_ungraded(frame, origins, notices)
     frame = scales.fit_rewards(frame, origins, options, notices)
-    frame = (_number_labelled if options.labels else _number_trials)(frame, origins, notices)
+    frame = _number_trials(frame, origins, notices)
+    frame = frame if labelled is None else pl.concat([frame, labelled])
 
     names = pl.Series([encodable(origin.file.name) for origin in origins], dtype=pl.String)
     used = frame["_origin"].unique().sort() if len(origins) > 1 else [0]
@@ -81,14 +83,12 @@ def _drop_ungraded(frame: pl.DataFrame, origins: list[Origin], notices: list[Not
     return frame.filter(~left_out)
 
 
-def _number_labelled(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
-    """A label table names trials that other files may label too, so its numbers stand."""
+def _set_labels_aside(frame: pl.DataFrame, origins: list[Origin]) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """A label table speaks of trials that other files may label too, so its names and numbers stand."""
+    if not origins[0].reading.options.labels or origins[0].reading.options.apart:
+        return frame, None
     is_label = pl.col("_origin").is_in([at for at, origin in enumerate(origins) if origin.reading.of_labels])
-    labelled, others = (
-        frame.filter(is_label).with_columns(pl.col("trial").fill_null(1)),
-        frame.filter(~is_label),
-    )
-    return pl.concat([_number_trials(others, origins, notices), labelled])
+    return frame.filter(~is_label), frame.filter(is_label).with_columns(pl.col("trial").fill_null(1))
 
 
 def _number_trials(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:

@@ -64,6 +64,8 @@ def new_contents(
         trials=selection.trials or suite.spec.trials,
         selection=selection.stated(),
         code=dict(rig.code),
+        given_files=identity.given_files,
+        panel=[judge.called for judge in suite.spec.judges],
         git_commit=commit,
         git_dirty=dirty,
         notices={notice.code: notice.message for notice in selection.notices(suite.spec, pairs)},
@@ -78,6 +80,7 @@ def _systems_as_run(identity: Identity, rig: Rig) -> Iterator[dict[str, object]]
         found = {
             "faults_of": system.spec.name if system.faults else None,
             "harness_version": getattr(system.agent, "version", None),
+            "stepless": not system.agent.records_steps,
         }
         yield {**specs[system.spec.name], "name": name, **{key: text for key, text in found.items() if text}}
     # Those that were not chosen are still part of the suite.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trialbook.suite.code import file_digest
+from trialbook.judging.wording import tree_digest
 from trialbook.suite.loading import Suite
 
 # These change how fast a run goes or how it is described, and not what any trial is.
@@ -20,23 +20,31 @@ class Identity:
     systems: list[dict[str, Any]]
     tasks: list[dict[str, Any]]
     digests: dict[str, str]
+    #: A hash of each file or folder that tasks copy to the agent.
+    given_files: dict[str, str]
 
 
 def identify(suite: Suite) -> Identity:
     """From the suite's values, so comments and layout may change."""
     settings = suite.spec.model_dump(exclude_unset=True, exclude_none=True)
     systems, tasks = settings.pop("systems"), settings.pop("tasks")
+    named = {name: tree_digest(suite.folder / name) for name in _named_files(suite)}
     parts = {
         "tasks": tasks,
         "systems": _without_access(systems),
-        "task files": _named_files(suite),
+        "task files": named,
         **{name: _without_access(value) for name, value in settings.items() if name not in _FREE_SETTINGS},
+        # A judge's URL and limits are the fix for its failures, and the run must then go on.
+        "judges": sorted([judge.called, judge.model, judge.effort or ""] for judge in suite.spec.judges),
     }
     digests = {
         name: hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest()
         for name, part in parts.items()
     }
-    return Identity(settings, systems, tasks, digests)
+    given = {
+        f.copy_of: named[f.copy_of] for task in suite.spec.tasks for f in task.files.values() if f.copy_of
+    }
+    return Identity(settings, systems, tasks, digests, given)
 
 
 def _without_access(value: Any) -> Any:
@@ -50,7 +58,7 @@ def _without_access(value: Any) -> Any:
     return value
 
 
-def _named_files(suite: Suite) -> dict[str, str | None]:
+def _named_files(suite: Suite) -> set[str]:
     files = (
         file for task in suite.spec.tasks for file in (*task.files.values(), *task.grader_files.values())
     )
@@ -58,13 +66,7 @@ def _named_files(suite: Suite) -> dict[str, str | None]:
     names |= {
         c.json_schema for task in suite.spec.tasks for c in task.criteria if isinstance(c.json_schema, str)
     }
-    digests = {}
-    for name in names:
-        top = suite.folder / name
-        for path in top.rglob("*") if top.is_dir() else [top]:
-            if path.is_file() and "__pycache__" not in path.parts:
-                digests[f"{name}/{path.relative_to(top)}"] = file_digest(path)
-    return digests
+    return names
 
 
 def git_state(folder: Path) -> tuple[str | None, bool | None]:

@@ -1,6 +1,6 @@
 """Everything that trials need, built and checked before the first one starts."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,12 +11,16 @@ from trialbook.agents.tools import Tool
 from trialbook.agents.workshop import Workshop
 from trialbook.grading.rubric import Criterion, build_rubric
 from trialbook.host.offering import Offered, offer
+from trialbook.judging.bench import Bench
+from trialbook.judging.wording import Wordings
 from trialbook.models.account import Budget
 from trialbook.models.pool import ModelPool
 from trialbook.models.upstream import Upstream
 from trialbook.records.errors import Notice
 from trialbook.records.secrets import Scrubber
+from trialbook.records.trial import Verdict
 from trialbook.running.fault_twins import twins_of, unreached
+from trialbook.running.judges import build_judges, check_judged, panel_notices
 from trialbook.running.meters import Meters
 from trialbook.running.selection import Pair
 from trialbook.sandbox.sandbox import Sandbox
@@ -28,7 +32,7 @@ from trialbook.suite.metering import FaultsSpec
 from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.sandbox import SandboxSpec
 from trialbook.suite.systems import SystemSpec
-from trialbook.suite.tasks import FileSpec, TaskSpec
+from trialbook.suite.tasks import TaskSpec, sources_of
 
 _SETUP_PARAMETERS = ("task", "data", "context", "workdir", "trial", "system")
 
@@ -41,6 +45,8 @@ class ReadyTask:
     tools: Mapping[str, Tool | None]
     files: Mapping[str, str | Path] = field(default_factory=dict)
     grader_files: Mapping[str, str | Path] = field(default_factory=dict)
+    #: An undecided verdict for each criterion, judged ones included. By default, for those of `rubric`.
+    blanks: Sequence[Verdict] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +68,7 @@ class Rig:
     tasks: Mapping[str, ReadyTask]
     scrubber: Scrubber
     meters: Meters = field(default_factory=Meters)
+    bench: Bench = field(default_factory=Bench)
     toolbox: Toolbox | None = None
     sandbox: Sandbox | None = None
     setup: Offered | None = None
@@ -99,22 +106,29 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float, budge
     for at, task in enumerate(spec.tasks):
         if task.id in task_ids:
             _check_steps_are_seen(task, at, stepless, mistakes)
+            check_judged(spec, at, mistakes)
             toolbox.check_agents(task, at, agents, mistakes)
             tasks[task.id] = ReadyTask(
                 task,
                 build_rubric(task, code, sandbox, mistakes, ("tasks", at)),
                 task.timeout or spec.timeout,
                 toolbox.tools_of(task, at, mistakes),
-                _files_of(task.files, suite.folder),
-                _files_of(task.grader_files, suite.folder),
+                sources_of(task.files, suite.folder),
+                sources_of(task.grader_files, suite.folder),
             )
+    # Only where one is needed, so that the other tasks run without its key.
+    judged = any(criterion.judge for task in tasks.values() for criterion in task.spec.criteria)
+    judges = build_judges(spec, meters.pool, mistakes) if judged else []
     mistakes.raise_any()
     meters.check_clients_priced()
+    wordings = Wordings(code, [judge.called for judge in spec.judges])
+    scrubber = Scrubber([*keys, *meters.pool.keys, *toolbox.keys])
     return Rig(
         systems=systems,
-        tasks=tasks,
-        scrubber=Scrubber([*keys, *meters.pool.keys, *toolbox.keys]),
+        tasks={name: replace(task, blanks=wordings.blanks(task.spec)) for name, task in tasks.items()},
+        scrubber=scrubber,
         meters=meters,
+        bench=Bench(judges, meters.budget, scrubber),
         toolbox=toolbox,
         sandbox=sandbox,
         setup=setup,
@@ -122,7 +136,7 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float, budge
         max_reply_mib=max_reply_mib,
         keep_mib=spec.sandbox.keep_mib,
         code=code.digests,
-        notices=(*sandbox.notices(), *unreached(spec)),
+        notices=(*sandbox.notices(), *unreached(spec), *panel_notices(judges)),
     )
 
 
@@ -145,14 +159,12 @@ def _build_systems(
     return systems
 
 
-def _files_of(files: Mapping[str, FileSpec], folder: Path) -> dict[str, str | Path]:
-    return {name: folder / f.copy_of if f.copy_of else f.text or "" for name, f in files.items()}
-
-
 def _check_steps_are_seen(task: TaskSpec, at: int, stepless: list[str], mistakes: Mistakes) -> None:
     """With no steps to look at, `called` would always fail and `not_called` always pass."""
     for position, criterion in enumerate(task.criteria if stepless else ()):
-        if criterion.check in STEP_CHECKS and (criterion.weight or criterion.gate):
+        if (criterion.check in STEP_CHECKS or "steps" in criterion.sees) and (
+            criterion.weight or criterion.gate
+        ):
             mistakes.add(
                 ("tasks", at, "criteria", position),
                 f"'{criterion.check}' looks at steps, and system '{stepless[0]}' records none. Give a Python "

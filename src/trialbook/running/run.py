@@ -130,27 +130,33 @@ class _Run:
                 notices = await self._run_missing(book, tally)
             except BookWriteError as error:
                 notices = [Notice("book-unwritable", f"{error} The run stopped; its stored trials are safe.")]
+        notices += self.prepared.rig.bench.notices()
         if budget.used_up and tally.done < tally.planned:
             spent = f"The run has cost ${budget.spent:.4g}, which is its whole budget of ${budget.limit:g}."
             notices.append(Notice("budget-spent", f"{spent} Resume it with a larger --budget, or with none."))
         return Ending(path, tally.done, tally.planned, (*tally.notices(), *notices), budget.spent)
 
     async def _run_missing(self, book: BookWriter, tally: Tally) -> list[Notice]:
-        prepared, stored = self.prepared, book.finished()
-        tally.done = sum(not prepared.runs_again(status) for status, _ in stored.values())
-        tally.passed = sum(passed for _, passed in stored.values())
-        if tally.done < tally.planned and stored:
-            books.note_changed_code(book.header, prepared.rig)
-            book.save_header()
-
-        def store(trial: Trial) -> None:
-            book.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
-            tally.add(trial)
-            self._report(tally)
-
-        self._report(tally)
+        prepared, bench = self.prepared, self.prepared.rig.bench
         wanted = prepared.settings.concurrency or prepared.suite.spec.concurrency
+        bench.enrol(book)
+
+        async def store(trial: Trial) -> None:
+            # Before its judges, so that whatever becomes of them, the agent's work is kept.
+            book.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
+            if trial.waiting:
+                await bench.judge(book, trial)
+            if not trial.waiting:
+                tally.add(trial)
+                self._report(tally)
+
         with self._noting_in_header(book):
+            try:
+                await bench.judge_all(book, wanted, prepared.settings.retry_errors)
+            finally:
+                await prepared.rig.meters.pool.close()
+            stored = book.finished()
+            self._count_stored(book, stored, tally)
             concurrency = min(wanted, tally.planned - tally.done)
             stopped = await run_trials(prepared.rig, prepared.keys_left(stored), concurrency, store)
         return [
@@ -159,6 +165,15 @@ class _Run:
             )
             for system, reason in stopped.items()
         ]
+
+    def _count_stored(self, book: BookWriter, stored: Finished, tally: Tally) -> None:
+        prepared = self.prepared
+        tally.done = sum(not prepared.runs_again(status) for status, _ in stored.values()) - book.waiting()
+        tally.passed = sum(passed for _, passed in stored.values())
+        if tally.done < tally.planned and stored:
+            books.note_changed_code(book.header, prepared.rig)
+            book.save_header()
+        self._report(tally)
 
     @contextmanager
     def _noting_in_header(self, book: BookWriter) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import resource
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from trialbook.host.output import routing_prints
@@ -14,7 +14,7 @@ from trialbook.running.trial import run_trial
 
 
 async def run_trials(
-    rig: Rig, keys: Iterable[TrialKey], concurrency: int, finished: Callable[[Trial], None]
+    rig: Rig, keys: Iterable[TrialKey], concurrency: int, finished: Callable[[Trial], Awaitable[None] | None]
 ) -> dict[str, str]:
     """Returns the systems that were stopped, each with the reason. An error from `finished` ends the run."""
     waiting = iter(keys)
@@ -22,11 +22,12 @@ async def run_trials(
 
     async def work() -> None:
         for system, task, number in waiting:
-            if rig.meters.budget.used_up:
+            if rig.meters.budget.used_up or rig.bench.stopped:
                 return
             if system not in stopped:
                 try:
-                    finished(trial := await run_trial(rig, system, task, number))
+                    if storing := finished(trial := await run_trial(rig, system, task, number)):
+                        await storing
                     _check_cost_is_known(rig, trial)
                 except SystemStopped as stop:
                     stopped.setdefault(system, str(stop))

@@ -21,7 +21,9 @@ def make_storable(trial: Trial, scrubber: Scrubber) -> Trial:
     trial.traceback = trial.traceback and log(trial.traceback)
     trial.stderr = trial.stderr and log(trial.stderr)
     trial.files = {scrubber.text(name): data and scrubber.data(data) for name, data in trial.files.items()}
+    trial.unkept = [scrubber.text(name) for name in trial.unkept]
     for verdict in trial.verdicts:
+        verdict.wording = scrubber.text(verdict.wording)
         verdict.reason = verdict.reason and message(verdict.reason)
     for fault in trial.fault_log:
         fault.detail = message(fault.detail)

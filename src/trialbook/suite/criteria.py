@@ -1,6 +1,6 @@
 """How a criterion is written: one check, what it looks at, and what it is worth."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -24,10 +24,11 @@ VALUE_CHECKS = (
     *("number", "json_schema"),
 )
 STEP_CHECKS = ("called", "not_called", "steps")
-CHECKS = (*VALUE_CHECKS, *STEP_CHECKS, "command", "python", "plugin")
+CHECKS = (*VALUE_CHECKS, *STEP_CHECKS, "command", "python", "plugin", "judge")
 
 _GOES_WITH = {
-    "file": (*VALUE_CHECKS, "exists"),
+    "file": (*VALUE_CHECKS, "exists", "judge"),
+    "sees": ("judge",),
     "json_path": (*VALUE_CHECKS, "exists"),
     "ignore_case": VALUE_CHECKS[:6],
     "tolerance": ("number",),
@@ -49,6 +50,13 @@ def _named_step(value: Any) -> Any:
 
 
 StepMatch = Annotated[ExpectedStep, BeforeValidator(_named_step, json_schema_input_type=str | ExpectedStep)]
+Seen = Annotated[
+    list[Literal["steps", "files"]],
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value,
+        json_schema_input_type=Literal["steps", "files"] | list[Literal["steps", "files"]],
+    ),
+]
 
 
 class CriterionSpec(Spec):
@@ -100,6 +108,11 @@ class CriterionSpec(Spec):
     args: JsonObject = Field(default_factory=dict)
     """Keyword arguments for `python` or `plugin`."""
 
+    judge: Text | None = None
+    """A statement about the trial, which the suite's `judges` find true or false."""
+    sees: Seen = Field(default_factory=list)
+    """What a judge is shown beside the prompt and the answer. `file` shows one file."""
+
     @property
     def check(self) -> str:
         return next(iter(self._checks()), "exists")
@@ -113,8 +126,12 @@ class CriterionSpec(Spec):
     def _keep_text(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        if "judge" in data:
-            raise ValueError("this version has no model judges. Call your judge from a `python` check.")
+        stated = data.get("judge", "a statement")
+        if isinstance(stated, dict | Bare) or (isinstance(stated, str) and not stated.strip()):
+            raise ValueError(
+                "'judge' takes a statement, such as: The reply apologises. The model goes under the suite's "
+                "`judges`."
+            )
         if empty := [name for name in CHECKS if name in data and data[name] is None]:
             raise ValueError(f"'{empty[0]}' has no value. Give one; for the text null, write \"null\".")
         if "json_path" in data:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from trialbook.suite.endpoints import ModelSpec
+from trialbook.suite.judges import Judges
 from trialbook.suite.matrix import MatrixSpec
 from trialbook.suite.metering import CapsSpec, FaultsSpec, PriceSpec
 from trialbook.suite.sandbox import Sandboxing, SandboxSpec
@@ -39,6 +40,8 @@ class SuiteSpec(Spec):
     """MCP servers, whose tools join the suite's."""
     user_model: ModelSpec | None = None
     """The model that plays the user, in tasks that ask for one."""
+    judges: Judges = Field(default_factory=list)
+    """The model that decides `judge` criteria, or several, whose majority counts."""
     sandbox: Sandboxing = Field(default_factory=SandboxSpec)
     """How commands, harnesses and the shell tool are confined."""
     prices: dict[Name, PriceSpec] = Field(default_factory=dict)

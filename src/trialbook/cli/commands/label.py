@@ -1,0 +1,119 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from trialbook.cli.output import Exit, say, warn
+from trialbook.records.errors import TrialbookError
+from trialbook.records.text import counted, printable
+
+if TYPE_CHECKING:
+    from trialbook.api.labelling import Labelling
+    from trialbook.judging.samples import Item
+
+_KEYS = "y = true, n = false, s = skip, b = back, q = quit. A reason may follow y or n."
+_WORDS = {word: word[0] for word in ("yes", "no", "skip", "back", "quit", *"ynsbq")}
+
+
+def command(
+    book: Annotated[Path, Argument(help="The book whose trials to label.")],
+    sample: Annotated[
+        int | None, Option(metavar="N", min=1, help="Trials in the sample. Default: as before, or 30.")
+    ] = None,
+    seed: Annotated[
+        int | None,
+        Option(metavar="N", min=0, max=2**62, help="The seed of a new draw. Default: a random one."),
+    ] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="Label as the judge human:NAME.")
+    ] = None,
+    checks: Annotated[bool, Option("--checks", help="Also label the criteria that code decides.")] = False,
+    out: Annotated[
+        Path | None, Option("--export", "-o", metavar="FILE", help="Write a CSV or xlsx sheet to fill in.")
+    ] = None,
+    back: Annotated[Path | None, Option("--import", metavar="FILE", help="Store a filled-in sheet.")] = None,
+) -> None:
+    """Label a random sample of a book's trials yourself, blind to their systems and verdicts.
+
+    Each label is saved at once, and the same command goes on where you stopped.
+
+    Example: trialbook label runs/first.db --sample 50
+    """
+    from trialbook.api.labelling import Labelling, check_new_sheet
+    from trialbook.judging.samples import draw
+
+    labelling = Labelling.of(book, name, checks)
+    if back:
+        if out or sample or seed is not None:
+            raise TrialbookError(
+                "--import stores a sheet and draws nothing. Drop --export, --sample and --seed."
+            )
+        count, notices = labelling.read_sheet(back)
+        warn(notices)
+        say(f"Stored {counted(count, 'new label')} from {back}.")
+        _say_standing(labelling, None)
+        return
+    if out:
+        check_new_sheet(out)
+    size, population = draw(book, sample, seed)
+    say(f"The sample is {size:,} of {counted(population, 'trial')}, drawn at random.")
+    if out:
+        count, notices = labelling.write_sheet(out, size)
+        warn(notices)
+        again = ["trialbook", "label", str(book), "--import", str(out), *(["--name", name] if name else [])]
+        say(f"Wrote {counted(count, 'row')} to {out}. Put yes or no under 'met', then: {shlex.join(again)}")
+        return
+    try:
+        _ask_all(labelling, size)
+    except KeyboardInterrupt:
+        say("\nInterrupted. Your labels are saved.")
+        sys.exit(Exit.INTERRUPTED)
+    _say_standing(labelling, size)
+
+
+def _ask_all(labelling: "Labelling", size: int) -> None:
+    asks = [(item, ask) for item in labelling.items(size) for ask in item.asks if ask.label.met is None]
+    if asks:
+        print(_KEYS)
+    at, on_screen = 0, None
+    while at < len(asks):
+        item, ask = asks[at]
+        if item is not on_screen:
+            _show(on_screen := item, size)
+        print(printable(f"\nCriterion: {ask.statement}"))
+        choice, reason = _answer()
+        if choice == "q":
+            return
+        if choice in "yn":
+            labelling.save(ask, choice == "y", reason)
+        at = max(at - 1, 0) if choice == "b" else at + 1
+
+
+def _show(item: "Item", size: int) -> None:
+    from trialbook.api.labelling import texts_of
+
+    print(f"\n=== Trial {item.number:,} of {size:,} ===")
+    for title, text in texts_of(item).items():
+        # Behind a bar, an agent's text cannot pass for ours.
+        print(f"{title.capitalize()}:", *(f"  | {line}" for line in printable(text).split("\n")), sep="\n")
+
+
+def _answer() -> tuple[str, str]:
+    while True:
+        try:
+            word, _, reason = input("Is it true of this trial? [y/n/s/b/q] ").strip().partition(" ")
+        except EOFError:
+            print()
+            return "q", ""
+        if choice := _WORDS.get(word.lower().rstrip(",.:")):
+            return choice, reason
+        print(_KEYS)
+
+
+def _say_standing(labelling: "Labelling", size: int | None) -> None:
+    done, planned = labelling.count(size)
+    say(f"'{labelling.person}' has labelled {done:,} of {counted(planned, 'sampled trial')} in full.")
+    if done:
+        say(f"To audit the judges: {shlex.join(['trialbook', 'judges', str(labelling.book)])}")

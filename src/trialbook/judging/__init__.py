@@ -1,0 +1,1 @@
+"""Verdicts by models and by people, on trials that a book holds."""
