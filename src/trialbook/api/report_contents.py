@@ -1,0 +1,200 @@
+"""Gathers what a report shows from `score`, `audit`, `choose`, `judges` and the analysis behind them."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from trialbook.analysis import flips
+from trialbook.analysis.bridge import bridges, route
+from trialbook.analysis.counting import count
+from trialbook.analysis.diagnosis import diagnose
+from trialbook.analysis.flips import Standing
+from trialbook.analysis.ranking import leaderboard
+from trialbook.analysis.schemes import REPEATS, VALUES, Scheme
+from trialbook.api.audit_files import success_scheme
+from trialbook.api.auditing import audit_trials
+from trialbook.api.choosing import choose
+from trialbook.api.counting import DEFAULT_SCHEME, Counting, SchemeName, Trials, prepare
+from trialbook.api.judges import JudgeAudit, judges
+from trialbook.api.loading import Data, ReadOptions, StrPath, _details, _read, as_table, paths_in
+from trialbook.api.scoring import Score, score
+from trialbook.book.reading import read_header
+from trialbook.formats.trial_rows import trial_of
+from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.table import TrialTable
+from trialbook.records.text import shorten
+from trialbook.records.trial import CODE, Trial
+from trialbook.report.language import Language
+from trialbook.report.web import samples
+from trialbook.report.web.contents import Alternative, Contents, Walk
+
+#: The page, and the pairs to test for the ranks, grow with the systems.
+MOST_SYSTEMS = 50
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The arguments of `report`."""
+
+    data: Data
+    title: str | None
+    about: StrPath | Mapping[str, Any] | None
+    scheme: SchemeName | None
+    systems: Sequence[str]
+    reading: ReadOptions
+    counting: Counting
+
+
+def gather(asked: Request, say: Language) -> tuple[Score, tuple[Notice, ...], Contents]:
+    if asked.scheme == "all":
+        raise TrialbookError("A report shows every scheme that fits. --scheme names only its headline.")
+    table = as_table(asked.data, **asked.reading)
+    # Verdicts and steps take another reading, which shows no progress of its own.
+    asked = replace(asked, reading={**asked.reading, "progress": None})
+    scored, left_out = _score(table, asked)
+    headline, systems = success_scheme(scored.scheme), [system.system for system in scored.systems]
+    # `score` takes several k for its curves. The others take only the k of their headline.
+    counting: Counting = {**asked.counting, "k": headline.k}
+    same: dict[str, Any] = {"scheme": asked.scheme, "system": systems, **counting}
+    audit, choice = audit_trials(table, about=asked.about, **same), choose(table, **same)
+    trials = prepare(table, asked.counting, systems)
+    judged = _judges(asked, trials, same)
+
+    covered = {finding.code for finding in audit.findings}
+    said = dict.fromkeys([*scored.warnings, *audit.warnings, *(judged.warnings if judged else ())])
+    counted = replace(trials.scheme(DEFAULT_SCHEME), split=headline.split, errors=headline.errors)
+    counted = replace(counted, pass_at=headline.pass_at)
+    graded = samples.graded(trials.outcomes, counted)
+    tallies = {name: tally for name, tally in count(trials.outcomes, headline).items() if len(tally)}
+    contents = Contents(
+        title=shorten(asked.title or _title(asked.data, table) or say.pick("Trials", "Versuche")),
+        sources=table.sources,
+        scores=scored.scores,
+        systems_left_out=left_out,
+        board=leaderboard(tallies) if tallies else None,
+        examination=audit.examination,
+        alternatives=list(_alternatives(trials, headline)) if tallies else [],
+        grid=samples.task_grid(graded),
+        setups=choice.grid,
+        effects=choice.score_effects,
+        options=choice.options,
+        judges=judged.audit if judged else None,
+        diagnosis=diagnose(trials.outcomes, counted, _MOST_LISTED),
+        failed=_in_full(samples.failed_sample(graded, systems), asked, table),
+        failures=graded.height - int(graded["_passed"].sum()),
+        notices=[_without_folders(each, asked.data, table) for each in said if each.code not in covered],
+    )
+    return scored, tuple(said), contents
+
+
+def _score(table: TrialTable, asked: Request) -> tuple[Score, int]:
+    """The score of the first systems, and how many more there are."""
+
+    def of(systems: Sequence[str], by: Sequence[str] = ()) -> Score:
+        return score(table, scheme=asked.scheme, system=systems, by=by, **asked.counting)
+
+    systems, left_out = asked.systems, 0
+    if table.frame["system"].n_unique() > MOST_SYSTEMS:
+        every = [system.system for system in of(systems).systems]
+        systems, left_out = every[:MOST_SYSTEMS], len(every[MOST_SYSTEMS:])
+    chosen = prepare(table, asked.counting, systems).outcomes
+    if (split := Trials(table, chosen, asked.counting).headline(asked.scheme)[0].split) is not None:
+        chosen = chosen.where(pl.col("split") == split)
+    return of(systems, ["domain"] if chosen.has("domain") else []), left_out
+
+
+def _alternatives(trials: Trials, headline: Scheme) -> Iterator[Alternative]:
+    """The headline, then each scheme that fits the data and gives other figures than those before it."""
+    schemes = {headline.name: headline}
+    for scheme in flips.every_scheme(trials.outcomes, trials.scheme(DEFAULT_SCHEME), trials.ks):
+        with suppress(TrialbookError):
+            schemes.setdefault(scheme.name, trials.metric(scheme.name, headline.split))
+    every = flips.under_all(trials.outcomes, list(schemes.values()))
+    alike: dict[object, list[Standing]] = {}
+    for standing in every.standings:
+        alike.setdefault(tuple(standing.scores.items()), []).append(standing)
+    distinct = [first.scheme for first, *_ in alike.values()]
+    for standing, *others in alike.values():
+        scheme = standing.scheme
+        yield Alternative(
+            standing,
+            [each.scheme for each in others],
+            [flip for flip in every.flips if flip.scheme == scheme.name],
+            _walk(trials, _lenient_to_strict(distinct) if scheme == headline else [headline, scheme]),
+        )
+
+
+def _lenient_to_strict(schemes: Sequence[Scheme]) -> Sequence[Scheme]:
+    """From partial credit to passing every time, as far as the data tells those apart."""
+    by_name = {scheme.name: scheme for scheme in schemes}
+    stops = [by_name[name] for name in ("reward", "gated-reward", DEFAULT_SCHEME) if name in by_name]
+    stops += [scheme for scheme in schemes if scheme.repeats == "pass^k"][:1]
+    return stops if len(stops) > 1 else schemes[:2]
+
+
+def _walk(trials: Trials, stops: Sequence[Scheme]) -> Walk | None:
+    if not all(stop.value in VALUES and stop.repeats in REPEATS for stop in stops):
+        return None
+    moves = route(stops)
+    found = {name: each for name, each in bridges(trials.outcomes, stops[0], moves).items() if each}
+    return Walk(stops[0], stops[-1], moves, found) if moves and found else None
+
+
+def _judges(asked: Request, trials: Trials, same: dict[str, Any]) -> JudgeAudit | None:
+    judge = pl.element().struct.field("judge")
+    if not trials.outcomes.frame["criteria"].list.eval(judge != CODE).list.any().any():
+        return None
+    if trials.headline(asked.scheme)[0].value not in VALUES:
+        same = {**same, "scheme": DEFAULT_SCHEME}
+    return judges(_files(asked.data, trials.table) or asked.data, reading=asked.reading, **same)
+
+
+def _files(data: Data, table: TrialTable) -> Sequence[StrPath]:
+    """Where the trials are in full. A run's result, or what `load` gave for one book, leads back to it."""
+    books = [each.name for each in table.sources if each.format == "book" and Path(each.name).is_file()]
+    return paths_in(data) or (books if len(books) == len(table.sources) == 1 else [])
+
+
+def _in_full(rows: pl.DataFrame, asked: Request, table: TrialTable) -> list[tuple[Trial, float]]:
+    """Each row's trial, with its steps where its source has them, and its reward."""
+    key = "system", "task", "trial"
+    details: dict[tuple[Any, ...], Trial | None] = {}
+    paths, tasks = _files(asked.data, table), set(rows["task"])
+    if paths and tasks and any(source.format != "table" for source in table.sources):
+        # A log may know a task by the end of the id that loading gave it, and a trace by none at all.
+        tasks |= {task[at + 1 :] for task in tasks for at, sign in enumerate(task) if sign == "/"}
+        with _read(paths, asked.reading, lambda t: t.task in tasks or "trace_id" in t.columns) as (
+            found,
+            files,
+        ):
+            for row in found.frame.join(rows.select(key), on=key).iter_rows(named=True):
+                details[tuple(row[name] for name in key)] = _details(row, files)
+    return [
+        (trial_of(row, details.get(tuple(row[name] for name in key))), row["_reward"])
+        for row in rows.iter_rows(named=True)
+    ]
+
+
+def _title(data: Data, table: TrialTable) -> str:
+    books = [Path(source.name) for source in table.sources if source.format == "book"]
+    names = [Path(path).expanduser().absolute().resolve().name for path in paths_in(data) or ()]
+    if len(books) == len(table.sources) and all(book.is_file() for book in books):
+        names = [read_header(book).name for book in books]
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:3]) + (", …" if names[3:] else "")
+
+
+def _without_folders(notice: Notice, data: Data, table: TrialTable) -> Notice:
+    """A report is sent on, and where its files lay is none of the reader's business."""
+    message = notice.message
+    for path in _files(data, table):
+        folder = Path(path).expanduser().parent
+        if folder.is_absolute() and folder != folder.parent:
+            message = message.replace(f"{folder}{os.sep}", "")
+    return Notice(notice.code, message)

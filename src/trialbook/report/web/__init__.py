@@ -1,0 +1,1 @@
+"""The full report: one HTML page, or its summary in Markdown."""

@@ -1,0 +1,1 @@
+"""Serves a book to a browser on this machine."""

@@ -1,0 +1,120 @@
+"""Finds trials in a book without reading all of it into memory."""
+
+import json
+import re
+import sqlite3
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from trialbook.book.layout import TRIALS_IN_ORDER
+
+PAGE = 100
+
+_MISSED = "CASE WHEN c.weight < 0 THEN c.met ELSE NOT c.met END"
+_SPOILT = f"FROM criteria c WHERE c.trial_id = t.id AND {_MISSED} AND (c.gate OR c.weight <> 0)"
+_PASSED = f"(t.status = 'ok' AND NOT t.waiting AND NOT EXISTS (SELECT 1 {_SPOILT}))"
+_OUTCOMES = {"passed": _PASSED, "failed": f"NOT t.waiting AND NOT {_PASSED}", "waiting": "t.waiting"}
+
+
+def _holds(*columns: str, pattern: str = ":pattern") -> str:
+    return " OR ".join(f"{column} LIKE {pattern} ESCAPE '\\'" for column in columns)
+
+
+# A step's input and output are stored as JSON, where quotes, line breaks and accents are spelled differently.
+_FOUND = f"""(
+    {_holds("t.task", "t.system", "t.answer", "t.error", "t.stderr", "json_extract(k.spec, '$.prompt')")}
+    OR EXISTS (SELECT 1 FROM criteria c WHERE c.trial_id = t.id AND ({_holds("c.criterion", "c.reason")}))
+    OR EXISTS (SELECT 1 FROM steps p WHERE p.trial_id = t.id AND (
+        {_holds("p.name", "p.error", "p.input", "p.output")}
+        OR {_holds("p.input", "p.output", pattern=":as_json")})))"""
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """An empty field lets every trial through."""
+
+    system: str = ""
+    task: str = ""
+    #: A trial's status, or `passed`, `failed` or `waiting`.
+    status: str = ""
+    #: A criterion that the trial missed.
+    criterion: str = ""
+    search: str = ""
+
+
+class Row(NamedTuple):
+    id: int
+    system: str
+    task: str
+    trial: int
+    status: str
+    waiting: bool
+    passed: bool
+    seconds: float | None
+    cost_usd: float | None
+    missed: str | None
+    error: str | None
+
+
+class Progress(NamedTuple):
+    system: str
+    planned: int
+    finished: int
+    passed: int
+
+
+def matching(db: sqlite3.Connection, wanted: Filter) -> list[int]:
+    """The ids of the trials that get through the filter, in the suite's order."""
+    conditions = {
+        "system": "t.system = :system",
+        "task": "t.task = :task",
+        "status": _OUTCOMES.get(wanted.status, "t.status = :status AND NOT t.waiting"),
+        "criterion": f"EXISTS (SELECT 1 FROM criteria c WHERE (c.trial_id, c.criterion) = (t.id, :criterion) "
+        f"AND {_MISSED})",
+        "search": _FOUND,
+    }
+    given = asdict(wanted)
+    narrowing = "".join(f" AND {condition}" for name, condition in conditions.items() if given[name])
+    as_json = json.dumps(wanted.search)[1:-1]
+    patterns = {"pattern": _pattern(wanted.search), "as_json": _pattern(as_json)}
+    return [
+        found for (found,) in db.execute(f"SELECT t.id {TRIALS_IN_ORDER.format(narrowing)}", given | patterns)
+    ]
+
+
+def _pattern(text: str) -> str:
+    return "%" + re.sub(r"[\\%_]", r"\\\g<0>", text) + "%"
+
+
+def rows(db: sqlite3.Connection, ids: list[int]) -> list[Row]:
+    query = f"""SELECT id, system, task, trial, status, waiting, {_PASSED}, seconds, cost_usd,
+                       (SELECT group_concat(c.criterion, ', ') {_SPOILT}), substr(error, 1, 300)
+                FROM trials t WHERE id = ? AND NOT replaced"""
+    return [Row(*row) for each in ids for row in db.execute(query, (each,))]
+
+
+def progress(db: sqlite3.Connection, trials: int) -> list[Progress]:
+    """`trials` is the number of attempts that the run makes at each task."""
+    found = db.execute(
+        f"""SELECT s.name, ? * (SELECT count(*) FROM plan WHERE system = s.name), count(t.id),
+                   count(t.id) FILTER (WHERE {_PASSED})
+            FROM systems s LEFT JOIN trials t ON t.system = s.name AND NOT t.replaced AND NOT t.waiting
+            GROUP BY s.rowid ORDER BY s.rowid""",
+        (trials,),
+    )
+    return [Progress(*row) for row in found]
+
+
+def finished(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM trials WHERE NOT replaced AND NOT waiting").fetchone()[0])
+
+
+def task_ids(db: sqlite3.Connection, most: int) -> list[str]:
+    return [task for (task,) in db.execute("SELECT id FROM tasks ORDER BY rowid LIMIT ?", (most,))]
+
+
+def missed_criteria(db: sqlite3.Connection, most: int) -> list[str]:
+    """The most missed first."""
+    query = f"""SELECT criterion FROM criteria c WHERE {_MISSED}
+                GROUP BY criterion ORDER BY count(*) DESC, criterion LIMIT ?"""
+    return [criterion for (criterion,) in db.execute(query, (most,))]
