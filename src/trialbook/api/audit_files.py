@@ -40,7 +40,9 @@ def stated_about(source: Source, notices: list[Notice]) -> About:
 
 def given_about(given: str | PathLike[str] | Mapping[str, Any], notices: list[Notice]) -> dict[str, Any]:
     """The entries of a mapping or a file, which may also stand under the key `about`, as in a suite."""
-    stated, where = (given, lambda _: "about") if isinstance(given, Mapping) else _load(Path(given))
+    stated, where = (
+        (given, lambda _: "about") if isinstance(given, Mapping) else _load(Path(given).expanduser())
+    )
     inner: _Place = ("about",) if "about" in stated else ()
     entries: dict[str, Any] = {}
     for key, value in _mapping(stated["about"] if inner else stated, where(inner), "built_by: Acme").items():
@@ -81,8 +83,9 @@ def _dollars(value: Any) -> float:
 
 
 _CLAIM_KEYS: Keys = {
-    "name": (text, "Acme's launch post"),
+    "name": (text, "Acme Agent"),
     "score": (_score, "48.3%"),
+    "source": (text, "Acme's blog, May 2026"),
     "benchmark": (text, "SWE-bench Verified"),
     "split": (text, "public"),
     "tasks": (_count, "85"),

@@ -93,7 +93,9 @@ class ClaimAudit(_Answered):
 def _claim_entry(claim: Claim, questions: Sequence[WordedQuestion]) -> dict[str, Any]:
     score = claiming.bounded(claim.figure) if claim.figure else {"value": claim.score}
     asks = [{"key": key, "question": claim_pages.OPEN_QUESTIONS[key]} for key in claim.open_keys]
-    return {"name": claim.name, "score": score, **stated(questions=questions), "open_questions": asks}
+    return stated(name=claim.name, source=claim.source, score=score, questions=questions) | {
+        "open_questions": asks
+    }
 
 
 def audit(

@@ -13,6 +13,7 @@ from trialbook.analysis.choice.grid import Grid, lay_out
 from trialbook.analysis.choice.options import Option, Options, weigh
 from trialbook.analysis.counting import count
 from trialbook.analysis.figures import stated
+from trialbook.analysis.outcomes import examples
 from trialbook.analysis.schemes import Scheme
 from trialbook.api.audit_files import success_scheme
 from trialbook.api.calc import check_share
@@ -122,7 +123,7 @@ def choose(
         outcomes = outcomes.where(pl.col("split") == headline.split)
     options = weigh(outcomes, headline, margin)
     grid = lay_out(options.systems) if options.shared_tasks else None
-    caveats = comparison_caveats(outcomes, headline, count(outcomes, headline))
+    caveats = [*comparison_caveats(outcomes, headline, count(outcomes, headline)), *_skewed_costs(options)]
     return Choice(
         headline,
         options,
@@ -134,6 +135,15 @@ def choose(
         adoption,
         warnings=(*trials.table.notices, *fallback, *caveats, *notices),
     )
+
+
+def _skewed_costs(options: Options) -> Iterator[Notice]:
+    if names := [option.system for option in options.systems if option.failures_unpriced]:
+        yield Notice(
+            "failures-unpriced",
+            f"The unpriced trials of {examples(pl.Series(names))} failed more often than the priced ones, "
+            "so a success likely costs more than is shown.",
+        )
 
 
 def _gains(options: Sequence[Option], terms: Terms) -> Iterator[Gain]:

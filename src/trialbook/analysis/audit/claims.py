@@ -23,6 +23,8 @@ from trialbook.analysis.schemes import Scheme
 class Claim:
     name: str
     score: float
+    #: Where it was published.
+    source: str | None = None
     benchmark: str | None = None
     split: str | None = None
     tasks: int | None = None

@@ -209,13 +209,13 @@ def _public_hidden_gap(_: Outcomes, scores: Scores) -> Finding | None:
     return findings.PublicHiddenGap(names, splits, (values[gap.first], values[gap.second]), gap.difference)
 
 
-def _cost_unknown(outcomes: Outcomes, _: Scores) -> Finding | None:
+def _cost_unknown(outcomes: Outcomes, scores: Scores) -> Finding | None:
     frame = outcomes.frame
-    unknown = frame.group_by("system").agg(pl.col("cost_usd").is_null().mean()).sort("system")
-    if not (shares := {system: share for system, share in unknown.iter_rows() if share}):
+    unknown = dict(frame.group_by("system").agg(pl.col("cost_usd").is_null().mean()).iter_rows())
+    if not (found := _touched(scores, lambda system: unknown[system.system])):
         return None
-    wholly = tuple(system for system, share in shares.items() if share == 1)
-    return findings.CostUnknown(worst_first(shares), frame["cost_usd"].null_count(), frame.height, wholly)
+    wholly = tuple(name for name in found[0] if unknown[name] == 1)
+    return findings.CostUnknown(found[0], frame["cost_usd"].null_count(), frame.height, wholly)
 
 
 def _saturated(outcomes: Outcomes, scores: Scores) -> Finding | None:

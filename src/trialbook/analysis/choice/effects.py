@@ -8,17 +8,18 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean, median
+from dataclasses import dataclass, replace
+from statistics import median
 from typing import Any, Literal
 
 import numpy as np
 
 from trialbook.analysis.choice.grid import Cell, Grid
+from trialbook.analysis.choice.variance import largest_linked, variance_shares
 from trialbook.analysis.comparison import difference
-from trialbook.analysis.figures import Figure, stated, tidy
+from trialbook.analysis.figures import stated, tidy
 from trialbook.analysis.intervals import ALPHA
-from trialbook.analysis.tally import Tally
+from trialbook.analysis.tally import Tally, shared_tasks
 
 Measure = Literal["score", "cost"]
 
@@ -28,6 +29,8 @@ _LEAST_SURPRISE = {"score": 0.05, "cost": math.log(1.5)}
 _TIMES_THE_OTHERS = 3
 
 _Values = Mapping[Cell, float]
+_Pair = tuple[Cell, Cell]
+_Groups = Sequence[Sequence[Cell]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +40,11 @@ class Contrast:
     high: Cell
     low: Cell
     size: float
+    #: Whether a paired test tells them apart, with Bonferroni's correction for the pairs that were searched.
+    decided: bool
 
     def to_dict(self) -> dict[str, Any]:
-        return stated(high=self.high, low=self.low, size=self.size)
+        return stated(high=self.high, low=self.low, size=self.size, decided=self.decided)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,15 +54,13 @@ class Outlier:
     contrast: Contrast
     #: The same contrast for the median model, where three or more have it.
     usual: float | None
-    #: High minus low, task by task, where each cell holds one system.
-    difference: Figure | None
-    #: Whether that is more than chance, with Bonferroni's correction for all the pairs that were searched.
-    decided: bool | None
+
+    @property
+    def decided(self) -> bool:
+        return self.contrast.decided
 
     def to_dict(self) -> dict[str, Any]:
-        return self.contrast.to_dict() | stated(
-            usual=self.usual, difference=self.difference, decided=self.decided
-        )
+        return self.contrast.to_dict() | stated(usual=self.usual)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +86,16 @@ class Effects:
     factors: tuple[Effect, ...]
     #: The share of the variance that belongs to particular pairings, or to chance.
     remainder: float | None
+    #: Cells that no chain of single changes leads to, and that the shares therefore leave out.
+    unlinked: int
     #: Factors that vary, but never alone.
     entangled: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
         factors = {effect.factor: effect for effect in self.factors}
-        return stated(**factors, remainder=self.remainder, entangled=self.entangled)
+        return stated(
+            **factors, remainder=self.remainder, unlinked=self.unlinked or None, entangled=self.entangled
+        )
 
 
 def effects(grid: Grid, measure: Measure, tallies: Mapping[str, Tally]) -> Effects | None:
@@ -101,27 +108,52 @@ def effects(grid: Grid, measure: Measure, tallies: Mapping[str, Tally]) -> Effec
         return None
     groups = _like_for_like(list(values))
     separable = [factor for factor in groups if groups[factor]]
-    shares = _variance_shares(values, separable)
-    found = []
-    for factor in separable:
-        ends = [
-            (max(group, key=values.__getitem__), min(group[::-1], key=values.__getitem__))
-            for group in groups[factor]
-        ]
-        gaps = {pair: values[pair[0]] - values[pair[1]] for pair in ends}
-        spreads = tuple(
-            Contrast(*pair, _size(gaps[pair], measure)) for pair in sorted(gaps, key=lambda pair: -gaps[pair])
-        )
-        outliers = () if factor == "model" else _outliers(groups[factor], factor, values, measure, tallies)
-        typical = _size(median(gaps.values()), measure)
-        found.append(Effect(factor, spreads, typical, shares.get(factor), tuple(outliers)))
+    linked = largest_linked([group for factor in separable for group in groups[factor]])
+    shares = variance_shares({cell: values[cell] for cell in values if cell in linked}, separable)
+    measured = _Measured(measure, values, tallies)
+    found = [_effect(factor, groups[factor], measured, shares.get(factor)) for factor in separable]
     varying = [factor for factor in groups if len({getattr(cell, factor) for cell in values} - {None}) > 1]
     remainder = tidy(max(0, round(1 - sum(shares.values()), 10))) if shares else None
-    return Effects(measure, tuple(found), remainder, tuple(name for name in varying if name not in separable))
+    entangled = tuple(name for name in varying if name not in separable)
+    return Effects(measure, tuple(found), remainder, len(values) - len(linked) if shares else 0, entangled)
 
 
-def _size(gap: float, measure: Measure) -> float:
-    return tidy(round(gap, 14) if measure == "score" else math.exp(gap))
+@dataclass(frozen=True, slots=True)
+class _Measured:
+    measure: Measure
+    values: _Values
+    tallies: Mapping[str, Tally]
+
+    def gap(self, pair: _Pair) -> float:
+        return self.values[pair[0]] - self.values[pair[1]]
+
+    def size(self, gap: float) -> float:
+        return tidy(round(gap, 14) if self.measure == "score" else math.exp(gap))
+
+    def contrast(self, pair: _Pair, groups: _Groups) -> Contrast:
+        searched = sum(math.comb(len(group), 2) for group in groups)
+        test = difference(*map(self._tally, pair))
+        return Contrast(
+            *pair, self.size(self.gap(pair)), test is not None and test.p_value * searched < ALPHA
+        )
+
+    def _tally(self, cell: Cell) -> Tally:
+        """The mean of the cell's systems, task by task."""
+        shared = shared_tasks(self.tallies[system] for system in cell.systems)
+        own = [self.tallies[system].on(shared) for system in cell.systems]
+        return replace(own[0], earned=np.mean([tally.values for tally in own], axis=0) * own[0].size)
+
+
+def _effect(factor: str, groups: _Groups, measured: _Measured, share: float | None) -> Effect:
+    ranked = [sorted(group, key=lambda cell: -measured.values[cell]) for group in groups]
+    ends = sorted(((group[0], group[-1]) for group in ranked), key=measured.gap, reverse=True)
+    return Effect(
+        factor,
+        tuple(measured.contrast(pair, groups) for pair in ends),
+        measured.size(median(map(measured.gap, ends))),
+        share,
+        tuple(_outliers(factor, ranked, measured)) if factor != "model" and len(groups) > 1 else (),
+    )
 
 
 def _like_for_like(cells: Sequence[Cell]) -> dict[str, list[list[Cell]]]:
@@ -140,63 +172,23 @@ def _like_for_like(cells: Sequence[Cell]) -> dict[str, list[list[Cell]]]:
     return {"model": models, "harness": groups("harness", "model", "effort"), "effort": efforts}
 
 
-def _variance_shares(values: _Values, factors: Sequence[str]) -> dict[str, float]:
-    """What each factor adds to an additive fit, averaged over the orders of adding them (Shapley's value).
+def _outliers(factor: str, ranked: _Groups, measured: _Measured) -> Iterator[Outlier]:
+    """Each group gives its oddest pair at most, since one odd cell makes all of its pairs odd."""
 
-    On a full grid the order does not matter, and these are the shares of an analysis of variance.
-    """
-    centred = np.array(list(values.values())) - fmean(values.values())
-    if len(factors) < 2 or (total := float(centred @ centred)) < 1e-20:
-        return {}
+    def levels(pair: _Pair) -> tuple[str, str]:
+        return getattr(pair[0], factor), getattr(pair[1], factor)
 
-    def explained(used: Sequence[str]) -> float:
-        levels = dict.fromkeys((factor, getattr(cell, factor)) for factor in used for cell in values)
-        design = np.array(
-            [[1.0, *(getattr(cell, name) == level for name, level in levels)] for cell in values]
-        )
-        fitted = design @ np.linalg.lstsq(design, centred)[0]
-        return float(fitted @ fitted) / total
-
-    gains = defaultdict(list)
-    for order in itertools.permutations(factors):
-        for at, factor in enumerate(order):
-            gains[factor].append(explained(order[: at + 1]) - explained(order[:at]))
-    return {factor: tidy(round(fmean(gains[factor]), 10)) for factor in factors}
-
-
-def _outliers(
-    groups: Sequence[Sequence[Cell]],
-    factor: str,
-    values: _Values,
-    measure: Measure,
-    tallies: Mapping[str, Tally],
-) -> Iterator[Outlier]:
-    if len(groups) < 2:
-        return
     gaps = defaultdict(list)
-    for group in groups:
-        for one, other in itertools.permutations(group, 2):
-            gaps[getattr(one, factor), getattr(other, factor)].append(values[one] - values[other])
+    for pair in (pair for group in ranked for pair in itertools.permutations(group, 2)):
+        gaps[levels(pair)].append(measured.gap(pair))
+    usual = {between: median(alike) for between, alike in gaps.items() if len(alike) > 2}
 
-    def usual(high: Cell, low: Cell) -> float | None:
-        alike = gaps[getattr(high, factor), getattr(low, factor)]
-        return median(alike) if len(alike) > 2 else None
+    def surprise(pair: _Pair) -> float:
+        return round(abs(measured.gap(pair) - usual.get(levels(pair), 0)), 12)
 
-    def surprise(pair: tuple[Cell, Cell]) -> float:
-        return round(abs(values[pair[0]] - values[pair[1]] - (usual(*pair) or 0)), 12)
-
-    ranked = [sorted(group, key=lambda cell: -values[cell]) for group in groups]
-    oddest = sorted((max(itertools.combinations(group, 2), key=surprise) for group in ranked), key=surprise)
-    searched = sum(math.comb(len(group), 2) for group in groups)
-    for high, low in reversed(oddest):
-        others = median(surprise(pair) for pair in oddest if pair != (high, low))
-        if surprise((high, low)) >= max(_LEAST_SURPRISE[measure], _TIMES_THE_OTHERS * others):
-            single = len(high.systems) == len(low.systems) == 1
-            test = difference(tallies[low.systems[0]], tallies[high.systems[0]]) if single else None
-            typical = usual(high, low)
-            yield Outlier(
-                Contrast(high, low, _size(values[high] - values[low], measure)),
-                None if typical is None else _size(typical, measure),
-                test.change if test else None,
-                test.p_value * searched < ALPHA if test else None,
-            )
+    oddest = [max(itertools.combinations(group, 2), key=surprise) for group in ranked]
+    for pair in sorted(oddest, key=surprise, reverse=True):
+        others = median(surprise(other) for other in oddest if other != pair)
+        if surprise(pair) >= max(_LEAST_SURPRISE[measured.measure], _TIMES_THE_OTHERS * others):
+            typical = measured.size(usual[levels(pair)]) if levels(pair) in usual else None
+            yield Outlier(measured.contrast(pair, ranked), typical)

@@ -51,9 +51,13 @@ class Grid:
 def lay_out(options: Sequence[Option]) -> Grid | None:
     """None where fewer than two cells have a score. A system that names no model has no cell."""
     groups: dict[tuple[str, str | None, str | None], list[Option]] = defaultdict(list)
+    models = {option.model.casefold(): option.model for option in reversed(options) if option.model}
     for option in options:
         if option.model and option.score:
-            groups[option.model, option.harness, option.effort].append(option)
+            # Where both `host/name` and `name` occur they are one model. Two prefixes alone prove nothing.
+            name = option.model.casefold()
+            model = models.get(name.rpartition("/")[2], models[name])
+            groups[model, option.harness, option.effort].append(option)
     cells = []
     for place, group in groups.items():
         costs = [option.cost for option in group if option.cost is not None]

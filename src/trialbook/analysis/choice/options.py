@@ -17,6 +17,7 @@ from trialbook.analysis.tally import Tally, shared_tasks
 
 #: A mean over fewer than this share of a system's trials does not stand for its cost or time.
 LEAST_KNOWN = 0.5
+_SKEW = 1.1
 
 Within = Literal["yes", "no", "undecided"]
 
@@ -53,6 +54,14 @@ class Option:
     @property
     def seconds(self) -> float | None:
         return self._typical(self.seconds_per_task)
+
+    @property
+    def failures_unpriced(self) -> bool:
+        """Whether the priced trials pass far more often than all do, which makes a success look cheap."""
+        task, success, rate = self.cost_per_task, self.cost_per_success, self.pass_rate
+        if not (task and success and success.value and rate) or task.trials == self.trials:
+            return False
+        return task.value / success.value > _SKEW * rate.value
 
     def _typical(self, mean: Figure | None) -> float | None:
         return mean.value if mean and mean.trials >= LEAST_KNOWN * self.trials else None
@@ -105,7 +114,8 @@ def weigh(outcomes: Outcomes, headline: Scheme, margin: float) -> Options:
         scores = {system: tally.on(shared) for system, tally in scores.items()}
     options, costs = _options(outcomes, headline, scores, shared)
     if len(shared):
-        options.sort(key=lambda option: (-option.score.value if option.score else 1, option.cost is None))
+        options = [*_by_cost(options), *(option for option in options if option.cost is None)]
+        options.sort(key=lambda option: -option.score.value if option.score else 1)
         options = _with_gaps(_with_front(options), scores, margin)
     return Options(tuple(options), len(shared), margin, scores, costs)
 

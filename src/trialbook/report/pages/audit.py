@@ -69,8 +69,16 @@ def audit_page(scores: Scores, questions: Sequence[WordedQuestion]) -> Iterator[
     systems = scores.systems
     who = systems[0].system if len(systems) == 1 else counted(len(systems), "system")
     yield Heading(f"Audit of {who}: {task_set(scores)}, {counted(sum(s.trials for s in systems), 'trial')}")
-    rows = [[each.system, numbers.value(each.score), numbers.interval(each.score)] for each in systems]
-    yield table(["System", label(scores.scheme.name), "95% interval"], rows)
+    rows = [
+        [
+            each.system,
+            numbers.value(each.score),
+            numbers.interval(each.score),
+            f"{each.score.tasks:,}" if each.score and not scores.same_tasks else "",
+        ]
+        for each in systems
+    ]
+    yield table(["System", label(scores.scheme.name), "95% interval", "Tasks"], rows)
     yield Paragraph(INTERVALS)
     yield from question_blocks(questions)
     codes = [finding.code for question in questions for finding in question.findings]

@@ -56,7 +56,8 @@ def answer(facts: Answer, say: Language) -> str:
 
 
 def _stated(say: Language, english: str, german: str, value: str | None) -> str:
-    return f"{say.pick(english, german)}: {value or say.pick('not stated', 'nicht angegeben')}."
+    said = value or say.pick("not stated", "nicht angegeben")
+    return f"{say.pick(english, german)}: {said.removesuffix('.')}."
 
 
 def _worth(scheme: Scheme, say: Language) -> str:

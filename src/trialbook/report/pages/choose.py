@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from trialbook.analysis.choice.options import Option, Options
+from trialbook.analysis.choice.options import LEAST_KNOWN, Option, Options
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.schemes import Scheme
 from trialbook.records.text import counted
@@ -53,26 +53,30 @@ def _verdict(options: Options) -> Iterator[str]:
     tied = [each for each in others if each.score and best.score and each.score.value == best.score.value]
     yield f"{best.system} scores highest{f', level with {_names(tied)}' if tied else ''}: {_at_cost(best)}."
     within = [option for option in others if option.within_margin == "yes"]
+    rivals = [
+        each for each in others if each.cost is not None and cheapest and each.cost < (cheapest.cost or 0)
+    ]
     if cheapest is None:
-        unknown = "its cost is unknown" if options.front else "no cost is known"
-        near = f"Shown to be within {margin} of it: {_names(within)}." if within else ""
-        yield near or f"No other system is shown to be within {margin} of it."
-        yield f"None can be named as the cheapest, because {unknown}."
-    elif cheapest is best:
-        yield f"No cheaper system is shown to be within {margin} of it."
-    else:
+        rivals, near = others, f"Shown to be within {margin} of it: {_names(within)}."
+        yield near if within else f"No other system is shown to be within {margin} of it."
+    elif cheapest is not best:
         yield (
             f"The cheapest that is shown to be within {margin} of it is {cheapest.system}: "
             f"{_at_cost(cheapest)}."
         )
-    if cheapest and (unpriced := [each for each in (best, *within) if each.cost is None]):
+    else:
+        yield (
+            f"No cheaper system is shown to be within {margin} of it."
+            if rivals
+            else "None is known to cost less."
+        )
+    if unproven := [each for each in rivals if each.within_margin == "undecided"]:
+        cheaper = " for less" if cheapest else ""
+        yield f"{_names(unproven)} may be that close{cheaper}, but these tasks do not show it."
+    if cheapest is None:
+        yield "Its cost is unknown." if options.front else "No cost is known, so none is named the cheapest."
+    elif unpriced := [each for each in (best, *within) if each.cost is None]:
         yield f"{_names(unpriced)} would do too, at an unknown cost."
-    open_ = [each for each in others if each.within_margin == "undecided"]
-    if cheapest:
-        open_ = [each for each in open_ if each.cost is not None and each.cost < (cheapest.cost or 0)]
-    if open_:
-        price = "Cheaper, and may" if cheapest else "May"
-        yield f"{price} be that close, but these tasks do not show it: {_names(open_)}."
 
 
 def _score_table(scheme: Scheme, options: Options, compared: bool) -> Block:
@@ -118,9 +122,8 @@ def _cost_and_time(options: Options) -> Iterator[Block]:
         yield table(["System", "For each task", "For each success", "On the Pareto front"], rows, text=(0, 3))
         if placed:
             yield Paragraph(
-                "A system is on the Pareto front if no other one scores as high for less, "
-                "or higher for as much. "
-                "A success costs more than a task, because the failures are paid for too."
+                "The systems on the Pareto front are the ones to consider: no other scores as high for less, "
+                "or higher for as much. A success costs more than a task, because failures are paid for too."
             )
     if any(option.seconds_per_task for option in systems):
         rows = [
@@ -129,11 +132,14 @@ def _cost_and_time(options: Options) -> Iterator[Block]:
         ]
         yield Heading("Time")
         yield table(["System", "For each task", "For each success"], rows)
-    means = [(option, mean) for option in systems for mean in (option.cost_per_task, option.seconds_per_task)]
-    if shares := [
-        mean.trials / option.trials for option, mean in means if mean and mean.trials < option.trials
-    ]:
+    known = [
+        mean.trials / option.trials
+        for option in systems
+        for mean in (option.cost_per_task, option.seconds_per_task)
+        if mean
+    ]
+    if (least := min(known, default=1)) < 1:
+        few = " Under half of them is too few to choose by." if least < LEAST_KNOWN else ""
         yield Paragraph(
-            f"* Known for only some of the system's trials, {numbers.percent(min(shares), 0)} at the least. "
-            "Where that is under half, it counts as unknown."
+            f"* Covers only some of the system's trials ({numbers.percent(least, 0)} or more).{few}"
         )

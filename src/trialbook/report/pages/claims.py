@@ -78,7 +78,7 @@ def across_claims(
 def claim_page(claim: Claim, questions: Sequence[WordedQuestion]) -> Iterator[Block]:
     score = ENGLISH.percent(claim.score)
     yield Heading(f"{claim.name}: {score}" + (f" on {claim.benchmark}" if claim.benchmark else ""))
-    yield Paragraph(_range(claim))
+    yield Paragraph(_range(claim) + (f" Source: {claim.source}" if claim.source else ""))
     yield from question_blocks(questions)
     if keys := claim.open_keys:
         yield Heading(f"{counted(len(keys), 'open question')} for its publisher")

@@ -9,16 +9,18 @@ from trialbook.report.language import ENGLISH
 
 _NOT_COUNTED = {
     "time": "the agent's time, which is unknown",
-    "cost": "the agent's cost, which needs both a known price and --hourly-rate",
+    "cost": "the agent's cost, which counts where it is known and --hourly-rate is given",
 }
 
 
 def _seconds(seconds: float) -> str:
-    return numbers.amount(seconds, "seconds")
+    """As a person would say it: `50 s`, `4.5 min`, `2 h`."""
+    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{numbers.significant(seconds / size, 1, digits=1).removesuffix('.0')} {unit}"
 
 
 def _signed(seconds: float) -> str:
-    return numbers.change(seconds, "seconds")
+    return ("−" if seconds < 0 else "+" if seconds > 0 else "") + _seconds(abs(seconds))
 
 
 def delegation_page(terms: Terms, gains: Sequence[Gain]) -> Iterator[Block]:
@@ -38,14 +40,13 @@ def delegation_page(terms: Terms, gains: Sequence[Gain]) -> Iterator[Block]:
         "Worth it",
     ]
     yield table(header, map(_row, gains), text=(0, 6))
+    direct, brief, check, redo = map(_seconds, (terms.direct, terms.brief, terms.check, terms.redo))
     waiting = "you do other work meanwhile" if terms.unattended else "you wait for the agent"
     hour = f" Your hour is worth {numbers.amount(terms.hourly_rate, 'usd')}." if terms.hourly_rate else ""
     yield Paragraph(
-        f"Done directly, a task takes {_seconds(terms.direct)}. Delegated, "
-        f"it takes {_seconds(terms.brief)} to "
-        f"brief and {_seconds(terms.check)} to check, {waiting}, "
-        f"and a failure takes {_seconds(terms.redo)} to redo "
-        f"by hand. The check is taken to catch every failure.{hour}"
+        f"Done directly, a task takes {direct}. Delegated, it takes {brief} to brief and {check} to check, "
+        f"{waiting}, and a failure takes {redo} to redo by hand. The check is taken to catch every "
+        f"failure.{hour}"
     )
     if lacking := [
         why for part, why in _NOT_COUNTED.items() if any(part in each.leaves_out for each in gains)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from trialbook.analysis.choice.effects import Contrast, Effect, Effects, Measure, Outlier
+from trialbook.analysis.choice.effects import Effect, Effects, Measure, Outlier
 from trialbook.analysis.choice.grid import Cell, Grid
+from trialbook.records.text import counted
 from trialbook.report import numbers
 from trialbook.report.document import MISSING, Block, Heading, Paragraph, table
 from trialbook.report.language import ENGLISH
@@ -16,9 +17,7 @@ def effects_page(grid: Grid, score: Effects | None, cost: Effects | None) -> Ite
         if found is None or not (found.factors or found.entangled):
             continue
         yield Heading(f"What moves the {found.measure}")
-        yield Paragraph(
-            " ".join([*(_spread(effect, found.measure) for effect in found.factors), *_limits(found)])
-        )
+        yield Paragraph(" ".join([*(_spread(effect, found) for effect in found.factors), *_limits(found)]))
         if len(grid.harnesses) > 1 or len(grid.rows) > len({model for model, _ in grid.rows}):
             yield from _grid(grid, cell)
         if found.remainder is not None:
@@ -62,25 +61,24 @@ def _size(size: float, measure: Measure) -> str:
     )
 
 
-def _ends(contrast: Contrast, factor: str) -> str:
-    held = "" if factor == "model" else f"{contrast.high.model}: "
-    if factor == "model" and contrast.high.harness:
-        held = f"in {contrast.high.harness}: "
-    return f"{held}{getattr(contrast.high, factor)} against {getattr(contrast.low, factor)}"
+def _held(cell: Cell, factor: str) -> str:
+    """What stays the same while the factor changes."""
+    parts = {"model": cell.model, "harness": cell.harness and f"in {cell.harness}"}
+    parts["effort"] = f"at {cell.effort} effort" if cell.effort and factor != "model" else None
+    return " ".join(part for name, part in parts.items() if part and name != factor)
 
 
-def _spread(effect: Effect, measure: Measure) -> str:
+def _spread(effect: Effect, found: Effects) -> str:
     widest, factor = effect.spreads[0], effect.factor
-    most = f"{_size(widest.size, measure)} ({_ends(widest, factor)})"
+    ends = f"{getattr(widest.high, factor)} against {getattr(widest.low, factor)}"
+    ends = ": ".join(filter(None, [_held(widest.high, factor), ends]))
+    most = f"{_size(widest.size, found.measure)} ({ends}){'' if widest.decided else ', which may be chance'}"
     if factor == "model":
-        return f"Changing only the model moves it by up to {most}."
-    if len(effect.spreads) == 1:
-        return f"Changing only the {factor} moves it by {most}."
-    return (
-        f"Changing only the {factor} moves it by {_size(effect.median_spread, measure)} for the "
-        "median model, "
-        f"and by up to {most}."
-    )
+        what = "the model, with its effort," if "effort" in found.entangled else "only the model"
+        return f"Changing {what} moves it by up to {most}."
+    if len(effect.spreads) > 1:
+        most = f"{_size(effect.median_spread, found.measure)} for the median model, and by up to {most}"
+    return f"Changing only the {factor} moves it by {most}."
 
 
 def _limits(found: Effects) -> Iterator[str]:
@@ -93,25 +91,25 @@ def _limits(found: Effects) -> Iterator[str]:
 
 
 def _shares(found: Effects) -> str:
-    parts = (
-        f"the {each.factor} for {numbers.percent(each.variance_share or 0, 0)}" for each in found.factors
+    shares = [f"the {each.factor} {each.variance_share or 0:.0%}" for each in found.factors]
+    if rest := round(found.remainder or 0, 2):
+        shares.append(f"particular pairings or chance {rest:.0%}")
+    without = f", without {counted(found.unlinked, 'cell')} that nothing links to the rest" * bool(
+        found.unlinked
     )
-    first, *rest = parts
-    listed = ENGLISH.listed([first.replace(" for ", " accounts for "), *rest])
-    sentence = f"Of the differences in this grid (their variance), {listed}."
-    if not found.remainder:
-        return sentence
-    return f"{sentence} The other {numbers.percent(found.remainder, 0)} is particular pairings, or chance."
+    return f"Shares of all the differences (their variance){without}: {ENGLISH.listed(shares)}."
 
 
 def _outlier(outlier: Outlier, factor: str, measure: Measure) -> str:
     high, low = outlier.contrast.high, outlier.contrast.low
     text, word = _score if measure == "score" else _cost, "in" if factor == "harness" else "at"
     first, second = (f"{text(cell)} {word} {getattr(cell, factor)}" for cell in (high, low))
-    sentence = f"An outlier: {high.model} {'scores' if measure == 'score' else 'costs'} {first} and {second}"
+    verb = "scores" if measure == "score" else "costs"
+    sentence = f"An outlier: {_held(high, factor)} {verb} {first} and {second}"
     if (usual := outlier.usual) is not None:
         reverse = usual < (0 if measure == "score" else 1)
         size = _size(1 / usual if reverse and measure == "cost" else usual, measure)
         sentence += f", where the median model differs by {size}{' the other way' if reverse else ''}"
-    chance = {True: " Its gap is more than chance.", False: " Its gap may be chance.", None: ""}
-    return f"{sentence}.{chance[outlier.decided]}"
+    if usual is not None and usual > outlier.contrast.size:
+        return f"{sentence}."
+    return f"{sentence}. Its gap {'is more than' if outlier.contrast.decided else 'may be'} chance."
