@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.runs import is_running, trial_of, trials_of, wait_until, write
+from tests.runs import trial_of, trials_of, wait_until, write
+from tests.sandbox.marks import marked_processes
 from trialbook.running.run import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -57,11 +58,13 @@ def test_a_failing_command_keeps_its_standard_error():
     assert trial.stderr.startswith("why\n")
 
 
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
 @pytest.mark.parametrize(("ending", "status"), [("wait", "timeout"), ("echo ok", "ok")])
-def test_the_whole_process_group_ends(ending, status):
-    trial = trial_of(sh(f"trap '' TERM; sleep 300 & echo $! >&2; {ending}"), timeout=2)
-    assert trial.status == status
-    wait_until(lambda: not is_running(int(trial.stderr)), seconds=10)
+def test_the_whole_process_group_ends(here, ending, status, sandbox):
+    agent = {**sh(f"trap '' TERM; sleep 300 & echo started >&2; {ending}"), "env": {"MARK": str(here)}}
+    trial = trial_of(agent, timeout=2, sandbox=sandbox)
+    assert (trial.status, trial.stderr) == (status, "started\n")
+    wait_until(lambda: not marked_processes(here), seconds=10)
 
 
 @pytest.mark.parametrize("flood", ["yes", "yes >&2"])

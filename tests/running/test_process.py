@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.runs import is_running, wait_until, write
+from tests.runs import wait_until, write
+from tests.sandbox.marks import marked_processes
 from trialbook import TrialbookError
 from trialbook.book.reading import read_trials
 
@@ -70,14 +71,14 @@ def test_resume_loses_and_doubles_nothing(cli, sent, code):
     assert [starts[f"t{task} 1"] for task in range(10)] == [1] * 10
 
 
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
-def test_no_command_outlives_its_run(here, sent):
-    write_suite("", f"{{command: [sh, -c, 'sleep 600 & echo $! >> {here}/pids; wait']}}")
-    pids = here / "pids"
+def test_no_command_outlives_its_run(here, sent, sandbox):
+    write_suite("", f"{{command: [sh, -c, 'sleep 600 & wait'], env: {{MARK: {here}}}}}", sandbox=sandbox)
     with subprocess.Popen(RUN, stderr=subprocess.DEVNULL, env={**os.environ, "TMPDIR": str(here)}) as process:
-        wait_until(lambda: pids.exists() and len(pids.read_text().split()) == 4)
+        wait_until(lambda: marked_processes(here).count("sleep") == 4)
         process.send_signal(sent)
-    wait_until(lambda: not any(map(is_running, pids.read_text().split())), seconds=20)
+    wait_until(lambda: not marked_processes(here), seconds=20)
 
 
 def test_hung_threads_and_stray_output_spoil_neither_the_exit_nor_the_json(cli_process):

@@ -13,6 +13,7 @@ from trialbook.sandbox.layout import Rule
 from trialbook.sandbox.views import View, Views
 from trialbook.suite.loading import Suite
 from trialbook.suite.sandbox import SandboxSpec
+from trialbook.suite.systems import PythonAgentSpec
 
 HINT = (
     "It ran in the sandbox. If it lacks a file, a variable or the network, give the suite's `sandbox:` "
@@ -20,12 +21,13 @@ HINT = (
 )
 _SOUNDS_CONFINED = re.compile(
     r"no such file|not ?found|no module|cannot (find|open|import)|can't open|does not exist|ENOENT|read-only"
-    r"|permission denied|KeyError|not set|unset|unbound variable|missing|environment|api.?key|connect"
+    r"|permission denied|KeyError|not set|unset|unbound variable|missing|env\w* var|api.?key|connect"
     r"|resol[vu]|unreachable|EAI_AGAIN|fetch failed",
     re.IGNORECASE,
 )
 #: These say where programs are and how text and time are written, and nothing about the user.
 _HARMLESS = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ|PYENV_VERSION|VIRTUAL_ENV|CONDA_PREFIX|JAVA_HOME")
+_SHORTEST_KEY = 8
 _INSTALL = "Install it (apt install bubblewrap) on a Linux machine that allows user namespaces"
 
 
@@ -40,11 +42,19 @@ class Sandbox:
     ) -> None:
         """`key_variables` hold endpoints' keys. More may join the collection until trials start."""
         self._spec = spec
+        self._folder = folder.resolve()
         self._key_variables = key_variables
         self._views = Views(spec, folder, suite)
         self._needed = False
         self._bubblewrap: Bubblewrap | None = None
         self._notices: list[Notice] = []
+        systems = suite.spec.systems if suite and spec.mode == "required" else []
+        if names := [f"'{system.name}'" for system in systems if isinstance(system.agent, PythonAgentSpec)]:
+            message = (
+                f"The sandbox does not hold Python agents ({', '.join(names)}), which run inside trialbook. "
+                "To confine one, run it as a command."
+            )
+            self._notices.append(Notice("unconfined", message))
 
     @property
     def confines(self) -> bool:
@@ -78,7 +88,7 @@ class Sandbox:
             *(f"{name} holds an endpoint's key, so it stays out of the sandbox." for name in keys),
             *self._views.remarks(),
         ]
-        return [Notice("sandbox", message) for message in messages]
+        return [*self._notices, *(Notice("sandbox", message) for message in messages)]
 
     def hide_book(self, book: Path) -> None:
         self._views.hide(Path(f"{book.resolve()}{ending}") for ending in ("", "-wal", "-shm"))
@@ -100,7 +110,12 @@ class Sandbox:
             if value is not None or name in os.environ:
                 env[name] = os.environ[name] if value is None else value
         keys = {os.environ.get(name, "").strip() for name in self._key_variables} - {""}
-        return {name: value for name, value in {**env, **(added or {})}.items() if value.strip() not in keys}
+        # A local server's key may be a word such as `none`, which another variable holds by chance.
+        return {
+            name: value
+            for name, value in {**env, **(added or {})}.items()
+            if value.strip() not in keys or (name not in self._key_variables and len(value) < _SHORTEST_KEY)
+        }
 
     def hint(self, complaint: str) -> str:
         """A sentence to follow an error, where the sandbox may be its cause."""
@@ -147,4 +162,6 @@ class Sandbox:
         layout.add(Rule.WRITABLE, [folder, *writable])
         layout.add(Rule.MOUNTED, [*relay_needs(), door.socket] if door else [])
         bwrap = self._bubblewrap.words(layout.steps(), self._spec.network, most_memory)
-        return await run_confined(start, [*bwrap, "--remount-ro", "/", "--chdir", str(folder)], words, door)
+        # The suite's folder must be there, if only empty, for a path that leads out of it by `..`.
+        last = ["--dir", str(self._folder), "--remount-ro", "/", "--chdir", str(folder)]
+        return await run_confined(start, [*bwrap, *last], words, door)

@@ -1,6 +1,7 @@
 """Weighs what a command needs against what it must not see."""
 
 import functools
+import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -65,6 +66,12 @@ class Views:
             scripts = (path for path in map(Path, words[:2]) if path.is_absolute() and is_script(path))
             # A program in `bin`, such as pyenv's python, is not what a grader or an agent wrote.
             script = next((path for path in scripts if path.parent.name not in ("bin", "shims")), None)
+            if grader:
+                # A check that could not read its data would fail right answers.
+                beside = [script.resolve().parent] if script else []
+                data = [path for path in (*map(Path, words[1:]), *beside) if _is_own(path)]
+                needs.paths.update(data)
+                needs.projects.update(filter(Path.is_dir, data))
             self._views[key] = View(frozenset(needs.paths), frozenset(needs.projects), script, grader)
         return self._views[key]
 
@@ -102,11 +109,17 @@ class Views:
         layout.add(Rule.HIDDEN, self._hidden)
         if not view.grader:
             layout.add(Rule.HIDDEN, self._graders)
-        elif (
-            view.script and view.script.is_relative_to(self._folder) and not home.is_relative_to(self._folder)
-        ):
-            # A check that could not read the data beside it would fail right answers.
+        elif view.script and view.script.resolve().is_relative_to(self._folder) and _is_own(self._folder):
             layout.add(Rule.MOUNTED, [self._folder])
         layout.add(Rule.OWN, [view.script] if view.script else [])
         layout.settle()
         return layout
+
+
+def _is_own(path: Path) -> bool:
+    """Whether it exists and belongs to a project, unlike the home, other trials' folders and the kernel's."""
+    if not (path.is_absolute() and os.path.exists(path)):  # noqa: PTH110
+        return False
+    shared = (Path.home(), Path(tempfile.gettempdir()))
+    holds_more = any(folder.resolve().is_relative_to(path.resolve()) for folder in shared)
+    return not holds_more and path.parts[1] not in ("dev", "proc", "sys")

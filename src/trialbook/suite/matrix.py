@@ -149,7 +149,7 @@ def _fitting(
 ) -> EndpointSpec:
     if not endpoints:
         raise TrialbookError(
-            f"the model '{model}' has no endpoint. Give the matrix or the model one: endpoint: {{openai: URL}}"
+            f"the model '{model}' has no endpoint. Give it or the matrix one: endpoint: {{openai: URL}}"
         )
     for endpoint in endpoints:
         if shared_protocol(spoken, endpoint):

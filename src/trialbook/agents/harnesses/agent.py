@@ -1,20 +1,22 @@
 """An agent that is a known harness, pointed at the gateway."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from trialbook.agents.base import Agent, Attempt
 from trialbook.agents.harnesses import claude_code, codex, gemini_cli, mini_swe_agent, openhands, pi
+from trialbook.agents.harnesses.asking import output_of, version_of
 from trialbook.agents.harnesses.preset import Preset, Setting
 from trialbook.agents.harnesses.transcript import EventStream, Transcript
-from trialbook.agents.harnesses.version import version_of
 from trialbook.agents.program import Program
 from trialbook.agents.workshop import Workshop
 from trialbook.host.process import Finished
 from trialbook.host.work_folder import WorkFolder
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.recording import AgentFailed
-from trialbook.suite.commands import HARNESSES, HarnessAgentSpec, Protocol, mismatch, shared_protocol
+from trialbook.suite.commands import HARNESSES, HarnessAgentSpec, mismatch, served_by, shared_protocol
 from trialbook.suite.systems import SystemSpec
 
 PRESETS = {
@@ -34,10 +36,8 @@ class HarnessAgent:
     program: Program
     #: The executable, and then the suite's own arguments.
     words: list[str]
-    model: str
-    effort: str | None
-    protocol: Protocol
-    confined: bool
+    #: Has what all trials share filled in.
+    setting: Callable[..., Setting]
     version: str | None
     records_steps: bool = True
 
@@ -65,15 +65,8 @@ class HarnessAgent:
         gateway = attempt.gateway
         assert gateway is not None
         launch = self.preset.launch(
-            Setting(
-                attempt.prompt,
-                self.model,
-                self.effort,
-                self.protocol,
-                gateway.base_url,
-                gateway.token,
-                state.path,
-                self.confined,
+            self.setting(
+                prompt=attempt.prompt, base_url=gateway.base_url, token=gateway.token, state=state.path
             )
         )
         state.add(launch.files)
@@ -145,9 +138,19 @@ def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, shop: Worksh
             f"{name} is not installed: there is no '{preset.program}' on PATH. "
             f"Run `{preset.install}`, or give its path as `program`."
         ) from None
-    program = Program(shop.sandbox, words, spec.env, spec.key_env)
-    version = version_of((words[0], preset.version_flag), {**preset.quiet, **spec.env}, shop.sandbox)
-    confined = shop.sandbox.confines
-    return HarnessAgent(
-        spec, preset, program, words, system.model, system.effort, protocol, confined, version
+    env, catalogue = {**preset.quiet, **spec.env}, ""
+    version = version_of((words[0], preset.version_flag), env, shop.sandbox)
+    if preset.catalogue:
+        args, keys = preset.catalogue
+        catalogue = output_of((words[0], *args), {**env, **keys}, shop.sandbox)
+    setting = functools.partial(
+        Setting,
+        model=system.model,
+        effort=system.effort,
+        protocol=protocol,
+        confined=shop.sandbox.confines,
+        served=served_by(system.endpoint),
+        catalogue=catalogue,
     )
+    program = Program(shop.sandbox, words, spec.env, spec.key_env)
+    return HarnessAgent(spec, preset, program, words, setting, version)

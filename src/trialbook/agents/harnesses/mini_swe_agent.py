@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.preset import Launch, Preset, Setting
+from trialbook.agents.harnesses.preset import QUIET_LITELLM, Launch, Preset, Setting
 from trialbook.agents.harnesses.transcript import Transcript, text_in
 
 _TRAJECTORY = "trajectory.json"
@@ -15,8 +15,10 @@ def _launch(setting: Setting) -> Launch:
     if setting.effort and setting.protocol == "responses":
         options["reasoning"] = {"effort": setting.effort}
     elif setting.effort:
+        options["reasoning_effort"] = setting.effort
+    if setting.effort and setting.protocol == "chat":
         # LiteLLM would drop the effort, without a word, for a model that it does not know.
-        options |= {"reasoning_effort": setting.effort, "allowed_openai_params": ["reasoning_effort"]}
+        options["allowed_openai_params"] = ["reasoning_effort"]
     args = [
         # Its own limit of $3 a task is off, since the suite's caps and budget hold for every harness.
         *("--yolo", "--exit-immediately", "--cost-limit=0", f"--output={setting.state / _TRAJECTORY}"),
@@ -77,7 +79,7 @@ PRESET = Preset(
     "pip install mini-swe-agent",
     _launch,
     _read,
-    quiet={"MSWEA_CONFIGURED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+    quiet={"MSWEA_CONFIGURED": "true", **QUIET_LITELLM},
     version_flag="--help",
     trajectory=_TRAJECTORY,
 )

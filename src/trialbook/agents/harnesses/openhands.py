@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.preset import Launch, Preset, Setting
+from trialbook.agents.harnesses.preset import QUIET_LITELLM, Launch, Preset, Setting
 from trialbook.agents.harnesses.transcript import Transcript, text_in
 
 
@@ -54,6 +54,6 @@ PRESET = Preset(
     "uv tool install --python 3.12 openhands",
     _launch,
     _read,
-    quiet={"OPENHANDS_SUPPRESS_BANNER": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "DO_NOT_TRACK": "1"},
+    quiet={"OPENHANDS_SUPPRESS_BANNER": "1", **QUIET_LITELLM, "DO_NOT_TRACK": "1"},
     efforts=("none", "low", "medium", "high", "xhigh"),
 )

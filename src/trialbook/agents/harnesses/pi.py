@@ -12,24 +12,32 @@ _APIS = {
     "anthropic": "anthropic-messages",
     "gemini": "google-generative-ai",
 }
+_BUILT_IN = {"responses": "openai", "anthropic": "anthropic", "gemini": "google"}
+# It lists a provider's models only where that provider's key is set.
+_STAND_IN_KEYS = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "for-the-list")
 
 
 def _launch(setting: Setting) -> Launch:
+    name, provider = _provider(setting)
+    providers = {name: {"baseUrl": setting.versioned_url, "apiKey": setting.token, **provider}}
+    args = [
+        *("--print", "--mode", "json", "--no-session", "--provider", name, "--model", setting.model),
+        *setting.effort_as("--thinking"),
+    ]
+    files = {"pi/models.json": json.dumps({"providers": providers})}
+    return Launch(args, {"PI_CODING_AGENT_DIR": str(setting.state / "pi")}, setting.prompt, files)
+
+
+def _provider(setting: Setting) -> tuple[str, dict[str, Any]]:
+    """A model that Pi knows keeps its limits. Another is described, or Pi would pick a near name."""
+    known = [line.split()[:2] for line in setting.catalogue.splitlines()]
+    for protocol, name in _BUILT_IN.items():
+        if protocol in setting.served and [name, setting.model] in known:
+            return name, {}
     model: dict[str, Any] = {"id": setting.model, "reasoning": setting.effort is not None}
     if setting.effort in ("xhigh", "max"):  # Otherwise these become `high`.
         model["thinkingLevelMap"] = {setting.effort: setting.effort}
-    provider = {
-        "baseUrl": setting.versioned_url,
-        "api": _APIS[setting.protocol],
-        "apiKey": setting.token,
-        "models": [model],
-    }
-    args = [
-        *("--print", "--mode", "json", "--no-session", "--provider", "trialbook", "--model", setting.model),
-        *setting.effort_as("--thinking"),
-    ]
-    files = {"pi/models.json": json.dumps({"providers": {"trialbook": provider}})}
-    return Launch(args, {"PI_CODING_AGENT_DIR": str(setting.state / "pi")}, setting.prompt, files)
+    return "trialbook", {"api": _APIS[setting.protocol], "models": [model]}
 
 
 def _read(event: dict[str, Any], transcript: Transcript) -> None:
@@ -64,4 +72,5 @@ PRESET = Preset(
     _read,
     quiet={"PI_OFFLINE": "1", "PI_TELEMETRY": "0"},
     efforts=("off", "minimal", "low", "medium", "high", "xhigh", "max"),
+    catalogue=(["--list-models"], _STAND_IN_KEYS),
 )

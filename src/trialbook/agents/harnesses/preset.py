@@ -8,6 +8,9 @@ from typing import Any
 from trialbook.agents.harnesses.transcript import Transcript
 from trialbook.suite.commands import Protocol
 
+#: LiteLLM fetches these tables at its start unless told to use its own copies.
+QUIET_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
+
 
 @dataclass(frozen=True, slots=True)
 class Setting:
@@ -23,6 +26,9 @@ class Setting:
     #: An empty folder outside the work folder, so that the user's own settings play no part.
     state: Path
     confined: bool
+    #: All that the endpoint speaks, and what the preset's `catalogue` printed.
+    served: tuple[Protocol, ...]
+    catalogue: str
 
     @property
     def versioned_url(self) -> str:
@@ -59,5 +65,7 @@ class Preset:
     #: The levels that it takes, where it would not refuse another by itself.
     efforts: tuple[str, ...] | None = None
     version_flag: str = "--version"
+    #: Arguments and variables with which it lists the models that it knows.
+    catalogue: tuple[list[str], Mapping[str, str]] | None = None
     #: A JSON file in the state folder that is read as one event, for a harness that prints none.
     trajectory: str | None = None

@@ -1,4 +1,4 @@
-"""Asks a harness for its version, which also shows before the run that it starts."""
+"""Asks a harness about itself, which also shows before the run that it starts."""
 
 import asyncio
 import re
@@ -18,6 +18,11 @@ _asked: WeakKeyDictionary[Sandbox, dict[tuple[str, ...], Finished]] = WeakKeyDic
 
 
 def version_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str | None:
+    found = re.search(r"\d+\.\d+\.\d+(?:[-+][\w.]*\w)?", output_of(words, env, sandbox))
+    return found[0] if found else None
+
+
+def output_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str:
     asked = _asked.setdefault(sandbox, {})
     if words not in asked:
         try:
@@ -30,8 +35,7 @@ def version_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox)
     if finished.code:
         said = (finished.complaint or finished.stdout).strip()[-600:]
         raise TrialbookError(f"`{' '.join(words)}` {finished.ending()}: {said}{sandbox.hint(said)}")
-    found = re.search(r"\d+\.\d+\.\d+(?:[-+][\w.]*\w)?", finished.stdout)
-    return found[0] if found else None
+    return finished.stdout
 
 
 async def _ask(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> Finished:
