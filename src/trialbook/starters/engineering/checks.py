@@ -1,0 +1,40 @@
+"""Grades a design."""
+
+from functools import lru_cache
+from typing import Any
+
+from trialbook.starters.engineering.model import Problem, Review
+from trialbook.starters.engineering.prompts import design_in, read_prompt
+from trialbook.suite.tasks import TaskSpec
+
+
+def criteria_of(problem: Problem) -> list[dict[str, Any]]:
+    return [
+        {"id": "complete", "python": f"{__name__}:complete", "gate": True},
+        *(
+            {"id": name, "python": f"{__name__}:meets", "args": {"requirement": name}, "gate": gate}
+            for name, gate in problem.requirements.items()
+        ),
+    ]
+
+
+def complete(answer: str, task: TaskSpec) -> dict[str, Any]:
+    """Also gives the objective, but only where the gates hold: the bound says nothing of unsafe designs."""
+    problem, rework_price = read_prompt(task.prompt)
+    review = _review(task.prompt, answer)
+    if review.cost is None:
+        return {"met": False, "reason": 'the answer has no complete design in the form {"design": ...}'}
+    if any(problem.requirements[name] for name in review.missed):
+        return {"met": True}
+    return {"met": True, "objective": review.cost + rework_price * len(review.missed)}
+
+
+def meets(answer: str, task: TaskSpec, requirement: str) -> dict[str, Any]:
+    why = _review(task.prompt, answer).missed.get(requirement)
+    return {"met": why is None, "reason": why}
+
+
+@lru_cache(maxsize=16)
+def _review(prompt: str, answer: str) -> Review:
+    """Once for all of a trial's criteria."""
+    return read_prompt(prompt)[0].review(design_in(answer))
