@@ -79,7 +79,7 @@ class Labelling:
             raise TrialbookError(
                 f"{path} cannot be written: {error.strerror}. Choose another place."
             ) from None
-        cut = f"{counted(len(long), 'cell')} had to be cut short. Label those trials in the terminal, or as CSV."
+        cut = f"{counted(len(long), 'cell')} had to be cut short. Label those in the terminal, or as CSV."
         return len(rows), [Notice("cells-cut", cut)] if long else []
 
     def read_sheet(self, path: Path) -> tuple[int, list[Notice]]:

@@ -56,8 +56,11 @@ class BookWriter:
         """How many of the stored trials await a judge."""
         return int(self.db.execute("SELECT total(waiting) FROM trials WHERE NOT replaced").fetchone()[0])
 
-    def add(self, trial: Trial, *, replace: bool = False) -> None:
-        """Stores the trial whole or not at all. With `replace`, its earlier attempt stays, uncounted."""
+    def add(self, trial: Trial, *, replace: bool = False) -> int:
+        """Stores the trial whole or not at all, and returns its id.
+
+        With `replace`, its earlier attempt stays, uncounted.
+        """
         with self._changing() as db:
             if replace:
                 db.execute("UPDATE trials SET replaced = 1 WHERE id = ?", (id_of(db, trial),))
@@ -68,6 +71,7 @@ class BookWriter:
                 trial_id, 0, (v for v in trial.verdicts if v.judge is None or v.met is not None)
             )
             self._add_details(trial_id, trial)
+        return trial_id
 
     def regrade(self, trial: Trial, given: Iterable[Verdict] = ()) -> None:
         """Stores which verdicts now count in the trial, and adds those just given to all the earlier ones."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from trialbook.book.opening import id_of
 from trialbook.book.reading import trials_in
 from trialbook.book.verdicts import given_verdicts, judge_specs, lacking
 from trialbook.book.writing import BookWriter
@@ -89,8 +88,7 @@ class Bench:
             for trial_id in waiting:
                 if self.budget.used_up or len(self.stopped) == len(self.judges):
                     return
-                (trial,) = trials_in(book.db, id=trial_id)
-                await self.judge(book, trial, again)
+                await self.judge(book, trial_id, again)
                 if progress:
                     progress(next(done), len(trial_ids))
 
@@ -99,10 +97,12 @@ class Bench:
     def left_in(self, book: BookWriter, again: bool) -> list[int]:
         return lacking(book.db, [judge.spec.called for judge in self.judges], again) if self.judges else []
 
-    async def judge(self, book: BookWriter, trial: Trial, again: bool = False) -> None:
+    async def judge(self, book: BookWriter, trial_id: int, again: bool = False) -> Trial:
         """Asks for the verdicts that a stored trial lacks, and with `again` for the undecided ones too."""
-        latest = latest_of(given_verdicts(book.db, id_of(book.db, trial)))
+        (trial,) = trials_in(book.db, id=trial_id)
+        latest = latest_of(given_verdicts(book.db, trial_id))
         await together(self._sit(judge, book, trial, latest, again) for judge in self.judges)
+        return trial
 
     async def _sit(self, judge: "Judge", book: BookWriter, trial: Trial, latest: Latest, again: bool) -> None:
         name = judge.spec.called

@@ -21,6 +21,8 @@ _CALLS_WITH_TOOLS = 8
 _TOKENS_WRITTEN = 400
 _TOKENS_OF_A_TOOL = 120
 _TOKENS_OF_A_HARNESS = 10_000
+# What a judge reads beside the trial, and what it writes.
+_TOKENS_OF_INSTRUCTIONS, _TOKENS_OF_A_VERDICT = 250, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,21 @@ def _from_prices(rig: Rig, ready: ReadySystem, counts: Counter[str]) -> tuple[fl
         for task, count in counts.items()
         for usage in _guessed_calls(rig.tasks[task], own_loop)
     )
-    return total, f"a guess: up to {_CALLS_WITH_TOOLS} calls a trial, each writing {_TOKENS_WRITTEN} tokens"
+    basis = f"a guess: up to {_CALLS_WITH_TOOLS} calls a trial, each writing {_TOKENS_WRITTEN} tokens"
+    for judge in rig.bench.judges:
+        if (price := rig.meters.pool.prices.find(judge.spec.url, judge.spec.model)) is None:
+            return None, f"the judge's model '{judge.spec.model}' has no price"
+        total += sum(
+            count * (price(usage) or 0.0)
+            for task, count in counts.items()
+            for usage in _guessed_verdicts(rig.tasks[task])
+        )
+    return total, basis + (", and its judges" if rig.bench.judges else "")
+
+
+def _guessed_verdicts(task: ReadyTask) -> list[Usage]:
+    read = _TOKENS_OF_INSTRUCTIONS + len(task.spec.prompt) // 4 + _TOKENS_WRITTEN
+    return [Usage(read, _TOKENS_OF_A_VERDICT) for blank in task.blanks if blank.judge]
 
 
 def _guessed_calls(task: ReadyTask, own_loop: bool) -> list[Usage]:

@@ -143,9 +143,9 @@ class _Run:
 
         async def store(trial: Trial) -> None:
             # Before its judges, so that whatever becomes of them, the agent's work is kept.
-            book.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
+            trial_id = book.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
             if trial.waiting:
-                await bench.judge(book, trial)
+                trial = await bench.judge(book, trial_id)
             if not trial.waiting:
                 tally.add(trial)
                 self._report(tally)
