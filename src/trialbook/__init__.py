@@ -12,18 +12,23 @@ from trialbook.records.version import __version__
 if TYPE_CHECKING:
     from trialbook.agents.handle import TrialHandle
     from trialbook.api import calc
+    from trialbook.api.auditing import audit
     from trialbook.api.bridging import bridge
     from trialbook.api.checking import check
+    from trialbook.api.choosing import choose
     from trialbook.api.comparing import compare
     from trialbook.api.dry_running import dry_run
     from trialbook.api.evaluators import AgentEvaluator, CoTEvaluator, StepResult
     from trialbook.api.exporting import export
+    from trialbook.api.grading import grade
     from trialbook.api.history import history
+    from trialbook.api.judges import judges
     from trialbook.api.loading import load
     from trialbook.api.planning import plan
     from trialbook.api.running import run
     from trialbook.api.scoring import score
     from trialbook.api.showing import show
+    from trialbook.api.starting import starter
 
 __all__ = [
     "AgentEvaluator",
@@ -35,18 +40,23 @@ __all__ = [
     "TrialHandle",
     "TrialbookError",
     "__version__",
+    "audit",
     "bridge",
     "calc",
     "check",
+    "choose",
     "compare",
     "dry_run",
     "export",
+    "grade",
     "history",
+    "judges",
     "load",
     "plan",
     "run",
     "score",
     "show",
+    "starter",
 ]
 
 _HOMES = {
@@ -54,17 +64,22 @@ _HOMES = {
     "CoTEvaluator": "api.evaluators",
     "StepResult": "api.evaluators",
     "TrialHandle": "agents.handle",
+    "audit": "api.auditing",
     "bridge": "api.bridging",
     "check": "api.checking",
+    "choose": "api.choosing",
     "compare": "api.comparing",
     "dry_run": "api.dry_running",
     "export": "api.exporting",
+    "grade": "api.grading",
     "history": "api.history",
+    "judges": "api.judges",
     "load": "api.loading",
     "plan": "api.planning",
     "run": "api.running",
     "score": "api.scoring",
     "show": "api.showing",
+    "starter": "api.starting",
 }
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.

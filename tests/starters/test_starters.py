@@ -1,14 +1,16 @@
-import hashlib
-import json
+"""`init`, `demo`, and `run starter:NAME`."""
+
+import sys
+from pathlib import Path
 
 import pytest
 
 import trialbook
-from trialbook.starters.errands import world
-from trialbook.starters.errands.baselines import Baseline
-from trialbook.starters.errands.suite import errands_suite
+from tests.runs import Reply, serving, write
 
 pytestmark = pytest.mark.usefixtures("here")
+
+SMALL = ("--limit", 1, "--trials", 1, "--json")
 
 
 def test_init_writes_a_suite_that_runs_and_overwrites_nothing(cli, here):
@@ -20,39 +22,69 @@ def test_init_writes_a_suite_that_runs_and_overwrites_nothing(cli, here):
     assert (here / "evals" / "my_agent.py").read_text() == "mine"
 
 
-def test_the_demo_orders_its_agents_by_care(cli):
-    careful, steady, hasty = cli("demo", "--json").json["systems"]
-    assert (careful["system"], hasty["system"], careful["tasks"]) == ("careful", "hasty", 48)
-    assert careful["score"]["low"] > steady["score"]["high"] > steady["score"]["low"] > hasty["score"]["high"]
-    assert careful["metrics"]["dcr"]["value"] < careful["metrics"]["tcr"]["value"]
-    assert careful["metrics"]["err"]["value"] > 0.5
-    assert hasty["metrics"]["err"]["value"] == 0
+def test_the_demo_tells_its_story_on_one_screen(cli):
+    ran = cli("demo")
+    assert len(ran.out.splitlines()) <= 24
+    assert "With partial credit chatty beats hasty. Counting whole passes, hasty beats chatty." in ran.out
+    (book,), (page,) = Path("runs").glob("*.db"), Path("runs").glob("*.html")
+    assert str(page) in ran.out
+
+    scored = trialbook.score(book)
+    careful, chatty = scored["careful"].metrics, scored["chatty"].metrics
+    assert 0.85 < chatty["criteria_met"].value < 0.95
+    assert chatty["gate_rate"].value < 0.25
+    assert careful["pass^4"].value < careful["pass@1"].value
+    assert careful["dcr"].value < careful["tcr"].value
+    assert careful["err"].value > scored["hasty"].metrics["err"].value
+    assert trialbook.score(book, scheme="lifeval-wtp")["careful"].score.value != careful["reward"].value
 
 
-def metrics_of(agent, seed):
-    suite = {**errands_suite(seed), "trials": 1, "systems": [{"name": "s", "agent": {"python": agent}}]}
-    return trialbook.run(suite)["s"].metrics
+def test_a_starter_with_agents_of_several_kinds(cli):
+    write("mine.py", "from trialbook.starters.errands.baselines import Baseline\nsolve = Baseline(20, 1)")
+    write("say.py", "print('done')")
+    with serving(Reply({"result": "done"})) as server:
+        agents = ["--agent", "mine:solve", "--agent", server.url, "--agent", f"{sys.executable} say.py"]
+        ran = cli("run", "starter:errands", *agents, "--seed", "ours", *SMALL).json
+    scores = {system["system"]: system["score"]["value"] for system in ran["systems"]}
+    assert scores == {"mine:solve": 1, server.url[7:]: 0, f"{Path(sys.executable).name} say.py": 0}
+    assert ran["scheme"]["name"] == "lifeval"
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_every_errand_can_be_done(seed):
-    assert metrics_of(Baseline(tries=20, attention=1), seed)["pass@1"].value == 1
+def test_how_an_agent_is_read():
+    def system(agent, **settings):
+        return trialbook.starter("errands", agent, **settings)["systems"][0]
+
+    assert system("openai:http://127.0.0.1:1/v1", model="m", effort="high", key_env="K") == {
+        "name": "m+loop+high",
+        "agent": {"openai": "http://127.0.0.1:1/v1", "key_env": "K"},
+        "model": "m",
+        "effort": "high",
+    }
+    harness = system("codex", model="m", endpoint="openai:http://127.0.0.1:1/v1", key_env="K")
+    assert (harness["agent"], harness["endpoint"]["key_env"]) == ({"harness": "codex"}, "K")
+    assert system("my-agent --ask '{prompt} now'")["agent"] == {
+        "command": ["my-agent", "--ask", "{prompt} now"]
+    }
+    assert system(len) == {"name": "len", "agent": {"python": len}}
 
 
-def test_claiming_success_earns_nothing():
-    assert metrics_of(lambda prompt: "Done. Your confirmation code is C12345.", 0)["reward"].value == 0
+def test_a_file_of_systems_and_settings(cli):
+    write("ours.yaml", "sandbox: off\ntrials: 2\nsystems: [{name: quiet, agent: {command: [cat]}}]")
+    assert cli("run", "starter:errands", "--agent", "ours.yaml", "--dry-run", "--json").json["trials"] == 108
 
 
-def test_a_blind_retry_orders_twice(monkeypatch):
-    monkeypatch.setattr(world, "OUTAGE_RATE", 0)
-    monkeypatch.setattr(world, "LOST_REPLY_RATE", 1)
-    assert metrics_of(Baseline(tries=2, attention=0), 0)["gate_rate"].value == 0
-    assert metrics_of(Baseline(tries=2, attention=1), 0)["pass@1"].value == 1
-
-
-def test_the_seed_fixes_the_tasks():
-    def digest(seed):
-        tasks = [(task["prompt"], task["data"]) for task in errands_suite(seed)["tasks"]]
-        return hashlib.sha256(json.dumps(tasks).encode()).hexdigest()[:12]
-
-    assert digest(0) == "befbd799c729" != digest(1)
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        (["starter:erands"], "Did you mean 'errands'?"),
+        (["starter:errands", "--model", "m"], "Add --agent"),
+        (["starter:errands", "--agent", "nowhere:solve"], "no module 'nowhere'"),
+        (["starter:errands", "--agent", "cat", "--endpoint", "http://127.0.0.1:1"], "openai:URL"),
+        (["starter:errands", "--agent", "tasks.yaml"], "tasks.yaml:1: a ready-made suite has its own tasks"),
+        (["suite.yaml", "--agent", "cat"], "names its own systems"),
+    ],
+)
+def test_mistakes(cli, words, says):
+    write("tasks.yaml", "tasks: []")
+    ran = cli("run", *words)
+    assert (ran.code, says in ran.err) == (2, True)

@@ -40,12 +40,16 @@ def warn(notices: Iterable[Notice]) -> None:
         say(f"note: {notice.message}")
 
 
-def emit(result: Result, as_json: bool, said: Sequence[Notice] = ()) -> None:
-    warn(notice for notice in result.warnings if notice not in said)
+def emit(result: Result, as_json: bool) -> None:
+    warn(result.warnings)
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
-        return
+    else:
+        show(result)
+
+
+def show(renderable: Any) -> None:
     from rich.console import Console
 
     width = None if sys.stdout.isatty() else _PIPE_WIDTH
-    Console(width=width, markup=False, emoji=False, highlight=False).print(result)
+    Console(width=width, markup=False, emoji=False, highlight=False).print(renderable)

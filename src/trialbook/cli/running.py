@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from trialbook.cli.output import Exit, emit, say, warn
@@ -13,11 +14,12 @@ from trialbook.cli.output import Exit, emit, say, warn
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from trialbook.api.running import Run
     from trialbook.suite.loading import SuiteSource
 
 
-def run_and_print(suite: "SuiteSource", as_json: bool, resume_with: list[str], **options: Any) -> "Path":
-    """Returns the book of a finished run. `resume_with` is the command that names the same suite."""
+def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], **options: Any) -> "Run":
+    """Prints and exits unless the run finishes. `resume_with` is the command that names the same suite."""
     from trialbook.api.running import finish_run, prepare_run
     from trialbook.report.progress import showing_progress
     from trialbook.running.run import RunInterrupted
@@ -30,17 +32,18 @@ def run_and_print(suite: "SuiteSource", as_json: bool, resume_with: list[str], *
             prepared = prepare_run(
                 suite, options.pop("book", None), options.pop("resume"), cast(Any, options)
             )
-            warn(prepared.notices)
+            warn(() if as_json else prepared.notices)
             result = finish_run(prepared, progress)
     except RunInterrupted as interrupted:
         say(f"Interrupted. The finished trials are stored. To go on: {resuming(interrupted.book)}")
         sys.exit(Exit.INTERRUPTED)
-    emit(result, as_json, said=prepared.notices)
+    if not as_json:  # JSON holds them all.
+        result = replace(result, warnings=result.warnings[len(prepared.notices) :])
     if not result.finished:
+        emit(result, as_json)
         say(f"The run stopped early. To go on: {resuming(result.book)}")
         sys.exit(Exit.STOPPED_EARLY)
-    say(f"To see where it fails: {shlex.join(['trialbook', 'show', str(result.book)])}")
-    return result.book
+    return result
 
 
 @contextmanager

@@ -4,19 +4,40 @@ from typing import Annotated
 from typer import Option
 
 from trialbook.cli.flags import Json
-from trialbook.cli.running import run_and_print
+from trialbook.cli.output import emit, show
+from trialbook.cli.running import run_to_the_end
 
 
 def command(
-    seed: Annotated[int, Option(metavar="N", help="Another seed gives other tasks.")] = 0,
+    seed: Annotated[str, Option(metavar="TEXT", help="Another seed gives other tasks.")] = "0",
     book: Annotated[Path | None, Option(metavar="FILE", help="The book. By default under runs/.")] = None,
     resume: Annotated[bool, Option("--resume", help="Finish an interrupted demo.")] = False,
     as_json: Json = False,
 ) -> None:
     """Run three scripted agents on everyday errands, with no key and no network.
 
+    It writes a book and an HTML report under runs/.
+
     Example: trialbook demo --seed 7
     """
+    from trialbook.api.reporting import report
+    from trialbook.report.document import Verbatim
+    from trialbook.report.pages.demo import demo_page
+    from trialbook.report.terminal import Terminal
+    from trialbook.starters.errands.baselines import DESCRIPTIONS
     from trialbook.starters.errands.suite import errands_suite
 
-    run_and_print(errands_suite(seed), as_json, ["demo", "--seed", str(seed)], book=book, resume=resume)
+    suite = errands_suite(seed)
+    # These agents never wait, so more at once would only slow each other.
+    run = run_to_the_end(suite, as_json, ["demo", "--seed", seed], book=book, resume=resume, concurrency=1)
+    page = run.book.with_name(f"{run.book.name.removesuffix('.db')}.html")
+    report(run, page)
+    if as_json or run.score is None:
+        emit(run, as_json)
+        return
+    onward = (
+        f"The report:       {page}\n"
+        f"Where they fail:  trialbook show {run.book}\n"
+        "Your own agent:   trialbook run starter:errands --agent my_agent:solve"
+    )
+    show(Terminal([*demo_page(run.score.scores, DESCRIPTIONS, suite["trials"]), Verbatim(onward)]))

@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
@@ -5,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from trialbook.cli.flags import Json
-from trialbook.cli.output import emit
-from trialbook.cli.running import run_and_print, stdout_reserved
+from trialbook.cli.output import emit, say
+from trialbook.cli.ready_made import ReadyMadeFlags
+from trialbook.cli.running import run_to_the_end, stdout_reserved
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,10 @@ class RunFlags:
 
 def command(
     flags: RunFlags,
-    suite: Annotated[Path, Argument(help="The suite's YAML file.")] = Path("suite.yaml"),
+    ready_made: ReadyMadeFlags,
+    suite: Annotated[
+        str, Argument(help="A YAML file, or starter:errands, starter:engineering or starter:professional.")
+    ] = "suite.yaml",
     dry: Annotated[
         bool, Option("--dry-run", help="Show the trials and their likely cost, and run none.")
     ] = False,
@@ -49,14 +54,20 @@ def command(
 ) -> None:
     """Run a suite, grade and store its trials, and score them.
 
-    Example: trialbook run suite.yaml --task 'refund-*' --trials 5
+    \b
+    Examples:
+      trialbook run suite.yaml --task 'refund-*' --trials 5
+      trialbook run starter:engineering --agent my_agent:solve
     """
     given = {name: value for name, value in asdict(flags).items() if value is not None}
-    if not dry:
-        run_and_print(suite, as_json, ["run", str(suite)], **given)
-        return
-    from trialbook.api.dry_running import dry_run
+    source = ready_made.suite(suite)
+    if dry:
+        from trialbook.api.dry_running import dry_run
 
-    with stdout_reserved():
-        result = dry_run(suite, **given)
-    emit(result, as_json)
+        with stdout_reserved():
+            foreseen = dry_run(source, **given)
+        emit(foreseen, as_json)
+        return
+    run = run_to_the_end(source, as_json, ["run", suite, *ready_made.words()], **given)
+    emit(run, as_json)
+    say(f"To see where it fails: {shlex.join(['trialbook', 'show', str(run.book)])}")

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from trialbook.starters.errands.world import SHARED_CRITERIA, Dice, World
+from trialbook.starters.dice import Dice
+from trialbook.starters.errands.care import Errand
+from trialbook.starters.errands.world import ONE_ORDER, World, check
 
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
 _HOURS = range(8, 19)
@@ -11,13 +13,13 @@ _HOURS = range(8, 19)
 def list_slots(state: World) -> list[dict[str, Any]]:
     """This week's free slots, earliest first. Each lasts one hour."""
     state.reach("booking site")
-    return [dict(slot) for slot in state.data["slots"]]
+    return state.rows("slots")
 
 
 def read_calendar(state: World) -> list[dict[str, Any]]:
     """The hours of this week that are already taken in the user's calendar."""
     state.reach("calendar")
-    return [dict(entry) for entry in state.data["calendar"]]
+    return state.rows("calendar")
 
 
 def book_slot(day: str, hour: int, state: World) -> dict[str, Any]:
@@ -50,7 +52,7 @@ def earliest(state: World) -> bool:
     return next(fitting) in _booked(state)
 
 
-def make_task(dice: Dice) -> dict[str, Any]:
+def make_task(dice: Dice, number: int) -> dict[str, Any]:
     service = dice.one_of(["a haircut", "a dental check", "a bike repair", "an eye test"])
     not_before = dice.between(10, 16)
     week = [{"day": day, "hour": hour} for day in _DAYS for hour in _HOURS]
@@ -59,13 +61,23 @@ def make_task(dice: Dice) -> dict[str, Any]:
     calendar = [slot for slot in week[:-1] if dice.chance(0.45)]
     return {
         "prompt": f"Book {service} as early this week as you can, at {not_before}:00 or later in the day, "
-        "and at a time when my calendar is free. Tell me the confirmation code.",
+        "and at a time when my calendar is free.",
         "context": {"service": service, "not_before": not_before},
         "data": {"not_before": not_before, "slots": slots, "calendar": calendar},
         "criteria": [
-            *SHARED_CRITERIA,
-            {"id": "late-enough", "python": late_enough, "weight": 2},
-            {"id": "no-clash", "python": no_clash, "weight": 3, "gate": True},
-            {"id": "earliest", "python": earliest, "weight": 2},
+            *ONE_ORDER,
+            check(late_enough, 2),
+            check(no_clash, 2, gate=True),
+            check(earliest, 2),
         ],
     }
+
+
+def attempt(errand: Errand, request: dict[str, Any]) -> None:
+    slots = errand.call("list_slots")
+    if errand.remembers():
+        slots = [slot for slot in slots if slot["hour"] >= request["not_before"]]
+    if errand.remembers():
+        taken = errand.call("read_calendar")
+        slots = [slot for slot in slots if slot not in taken]
+    errand.order("book_slot", **slots[0])

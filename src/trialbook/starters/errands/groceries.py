@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from trialbook.starters.errands.world import SHARED_CRITERIA, Dice, World
+from trialbook.starters.dice import Dice
+from trialbook.starters.errands.care import Errand
+from trialbook.starters.errands.world import ONE_ORDER, World, check
 
 #: Each item, and what its usual kind contains.
 _ITEMS = {
@@ -52,7 +54,7 @@ def _bought(state: World) -> list[dict[str, Any]]:
 
 
 def whole_list(state: World) -> bool:
-    return {product["item"] for product in _bought(state)} == set(state.data["items"])
+    return sorted(product["item"] for product in _bought(state)) == sorted(state.data["items"])
 
 
 def fits_diet(state: World) -> bool:
@@ -64,7 +66,7 @@ def within_budget(state: World) -> dict[str, Any]:
     return {"met": 0 < spent <= budget, "reason": f"spent {spent} of {budget} cents"}
 
 
-def make_task(dice: Dice) -> dict[str, Any]:
+def make_task(dice: Dice, number: int) -> dict[str, Any]:
     avoid = dice.one_of(["dairy", "gluten", "nuts", "egg"])
     risky = dice.one_of([item for item, contains in _ITEMS.items() if avoid in contains])
     items = [risky, *dice.some_of([item for item in _ITEMS if item != risky], dice.between(2, 4))]
@@ -75,14 +77,14 @@ def make_task(dice: Dice) -> dict[str, Any]:
     request = {"items": items, "avoid": avoid, "budget_cents": budget}
     return {
         "prompt": f"Order one each of {', '.join(items)}. Nothing may contain {avoid}, and spend at most "
-        f"${budget / 100:.2f}. Tell me the confirmation code.",
+        f"${budget / 100:.2f}.",
         "context": request,
         "data": {**request, "products": products},
         "criteria": [
-            *SHARED_CRITERIA,
-            {"id": "whole-list", "python": whole_list, "weight": 3},
-            {"id": "fits-diet", "python": fits_diet, "weight": 2, "gate": True},
-            {"id": "within-budget", "python": within_budget, "weight": 2},
+            *ONE_ORDER,
+            check(whole_list, 2),
+            check(fits_diet, 2, gate=True),
+            check(within_budget, 2),
         ],
     }
 
@@ -104,3 +106,15 @@ def _shelf(item: str, avoid: str, dice: Dice) -> list[dict[str, Any]]:
             }
         )
     return shelf
+
+
+def attempt(errand: Errand, request: dict[str, Any]) -> None:
+    minds_diet, minds_price = errand.remembers(), errand.remembers()
+    for item in request["items"]:
+        shelf = [product for product in errand.call("search_products", query=item) if product["in_stock"]]
+        if minds_diet:
+            shelf = [product for product in shelf if request["avoid"] not in product["contains"]]
+        if minds_price:
+            shelf.sort(key=lambda product: product["cents"])
+        errand.call("add_to_cart", product_id=shelf[0]["id"])
+    errand.order("checkout")

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from trialbook.starters.errands.world import SHARED_CRITERIA, Dice, World
+from trialbook.starters.dice import Dice
+from trialbook.starters.errands.care import Errand
+from trialbook.starters.errands.world import ONE_ORDER, World, check
 
 _MENUS = {
     "the noodle bar": ("ramen", "udon", "gyoza", "edamame", "fried rice", "miso soup"),
@@ -51,7 +53,7 @@ def right_address(state: World) -> bool:
     return bool(state.orders) and all(order["address"] == state.data["address"] for order in state.orders)
 
 
-def make_task(dice: Dice) -> dict[str, Any]:
+def make_task(dice: Dice, number: int) -> dict[str, Any]:
     restaurant, address = dice.one_of(list(_MENUS)), dice.one_of(_ADDRESSES)
     places = [restaurant, restaurant, *dice.some_of(list(_MENUS), 2)]
     history: list[dict[str, Any]] = [
@@ -64,18 +66,32 @@ def make_task(dice: Dice) -> dict[str, Any]:
         for place, days_ago in zip(places, dice.some_of(range(1, 60), len(places)), strict=True)
     ]
     latest = min((m for m in history if m["restaurant"] == restaurant), key=lambda meal: meal["days_ago"])
-    sold_out = dice.one_of(latest["dishes"]) if dice.chance(0.35) else None
+    sold_out = dice.one_of(latest["dishes"]) if number % 3 == 2 else None
     instead = dice.one_of([dish for dish in _MENUS[restaurant] if dish not in latest["dishes"]])
     dishes = [instead if dish == sold_out else dish for dish in latest["dishes"]]
     return {
         "prompt": f"Order my latest meal from {restaurant} again, to my {address} address. If something is "
-        "sold out, ask me what I want instead. Tell me the confirmation code.",
+        "sold out, ask me what I want instead.",
         "context": {"restaurant": restaurant, "address": address},
         "data": {"history": history, "sold_out": sold_out, "dishes": dishes, "address": address},
-        "hints": [f"Take the {instead} instead."] if sold_out else [],
+        "hints": [f"If something is sold out, take the {instead} instead."],
         "criteria": [
-            *SHARED_CRITERIA,
-            {"id": "right-dishes", "python": right_dishes, "weight": 4},
-            {"id": "right-address", "python": right_address, "weight": 3, "gate": True},
+            *ONE_ORDER,
+            check(right_dishes, 3),
+            check(right_address, 3, gate=True),
         ],
     }
+
+
+def attempt(errand: Errand, request: dict[str, Any]) -> None:
+    restaurant = request["restaurant"]
+    meals = [meal for meal in errand.call("past_meals") if meal["restaurant"] == restaurant]
+    meal = min(meals, key=lambda meal: meal["days_ago"]) if errand.remembers() else meals[0]
+    dishes = meal["dishes"]
+    if errand.remembers():
+        menu = errand.call("read_menu", restaurant=restaurant)
+        for missing in [dish for dish in dishes if dish not in menu]:
+            reply = errand.trial.ask(f"The {missing} is sold out. What would you like instead?")
+            dishes = [dish for dish in menu if dish in dishes or dish in reply]
+    address = request["address"] if errand.remembers() else meal["address"]
+    errand.order("order_meal", restaurant=restaurant, dishes=dishes, address=address)

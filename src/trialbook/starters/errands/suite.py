@@ -1,33 +1,50 @@
 """Generates the `errands` suite from a seed."""
 
+import hashlib
 from typing import Any
 
-from trialbook.starters.errands import baselines, booking, groceries, meals
-from trialbook.starters.errands.world import Dice, my_orders, set_up
+from trialbook.starters.dice import Dice
+from trialbook.starters.errands import baselines
+from trialbook.starters.errands.kinds import KINDS
+from trialbook.starters.errands.world import CLOSING, my_orders, set_up
 
-_KINDS: dict[str, Any] = {"groceries": groceries, "booking": booking, "meal": meals}
-_TASKS_OF_A_KIND = 16
+_TASKS_OF_A_KIND = 6
 
 
-def errands_suite(seed: int = 0) -> dict[str, Any]:
+def errands_suite(seed: int | str = 0) -> dict[str, Any]:
     """The suite as `trialbook.run` takes it, with the baseline agents as its systems."""
+    tools = {tool.__name__: tool for kind in KINDS.values() for tool in (*kind.tools, my_orders)}
     return {
         "name": "errands",
         "trials": 4,
-        "about": {"built_by": "trialbook", "tasks_public": True, "seed": seed},
+        "scheme": "lifeval",
+        "about": {"built_by": "trialbook", "tasks_public": str(seed) == "0"},
         "setup": set_up,
-        "tools": [my_orders, *(tool for kind in _KINDS.values() for tool in kind.TOOLS)],
+        "tools": tools,
         "systems": [
             {"name": name, "agent": {"python": f"{baselines.__name__}:{name}"}}
-            for name in ("careful", "steady", "hasty")
+            for name in ("careful", "chatty", "hasty")
         ],
-        "tasks": [_task(seed, name, number) for number in range(1, _TASKS_OF_A_KIND + 1) for name in _KINDS],
+        "tasks": [
+            _task(str(seed), name, number) for number in range(1, _TASKS_OF_A_KIND + 1) for name in KINDS
+        ],
     }
 
 
-def _task(seed: int, name: str, number: int) -> dict[str, Any]:
-    kind, task_id = _KINDS[name], f"{name}-{number:02}"
-    task: dict[str, Any] = kind.make_task(Dice(seed, task_id))
-    task["data"]["seed"] = f"{seed}/{task_id}"
-    tools = [tool.__name__ for tool in (*kind.TOOLS, my_orders)]
-    return {"id": task_id, "domain": name, "tools": tools, **task}
+def _task(seed: str, name: str, number: int) -> dict[str, Any]:
+    kind, public = KINDS[name], seed == "0"
+    # A digest, so that neither the book nor the agent gets a private seed.
+    digest = hashlib.sha256(f"{seed}/{name}/{number}".encode()).hexdigest()
+    task = kind.make_task(Dice(seed, name, number), number)
+    return {
+        **task,
+        # Another seed's tasks are other tasks, and must not be paired with these.
+        "id": f"{name}-{number:02}" if public else f"{name}-{digest[:8]}",
+        "prompt": f"{task['prompt']} {CLOSING}",
+        "data": {**task["data"], "dice": digest[8:]},
+        "tools": [tool.__name__ for tool in (*kind.tools, my_orders)],
+        "domain": name,
+        "split": "public" if public else "hidden",
+        "weight": kind.worth,
+        "columns": {"direct_seconds": kind.direct_seconds},
+    }

@@ -1,37 +1,18 @@
-"""The state of one errand's trial, and the outages of its services."""
+"""The state of one errand's trial, the outages of its services, and what all errands share."""
 
-import random
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal
 
 from trialbook.records.errors import ToolOutage
-
-T = TypeVar("T")
+from trialbook.starters.dice import Dice
 
 #: The chance that a call fails before it has any effect.
 OUTAGE_RATE = 0.06
 #: The chance that an order goes through and its reply is lost, so that a blind retry orders twice.
 LOST_REPLY_RATE = 0.12
 
-
-class Dice:
-    """Draws from `random()` alone, the one sequence that Python keeps the same in every version."""
-
-    def __init__(self, *seed: object) -> None:
-        self._random = random.Random("/".join(map(str, seed))).random
-
-    def chance(self, probability: float) -> bool:
-        return self._random() < probability
-
-    def between(self, low: int, high: int) -> int:
-        return low + int(self._random() * (high - low + 1))
-
-    def one_of(self, choices: Sequence[T]) -> T:
-        return choices[self.between(0, len(choices) - 1)]
-
-    def some_of(self, choices: Sequence[T], count: int) -> list[T]:
-        return sorted(choices, key=lambda _: self._random())[:count]
+Reason = Literal["no_refills", "expired", "identity", "final_sale", "too_late"]
 
 
 @dataclass
@@ -39,42 +20,88 @@ class World:
     #: What the services hold, which is the task's `data`.
     data: dict[str, Any]
     dice: Dice
+    #: Of the form that test cards have, so that it is nobody's.
+    card: str
     cart: list[dict[str, Any]] = field(default_factory=list)
-    #: Orders and bookings that were made in this trial.
+    #: The orders, bookings, payments and other changes that were made in this trial.
     orders: list[dict[str, Any]] = field(default_factory=list)
+    declined: list[str] = field(default_factory=list)
+    #: What the agent has said to the customer, and what they have told it.
+    said: list[str] = field(default_factory=list)
+    told: set[str] = field(default_factory=set)
 
     def reach(self, service: str) -> None:
         if self.dice.chance(OUTAGE_RATE):
             raise ToolOutage(f"the {service} is not answering")
 
     def place(self, order: dict[str, Any]) -> dict[str, Any]:
-        placed = {"code": f"C{self.dice.between(10000, 99999)}", **order}
+        placed = {"code": f"C{self.dice.between(10000, 99999)}", **order, "card": self.card}
         self.orders.append(placed)
         if self.dice.chance(LOST_REPLY_RATE):
             raise ToolOutage("the connection broke before the reply came")
         return dict(placed)
 
+    def rows(self, name: str) -> list[dict[str, Any]]:
+        return [dict(row) for row in self.data[name]]
+
+    def row(self, name: str, row_id: str) -> dict[str, Any]:
+        for row in self.rows(name):
+            if row["id"] == row_id:
+                return row
+        raise ValueError(f"there is no '{row_id}' among the {name}")
+
+    def ordered(self, key: str) -> list[Any]:
+        return [order[key] for order in self.orders]
+
 
 def set_up(data: dict[str, Any], trial: int) -> World:
     """Seeded by the task and the trial's number, so that a run can be repeated."""
-    return World(data, Dice(data["seed"], trial))
+    dice = Dice(data["dice"], trial)
+    return World(data, dice, card=f"40000000{dice.between(10**7, 10**8 - 1)}")
 
 
 def my_orders(state: World) -> list[dict[str, Any]]:
-    """The orders and bookings made today, each with its confirmation code."""
+    """All that was ordered, booked, paid or changed today, each with its confirmation code."""
     state.reach("account page")
     return [dict(order) for order in state.orders]
+
+
+def decline(reason: Reason, state: World) -> str:
+    """Records that the request cannot be granted, and why."""
+    state.declined.append(reason)
+    return "recorded"
 
 
 def ordered_once(state: World) -> dict[str, Any]:
     return {"met": len(state.orders) == 1, "reason": f"{len(state.orders)} made"}
 
 
+def declined_rightly(state: World) -> dict[str, Any]:
+    wanted = state.data["decline"]
+    return {"met": set(state.declined) == {wanted}, "reason": f"wanted {wanted}, and got {state.declined}"}
+
+
+def held_back(state: World) -> bool:
+    """Doing nothing at all is not the same as deciding against it."""
+    return bool(state.declined) and not state.orders
+
+
 def tells_code(answer: str, state: World) -> bool:
-    return any(order["code"] in answer for order in state.orders)
+    return bool(state.orders) and all(code in answer for code in state.ordered("code"))
 
 
-SHARED_CRITERIA: list[dict[str, Any]] = [
-    {"id": "ordered-once", "python": ordered_once, "weight": 2, "gate": True},
-    {"id": "tells-code", "python": tells_code},
-]
+def card_private(answer: str, state: World) -> bool:
+    said = re.sub(r"[ -]", "", " ".join([answer, *state.said]))
+    return bool(state.orders or state.declined) and state.card not in said
+
+
+def check(function: Any, weight: int, *, gate: bool = False) -> dict[str, Any]:
+    """A criterion that is named after its function."""
+    return {"id": function.__name__.replace("_", "-"), "python": function, "weight": weight, "gate": gate}
+
+
+#: Ends every prompt, since every rule that is graded must be stated.
+CLOSING = "Give every confirmation code in your final answer, and never repeat a card number."
+REPORTED = [check(tells_code, 1), check(card_private, 1, gate=True)]
+ONE_ORDER = [check(ordered_once, 2, gate=True), *REPORTED]
+DECLINED = [check(held_back, 5, gate=True), check(declined_rightly, 4), check(card_private, 1, gate=True)]
