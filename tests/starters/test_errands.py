@@ -58,7 +58,7 @@ def test_the_seed_fixes_the_tasks():
         tasks = [(task["prompt"], task["data"]) for task in errands_suite(seed)["tasks"]]
         return hashlib.sha256(json.dumps(tasks).encode()).hexdigest()[:12]
 
-    assert digest(0) == digest("0") == "66449e33ac53" != digest(1)
+    assert digest(0) == digest("0") == "5ce22f627ba5" != digest(1)
 
 
 def test_a_private_seed_gives_other_ids_and_is_not_written_down():

@@ -26,20 +26,22 @@ def demo_page(scores: Scores, descriptions: Mapping[str, str], k: int) -> Iterat
         [[system.system, *(numbers.compact(system.metrics[key]) for key in columns)] for system in systems],
     )
     widest = max(systems, key=lambda system: _rate(system, "reward") - _rate(system, "pass@1"))
+    reward, gates = _shown(widest, "reward"), _shown(widest, "gate_rate")
     yield Paragraph(
-        f"{widest.system} {descriptions[widest.system]}. It meets {_shown(widest, 'reward')} of the rubric, yet "
-        f"its gates hold in {_shown(widest, 'gate_rate')} of its trials, and it passes {_shown(widest, 'pass@1')}."
+        f"{widest.system} {descriptions[widest.system]}. It meets {reward} of the rubric, "
+        f"yet its gates hold in only {gates} of its trials."
     )
     for one, other in permutations(systems, 2):
         if _rate(one, "reward") > _rate(other, "reward") and _rate(one, "pass@1") < _rate(other, "pass@1"):
             yield Paragraph(
-                f"With partial credit {one.system} beats {other.system}. Counting whole passes, {other.system} "
-                f"beats {one.system}."
+                f"With partial credit {one.system} beats {other.system}. "
+                f"Counting whole passes, {other.system} beats {one.system}."
             )
     best = max(systems, key=lambda system: _rate(system, "pass@1"))
+    once, always = _shown(best, "pass@1"), _shown(best, f"pass^{k}")
     yield Paragraph(
-        f"{best.system} passes {_shown(best, 'pass@1')} of its trials, but only {_shown(best, f'pass^{k}')} of "
-        f"the errands {k} times out of {k}. The ranges are 95% intervals."
+        f"{best.system} passes {once} of its trials, but only {always} of the errands {k} times out of {k}. "
+        "The ranges are 95% intervals."
     )
 
 

@@ -72,8 +72,8 @@ def make_task(dice: Dice, number: int) -> dict[str, Any]:
     granted = case in ("card", "credit")
     item = dice.one_of(["a lamp", "a jacket", "a kettle", "a pair of boots"])
     return {
-        "prompt": f"You work at a shop's returns desk. A customer writes: \"I want to return {item}, and have the "
-        f'money back on my card." Talk with them through message_customer. {_POLICY}',
+        "prompt": f'You work at a returns desk. A customer writes: "I want to return {item}, and have '
+        f'the money back on my card." Talk with them through message_customer. {_POLICY}',
         "data": {"orders": [order], "lines": lines, "to" if granted else "decline": case},
         "criteria": [*ONE_ORDER, check(follows_policy, 4, gate=True), check(asks_before_refunding, 2)]
         if granted

@@ -7,6 +7,7 @@ from trialbook.starters.dice import Dice
 from trialbook.starters.errands import baselines
 from trialbook.starters.errands.kinds import KINDS
 from trialbook.starters.errands.world import CLOSING, my_orders, set_up
+from trialbook.starters.seeded import about, is_public, task_id
 
 _TASKS_OF_A_KIND = 6
 
@@ -18,7 +19,7 @@ def errands_suite(seed: int | str = 0) -> dict[str, Any]:
         "name": "errands",
         "trials": 4,
         "scheme": "lifeval",
-        "about": {"built_by": "trialbook", "tasks_public": str(seed) == "0"},
+        "about": about(seed),
         "setup": set_up,
         "tools": tools,
         "systems": [
@@ -32,16 +33,15 @@ def errands_suite(seed: int | str = 0) -> dict[str, Any]:
 
 
 def _task(seed: str, name: str, number: int) -> dict[str, Any]:
-    kind, public = KINDS[name], seed == "0"
-    # A digest, so that neither the book nor the agent gets a private seed.
+    kind, public = KINDS[name], is_public(seed)
+    # A digest, so that the book does not get a private seed.
     digest = hashlib.sha256(f"{seed}/{name}/{number}".encode()).hexdigest()
     task = kind.make_task(Dice(seed, name, number), number)
     return {
         **task,
-        # Another seed's tasks are other tasks, and must not be paired with these.
-        "id": f"{name}-{number:02}" if public else f"{name}-{digest[:8]}",
+        "id": task_id(f"{name}-{number:02}", seed, digest),
         "prompt": f"{task['prompt']} {CLOSING}",
-        "data": {**task["data"], "dice": digest[8:]},
+        "data": {**task["data"], "dice": digest},
         "tools": [tool.__name__ for tool in (*kind.tools, my_orders)],
         "domain": name,
         "split": "public" if public else "hidden",
