@@ -101,14 +101,14 @@ def judges(
     is_labels = isinstance(data, TrialTable) and "criteria" not in data.frame.columns
     frame, notices = trials_of(labels.frame, None if is_labels else as_table(data, **options))
     trials = prepare(replace(labels, frame=frame), counting, system)
-    frame = _chosen(trials, frame)
+    headline, fallback = _headline(trials, labels.frame, scheme)
+    frame = _chosen(trials, headline)
     verdicts = grid(labels.frame, frame).with_panel(_panel(labels.sources))
     truth = find_reference(verdicts, reference)
     if only := (reading or {}).get("judge") or (reading or {}).get("scorer"):
         verdicts = _only(verdicts, only, model_judges(verdicts, truth), truth.members if truth else ())
     models = model_judges(verdicts, truth)
     grading = Grading(frame, verdicts, [name for name in models if not truth or name not in truth.members])
-    headline, fallback = _headline(trials, grading, verdicts, scheme)
     kin = _kin([name for name in models if name != verdicts.panel], frame, labels.sources, families or {})
     drawn = [each for source in labels.sources for each in source.about.get("label_samples", ())]
     at_random = bool(drawn) and all(each.get("method") == "random" for each in drawn)
@@ -116,14 +116,12 @@ def judges(
     return JudgeAudit(found, warnings=(*labels.notices, *notices, *fallback, *found.notices))
 
 
-def _chosen(trials: Trials, frame: pl.DataFrame) -> pl.DataFrame:
+def _chosen(trials: Trials, scheme: Scheme) -> pl.DataFrame:
     """The trials of the systems and the split that were asked for, in their clusters."""
+    frame = trials.table.frame.filter(pl.col("system").is_in(trials.outcomes.systems))
     if column := trials.counting.get("cluster_by"):
         frame = frame.with_columns(cluster=pl.col(column).cast(pl.String))
-    if (split := trials.counting.get("split")) is not None:
-        trials.scheme("pass@1")  # Says so where there is no such split.
-        frame = frame.filter(pl.col("split") == split)
-    return frame.filter(pl.col("system").is_in(trials.outcomes.systems))
+    return frame if scheme.split is None else frame.filter(pl.col("split") == scheme.split)
 
 
 def _only(verdicts: Verdicts, judge: str, models: Sequence[str], reference: Sequence[str]) -> Verdicts:
@@ -134,10 +132,12 @@ def _only(verdicts: Verdicts, judge: str, models: Sequence[str], reference: Sequ
 
 
 def _headline(
-    trials: Trials, grading: Grading, verdicts: Verdicts, name: SchemeName | None
+    trials: Trials, labels: pl.DataFrame, name: SchemeName | None
 ) -> tuple[Scheme, tuple[Notice, ...]]:
-    """The scheme is checked against the rubric, which the verdicts bring."""
-    scheme, notices = replace(trials, outcomes=grading.under(verdicts.all_met()).outcomes).one_headline(name)
+    # The labels have the rubric, so they tell whether a scheme finds the criteria and gates that it needs.
+    rubric = {"_met": pl.lit(1.0), **({"_held": pl.lit(1.0)} if labels["gate"].any() else {})}
+    outcomes = replace(trials.outcomes, frame=trials.outcomes.frame.with_columns(**rubric))
+    scheme, notices = replace(trials, outcomes=outcomes).one_headline(name)
     if scheme.values <= _JUDGED_VALUES:
         return scheme, notices
     problem = f"The scheme '{scheme.name}' does not rest on verdicts alone."

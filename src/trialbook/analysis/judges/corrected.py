@@ -62,8 +62,6 @@ def _by(judge: str, graded: Graded, truth: Floats, scheme: Scheme, width: float)
     # A judge's failure says nothing of what the reference would give. The trial stays in, with no prediction.
     predicts = graded.settled | (graded.whole & ~graded.failed)
     counts = ~np.isnan(judged) | ~graded.settled
-    if scheme.split is not None:
-        counts &= frame["split"].eq_missing(scheme.split).to_numpy()
     trials = frame.select("system", "task", "domain", "weight", "row", unit=units_of(frame)).filter(counts)
     trials = trials.with_columns(weight=_weights(scheme)).filter(pl.col("weight") > 0)
     tallies = count(graded.covered, scheme)

@@ -83,7 +83,10 @@ class Sample:
         errors = (self.truth - self.slope * self.judged)[self.labelled]
         weight = self.weight[self.labelled]
         pseudo = _PSEUDO_TRUTH - self.slope * _PSEUDO_JUDGE
-        apart = _Mean(errors, weight, np.arange(have), pseudo)
+        unit = self.unit[self.labelled]
+        # Further labels are taken to be drawn as these were: task by task, or trial by trial.
+        by_task = np.isin(self.unit[~self.settled], unit).sum() == have
+        apart = _Mean(errors, weight, unit if by_task else np.arange(have), pseudo)
         of_labels = self.share**2 * ((apart.pulls**2).sum() + (apart.pseudo_pulls**2).sum() / 2)
         predicted = np.where(self.settled, self.judged, self.slope * self.judged + apart.value)
         of_judge = (_Mean(predicted, self.weight, self.unit, pseudo).pulls ** 2).sum()

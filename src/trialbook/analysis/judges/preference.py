@@ -17,6 +17,8 @@ Verdict = Literal["favours-own", "harder-on-own", "undecided", "inseparable"]
 
 #: How far from 1 the slope between two judges may lie, as a standard deviation, where the data is silent.
 _SLOPE_DOUBT = 0.5
+#: Leniency follows a line only roughly, so this share of the slope's distance from 1 always stays in doubt.
+_BEND = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,7 +214,7 @@ def _slope(
     pulls = intervals.pool(along * (lead - tilt * base), places.unit[neutral])
     variance = float(pulls @ pulls + np.mean(along**2)) / strength**2
     trust = _SLOPE_DOUBT**2 / (_SLOPE_DOUBT**2 + variance)
-    return 1 + trust * tilt, float(np.sqrt(trust * variance))
+    return 1 + trust * tilt, float(np.hypot(np.sqrt(trust * variance), _BEND * trust * tilt))
 
 
 def _centred(values: Floats, group: Ints) -> Floats:

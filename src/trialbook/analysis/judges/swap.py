@@ -67,6 +67,8 @@ def scores(judges: Mapping[str, Graded], scheme: Scheme) -> tuple[SystemScores, 
 def order(judges: Mapping[str, Graded], scheme: Scheme) -> Order | None:
     """For two judges. None where they have no two systems with a task in common."""
     one, other = (graded.covered for graded in judges.values())
+    if len(one.systems) < 2:
+        return None
     both = pl.col("row").is_in(one.frame["row"].implode()) & pl.col("row").is_in(other.frame["row"].implode())
     first, second = (count(outcomes.where(both), scheme) for outcomes in (one, other))
     systems = [name for name in first if len(first[name]) and len(second[name])]

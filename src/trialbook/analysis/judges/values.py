@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from trialbook.analysis.schemes import Scheme
 from trialbook.records.trial import CODE
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Graded:
     """The trial table as one judge has it. Each array has an entry for every trial."""
 
@@ -26,13 +27,14 @@ class Graded:
     #: No judge has a say: the agent failed, or code decides every criterion.
     settled: Bools
 
-    @property
+    @cached_property
     def covered(self) -> Outcomes:
         """The trials that count in this judge's scores, of the systems that it graded."""
-        graded = pl.lit(pl.Series(self.whole)).any().over("system")
-        return self.outcomes.where(pl.lit(pl.Series(self.whole | self.settled)) & graded)
+        systems = self.outcomes.frame["system"]
+        graded = systems.is_in(systems.filter(self.whole).unique().implode())
+        return self.outcomes.where(pl.lit(graded & pl.Series(self.whole | self.settled)))
 
-    @property
+    @cached_property
     def failed(self) -> Bools:
         return np.asarray(self.outcomes.frame.select(IS_ERROR).to_series().to_numpy())
 
@@ -56,9 +58,10 @@ class Grading:
         judges = models or [name for name in verdicts.columns if name != CODE]
         self._judged = np.any([nobody.asked, *(verdicts.columns[name].asked for name in judges)], axis=0)
         # A trial that no judge has seen yet is not settled by its checks alone.
-        seen = pl.lit(pl.Series(self._any(self._judged)))
+        seen = pl.col("seen")
         unsettled = seen | (seen.any().over("task") & (pl.col("status") == "ok"))
-        self.settled: Bools = ~trials.select(unsettled).to_series().to_numpy()
+        marked = trials.select("task", "status", seen=pl.Series(self._any(self._judged)))
+        self.settled: Bools = ~marked.select(unsettled).to_series().to_numpy()
 
     def under(self, judge: Column) -> Graded:
         asked = self._any(judge.asked & self._judged)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from trialbook.analysis.intervals import Floats, Ints
 from trialbook.analysis.task_index import codes
+from trialbook.records import trial
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.trial import PANEL
 
@@ -45,15 +46,13 @@ class Verdicts:
     def rows(self) -> Ints:
         return self.criteria["row"].to_numpy()
 
-    def all_met(self) -> Column:
-        return Column(np.ones(self.criteria.height), np.ones(self.criteria.height, dtype=bool))
-
     def with_panel(self, members: Sequence[str]) -> "Verdicts":
-        """With the strict majority of these judges as one more. A member that failed abstains."""
+        """With these judges' majority as one more. As in a book, over half of the whole panel must agree."""
         if len(members) < 2 or PANEL in self.columns or not self.columns.keys() >= set(members):
             return self
-        yes, no, asked = _votes([self.columns[name] for name in members])
-        met = np.select([2 * yes > len(members), 2 * no >= len(members)], [1.0, 0.0], np.nan)
+        yes, no = _votes([self.columns[name] for name in members])
+        asked = np.all([self.columns[name].asked for name in members], axis=0)
+        met = np.select([2 * yes > len(members), 2 * no > len(members)], [1.0, 0.0], np.nan)
         return replace(self, columns={PANEL: Column(met, asked), **self.columns}, panel=PANEL)
 
 
@@ -72,7 +71,8 @@ class Reference:
 
 
 def is_person(judge: str) -> bool:
-    return judge.partition(":")[0].lower() == HUMAN
+    """In any letter case, since label tables are written by hand."""
+    return trial.is_person(judge.lower())
 
 
 def units_of(trials: pl.DataFrame) -> Ints:
@@ -128,11 +128,11 @@ def find_reference(verdicts: Verdicts, wanted: str | None) -> Reference | None:
             return None
         how = " `trialbook label BOOK` collects people's labels." if name.lower() == HUMAN else ""
         raise TrialbookError(f"--reference: no verdict is by '{name}'. {suggest(name, judges)}{how}")
-    yes, no, _ = _votes([verdicts.columns[member] for member in members])
+    yes, no = _votes([verdicts.columns[member] for member in members])
     met = np.select([yes > no, no > yes], [1.0, 0.0], np.nan)
     return Reference(name, tuple(members), Column(met, yes + no > 0))
 
 
-def _votes(columns: Sequence[Column]) -> tuple[Ints, Ints, Bools]:
+def _votes(columns: Sequence[Column]) -> tuple[Ints, Ints]:
     met = np.stack([column.met for column in columns])
-    return (met == 1).sum(axis=0), (met == 0).sum(axis=0), np.any([each.asked for each in columns], axis=0)
+    return (met == 1).sum(axis=0), (met == 0).sum(axis=0)

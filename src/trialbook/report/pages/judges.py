@@ -151,8 +151,8 @@ def _self_preference(audit: Audit) -> Iterator[Block]:
     if measured := [each for each in audit.preferences if each.figure]:
         yield Paragraph(
             "A lead is how much more a judge gives than the other judges do, in points of "
-            f"{label(of_one_trial(audit.scheme).name)}. Self-preference is the part of its lead on its own work "
-            "that its leniency does not explain."
+            f"{label(of_one_trial(audit.scheme).name)}. Self-preference is the part of its lead on its "
+            "own work that its leniency does not explain."
         )
         header = [
             "Judge",
