@@ -192,7 +192,7 @@ def test_a_label_table_gives_labels_or_one_judges_trials(tmp_path):
         ("human", True),
     ]
     assert [c["met"] for c in load(path).frame["criteria"][0]] == [False, True]
-    assert [c["met"] for c in load(path, scorer="j1").frame["criteria"][0]] == [True]
+    assert [c["met"] for c in load(path, scorer="j1").frame["criteria"][0]] == [True, None]
 
 
 def test_a_score_on_an_unknown_scale_does_not_block_a_stated_outcome(read):

@@ -73,6 +73,8 @@ def test_a_judge_costs_the_run_and_never_the_agent():
         == run.table.frame["judge_cost_usd"].item()
         == pytest.approx(2 * COST)
     )
+    assert run.to_dict()["judge_cost_usd"] == pytest.approx(2 * COST)
+    assert "The judges cost $0.24" in repr(run)
 
 
 def test_an_unknown_judging_cost_is_not_0():

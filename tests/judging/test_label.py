@@ -157,3 +157,11 @@ def test_a_label_table_beside_a_book_speaks_of_the_books_trials(suite):
     write("own.csv", "system,task,trial,criterion,judge,met\nacme,t0,1,p,human,no\n")
     labels = load_labels("b.db", "own.csv").frame.filter(task="t0", criterion="p")
     assert labels.select("system", "trial", "judge").rows() == [("acme", 1, "a"), ("acme", 1, "human")]
+
+
+def test_in_a_label_table_no_trial_passes_for_want_of_the_chosen_judges_verdict(label, cli):
+    label("y\ny\ny\ny\ns\ns\n", "--sample", 2, "--checks")
+    cli("export", "b.db", "--what", "labels", "-o", "labels.csv")
+    theirs = trialbook.score(trialbook.load("labels.csv", judge="human"))
+    assert (theirs.systems[0].trials, value(theirs), "partly-labelled" in codes(theirs)) == (2, 1 / 2, True)
+    assert trialbook.load("labels.csv", judge="a").frame["criteria"].list.len().to_list() == [3] * 4

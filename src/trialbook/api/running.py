@@ -14,6 +14,7 @@ from trialbook.book.reading import read_table
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.table import TrialTable
 from trialbook.report.document import Block, Paragraph
+from trialbook.report.numbers import amount
 from trialbook.report.result import Result
 from trialbook.running.run import Prepared, Progress, RunSettings, prepare, run_prepared
 from trialbook.running.selection import Selection
@@ -53,18 +54,32 @@ class Run(Result):
     def systems(self) -> tuple[SystemScore, ...]:
         return self.score.systems if self.score else ()
 
+    @property
+    def judge_cost_usd(self) -> float | None:
+        """What the judges of the counted trials cost. None where none judged, or a cost is unknown."""
+        costs = self.table.frame.get_column("judge_cost_usd", default=None)
+        return (
+            None if costs is None or not costs.dtype.is_float() or costs.has_nulls() else float(costs.sum())
+        )
+
     def __getitem__(self, system: str) -> SystemScore:
         if self.score is None:
             raise TrialbookError(f"{self.book} holds no trials yet.")
         return self.score[system]
 
     def blocks(self) -> Sequence[Block]:
-        return self.score.blocks() if self.score else [Paragraph("No trial finished, so there is no score.")]
+        if not self.score:
+            return [Paragraph("No trial finished, so there is no score.")]
+        if not (cost := self.judge_cost_usd):
+            return self.score.blocks()
+        judging = f"The judges cost {amount(cost, 'usd')}, which is no part of any system's cost."
+        return [*self.score.blocks(), Paragraph(judging)]
 
     def _entries(self) -> dict[str, Any]:
         scheme = self.table.sources[0].scheme or DEFAULT_SCHEME
         figures = self.score._entries() if self.score else {"scheme": {"name": scheme}, "systems": []}
         spent = {"spent_usd": self.spent_usd} if self.spent_usd else {}
+        spent |= {"judge_cost_usd": cost} if (cost := self.judge_cost_usd) else {}
         return {**figures, "book": str(self.book), "finished": self.finished, **spent}
 
     def _rows(self) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ import polars as pl
 
 from trialbook.formats.base import Reading, WrongOptionError
 from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.text import counted
 from trialbook.records.trial import CODE
 
 LABEL_COLUMNS = ("system", "task", "trial", "criterion", "judge", "met")
@@ -31,12 +32,30 @@ def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame
             name, labels["judge"].drop_nulls(), preferred="human"
         )
         _check_judge(judge, labels["judge"], name)
-        alone = ~pl.struct(*trial, "criterion").is_duplicated() & pl.col("judge").is_null()
-        labels = labels.filter((pl.col("judge") == judge) | alone)
+        labels = _as_judged_by(judge, labels, trial, name, reading)
     reading.of_labels = True
     criteria = pl.struct(pl.col("criterion").alias("id"), "weight", "met", "gate", "judge").alias("criteria")
     of_task = [column for column in ("domain", "split", "cluster") if column in labels.columns]
     return labels.group_by(trial, maintain_order=True).agg(criteria, *map(pl.first, of_task))
+
+
+def _as_judged_by(
+    judge: str | None, labels: pl.DataFrame, trial: list[str], name: str, reading: Reading
+) -> pl.DataFrame:
+    """A criterion that only other judges decided must not drop out, or its trial would pass without it."""
+    theirs, by_code = pl.col("judge").eq_missing(judge), pl.col("judge").is_null()
+    criterion = (*trial, "criterion")
+    counts = theirs | (by_code & ~theirs.any().over(criterion))
+    labels = labels.with_columns(_counts=counts, _lacking=~(theirs | by_code).any().over(criterion))
+    unseen = pl.col("_lacking").any().over(trial) & ~theirs.any().over(trial)
+    if left_out := labels.filter(unseen).select(trial).n_unique():
+        reading.note(
+            "partly-labelled", f"{name}: left out {counted(left_out, 'trial')} that '{judge}' did not judge."
+        )
+    undecided = pl.col("_lacking") & pl.struct(criterion).is_first_distinct()
+    return labels.filter(~unseen, pl.col("_counts") | undecided).with_columns(
+        met=pl.when("_counts").then("met"), judge=pl.when("_counts").then("judge").otherwise(pl.lit(judge))
+    )
 
 
 def check_judge_counts(trials: pl.DataFrame, judge: str) -> None:
