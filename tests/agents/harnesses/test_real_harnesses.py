@@ -18,6 +18,7 @@ from tests.conftest import ROOT
 from tests.runs import trial_of
 from tests.sandbox.marks import needs_sandbox
 from trialbook.book.reading import read_systems, read_trials
+from trialbook.host.reaper import end_group
 from trialbook.suite.commands import HARNESSES
 
 pytestmark = [pytest.mark.slow, needs_sandbox, pytest.mark.usefixtures("here")]
@@ -77,7 +78,7 @@ def test_a_models_error_is_no_answer(harness, monkeypatch):
 
 @pytest.mark.parametrize(
     ("protocol", "name"),
-    [("anthropic", "claude-sonnet-4-5"), ("responses", "gpt-5"), ("gemini", "gemini-2.5-pro")],
+    [("anthropic", "claude-haiku-4-5"), ("responses", "gpt-5"), ("gemini", "gemini-2.5-pro")],
 )
 def test_pi_keeps_what_it_knows_of_a_model(protocol, name, monkeypatch):
     with scripted_model(COMMAND) as model:
@@ -92,14 +93,14 @@ def test_the_translating_proxy_example(here):
     path = f"{search_path('pi', 'claude-code', 'codex', 'litellm')}:{Path(sys.executable).parent}"
     model = shlex.join([sys.executable, scripted.__file__, "8080", COMMAND])
     (steps,) = re.findall(r"```sh\n(.*?)```", DOCS, re.DOTALL)
-    # A network and processes of its own, so the example's ports are free and nothing outlives the test.
-    alone = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--die-with-parent"]
-    subprocess.run(
-        [*alone, "--proc", "/proc", "sh", "-c", f"{model} &\n{steps}"],
-        env={"PATH": path, "HOME": os.environ["HOME"]},
-        check=True,
-        timeout=600,
-    )
+    # In a network of its own, where the example's ports are free and LiteLLM reaches nothing else.
+    command = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "sh", "-c", f"{model} &\n{steps}"]
+    environment = {"PATH": path, "HOME": os.environ["HOME"]}
+    with subprocess.Popen(command, env=environment, start_new_session=True) as shell:
+        try:
+            assert shell.wait(timeout=600) == 0
+        finally:
+            end_group(shell.pid)
     (book,) = Path("runs").glob("*.db")
     seen = {
         trial.harness: (trial.error, [verdict.met for verdict in trial.verdicts], trial.input_tokens)
