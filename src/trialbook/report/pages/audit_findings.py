@@ -57,12 +57,14 @@ def _gate_failures(it: found.GateFailures, say: Language) -> str:
     gate = (
         say.pick(", most often ", ", am häufigsten ") + say.quoted(it.most_missed) if it.most_missed else ""
     )
-    return say.pick(
-        f"A gate (a must-have) was missed in {trials} that have one{gate}. "
-        f"Those trials still earn {reward} of the partial credit.",
-        f"In {trials} mit Pflichtkriterium wurde eines verfehlt{gate}. "
-        f"Diese Versuche erhalten trotzdem {reward} der Teilpunkte.",
+    credit = say.pick(
+        f" Those trials still earn {reward} of the partial credit.",
+        f" Diese Versuche erhalten trotzdem {reward} der Teilpunkte.",
     )
+    return say.pick(
+        f"A gate (a must-have) was missed in {trials} that have one{gate}.",
+        f"In {trials} mit Pflichtkriterium wurde eines verfehlt{gate}.",
+    ) + (credit if it.mean_reward else "")
 
 
 def _refusals(it: found.Refusals, say: Language) -> str:
@@ -239,7 +241,7 @@ def _public_hidden_gap(it: found.PublicHiddenGap, say: Language) -> str:
         f"{name} scores {first} on the {one} tasks and {second} on the {other} ones. The gap of {gap} "
         f"({span}) is more than chance: it may have learned the published tasks, or one set is harder.",
         f"{name} erreicht {first} auf der Teilmenge {one} und {second} auf {other}. Die Differenz ({gap}; "
-        f"{span}) ist kein Zufall: Es kennt vielleicht die veröffentlichten Aufgaben, "
+        f"{span}) ist kaum Zufall: Es kennt vielleicht die veröffentlichten Aufgaben, "
         "oder ein Teil ist schwerer.",
     ) + _likewise(it, say)
 
