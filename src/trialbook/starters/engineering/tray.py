@@ -17,7 +17,8 @@ A route is a list of cells: the start, each bend, and the end. Two neighbours in
 one coordinate, and the tray takes up every cell between them. It stays in the void and uses no cell twice. \
 A route that breaks this meets no requirement.
 
-Each of the `obstacles` is a box of cells, from its corner `from` to its corner `to`, both included.
+Each of the `obstacles` is a box of cells, from its corner `from` to its corner `to`, both included. Its \
+name gives its type.
 
 Safety gates:
 - each duct: no tray cell is in it.

@@ -30,7 +30,7 @@ _TYPES = ("finish-start", "finish-start", "finish-start", "start-start", "finish
 
 def _draw(dice: Dice) -> tuple[Files, list[Row]]:
     activities = [
-        [name, dice.between(2, 14), dice.between(2 * at, 7 * at) if dice.chance(0.3) else 0]
+        [name, dice.between(2, 14), dice.between(2 * at, 4 * at) if dice.chance(0.35) else 0]
         for at, name in enumerate(_WORK)
     ]
     links = [
