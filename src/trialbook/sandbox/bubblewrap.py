@@ -105,7 +105,8 @@ def relay_needs() -> list[Path]:
 
 
 def _python() -> Path:
-    return Path(sys.executable).resolve()
+    # A venv's python may be a copy, which does not start without the rest of the venv.
+    return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 
 
 async def run_confined(
