@@ -19,10 +19,10 @@ from trialbook.viewer.queries import PAGE, Filter, Row
 _ROOM = Room(text=200_000, detail=20_000, items=2_000)
 #: Names that a field offers. Any other can still be typed.
 _OFFERED = 1_000
-_STATUSES = {
+_STATUSES: dict[str, str] = {
     "passed": "passed",
     "failed": "failed, in any way",
-    **{status: wording.status(ENGLISH, status) for status in STATUSES if status != "ok"},
+    **{str(status): wording.status(ENGLISH, status) for status in STATUSES if status != "ok"},
     "ok": "ran to its end",
     "waiting": "waits for a judge",
 }

@@ -37,7 +37,7 @@ _STYLE: dict[str, Any] = {
     "axes.axisbelow": True,
     "grid.color": RULE,
     "grid.linewidth": 1,
-    "lines.solid_capstyle": "round",
+    "lines.solid_capstyle": "butt",
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
     **{f"{axis}tick.minor.size": 0 for axis in "xy"},
@@ -79,7 +79,7 @@ def ticks(axis: Any, say: Language, unit: Unit, most: int) -> None:
         number = say.digits(f"{value:,.8f}".rstrip("0").rstrip("."))
         return say.pick(f"${number}", f"{number} $")
 
-    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(FuncFormatter(written))
     axis.grid(True)
 

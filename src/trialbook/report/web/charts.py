@@ -1,5 +1,6 @@
 """The report's charts. Blue and orange stay apart under colour blindness, and shapes repeat what they say."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -33,15 +34,19 @@ def intervals(say: Language, entries: Sequence[Entry]) -> Drawing:
 
 
 def _intervals(say: Language, entries: Sequence[Entry], narrow: bool) -> str:
-    names = [label(name, 38 if narrow else 44) for name, _, _ in entries]
+    names = [label(name, 36 if narrow else 50) for name, _, _ in entries]
+    # Dots have no length to distort, so the axis may close in on systems that lie close together.
+    low = math.floor(10 * min(figure.low or 0 for _, figure, _ in entries)) / 10
+    high = math.ceil(10 * max(figure.high or 0 for _, figure, _ in entries)) / 10
+    span = (low, high) if len(entries) > 1 and 0 < high - low < 0.55 else (0, 1)
 
     def paint(axes: Axes) -> None:
-        axes.set(xlim=(0, 1), ylim=(len(entries) - 0.5, -0.75 if narrow else -0.5), yticks=[])
-        ticks(axes.xaxis, say, "rate", 4)
+        axes.set(xlim=span, ylim=(len(entries) - 0.5, -0.75 if narrow else -0.5), yticks=[])
+        ticks(axes.xaxis, say, "rate", 5)
         across = axes.get_yaxis_transform()
         for row, (name, (_, figure, stressed)) in enumerate(zip(names, entries, strict=True)):
             colour = BLUE if stressed else GREY
-            axes.plot([figure.low or 0, figure.high or 0], [row, row], color=colour, alpha=0.35, linewidth=9)
+            axes.plot([figure.low or 0, figure.high or 0], [row, row], color=colour, alpha=0.4, linewidth=8)
             axes.plot(figure.value, row, "o", color=colour, markersize=12, mec=PAPER, mew=1.5)
             # On a phone the words stand above the bar, and else to both sides of it.
             for text, x, weight in ((name, 0, "normal"), (say.value(figure), 1, "bold")):
@@ -64,12 +69,15 @@ def _intervals(say: Language, entries: Sequence[Entry], narrow: bool) -> str:
     return draw((WIDE, row * len(entries) + 30), (4, 84, 26, 22 + LETTER * max(map(len, names))), paint)
 
 
-def repeats(say: Language, system: str, points: Sequence[tuple[int, Figure, Figure]], width: int) -> Drawing:
-    """pass@k and pass^k against k, each in the band of its interval."""
+def repeats(
+    say: Language, system: str, points: Sequence[tuple[int, Figure, Figure]], last: int, width: int
+) -> Drawing:
+    """pass@k and pass^k against k up to `last`, each in the band of its interval."""
+    points = [points[0], *(point for point in points[1:] if point[0] <= last)]
     ks = [k for k, _, _ in points]
 
     def paint(axes: Axes) -> None:
-        axes.set(xlim=(ks[0], ks[-1]), ylim=(0, 1), xlabel="k")
+        axes.set(xlim=(ks[0], last), ylim=(0, 1), xlabel="k")
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         axes.xaxis.labelpad = 0
         axes.tick_params(pad=7)

@@ -14,17 +14,21 @@ _MOST_OF_A_KIND = 6
 
 # Notices are written in English where they arise. A German report says what each kind means.
 _GERMAN = {
-    "biased-subset": "Dieser Lauf enthält nur zuvor gescheiterte Aufgaben. Seine Werte sind nicht das Ergebnis der Suite.",
+    "biased-subset": "Dieser Lauf enthält nur zuvor gescheiterte Aufgaben. Seine Werte sind nicht das "
+    "Ergebnis der Suite.",
     "cached-repeats": "Wiederholungen stammen aus einem Zwischenspeicher und sind keine eigenen Versuche.",
-    "code-changed": "Der Code hat sich während des Laufs geändert. Die Versuche stammen aus mehreren Fassungen.",
+    "code-changed": "Der Code hat sich während des Laufs geändert. Die Versuche stammen aus "
+    "mehreren Fassungen.",
     "columns-taken": "Einige Spalten wurden anhand ihrer Namen zugeordnet.",
     "cut-off-line": "Die letzte Zeile einer Datei ist abgeschnitten.",
     "duplicate-file": "Eine doppelt vorhandene Datei zählt einmal.",
     "duplicate-trials": "Einige Versuche oder Schritte kommen doppelt vor.",
     "error-cells": "Einige Zellen der Tabelle enthalten Fehlerwerte.",
-    "error-with-pass": "Ein Erfolg zählt nicht, wenn im selben Versuch Infrastruktur oder Bewertung ausfielen.",
+    "error-with-pass": "Ein Erfolg zählt nicht, wenn im selben Versuch Infrastruktur oder "
+    "Bewertung ausfielen.",
     "faults-unreached": "Die eingestreuten Störungen haben ein System nicht erreicht.",
-    "gate-unknown": "Bei einigen Versuchen ist offen, ob das Pflichtkriterium erfüllt ist. Es zählt als verfehlt.",
+    "gate-unknown": "Bei einigen Versuchen ist offen, ob das Pflichtkriterium erfüllt ist. Es "
+    "zählt als verfehlt.",
     "headline-differs": "Eine Quelle nennt ein anderes Ergebnis, als ihre Versuche hier ergeben.",
     "identical-files": "Zwei Dateien haben denselben Inhalt.",
     "interventions-unknown": "ERR und DCR fehlen, weil die Daten nicht sagen, ob jemand geholfen hat.",
@@ -41,7 +45,8 @@ _GERMAN = {
     "no-prediction": "Aufgaben ohne eingereichte Lösung zählen als gescheitert.",
     "no-rows": "Eine Tabelle enthält keine Zeilen.",
     "no-samples": "Eine Datei enthält keine Versuche.",
-    "objective-below-bound": "Eine Aufgabe ist fehlerhaft: Ein Zielwert liegt unter seiner bewiesenen Schranke.",
+    "objective-below-bound": "Eine Aufgabe ist fehlerhaft: Ein Zielwert liegt unter seiner "
+    "bewiesenen Schranke.",
     "other-sheets": "Aus einer Arbeitsmappe wurde nur ein Blatt gelesen.",
     "other-traces": "Traces ohne Aufruf eines Modells wurden ausgelassen.",
     "partial-labels": "Bei einigen Versuchen haben Menschen nur einen Teil der Kriterien geprüft.",
@@ -60,7 +65,8 @@ _GERMAN = {
     "skipped-tests": "Übersprungene Tests zählen nicht mit.",
     "status-taken": "Ein unbekannter Status zählt als Fehler des Agenten.",
     "systems-unlabelled": "Ohne von Menschen geprüfte Versuche hat ein System kein korrigiertes Ergebnis.",
-    "task-subset": "Dieser Lauf umfasst nur einen Teil der Aufgaben. Seine Werte sind nicht das Ergebnis der Suite.",
+    "task-subset": "Dieser Lauf umfasst nur einen Teil der Aufgaben. Seine Werte sind nicht "
+    "das Ergebnis der Suite.",
     "tasks-left-out": "Das Ergebnis lässt Aufgaben aus, die für diese Zählweise zu wenige Versuche haben.",
     "too-few-trials": "Keine Aufgabe hat so viele Versuche, wie das gewählte k verlangt.",
     "totals-row": "Eine Zeile der Tabelle sieht aus wie eine Summenzeile.",

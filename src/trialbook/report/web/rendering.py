@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from typing import Any
 
 import jinja2
@@ -9,6 +10,9 @@ from markupsafe import Markup, escape
 
 from trialbook.records.text import printable
 from trialbook.report.markdown import COMMAND
+
+#: A command, or a flag.
+_CODE = re.compile(rf"{COMMAND.pattern}|(?<![^ (])--[a-z][a-z-]*")
 
 
 def render(template: str, **values: Any) -> str:
@@ -21,7 +25,7 @@ def embedded(data: Any) -> Markup:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(COMMAND.sub(r"<code>\1</code>", str(escape(printable(text)))))
+    return Markup(_CODE.sub(lambda found: f"<code>{found[1] or found[0]}</code>", escape(printable(text))))
 
 
 def _shown(value: Any) -> Any:

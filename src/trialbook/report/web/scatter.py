@@ -14,6 +14,8 @@ from trialbook.report.web.parts import Drawing
 
 #: Where the dearest costs this many times the cheapest, a plain axis would heap the rest in a corner.
 _LOG_FROM = 30
+#: With more points than this, only the front has names.
+_ALL_NAMED = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +73,16 @@ def _name(axes: Axes, points: Sequence[Point], in_full: bool) -> None:
     taken = [Bbox.from_bounds(x - 6, y - 6, 12, 12) for x, y in places.values()]
     for point in sorted(points, key=lambda point: not point.on_front):
         x, y = places[point]
-        texts = [*([label(point.system, 40)] if in_full else []), str(point.number)]
+        by_name = in_full and (point.on_front or len(points) <= _ALL_NAMED)
+        texts = [*([label(point.system, 40)] if by_name else []), f"#{point.number}"]
+        # Nothing lies to the left of the front, and its line leaves to the right.
+        sides = [("right", -10, 1.0), ("left", 10, 0.0)][:: 1 if point.on_front else -1]
         spots = [
             (text, align, dx, dy, Bbox.from_bounds(x + dx - share * length, y + dy - 7, length, 14))
             for text in texts
             for length in [0.92 * LETTER * len(text)]
             for dy in (0, 14, -14)
-            for align, dx, share in (("left", 10, 0), ("right", -10, 1), ("center", 0, 0.5))
+            for align, dx, share in (*sides, ("center", 0, 0.5))
         ]
         inside = axes.bbox.padded(10)
         free = (

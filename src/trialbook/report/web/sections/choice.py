@@ -44,7 +44,8 @@ def model_and_harness(say: Language, found: Contents) -> Iterator[Part]:
         say.pick(
             f"A harness is the program around a model. A cell holds {scheme} on the shared tasks and, where "
             "known, the cost per task. A dash marks a pair that was not run.",
-            f"Ein Harness ist das Programm um ein Modell herum. Eine Zelle zeigt {scheme} auf den gemeinsamen "
+            f"Ein Harness ist das Programm um ein Modell herum. Eine Zelle zeigt {scheme} auf "
+            "den gemeinsamen "
             "Aufgaben und, soweit bekannt, die Kosten je Aufgabe. Ein Strich heißt: nicht getestet.",
         )
     )
@@ -66,10 +67,17 @@ def _effect(say: Language, effect: Effect) -> Iterator[str]:
     for outlier in effect.outliers[:_MOST_OUTLIERS]:
         high, low = outlier.contrast.high, outlier.contrast.low
         good, bad = (f"{say.percent(at.score)} ({named(getattr(at, effect.factor))})" for at in (high, low))
-        doubt = "" if outlier.decided else say.pick(", which may be chance", ", was Zufall sein kann")
+        doubt = (
+            "" if outlier.contrast.decided else say.pick(", which may be chance", ", was Zufall sein kann")
+        )
+        if outlier.usual is not None:
+            usual = say.points(-outlier.usual, signed=True)
+            doubt += say.pick(
+                f". For the median model it is {usual}", f". Beim mittleren Modell sind es {usual}"
+            )
         yield say.pick(
-            f"{named(high.model)} stands out: it falls from {good} to {bad}{doubt}.",
-            f"{named(high.model)} fällt auf: Es sinkt von {good} auf {bad}{doubt}.",
+            f"{named(high.model)} stands out: it goes from {good} to {bad}{doubt}.",
+            f"{named(high.model)} fällt auf: Es geht von {good} auf {bad}{doubt}.",
         )
 
 
@@ -89,7 +97,8 @@ def cost(say: Language, found: Contents) -> Iterator[Part]:
         caption = say.pick(
             "Up and to the left is better. The upright bars are 95% intervals, and a number is a row of the "
             "table.",
-            "Links oben ist besser. Die senkrechten Balken sind 95-%-Intervalle, und eine Zahl ist eine Zeile "
+            "Links oben ist besser. Die senkrechten Balken sind 95-%-Intervalle, und eine Zahl "
+            "ist eine Zeile "
             "der Tabelle.",
         )
         legend = [
@@ -97,7 +106,13 @@ def cost(say: Language, found: Contents) -> Iterator[Part]:
                 "pass dot",
                 say.pick("no other is as good and as cheap", "kein anderes ist so gut und so günstig"),
             ),
-            ("void", say.pick("another is as good for no more", "ein anderes ist so gut und nicht teurer")),
+            (
+                "void",
+                say.pick(
+                    "another is at least as good and as cheap",
+                    "ein anderes ist mindestens so gut und so günstig",
+                ),
+            ),
         ]
         yield Chart(caption, [cost_against_score(say, points, scheme)], legend=legend)
     titles = say.pick(
@@ -106,7 +121,7 @@ def cost(say: Language, found: Contents) -> Iterator[Part]:
     )
     numbered = enumerate(options.systems, 1)
     yield sheet(
-        ["System", scheme, *titles], [_row(say, each, f"{at}. " if drawn else "") for at, each in numbered]
+        ["System", scheme, *titles], [_row(say, each, f"#{at} " if drawn else "") for at, each in numbered]
     )
     if options.shared_tasks and not found.scores.same_tasks:
         shared = say.count(options.shared_tasks)
@@ -132,14 +147,16 @@ def cheapest_that_will_do(say: Language, options: Options) -> str:
     margin, price = say.decimal(100 * options.margin, 0), say.dollars(cheapest.cost)
     if cheapest is best:
         return say.pick(
-            f"No cheaper system is shown to be within {margin} points of {named(best.system)}.",
-            f"Kein günstigeres System liegt nachweislich höchstens {margin} Punkte hinter {named(best.system)}.",
+            f"No cheaper system is shown to be within {margin} points of {say.quoted(named(best.system))}.",
+            f"Kein günstigeres System liegt nachweislich höchstens {margin} Punkte hinter "
+            f"{say.quoted(named(best.system))}.",
         )
     return say.pick(
-        f"The cheapest system shown to be within {margin} points of the best is {named(cheapest.system)}, at "
+        f"The cheapest system shown to be within {margin} points of the best is "
+        f"{say.quoted(named(cheapest.system))}, at "
         f"{price} a task.",
         f"Das günstigste System, das nachweislich höchstens {margin} Punkte hinter dem besten liegt, ist "
-        f"{named(cheapest.system)} mit {price} je Aufgabe.",
+        f"{say.quoted(named(cheapest.system))} mit {price} je Aufgabe.",
     )
 
 

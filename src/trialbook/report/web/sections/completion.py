@@ -60,8 +60,8 @@ def completion(say: Language, found: Contents) -> Iterator[Part]:
 
 def _small_print(say: Language, systems: Sequence[SystemScore]) -> Iterator[str]:
     yield say.pick(
-        "These figures pool all trials. Under each stands its 95% interval.",
-        "Diese Werte fassen alle Versuche zusammen. Unter jedem steht sein 95-%-Intervall.",
+        "These figures pool all trials. With each stands its 95% interval.",
+        "Diese Werte fassen alle Versuche zusammen. Bei jedem steht sein 95-%-Intervall.",
     )
     if any("dcr" in system.metrics for system in systems):
         yield say.pick(

@@ -35,8 +35,10 @@ def judges(say: Language, found: Contents) -> Iterator[Part]:
     if cut:
         yield Aside(
             say.pick(
-                f"These tables stop at {_MOST_ROWS} rows and {_MOST_JUDGES} columns. `trialbook judges` gives all.",
-                f"Diese Tabellen enden nach {_MOST_ROWS} Zeilen und {_MOST_JUDGES} Spalten. `trialbook judges` "
+                f"These tables stop at {_MOST_ROWS} rows and {_MOST_JUDGES} columns. `trialbook "
+                "judges` gives all.",
+                f"Diese Tabellen enden nach {_MOST_ROWS} Zeilen und {_MOST_JUDGES} Spalten. "
+                "`trialbook judges` "
                 "nennt alles.",
             )
         )
@@ -70,9 +72,11 @@ def _agreement(say: Language, audit: Audit) -> Iterator[Part]:
         names = say.listed((named(judge.judge) for judge in audit.judges), 5)
         yield Paragraph(
             say.pick(
-                f"Judged by {names}. No model's verdicts were checked against a person's, so nothing says how "
+                f"Judged by {names}. No model's verdicts were checked against a person's, so "
+                "nothing says how "
                 "often a judge is right. `trialbook label` collects such labels.",
-                f"Bewertet von {names}. Kein Urteil eines Modells wurde mit dem einer Person verglichen; wie oft "
+                f"Bewertet von {names}. Kein Urteil eines Modells wurde mit dem einer Person "
+                "verglichen; wie oft "
                 "ein Bewerter recht hat, ist daher offen. `trialbook label` sammelt solche Urteile.",
             )
         )
@@ -161,7 +165,8 @@ def _corrected(say: Language, audit: Audit) -> Iterator[Part]:
     yield Paragraph(
         say.pick(
             "This estimates what people would give on all trials, if the labelled ones are a random sample.",
-            "Das schätzt, wie Menschen alle Versuche bewerten würden, sofern die geprüften eine Zufallsstichprobe "
+            "Das schätzt, wie Menschen alle Versuche bewerten würden, sofern die geprüften "
+            "eine Zufallsstichprobe "
             "sind.",
         )
     )

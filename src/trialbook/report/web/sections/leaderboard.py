@@ -24,14 +24,16 @@ def leaderboard(say: Language, found: Contents) -> Iterator[Part]:
     scores, places = found.scores, _places(found)
     yield Paragraph(wording.meaning(say, scores.scheme))
     caption = say.pick(
-        "The dot is the score. The bar is its 95% interval: where it would lie on many more tasks like these.",
+        "The dot is the score. The bar is its 95% interval: where it would lie on many more "
+        "tasks like these.",
         "Der Punkt ist das Ergebnis. Der Balken ist sein 95-%-Intervall: Dort läge es bei vielen weiteren "
         "Aufgaben dieser Art.",
     )
     if not scores.same_tasks and scores.shared_tasks:
         caption += say.pick(
             f" The chart and the ranks cover the {say.counted(scores.shared_tasks, 'task')} that all share.",
-            f" Diagramm und Ränge gelten für die Aufgaben, die alle haben ({say.count(scores.shared_tasks)}).",
+            " Diagramm und Ränge gelten für die Aufgaben, die alle haben "
+            f"({say.count(scores.shared_tasks)}).",
         )
     entries = [
         (system.system, figure, system.system not in places or places[system.system].best_rank == 1)
@@ -48,7 +50,8 @@ def leaderboard(say: Language, found: Contents) -> Iterator[Part]:
     if any(place.best_rank != place.worst_rank for place in places.values()):
         yield Aside(
             say.pick(
-                "Possible ranks are those that paired tests cannot rule out, corrected for the number of pairs.",
+                "Possible ranks are those that paired tests cannot rule out, corrected for the "
+                "number of pairs.",
                 "Mögliche Ränge sind die, welche paarweise Tests nicht ausschließen, korrigiert um die Zahl "
                 "der Paare.",
             )
@@ -57,17 +60,14 @@ def leaderboard(say: Language, found: Contents) -> Iterator[Part]:
 
 
 def standings(say: Language, found: Contents) -> Sheet:
-    places = _places(found)
+    places, scheme = _places(found), wording.scheme_title(found.scores.scheme)
     header: list[Cell | str] = [
         "System",
         say.pick("Rank", "Rang"),
-        say.pick("Possible ranks", "Mögliche Ränge"),
-        say.pick("Shared tasks", "Gemeinsame Aufgaben"),
-        Cell(
-            wording.scheme_title(found.scores.scheme),
-            "" if found.scores.same_tasks else say.pick("own tasks", "eigene Aufgaben"),
-        ),
+        Cell(scheme, say.pick("shared tasks", "gemeinsame Aufgaben")),
+        Cell(scheme, "" if found.scores.same_tasks else say.pick("own tasks", "eigene Aufgaben")),
         wording.interval_title(say),
+        say.pick("Possible ranks", "Mögliche Ränge"),
         *(say.pick(*title) for title in _BESIDE.values()),
         say.pick("Tasks", "Aufgaben"),
         say.pick("Trials", "Versuche"),
@@ -86,10 +86,10 @@ def _row(say: Language, system: SystemScore, place: Place | None, unsure: bool) 
     return [
         named(system.system),
         str(place.rank) if place else MISSING,
-        "–".join(map(str, ranks)),
         say.value(system.beside.get("shared_tasks")),
         say.value(system.score),
         say.interval(system.score),
+        "–".join(map(str, ranks)),
         *(figure_cell(say, system.beside.get(name)) for name in _BESIDE),
         say.count(counted.tasks),
         say.count(counted.trials),

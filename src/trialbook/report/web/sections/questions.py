@@ -38,12 +38,15 @@ _TITLES = {
 
 def questions(say: Language, found: Contents) -> Iterator[Question]:
     for each in worded(found.examination, say.code):
-        findings = [(say.pick(*_TITLES[it.code]), it.message, _keys_quoted(say, it.advice)) for it in each.findings]
+        findings = [
+            (say.pick(*_TITLES[it.code]), it.message, _keys_quoted(say, it.advice)) for it in each.findings
+        ]
         yield Question(each.question, each.answer, findings)
 
 
 def _keys_quoted(say: Language, advice: str) -> str:
     """A page marks up commands, and no other word in backticks."""
+    advice = re.sub("`(?=[a-z]+ --)", "`trialbook ", advice)
     return re.sub("`([^`]+)`", lambda it: it[0] if COMMAND.fullmatch(it[0]) else say.quoted(it[1]), advice)
 
 

@@ -1,6 +1,7 @@
 """pass@k and pass^k against k."""
 
 from collections.abc import Iterator
+from statistics import median_high
 
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import SystemScore
@@ -37,8 +38,8 @@ def repeats(say: Language, found: Contents) -> Iterator[Part]:
         )
     )
     caption = say.pick(
-        "The bands are 95% intervals. A line ends at the last k that half of the tasks reach.",
-        "Die Bänder sind 95-%-Intervalle. Eine Linie endet beim letzten k, das die Hälfte der Aufgaben erreicht.",
+        "The bands are 95% intervals. The lines stop where most tasks have no more trials.",
+        "Die Bänder sind 95-%-Intervalle. Die Linien enden, wo den meisten Aufgaben die Versuche ausgehen.",
     )
     if len(systems) > _MOST_PANELS:
         caption += say.pick(
@@ -46,6 +47,8 @@ def repeats(say: Language, found: Contents) -> Iterator[Part]:
             f" Gezeichnet sind nur die ersten {_MOST_PANELS} Systeme; die Tabelle enthält alle.",
         )
     few = len(systems) <= 3
+    # One axis for all, so that the ends of the lines can be compared.
+    last = median_high(usual_points(system)[-1][0] for system in systems)
     rows = [
         [
             named(system.system),
@@ -60,7 +63,7 @@ def repeats(say: Language, found: Contents) -> Iterator[Part]:
     yield Chart(
         caption,
         [
-            charts.repeats(say, named(system.system), usual_points(system), 280 if few else 200)
+            charts.repeats(say, named(system.system), usual_points(system), last, 280 if few else 200)
             for system in systems[:_MOST_PANELS]
         ],
         [sheet(["System", "k", "pass@k", "pass^k", say.pick("Tasks", "Aufgaben")], rows)],  # type: ignore[arg-type]

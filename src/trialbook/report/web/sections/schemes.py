@@ -1,6 +1,7 @@
 """The same trials under other schemes: the ranks, where they flip, and the bridge."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trialbook.analysis.flips import Standing
 from trialbook.report.document import MISSING, Heading, Paragraph
@@ -17,6 +18,8 @@ from trialbook.report.web.parts import (
     Part,
     Sheet,
     Switcher,
+    figure_cell,
+    matrix,
     named,
     sheet,
 )
@@ -49,6 +52,15 @@ def schemes(say: Language, found: Contents) -> Iterator[Part]:
         for each in found.alternatives
     ]
     yield Switcher(say.pick("Scheme", "Zählweise"), panels)
+    overview = matrix(
+        "System",
+        [Cell(named(system.system)) for system in found.systems],
+        [Cell(title) for title, _ in panels],
+        lambda row, at: figure_cell(
+            say, found.alternatives[at].standing.scores.get(found.systems[row].system), shaded=True
+        ),
+    )
+    yield Folded(say.pick("All schemes in one table", "Alle Zählweisen in einer Tabelle"), overview)
 
 
 def _panel(say: Language, found: Contents, shown: Alternative) -> Iterator[Part]:
@@ -78,9 +90,9 @@ def _standings(say: Language, standing: Standing, first: Standing) -> Sheet:
         now, before = standing.ranks.get(system), first.ranks.get(system)
         if now is None or len(standing.ranks) < 2:
             return MISSING
-        return (
-            str(now) if before in (None, now) else f"{now} {'▲' if now < before else '▼'}{abs(before - now)}"
-        )  # type: ignore[operator]
+        if before is None or before == now:
+            return str(now)
+        return f"{now} {'▲' if now < before else '▼'}{abs(before - now)}"
 
     order = sorted(standing.scores, key=lambda system: standing.ranks.get(system, len(standing.scores)))
     header = ["System", say.pick("Rank", "Rang"), "", wording.scheme_title(standing.scheme)]
@@ -104,8 +116,10 @@ def _standings(say: Language, standing: Standing, first: Standing) -> Sheet:
 def _flips(say: Language, shown: Alternative) -> Iterator[Part]:
     lines = [
         say.pick(
-            f"{named(flip.ahead)} leads {named(flip.behind)} here, but trails it under {label(flip.against)}.",
-            f"{named(flip.ahead)} liegt hier vor {named(flip.behind)}, bei {label(flip.against)} aber dahinter.",
+            f"{named(flip.ahead)} leads {named(flip.behind)} here, but trails it under "
+            f"{label(flip.against)}.",
+            f"{named(flip.ahead)} liegt hier vor {named(flip.behind)}, bei "
+            f"{label(flip.against)} aber dahinter.",
         )
         for flip in shown.flips[:_MOST_FLIPS]
     ]
@@ -124,8 +138,11 @@ def _bridge(say: Language, walk: Walk, order: list[str]) -> Iterator[Part]:
     yield Heading(
         say.pick(f"From {start} to {end}, one choice at a time", f"Von {start} zu {end}, Schritt für Schritt")
     )
-    names = [start, *(wording.after(say, move) for move in walk.moves), end]
     bridges = [walk.systems[system] for system in order]
+    # A choice that moves no system, such as partial credit in a domain that the data lacks, gets no bar.
+    moving = [at for at in range(len(walk.moves)) if any(each.steps[at].change for each in bridges)]
+    bridges = [replace(each, steps=tuple(each.steps[at] for at in moving)) for each in bridges]
+    names = [start, *(wording.after(say, walk.moves[at]) for at in moving), end]
     caption = say.pick(
         "Each step is in percentage points. Another order of the steps would share out the same total "
         "differently.",

@@ -23,10 +23,10 @@ def trials(say: Language, found: Contents) -> Iterator[Part]:
         return
     yield Paragraph(
         say.pick(
-            "Each column is a task, from the easiest to the hardest, and each square is a trial. A column of "
-            "mixed colours is a task that the system passes only some of the time.",
+            "Each column is a task, from the easiest to the hardest, and each square is a trial. Read "
+            "down a column to see which tasks are hard for all, and which are a matter of luck.",
             "Jede Spalte ist eine Aufgabe, von der leichtesten zur schwersten, und jedes Feld ein Versuch. "
-            "Eine Spalte mit gemischten Farben ist eine Aufgabe, die dem System nur manchmal gelingt.",
+            "Von oben nach unten gelesen zeigt sie, was für alle schwer und was Glückssache ist.",
         )
     )
     cells = [[grid.attempts[system].get(task) for task in grid.tasks] for system in systems]

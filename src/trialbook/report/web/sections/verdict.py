@@ -46,6 +46,10 @@ def verdict(say: Language, found: Contents) -> Verdict:
     return Verdict(_scope(say, found), list(_alerts(say, found)), headline, [*cards, _distrust(say, found)])
 
 
+def _name(say: Language, system: str) -> str:
+    return say.quoted(named(system))
+
+
 def _scope(say: Language, found: Contents) -> str:
     systems = found.systems
     fewest, most = (pick(system.tasks for system in systems) for pick in (min, max))
@@ -67,7 +71,8 @@ def _alerts(say: Language, found: Contents) -> Iterator[str]:
         yield say.pick(
             f"This report holds the first {shown} systems of `trialbook score`, and leaves out {rest} more. "
             "--system picks others.",
-            f"Dieser Bericht enthält die ersten {shown} Systeme von `trialbook score` und lässt {rest} weitere "
+            f"Dieser Bericht enthält die ersten {shown} Systeme von `trialbook score` und lässt "
+            f"{rest} weitere "
             "aus. --system wählt andere.",
         )
 
@@ -80,7 +85,7 @@ def _headline(say: Language, found: Contents) -> Iterator[str]:
             f"Es gibt kein Ergebnis: Aus diesen Versuchen lässt sich {scheme} nicht bestimmen.",
         )
         return
-    first, score = named(ranked[0][0].system), say.value(ranked[0][1])
+    first, score = _name(say, ranked[0][0].system), say.value(ranked[0][1])
     if len(ranked) == 1:
         yield say.pick(f"{first} scores {score} ({scheme}).", f"{first} erreicht {score} ({scheme}).")
         return
@@ -97,7 +102,7 @@ def _headline(say: Language, found: Contents) -> Iterator[str]:
             f" on the {say.counted(shared, 'task')} that all share",
             f", gemeinsame Aufgaben: {say.count(shared)}",
         )
-    tied = [named(place.system) for place in found.board.places if place.rank == 1]
+    tied = [_name(say, place.system) for place in found.board.places if place.rank == 1]
     if len(tied) > 1:
         names = say.listed(tied, _MOST_NAMED)
         yield say.pick(
@@ -107,7 +112,9 @@ def _headline(say: Language, found: Contents) -> Iterator[str]:
     yield say.pick(f"{first} leads with {score} ({scheme}).", f"{first} führt mit {score} ({scheme}).")
     if close := _too_close(found):
         rivals = (
-            named(close[0]) if len(close) == 1 else say.pick(f"{len(close)} others", f"{len(close)} andere")
+            _name(say, close[0])
+            if len(close) == 1
+            else say.pick(f"{len(close)} others", f"{len(close)} andere")
         )
         yield say.pick(
             f"Its lead over {rivals} could be chance.", f"Der Vorsprung auf {rivals} kann Zufall sein."
@@ -125,7 +132,7 @@ def _too_close(found: Contents) -> list[str]:
 
 
 def _how_good(say: Language, found: Contents, system: SystemScore, figure: Figure) -> Card:
-    scheme, ranked, name = found.scores.scheme, found.ranked(), named(system.system)
+    scheme, ranked, name = found.scores.scheme, found.ranked(), _name(say, system.system)
     if scheme.name == "pass@1" and scheme.weighting == "task" and scheme.errors == "fail":
         text = say.pick(
             f"That is how often {name} gets a task right in one try.",
@@ -142,10 +149,10 @@ def _how_good(say: Language, found: Contents, system: SystemScore, figure: Figur
         text += say.pick(f" One try gives {say.value(mean)}.", f" Ein Versuch ergibt {say.value(mean)}.")
     elif scheme.repeats == "mean" and (points := usual_points(system)[1:]):
         k, every = points[-1][0], say.value(points[-1][2])
-        text += say.pick(f" All of {k} tries pass in {every}.", f" Alle {k} Versuche gelingen bei {every}.")
+        text += say.pick(f" Right {k} times in a row: {every}.", f" {k}-mal in Folge: {every}.")
     if 1 < len(ranked) <= _MOST_NAMED + 1:
-        others = say.listed(f"{named(each.system)} ({say.value(score)})" for each, score in ranked[1:])
-        text += say.pick(f" Beside it: {others}.", f" Daneben: {others}.")
+        others = say.listed(f"{_name(say, each.system)} ({say.value(score)})" for each, score in ranked[1:])
+        text += say.pick(f" The others: {others}.", f" Die übrigen: {others}.")
     elif len(ranked) > 1:
         low, high = (
             say.amount(pick(score.value for _, score in ranked[1:]), figure.unit) for pick in (min, max)
@@ -167,8 +174,8 @@ def _how_sure(say: Language, found: Contents, figure: Figure) -> Card:
         gap, span = contest.difference.change, say.change_interval(contest.difference.change)
         size = say.points(gap.value, signed=True)
         text += say.pick(
-            f" Against {named(contest.behind)}, task by task: {size} ({span}).",
-            f" Gegenüber {named(contest.behind)}, Aufgabe für Aufgabe: {size} ({span}).",
+            f" Against {_name(say, contest.behind)}, task by task: {size} ({span}).",
+            f" Gegenüber {_name(say, contest.behind)}, Aufgabe für Aufgabe: {size} ({span}).",
         )
     return Card(title, say.span(figure), text)
 
@@ -181,7 +188,7 @@ def _cost(say: Language, found: Contents, system: SystemScore) -> Card:
     price, success, time = (
         figures.get(key) for key in ("cost_per_task", "cost_per_success", "seconds_per_task")
     )
-    name, sentences = named(system.system), []
+    name, sentences = _name(say, system.system), []
     if price is None:
         sentences.append(say.pick(f"No price is recorded for {name}.", f"Für {name} ist kein Preis erfasst."))
     elif success:
@@ -196,7 +203,7 @@ def _cost(say: Language, found: Contents, system: SystemScore) -> Card:
         priced, every = say.count(price.trials), say.count(trials)
         sentences.append(
             say.pick(
-                f"{priced} of {every} trials have a price.",
+                f"The price is known for {priced} of {every} trials.",
                 f"Der Preis ist für {priced} von {every} Versuchen bekannt.",
             )
         )
