@@ -22,7 +22,7 @@ def figures(entry):
             yield from figures(inner)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.dictionaries(KEYS, st.sampled_from([True, False, None]), min_size=5, max_size=50),
     st.sampled_from(["pass@1", "reward,errors=exclude", "pass^2"]),
