@@ -70,15 +70,19 @@ def test_the_seed_fixes_the_faults():
 
 
 def test_tool_outages():
-    systems = [
-        {"name": "s", "agent": {"python": lambda prompt, trial: trial.call("work")}},
-        {"name": "outside", "agent": {"command": ["echo", "ok"]}},
-    ]
-    suite = {"systems": systems, "tasks": TASKS[:20], "tools": {"work": lambda: "ok"}, "sandbox": "off"}
+    systems = [{"name": "s", "agent": {"python": lambda prompt, trial: trial.call("work")}}]
+    suite = {"systems": systems, "tasks": TASKS[:20], "tools": {"work": lambda: "ok"}}
     run = trialbook.run({**suite, "faults": {"tool_outage": 0.5}})
     assert (run["s"].score.value, run["s+faults"].recovery.by_kind["tool_outage"].value) == (1, 0)
     assert 0.2 < run["s+faults"].score.value < 0.8
-    assert "faults-unreached" in [notice.code for notice in run.warnings]
+    metered = {
+        "name": "m",
+        "agent": {"python": lambda prompt: "ok"},
+        "endpoint": {"openai": "http://127.0.0.1:1"},
+    }
+    foreseen = trialbook.dry_run({**suite, "systems": [*systems, metered], "faults": {"rate_limit": 0.5}})
+    assert [system.system for system in foreseen.systems] == ["s", "m", "m+faults"]
+    assert "can reach 's'" in foreseen.warnings[0].message
     with pytest.raises(trialbook.TrialbookError, match="can reach no system"):
         trialbook.run({**suite, "faults": {"rate_limit": 0.5}})
     with pytest.raises(trialbook.TrialbookError, match="add up to 1"):

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from trialbook.agents.tools import Tool
 from trialbook.host.lane import Lane
 from trialbook.host.work_folder import WorkFolder
-from trialbook.models.access import GatewayAccess
+from trialbook.models.access import GatewayAccess, ToolAccess
 from trialbook.models.account import Account
 from trialbook.records.recording import AgentFailed, Recording
 from trialbook.suite.tasks import HintSpec
@@ -35,6 +35,8 @@ class Attempt:
     account: Account
     #: Set where the system names an `endpoint`.
     gateway: GatewayAccess | None = None
+    #: Set for an agent outside this process, where the task has tools or hints.
+    mcp: ToolAccess | None = None
     ended: bool = False
 
     @property

@@ -26,7 +26,7 @@ def build_agent(system: SystemSpec, key: str | None, shop: Workshop) -> Agent:
     if isinstance(spec, HttpAgentSpec):
         from trialbook.agents.http import HttpAgent
 
-        return HttpAgent(spec, system, key)
+        return HttpAgent(spec, system, key, shop.has_tools)
     if isinstance(spec, HarnessAgentSpec):
         from trialbook.agents.harnesses.agent import build_harness_agent
 

@@ -4,8 +4,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from trialbook.agents.base import Attempt
+from trialbook.agents.offered import check_describable
 from trialbook.agents.program import Program
 from trialbook.agents.templates import Template
+from trialbook.agents.tools import Tool
 from trialbook.agents.workshop import Workshop
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text
@@ -16,15 +18,18 @@ from trialbook.suite.systems import SystemSpec
 
 
 class CommandAgent:
-    records_steps = False
-
-    def __init__(self, program: Program, words: Template, env: Template) -> None:
+    def __init__(self, program: Program, words: Template, env: Template, has_tools: bool) -> None:
+        self.records_steps = has_tools
         self._program = program
         self._words = words
         self._env = env
 
+    def check_tool(self, name: str, tool: Tool | None) -> None:
+        if tool:
+            check_describable(name, tool)
+
     async def answer(self, attempt: Attempt) -> str:
-        if attempt.gateway is None:
+        if attempt.gateway is None and attempt.mcp is None:
             attempt.recording.faults = None
         words = [as_text(word) for word in self._words.fill(attempt)]
         env = {name: as_text(value) for name, value in self._env.fill(attempt).items()}
@@ -46,7 +51,7 @@ def build_command_agent(spec: CommandAgentSpec, system: SystemSpec, shop: Worksh
     words = shop.code.command(spec.command, shop.work_files)
     _check_script(words, shop.code.folder, shop.work_files)
     program = Program(shop.sandbox, words, spec.env, spec.key_env)
-    return CommandAgent(program, Template(words, system), Template(spec.env, system))
+    return CommandAgent(program, Template(words, system), Template(spec.env, system), shop.has_tools)
 
 
 def _check_script(words: list[str], folder: Path, work_files: Collection[str]) -> None:

@@ -9,7 +9,9 @@ from yarl import URL
 
 from trialbook.agents.base import Attempt
 from trialbook.agents.http_reply import answer_in, record_reply
+from trialbook.agents.offered import check_describable
 from trialbook.agents.templates import Template
+from trialbook.agents.tools import Tool
 from trialbook.models.client import read_body
 from trialbook.models.retries import Faulted, asked_wait, fault_of, with_retries
 from trialbook.models.upstream import new_session
@@ -22,8 +24,10 @@ _USUAL_BODY = {"task": "{prompt}", "context": "{context}", "tools": "{tools}"}
 
 
 class HttpAgent:
-    def __init__(self, spec: HttpAgentSpec, system: SystemSpec, key: str | None) -> None:
-        self.records_steps = spec.steps
+    def __init__(
+        self, spec: HttpAgentSpec, system: SystemSpec, key: str | None, has_tools: bool = False
+    ) -> None:
+        self.records_steps = spec.steps or has_tools
         self._spec = spec
         self._url = _endpoint(spec)
         self._body = Template(_USUAL_BODY if spec.body is None else spec.body, system)
@@ -35,8 +39,15 @@ class HttpAgent:
         self._session: aiohttp.ClientSession | None = None
         self._denial: str | None = None
 
+    def check_tool(self, name: str, tool: Tool | None) -> None:
+        if tool:
+            check_describable(name, tool)
+
     async def answer(self, attempt: Attempt) -> str:
-        body, spec = json.dumps(self._body.fill(attempt)).encode(), self._spec
+        filled, spec = self._body.fill(attempt), self._spec
+        if attempt.mcp and spec.body is None:
+            filled["mcp_url"] = attempt.mcp.url
+        body = json.dumps(filled).encode()
         reply = await with_retries(
             lambda: self._try(attempt, body), attempt.account, spec.tries, spec.backoff, "agent_error"
         )
@@ -78,7 +89,7 @@ class HttpAgent:
             if response.status in (401, 403):
                 self._denial = self._explain_denial(response.status)
                 raise SystemStopped(self._denial)
-            content = await read_body(response, attempt.max_reply_bytes)
+            content = await read_body(response.content, attempt.max_reply_bytes)
         if content is None:
             raise attempt.too_large()
         status = response.status

@@ -30,7 +30,8 @@ class Program:
         writable: Sequence[Path] = (),
         on_output: Callable[[bytes], None] | None = None,
     ) -> Finished:
-        gateway = attempt.gateway
+        gateway, door = attempt.gateway, attempt.gateway or attempt.mcp
+        tools = {"TRIALBOOK_MCP_URL": attempt.mcp.url} if attempt.mcp else {}
         try:
             finished = await self._sandbox.run(
                 words,
@@ -38,9 +39,9 @@ class Program:
                 stdin=stdin,
                 log=attempt.lane.log,
                 most_bytes=attempt.max_reply_bytes,
-                env={**self._own_key, **(gateway.environment() if gateway else {}), **env},
+                env={**self._own_key, **(gateway.environment() if gateway else {}), **tools, **env},
                 view=self._view,
-                door=Door(gateway.port, gateway.socket) if gateway else None,
+                door=Door(door.port, door.socket) if door else None,
                 writable=writable,
                 on_output=on_output,
             )

@@ -10,7 +10,19 @@ from trialbook.records.plain import as_text
 from trialbook.suite.systems import SystemSpec
 
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
-_NAMES = ("prompt", "context", "tools", "task", "trial", "model", "effort", "workdir", "base_url")
+_NAMES = (
+    "prompt",
+    "context",
+    "tools",
+    "task",
+    "trial",
+    "model",
+    "effort",
+    "workdir",
+    "base_url",
+    "mcp_url",
+    "mcp_config",
+)
 
 
 class Template:
@@ -31,7 +43,7 @@ class Template:
                 raise TrialbookError(f"{word} is not a placeholder. {suggest(alone[1], _NAMES)}")
 
     def fill(self, attempt: Attempt) -> Any:
-        values = {
+        values: dict[str, Any] = {
             "prompt": attempt.prompt,
             "context": attempt.context,
             "tools": list(attempt.tools),
@@ -40,6 +52,8 @@ class Template:
             "model": self._system.model,
             "effort": self._system.effort,
         }
+        values["mcp_url"] = attempt.mcp.url if attempt.mcp else ""
+        values["mcp_config"] = attempt.mcp.config if attempt.mcp else {"mcpServers": {}}
         if attempt.gateway:
             values["base_url"] = attempt.gateway.base_url
         if "workdir" in self.names:

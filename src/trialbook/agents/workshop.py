@@ -17,3 +17,7 @@ class Workshop:
     work_files: Collection[str]
     models: ModelPool
     sandbox: Sandbox
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.suite.tools or self.suite.mcp)

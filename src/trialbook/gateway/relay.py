@@ -47,13 +47,11 @@ class Relay:
         self._hides_usage = False
 
     async def respond(self) -> web.StreamResponse:
-        body = bytearray()
-        while chunk := await self._request.content.readany():
-            body += chunk
-            if len(body) > self._account.max_reply_bytes:
-                return refusal(413, "the request is over the limit. --max-reply-mib raises it.")
+        body = await read_body(self._request.content, self._account.max_reply_bytes)
+        if body is None:
+            return refusal(413, "the request is over the limit. --max-reply-mib raises it.")
         try:
-            return await (self._metered if self._route.metered else self._free)(bytes(body))
+            return await (self._metered if self._route.metered else self._free)(body)
         except BudgetSpent:
             return refusal(402, "the run's budget is spent.")
         except (SystemStopped, AgentFailed) as halt:
@@ -191,7 +189,7 @@ class Relay:
         )
 
     async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
-        content = await read_body(reply, self._account.max_reply_bytes)
+        content = await read_body(reply.content, self._account.max_reply_bytes)
         if content is None:
             self._halt_too_large()
         return content

@@ -5,17 +5,20 @@ import logging
 import secrets
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 
 from trialbook.gateway.relay import Relay, refusal
 from trialbook.gateway.routes import route_of
-from trialbook.models.access import GatewayAccess
+from trialbook.models.access import GatewayAccess, ToolAccess
 from trialbook.models.account import Account
+from trialbook.models.client import read_body
+from trialbook.models.events import parse_json
 from trialbook.models.upstream import Upstream
 
 # An agent that sends nonsense gets its 400, and the user's terminal gets no traceback.
@@ -23,17 +26,25 @@ _quiet = logging.getLogger("trialbook.gateway")
 _quiet.addHandler(logging.NullHandler())
 
 
+#: From one JSON-RPC message to its reply, if it has one.
+McpAnswer = Callable[[Any], Awaitable[dict[str, Any] | None]]
+_Requests = set[asyncio.Task[Any]]
+
+_MOST_MCP_BYTES = 32 * 2**20
+
+
 @dataclass(slots=True)
 class _Pass:
     upstream: Upstream
     account: Account
-    requests: set[asyncio.Task[object]] = field(default_factory=set)
+    requests: _Requests = field(default_factory=set)
 
 
 class Gateway:
     def __init__(self, port: int, socket_path: Path) -> None:
         self._port, self._socket = port, socket_path
         self._passes: dict[str, _Pass] = {}
+        self._tools: dict[str, tuple[McpAnswer, _Requests]] = {}
 
     @contextmanager
     def admitting(self, upstream: Upstream, account: Account) -> Iterator[GatewayAccess]:
@@ -46,7 +57,35 @@ class Gateway:
             for request in self._passes.pop(token).requests:
                 request.cancel()
 
+    @asynccontextmanager
+    async def offering(self, answer: McpAnswer, names: Sequence[str]) -> AsyncIterator[ToolAccess]:
+        """An MCP server for one trial. No call outlasts the block, so none changes what is graded."""
+        token = secrets.token_hex(16)
+        self._tools[token] = answer, set()
+        try:
+            yield ToolAccess(self._port, self._socket, token, tuple(names))
+        finally:
+            _, requests = self._tools.pop(token)
+            for request in requests:
+                request.cancel()
+            await asyncio.gather(*requests, return_exceptions=True)
+
+    async def _handle_mcp(self, request: web.BaseRequest) -> web.StreamResponse:
+        if (held := self._tools.get(request.path.removeprefix("/mcp/").rstrip("/"))) is None:
+            return refusal(404, "no running trial has this URL.")
+        if request.method != "POST":  # There is no stream from the server, and no session to end.
+            return web.Response(status=405, headers={"Allow": "POST"})
+        answer, requests = held
+        with _among(requests):
+            body = await read_body(request.content, _MOST_MCP_BYTES)
+            if body is None:
+                return refusal(413, "the request is over 32 MiB.")
+            reply = await answer(parse_json(body))
+        return web.Response(status=202) if reply is None else web.json_response(reply)
+
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.path.startswith("/mcp/"):
+            return await self._handle_mcp(request)
         headers = request.headers
         offered = (
             headers.get("Authorization", "").rpartition(" ")[2],
@@ -61,13 +100,19 @@ class Gateway:
         route = route_of(held.upstream.vendor, request.method, request.path)
         if route is None:
             return refusal(404, f"only {held.upstream.vendor} model calls are passed on, not {request.path}.")
-        task = asyncio.current_task()
-        assert task is not None
-        held.requests.add(task)
-        try:
+        with _among(held.requests):
             return await Relay(request, route, held.upstream, held.account).respond()
-        finally:
-            held.requests.discard(task)
+
+
+@contextmanager
+def _among(requests: _Requests) -> Iterator[None]:
+    task = asyncio.current_task()
+    assert task is not None
+    requests.add(task)
+    try:
+        yield
+    finally:
+        requests.discard(task)
 
 
 @asynccontextmanager

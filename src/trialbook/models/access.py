@@ -1,9 +1,12 @@
-"""How one trial's agent reaches its model through the gateway."""
+"""How one trial's agent reaches its model and its tools through the gateway."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from trialbook.suite.endpoints import Vendor
+
+#: The name under which an agent sees the trial's MCP server.
+MCP_SERVER = "trialbook"
 
 _VARIABLES = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_KEY"),
@@ -30,3 +33,22 @@ class GatewayAccess:
         """The variables that the vendor's own client reads."""
         url, key = _VARIABLES[self.vendor]
         return {url: self.base_url, key: self.token}
+
+
+@dataclass(frozen=True, slots=True)
+class ToolAccess:
+    port: int
+    socket: Path
+    token: str
+    #: The tools' names, as the server lists them.
+    names: tuple[str, ...]
+
+    @property
+    def url(self) -> str:
+        """The token is in the path, so that a client needs nothing but the URL."""
+        return f"http://127.0.0.1:{self.port}/mcp/{self.token}"
+
+    @property
+    def config(self) -> dict[str, object]:
+        """In the `mcpServers` form that many agents read."""
+        return {"mcpServers": {MCP_SERVER: {"type": "http", "url": self.url}}}

@@ -79,10 +79,13 @@ class Account:
                 if (cap := getattr(self.caps, name)) is not None and used >= cap * (1 - 1e-9):
                     self.halt(AgentFailed(f"the trial reached its cap of {cap:,} {name}"))
 
-    def halt(self, reason: BudgetSpent | SystemStopped | AgentFailed) -> NoReturn:
+    def end(self, reason: Exception) -> None:
         """The reason decides the trial, even if the agent goes on to answer after its call was refused."""
         self.shared.halt = self.shared.halt or reason
         self.clock.end_now()
+
+    def halt(self, reason: BudgetSpent | SystemStopped | AgentFailed) -> NoReturn:
+        self.end(reason)
         raise reason
 
     def spend(self, usd: float) -> None:

@@ -80,7 +80,7 @@ class ModelClient:
         post = self._upstream.session.post
         async with post(self._url, data=data, headers=self._headers, allow_redirects=False) as response:
             call.status = response.status
-            content = await read_body(response, account.max_reply_bytes)
+            content = await read_body(response.content, account.max_reply_bytes)
         if content is None:
             raise AgentFailed("the model's reply is over the limit on one reply. --max-reply-mib raises it.")
         if response.status >= 300:
@@ -125,10 +125,10 @@ def _is_final(error: str) -> bool:
     return is_filtered(error) or is_too_long(error)
 
 
-async def read_body(response: aiohttp.ClientResponse, most_bytes: int) -> bytes | None:
+async def read_body(body: aiohttp.StreamReader, most_bytes: int) -> bytes | None:
     """None where it is longer than that."""
     content = bytearray()
-    while chunk := await response.content.readany():
+    while chunk := await body.readany():
         content += chunk
         if len(content) > most_bytes:
             return None

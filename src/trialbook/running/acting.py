@@ -1,8 +1,12 @@
 """The agent's part of a trial: timed, metered and recorded."""
 
 import copy
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from trialbook.agents.base import Attempt
+from trialbook.agents.mcp_server import McpServer
 from trialbook.grading.base import Outcome
 from trialbook.grading.steps import count_steps
 from trialbook.models.account import Account, BudgetSpent
@@ -13,41 +17,52 @@ from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.trial import Status, Trial
 from trialbook.running.failures import cause_of, note_failure
 from trialbook.running.rig import ReadySystem, ReadyTask, Rig
+from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
+from trialbook.suite.systems import HttpAgentSpec
+
+if TYPE_CHECKING:
+    from trialbook.gateway.server import Gateway
+
+#: The agents that reach their tools over MCP.
+_OUTSIDE = (CommandAgentSpec, HarnessAgentSpec, HttpAgentSpec)
 
 
 async def act(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> None:
-    system, spec, clock = rig.systems[trial.system], outcome.task, Clock(task.timeout)
+    system, spec = rig.systems[trial.system], outcome.task
+    serves_tools = isinstance(system.spec.agent, _OUTSIDE) and bool(spec.hints or any(task.tools.values()))
+    gateway = await rig.meters.gateway() if system.upstream or serves_tools else None
+    clock = Clock(task.timeout)
     injector = Injector(system.faults, spec.id, outcome.trial) if system.faults else None
     account = Account(clock, outcome.max_bytes, rig.meters.budget, rig.meters.caps, injector)
+    attempt = Attempt(
+        task=spec.id,
+        trial=outcome.trial,
+        prompt=spec.prompt,
+        context=outcome.context,
+        tools=task.tools,
+        for_tools=outcome,
+        hints=list(spec.hints),
+        folder=outcome.folder,
+        lane=outcome.lane,
+        max_reply_mib=rig.max_reply_mib,
+        account=account,
+    )
+    agent = system.agent
     failure: Exception | None = None
-    with rig.meters.metering(system.upstream, account) as gateway:
-        attempt = Attempt(
-            task=spec.id,
-            trial=outcome.trial,
-            prompt=spec.prompt,
-            context=outcome.context,
-            tools=task.tools,
-            for_tools=outcome,
-            hints=list(spec.hints),
-            folder=outcome.folder,
-            lane=outcome.lane,
-            max_reply_mib=rig.max_reply_mib,
-            account=account,
-            gateway=gateway,
-        )
-        try:
-            async with clock.running():
-                agent = system.agent
-                answer = await (
-                    rig.toolbox.answer(agent, attempt, spec) if rig.toolbox else agent.answer(attempt)
-                )
-        except Exception as error:
-            failure = (
-                AgentFailed(f"no answer within {task.timeout:g} s", "timeout") if clock.expired else error
+    try:
+        async with (
+            _connected(attempt, gateway, system, serves_tools) if gateway else nullcontext(),
+            clock.running(),
+        ):
+            answer = await (
+                rig.toolbox.answer(agent, attempt, spec) if rig.toolbox else agent.answer(attempt)
             )
-        finally:
-            attempt.ended = True
-            account.recording.seconds = min(clock.elapsed, task.timeout) if clock.expired else clock.elapsed
+    except Exception as error:
+        failure = AgentFailed(f"no answer within {task.timeout:g} s", "timeout") if clock.expired else error
+    finally:
+        attempt.ended = True
+        account.close()
+        account.recording.seconds = min(clock.elapsed, task.timeout) if clock.expired else clock.elapsed
 
     if not system.metered:  # Such an agent may report its own cost.
         account.spend(account.recording.usage.get("cost_usd", 0.0))
@@ -59,6 +74,21 @@ async def act(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> None
     else:
         note_failure(trial, _status_of(cause), failure)
     _take_recording(system, account, outcome, trial)
+
+
+@asynccontextmanager
+async def _connected(
+    attempt: Attempt, gateway: "Gateway", system: ReadySystem, serves_tools: bool
+) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        if system.upstream:
+            attempt.gateway = stack.enter_context(gateway.admitting(system.upstream, attempt.account))
+        if serves_tools:
+            server = McpServer(attempt)
+            attempt.mcp = await stack.enter_async_context(
+                gateway.offering(server.reply_to, server.tools.names)
+            )
+        yield
 
 
 def _status_of(cause: BaseException) -> Status:

@@ -6,7 +6,7 @@ from trialbook.running.selection import Pair
 from trialbook.suite.loading import Suite
 from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.spec import SuiteSpec
-from trialbook.suite.systems import PythonAgentSpec, SystemSpec
+from trialbook.suite.systems import SystemSpec
 
 
 def twins_of(spec: SuiteSpec) -> dict[str, str]:
@@ -19,7 +19,7 @@ def _reachable(system: SystemSpec, spec: SuiteSpec) -> bool:
         return False
     in_loop = isinstance(system.agent, LoopAgentSpec)
     calls_model = in_loop or system.endpoint is not None
-    calls_tools = bool(spec.tools or spec.mcp) and (in_loop or isinstance(system.agent, PythonAgentSpec))
+    calls_tools = bool(spec.tools or spec.mcp)
     return bool((spec.faults.call_chance and calls_model) or (spec.faults.tool_outage and calls_tools))
 
 

@@ -1,12 +1,12 @@
 """What meters a run: its budget, its endpoints and its gateway."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from trialbook.models.access import GatewayAccess
-from trialbook.models.account import Account, Budget
+from trialbook.models.account import Budget
 from trialbook.models.call import unpriced
 from trialbook.models.pool import ModelPool
 from trialbook.models.upstream import Upstream
@@ -25,7 +25,8 @@ class Meters:
     pool: ModelPool = field(default_factory=lambda: ModelPool({}))
     budget: Budget = field(default_factory=Budget)
     caps: CapsSpec | None = None
-    _needs_gateway: bool = False
+    _stack: AsyncExitStack = field(init=False)
+    _starting: asyncio.Lock = field(init=False)
     _gateway: "Gateway | None" = None
 
     def upstream_of(self, system: SystemSpec) -> Upstream | None:
@@ -34,7 +35,6 @@ class Meters:
             return None
         if isinstance(system.agent, LoopAgentSpec):
             raise TrialbookError("the tool loop calls the URL under `agent` itself. Remove `endpoint`.")
-        self._needs_gateway = True
         return self.pool.upstream(system.endpoint)
 
     def check_priced(self, system: SystemSpec) -> None:
@@ -57,21 +57,16 @@ class Meters:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.pool.close)
-            if self._needs_gateway:
-                from trialbook.gateway.server import serving_gateway
-
-                self._gateway = await stack.enter_async_context(serving_gateway())
+        self._gateway, self._starting = None, asyncio.Lock()
+        async with AsyncExitStack() as self._stack:
+            self._stack.push_async_callback(self.pool.close)
             yield
 
-    @contextmanager
-    def metering(self, upstream: Upstream | None, account: Account) -> Iterator[GatewayAccess | None]:
-        try:
-            if upstream and self._gateway:
-                with self._gateway.admitting(upstream, account) as access:
-                    yield access
-            else:
-                yield None
-        finally:
-            account.close()
+    async def gateway(self) -> "Gateway":
+        """Started at first need, since most runs have none."""
+        async with self._starting:
+            if self._gateway is None:
+                from trialbook.gateway.server import serving_gateway
+
+                self._gateway = await self._stack.enter_async_context(serving_gateway())
+        return self._gateway

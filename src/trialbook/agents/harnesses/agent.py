@@ -10,7 +10,9 @@ from trialbook.agents.harnesses import claude_code, codex, gemini_cli, mini_swe_
 from trialbook.agents.harnesses.asking import output_of, version_of
 from trialbook.agents.harnesses.preset import Preset, Setting
 from trialbook.agents.harnesses.transcript import EventStream, Transcript
+from trialbook.agents.offered import check_describable
 from trialbook.agents.program import Program
+from trialbook.agents.tools import Tool
 from trialbook.agents.workshop import Workshop
 from trialbook.host.process import Finished
 from trialbook.host.work_folder import WorkFolder
@@ -18,6 +20,7 @@ from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.recording import AgentFailed
 from trialbook.suite.commands import HARNESSES, HarnessAgentSpec, mismatch, served_by, shared_protocol
 from trialbook.suite.systems import SystemSpec
+from trialbook.suite.tools import BUILT_IN_TOOLS
 
 PRESETS = {
     "claude-code": claude_code.PRESET,
@@ -41,8 +44,19 @@ class HarnessAgent:
     version: str | None
     records_steps: bool = True
 
+    def check_tool(self, name: str, tool: Tool | None) -> None:
+        if tool and self.preset.mcp_prefix is not None:
+            check_describable(name, tool)
+        elif tool and name not in BUILT_IN_TOOLS:  # It has a shell and file tools of its own.
+            raise TrialbookError(
+                f"{self.spec.harness} takes no MCP server, so it cannot call the tool '{name}'. "
+                "Choose another harness, or leave this system out with --system."
+            )
+
     async def answer(self, attempt: Attempt) -> str:
-        transcript = Transcript(attempt.recording.steps)
+        prefix = self.preset.mcp_prefix
+        served = [prefix + name for name in attempt.mcp.names] if attempt.mcp and prefix is not None else []
+        transcript = Transcript(attempt.recording.steps, served)
         events = EventStream(self.preset.read, transcript, attempt.lane.log)
         state = WorkFolder({})
         try:
@@ -66,7 +80,11 @@ class HarnessAgent:
         assert gateway is not None
         launch = self.preset.launch(
             self.setting(
-                prompt=attempt.prompt, base_url=gateway.base_url, token=gateway.token, state=state.path
+                prompt=attempt.prompt,
+                base_url=gateway.base_url,
+                token=gateway.token,
+                state=state.path,
+                mcp=attempt.mcp,
             )
         )
         state.add(launch.files)

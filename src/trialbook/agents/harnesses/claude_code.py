@@ -1,9 +1,11 @@
 """Claude Code."""
 
+import json
 from typing import Any
 
 from trialbook.agents.harnesses.preset import Launch, Preset, Setting
 from trialbook.agents.harnesses.transcript import Transcript, text_in
+from trialbook.models.access import MCP_SERVER
 
 # Left alone, it gives some of the work to other models than the one that is measured.
 _OTHER_MODELS = (
@@ -17,6 +19,7 @@ def _launch(setting: Setting) -> Launch:
         *("--print", "--verbose", "--output-format=stream-json", "--no-session-persistence"),
         *("--permission-mode=bypassPermissions", f"--model={setting.model}"),
         *setting.effort_as("--effort"),
+        *([f"--mcp-config={json.dumps(setting.mcp.config)}"] if setting.mcp else []),
     ]
     env = {
         "CLAUDE_CONFIG_DIR": str(setting.state / "claude"),
@@ -61,4 +64,5 @@ PRESET = Preset(
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER"), "1"
     ),
     efforts=("low", "medium", "high", "xhigh", "max"),
+    mcp_prefix=f"mcp__{MCP_SERVER}__",
 )

@@ -5,6 +5,7 @@ from typing import Any
 
 from trialbook.agents.harnesses.preset import Launch, Preset, Setting
 from trialbook.agents.harnesses.transcript import Transcript
+from trialbook.models.access import MCP_SERVER
 
 _CONFIG = """\
 {effort}
@@ -32,6 +33,8 @@ def _launch(setting: Setting) -> Launch:
         *("--dangerously-bypass-approvals-and-sandbox", f"--model={setting.model}"),
     ]
     config = _CONFIG.format(effort=effort, base_url=setting.base_url)
+    if setting.mcp:
+        config += f'[mcp_servers.{MCP_SERVER}]\nurl = "{setting.mcp.url}"\nrequired = true\n'
     return Launch(
         args, {"CODEX_HOME": str(setting.state / "codex")}, setting.prompt, {"codex/config.toml": config}
     )
@@ -73,4 +76,4 @@ def _read_item(item: dict[str, Any], completed: bool, transcript: Transcript) ->
         transcript.end(item["id"], output, item.get("status") in ("failed", "declined"))
 
 
-PRESET = Preset("codex", "npm install -g @openai/codex", _launch, _read)
+PRESET = Preset("codex", "npm install -g @openai/codex", _launch, _read, mcp_prefix="")

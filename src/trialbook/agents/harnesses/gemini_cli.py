@@ -5,6 +5,7 @@ from typing import Any
 
 from trialbook.agents.harnesses.preset import Launch, Preset, Setting
 from trialbook.agents.harnesses.transcript import Transcript
+from trialbook.models.access import MCP_SERVER
 
 
 def _launch(setting: Setting) -> Launch:
@@ -14,6 +15,8 @@ def _launch(setting: Setting) -> Launch:
         "telemetry": {"enabled": False},
         "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     }
+    if setting.mcp:
+        settings["mcpServers"] = {MCP_SERVER: {"httpUrl": setting.mcp.url}}
     if setting.effort:
         thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": setting.effort.upper()}}}
         override = {"match": {"model": setting.model}, "modelConfig": thinking}
@@ -51,4 +54,5 @@ PRESET = Preset(
     _launch,
     _read,
     efforts=("minimal", "low", "medium", "high"),
+    mcp_prefix=f"mcp_{MCP_SERVER}_",
 )

@@ -16,7 +16,7 @@ def _launch(setting: Setting) -> Launch:
         # So that its events come in turn with the model's calls, and are not lost at a time-out.
         "PYTHONUNBUFFERED": "1",
     }
-    files = {}
+    files = {"openhands/mcp.json": json.dumps(setting.mcp.config)} if setting.mcp else {}
     if setting.effort:
         # No flag or variable sets the effort. Stored settings do, and must then name the usual condenser.
         llm = {"model": setting.litellm_model, "reasoning_effort": setting.effort}
@@ -56,4 +56,5 @@ PRESET = Preset(
     _read,
     quiet={"OPENHANDS_SUPPRESS_BANNER": "1", **QUIET_LITELLM, "DO_NOT_TRACK": "1"},
     efforts=("none", "low", "medium", "high", "xhigh"),
+    mcp_prefix="",
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.agents.harnesses.transcript import Transcript
+from trialbook.models.access import ToolAccess
 from trialbook.suite.commands import Protocol
 
 #: LiteLLM fetches these tables at its start unless told to use its own copies.
@@ -29,6 +30,8 @@ class Setting:
     #: All that the endpoint speaks, and what the preset's `catalogue` printed.
     served: tuple[Protocol, ...]
     catalogue: str
+    #: The trial's MCP server, where it has one.
+    mcp: ToolAccess | None = None
 
     @property
     def versioned_url(self) -> str:
@@ -69,3 +72,5 @@ class Preset:
     catalogue: tuple[list[str], Mapping[str, str]] | None = None
     #: A JSON file in the state folder that is read as one event, for a harness that prints none.
     trajectory: str | None = None
+    #: What its events put before the name of one of the trial's tools. None where it takes no MCP server.
+    mcp_prefix: str | None = None

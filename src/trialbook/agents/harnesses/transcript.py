@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from trialbook.host.output import Log
@@ -14,7 +14,9 @@ Reader = Callable[[dict[str, Any], "Transcript"], None]
 class Transcript:
     """`steps` is the trial's own list, to which the gateway adds the model calls as they happen."""
 
-    def __init__(self, steps: list[Step]) -> None:
+    def __init__(self, steps: list[Step], served: Collection[str] = ()) -> None:
+        """Calls of the `served` tools are recorded where they run, and not again here."""
+        self._served = served
         self.answer = ""
         self.error: str | None = None
         #: The harness has said that it is done. Without that, `answer` may be any remark on the way.
@@ -24,7 +26,8 @@ class Transcript:
         self._open: dict[str, tuple[Step, float]] = {}
 
     def begin(self, call: str, name: str, arguments: Any) -> None:
-        self._open.setdefault(call, (Step("tool", str(name), arguments), time.monotonic()))
+        if name not in self._served:
+            self._open.setdefault(call, (Step("tool", str(name), arguments), time.monotonic()))
 
     def end(self, call: str, output: Any, failed: bool) -> None:
         if call in self._open:
