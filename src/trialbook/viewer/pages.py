@@ -21,7 +21,7 @@ _ROOM = Room(text=200_000, detail=20_000, items=2_000)
 _OFFERED = 1_000
 _STATUSES: dict[str, str] = {
     "passed": "passed",
-    "failed": "failed, in any way",
+    "failed": "failed",
     **{str(status): wording.status(ENGLISH, status) for status in STATUSES if status != "ok"},
     "ok": "ran to its end",
     "waiting": "waits for a judge",

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import permutations
 
 import pytest
 
@@ -45,32 +46,35 @@ SECTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", SECTIONS)
+@pytest.mark.parametrize(
+    "name", ["demo", *(pytest.param(name, marks=pytest.mark.slow) for name in list(SECTIONS)[1:])]
+)
 def test_the_page_stands_alone_and_its_figures_are_those_of_score(name, browser, cli, here, request):
     data = (
         request.getfixturevalue("demo") if name == "demo" else request.getfixturevalue("shared_data") / name
     )
     assert cli("report", data, "-o", "report.html").code == 0
-    scored = cli("score", data, "--scheme", "all", "--json").json
+    scored, every = (cli("score", data, "--json", *flags).json for flags in ([], ["--scheme", "all"]))
     systems = {system["system"]: system for system in scored["systems"]}
+    headline = scored["scheme"]["name"]
     with visiting(browser, (here / "report.html").as_uri()) as page:
         sections = page.locator("section").evaluate_all("all => all.map(each => each.id)")
         assert sections == ["verdict", *SECTIONS[name].split()]
-        check_headline(page, systems)
-        check_switcher(page, systems, scored["flips"])
+        check_headline(page, systems, headline)
+        check_switcher(page, {system["system"]: system["schemes"] for system in every["systems"]}, headline)
         check_layout(page)
         if name == "demo":
             check_demo(
-                page, systems, cli("bridge", data, "--from", "pass@1", "--to", "pass^4", "--json").json
+                page, systems, cli("bridge", data, "--from", headline, "--to", "pass^4", "--json").json
             )
 
 
-def check_headline(page, systems):
+def check_headline(page, systems, headline):
     rows = table_in(page, "#leaderboard")
     assert [row["System"] for row in rows] == list(systems)
     drawn = page.locator("#leaderboard .wide").text_content()
     for row, system in zip(rows, systems.values(), strict=True):
-        assert row.get("pass@1", row.get("pass@1 own tasks")) == percent(system["score"])
+        assert row.get(headline, row.get(f"{headline} own tasks")) == percent(system["score"])
         assert row["95% interval"] == interval(system["score"])
         assert percent(system.get("beside", {}).get("shared_tasks", system["score"])) in drawn
     for row in table_in(page, "#completion"):
@@ -81,20 +85,27 @@ def check_headline(page, systems):
     assert [each["metrics"] for each in embedded] == [each["metrics"] for each in systems.values()]
 
 
-def check_switcher(page, systems, flips):
+def check_switcher(page, schemes, headline):
     labels = page.locator(".choices label").all_inner_texts()
-    assert labels[0] == "pass@1" and len(labels) > 1
+    assert labels[0] == headline and len(labels) > 1
     for label in labels:
         page.get_by_label(label, exact=True).check()
         panel = page.locator(".panel:visible")
         assert panel.count() == 1
         for row in table_in(page, ".panel:visible"):
-            figure = systems[row["System"]]["schemes"][label.lower()]
+            figure = schemes[row["System"]][label.lower()]
             assert (row[label], row["95% interval"]) == (percent(figure), interval(figure))
             assert int(row["Rank"].split()[0]) == figure["rank"]
         listed = [item for item in panel.locator("li").all_text_contents() if " leads " in item]
-        expected = [f"{it['ahead']} leads {it['behind']}" for it in flips if it["scheme"] == label.lower()]
-        assert [item.partition(" here")[0] for item in listed] == expected
+        ranks = {
+            name: (each[label.lower()]["rank"], each[headline]["rank"]) for name, each in schemes.items()
+        }
+        flips = {
+            f"{ahead} leads {behind}"
+            for (ahead, one), (behind, other) in permutations(ranks.items(), 2)
+            if one[0] < other[0] and one[1] > other[1]
+        }
+        assert {item.partition(" here")[0] for item in listed if item.endswith(f"under {headline}.")} == flips
 
 
 def check_layout(page):
@@ -120,11 +131,11 @@ def check_demo(page, systems, bridge):
             assert row[f"pass{sign}k"].startswith(percent(metrics[f"pass{sign}{row['k']}"]))
     page.get_by_label("pass^4", exact=True).check()
     steps = {row["System"]: row["all of 4 tries"] for row in table_in(page, ".panel:visible .folded")}
-    assert steps == {it["system"]: f"−{-100 * it['steps'][0]['change']:.1f}" for it in bridge["systems"]}
+    assert steps == {it["system"]: f"−{-100 * it['steps'][-1]['change']:.1f}" for it in bridge["systems"]}
     passes = sum(round(each["metrics"]["tcr"]["value"] * each["trials"]) for each in systems.values())
-    assert (page.locator(".tasks i").count(), page.locator(".tasks .pass").count()) == (576, passes)
-    trial = page.locator(".trial").first
-    assert trial.locator(".verdicts .fail").count() and trial.locator(".steps li").count()
+    trials = sum(each["trials"] for each in systems.values())
+    assert (page.locator(".tasks i").count(), page.locator(".tasks .pass").count()) == (trials, passes)
+    assert page.locator(".trial .verdicts .fail").count() and page.locator(".trial .steps li").count()
 
 
 def test_markup_shows_as_text(browser, here):

@@ -151,7 +151,7 @@ def test_a_german_report_has_no_english_left(everything):
             re.findall(rf".{{0,20}}(?<![\w-])(?:{english})\b.{{0,20}}", re.sub("„.*?“|--\\S+ \\w+", "", text))
             == []
         )
-        assert re.findall(r"\d%|\$\d|\d\.\d\b", text) == []
+        assert re.findall(r"\d%|\$\d|\d\.\d\b", text.replace(trialbook.__version__, "")) == []
     assert "1.500,50 $" in words(page) and '<html lang="de">' in page
     agreement = trialbook.judges(everything)["gpt-4o"].agreement.share
     assert " ".join(GERMAN.value(agreement).split()) in words(page, "judges")

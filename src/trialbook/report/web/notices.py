@@ -8,27 +8,42 @@ from trialbook.records.text import shorten
 from trialbook.report.language import GERMAN, Language
 
 #: The figures are not what they seem without these, so they stand above the verdict.
-GRAVE = ("unfinished-run", "biased-subset", "task-subset", "missing-trials", "skipped-file", "code-changed")
+GRAVE = (
+    "unfinished-run",
+    "biased-subset",
+    "task-subset",
+    "missing-trials",
+    "skipped-file",
+    "code-changed",
+    "labels-only",
+)
 
 _MOST_OF_A_KIND = 6
 
 # Notices are written in English where they arise. A German report says what each kind means.
 _GERMAN = {
+    "best-of-headline": "Das Ergebnis zählt je Aufgabe nur den besten Versuch.",
     "biased-subset": "Dieser Lauf enthält nur zuvor gescheiterte Aufgaben. Seine Werte sind nicht das "
     "Ergebnis der Suite.",
     "cached-repeats": "Wiederholungen stammen aus einem Zwischenspeicher und sind keine eigenen Versuche.",
+    "cell-formats": "Einige Zellen wurden vielleicht anders gelesen, als sie angezeigt werden.",
     "code-changed": "Der Code hat sich während des Laufs geändert. Die Versuche stammen aus "
     "mehreren Fassungen.",
     "columns-taken": "Einige Spalten wurden anhand ihrer Namen zugeordnet.",
+    "cost-unknown": "Bei einigen Versuchen sind die Kosten unbekannt.",
     "cut-off-line": "Die letzte Zeile einer Datei ist abgeschnitten.",
+    "different-task-sets": "Die Ergebnisse der Systeme beruhen auf verschiedenen Aufgaben.",
+    "domain-unmatched": "Die Zählweise nennt ein Fachgebiet, zu dem keine Aufgabe gehört.",
     "duplicate-file": "Eine doppelt vorhandene Datei zählt einmal.",
     "duplicate-trials": "Einige Versuche oder Schritte kommen doppelt vor.",
     "error-cells": "Einige Zellen der Tabelle enthalten Fehlerwerte.",
     "error-with-pass": "Ein Erfolg zählt nicht, wenn im selben Versuch Infrastruktur oder "
     "Bewertung ausfielen.",
+    "errors": "In einigen Versuchen fielen Infrastruktur oder Bewertung aus.",
     "faults-unreached": "Die eingestreuten Störungen haben ein System nicht erreicht.",
     "gate-unknown": "Bei einigen Versuchen ist offen, ob das Pflichtkriterium erfüllt ist. Es "
     "zählt als verfehlt.",
+    "gate-unstated": "Bei einigen unbewerteten Aufgaben ist offen, ob sie ein Pflichtkriterium haben.",
     "headline-differs": "Eine Quelle nennt ein anderes Ergebnis, als ihre Versuche hier ergeben.",
     "identical-files": "Zwei Dateien haben denselben Inhalt.",
     "interventions-unknown": "ERR und DCR fehlen, weil die Daten nicht sagen, ob jemand geholfen hat.",
@@ -36,8 +51,14 @@ _GERMAN = {
     "kept-apart": "Gleichnamige Systeme aus verschiedenen Läufen oder Einstellungen bleiben getrennt.",
     "labels-left-out": "Eine Datei enthält nur Urteile zu Versuchen aus anderen Dateien.",
     "labels-not-random": "Die von Menschen geprüften Versuche wirken nicht wie eine Zufallsstichprobe.",
+    "labels-only": "Eine Urteilstabelle enthält keine abgebrochenen Versuche. Ihre Quoten "
+    "können zu hoch sein.",
     "loop-blocked": "Ein Agent hat andere Versuche aufgehalten. Die gemessenen Zeiten können zu hoch sein.",
     "missing-trials": "Einige Versuche des Laufs fehlen in den Daten.",
+    "mixed-scales": "Nicht alle Aufgaben werden auf der Skala der Zählweise bewertet.",
+    "mixed-system": "Ein System vereint Versuche mit verschiedenen Modellen oder Einstellungen.",
+    "mixed-task": "Dieselbe Kennung steht in mehreren Fachgebieten oder Teilmengen und zählt "
+    "als eine Aufgabe.",
     "named-by-file": "Jede JUnit-Datei gilt als eigenes System.",
     "near-duplicate-names": "Fast gleich geschriebene Namen wurden getrennt gezählt.",
     "no-assertions": "Einige Versuche gelten als gelungen, obwohl nichts geprüft wurde.",
@@ -45,6 +66,7 @@ _GERMAN = {
     "no-prediction": "Aufgaben ohne eingereichte Lösung zählen als gescheitert.",
     "no-rows": "Eine Tabelle enthält keine Zeilen.",
     "no-samples": "Eine Datei enthält keine Versuche.",
+    "no-weight": "Alle Aufgaben eines Systems haben das Gewicht 0.",
     "objective-below-bound": "Eine Aufgabe ist fehlerhaft: Ein Zielwert liegt unter seiner "
     "bewiesenen Schranke.",
     "other-sheets": "Aus einer Arbeitsmappe wurde nur ein Blatt gelesen.",
@@ -71,9 +93,11 @@ _GERMAN = {
     "too-few-trials": "Keine Aufgabe hat so viele Versuche, wie das gewählte k verlangt.",
     "totals-row": "Eine Zeile der Tabelle sieht aus wie eine Summenzeile.",
     "traces-joined": "Traces wurden den Zeilen einer Tabelle zugeordnet.",
+    "trials-without-labels": "Für einige Versuche liegen keine Urteile vor.",
     "trials-without-verdicts": "Für einige Versuche liegen keine Urteile vor.",
     "unconfined": "Programme liefen ohne Sandbox.",
     "unequal-grading": "Die Bewerter haben nicht dieselben Versuche bewertet.",
+    "unequal-trials": "Die Aufgaben haben ungleich viele Versuche.",
     "unfinished-run": "Der Lauf ist nicht abgeschlossen. Die Werte gelten nur für die beendeten Versuche.",
     "ungraded-run": "Ein unbewerteter Lauf wurde ausgelassen.",
     "unreadable-scores": "Einige Bewertungen sind keine Zahlen. Ihre Versuche haben kein Ergebnis.",

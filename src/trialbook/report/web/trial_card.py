@@ -69,7 +69,9 @@ class TrialCard:
 
 
 def trial_card(say: Language, trial: Trial, passed: bool, reward: float | None, room: Room) -> TrialCard:
-    verdicts = sorted(trial.verdicts, key=lambda verdict: not verdict.spoils_pass)
+    misses_first = sorted(trial.verdicts, key=lambda verdict: not verdict.spoils_pass)
+    # The task's own order keeps two trials comparable, but a cut must not hide what failed.
+    verdicts = misses_first if len(misses_first) > room.items else trial.verdicts
     steps = list(enumerate(trial.steps, 1))
     if len(steps) > room.items:
         # How a trial ended says as much as how it began.
@@ -91,7 +93,7 @@ def trial_card(say: Language, trial: Trial, passed: bool, reward: float | None, 
         number=f"{say.pick('trial', 'Versuch')} {trial.trial}",
         mark=mark(trial.status, passed),
         outcome=outcome if trial.status == "ok" else wording.status(say, trial.status),
-        missed=[shorten(each.criterion or "?", 60) for each in verdicts[:3] if each.spoils_pass],
+        missed=[shorten(each.criterion or "?", 60) for each in misses_first[:3] if each.spoils_pass],
         facts=list(_facts(say, trial, reward)),
         opening=[(title, _cut(say, text, room.text)) for title, text in opening if text],
         closing=[(title, _cut(say, text, room.text)) for title, text in _closing(say, trial) if text],

@@ -61,6 +61,8 @@ def _effect(say: Language, effect: Effect) -> Iterator[str]:
             f"{changing} moves the score by up to {most}, and by {usual} at the median.",
             f"{changing} ändert das Ergebnis um bis zu {most}, im Median um {usual}.",
         )
+    if effect.spreads[0].size and not effect.spreads[0].decided:
+        yield say.pick("That may be chance.", "Das kann Zufall sein.")
     if effect.variance_share is not None:
         share = say.percent(effect.variance_share, 0)
         yield say.pick(f"It explains {share} of the variance.", f"Das erklärt {share} der Varianz.")

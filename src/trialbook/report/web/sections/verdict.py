@@ -15,6 +15,7 @@ from trialbook.report.web.sections.questions import finding_titles
 from trialbook.report.web.sections.repeats import usual_points
 
 _MOST_NAMED = 3
+_WITH_CREDIT = ("reward", "gated", "gated-reward")
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +141,12 @@ def _how_good(say: Language, found: Contents, system: SystemScore, figure: Figur
         )
     else:
         text = say.pick(f"That is for {name}. ", f"Das gilt für {name}. ") + wording.meaning(say, scheme)
+    if scheme.value in _WITH_CREDIT and scheme.repeats == "mean" and found.scores.same_tasks:
+        passes = say.value(system.metrics["pass@1"])
+        text = say.pick(
+            f"That counts partial credit. {name} gets a task wholly right in {passes} of its tries.",
+            f"Darin zählen Teilpunkte mit. Ganz löst {name} eine Aufgabe in {passes} der Versuche.",
+        )
     if "shared_tasks" in system.beside and system.score and system.score.tasks != figure.tasks:
         own, tasks = say.value(system.score), say.count(system.score.tasks)
         text += say.pick(
@@ -150,15 +157,17 @@ def _how_good(say: Language, found: Contents, system: SystemScore, figure: Figur
     elif scheme.repeats == "mean" and (points := usual_points(system)[1:]):
         k, every = points[-1][0], say.value(points[-1][2])
         text += say.pick(f" Right {k} times in a row: {every}.", f" {k}-mal in Folge: {every}.")
+    title = wording.scheme_title(scheme)
     if 1 < len(ranked) <= _MOST_NAMED + 1:
         others = say.listed(f"{_name(say, each.system)} ({say.value(score)})" for each, score in ranked[1:])
-        text += say.pick(f" The others: {others}.", f" Die übrigen: {others}.")
+        text += say.pick(f" The others under {title}: {others}.", f" Die übrigen nach {title}: {others}.")
     elif len(ranked) > 1:
         low, high = (
             say.amount(pick(score.value for _, score in ranked[1:]), figure.unit) for pick in (min, max)
         )
         text += say.pick(
-            f" The others range from {low} to {high}.", f" Die übrigen reichen von {low} bis {high}."
+            f" Under {title}, the others range from {low} to {high}.",
+            f" Nach {title} reichen die übrigen von {low} bis {high}.",
         )
     return Card(say.pick("How good", "Wie gut"), say.value(figure), text)
 
