@@ -9,6 +9,7 @@ import polars as pl
 from trialbook.formats.files import File
 from trialbook.formats.options import Options
 from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import Trial
 
 
@@ -82,6 +83,17 @@ class Reading:
                 f"{file.name} states a score of {stated:.4g}, and pass@1 of its trials is {ours:.4g}: "
                 f"{reason}.",
             )
+
+
+class SourceWithoutStatuses(Source):
+    """It does not say how its trials ended. They stand as `ok`, which is no evidence that none refused."""
+
+    __slots__ = ()
+
+
+def status_stated(table: TrialTable) -> pl.Expr:
+    silent = [source.name for source in table.sources if isinstance(source, SourceWithoutStatuses)]
+    return ~pl.col("source_file").is_in(silent) if silent else pl.lit(True)
 
 
 class WrongOptionError(TrialbookError):

@@ -1,6 +1,8 @@
 """Counts the same file, and the same trial of a source, only once."""
 
+import re
 from collections import defaultdict
+from pathlib import PurePosixPath
 
 import polars as pl
 
@@ -9,6 +11,8 @@ from trialbook.records.errors import Notice
 from trialbook.records.text import counted
 
 HAS_OUTCOME = pl.any_horizontal(pl.col("passed", "reward", "criteria", "criteria_met").is_not_null())
+#: What file managers and browsers add to a copy's name.
+_COPY_MARK = re.compile(r"^copy of |[ _-]+\(?(copy|kopie)( \d+)?\)?$| ?\(\d+\)$", re.IGNORECASE)
 
 
 def drop_copied_files(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
@@ -31,28 +35,31 @@ def drop_copied_files(frame: pl.DataFrame, origins: list[Origin], notices: list[
 
     dropped: list[int] = []
     for group in (group for group in alike.values() if len(group) > 1):
-        firsts: dict[str, Origin] = {}
+        firsts: dict[str, dict[object, Origin]] = defaultdict(dict)
         # Of two copies of a book, one may have been taken before the run ended.
         for indexes in sorted(group, key=lambda indexes: -sum(facts[i][0] for i in indexes if i in facts)):
             origin = origins[indexes[0]]
-            first = firsts.setdefault(origin.reading.identity or origin.file.digest, origin)
+            same = firsts[origin.reading.identity or origin.file.digest]
             unnamed = any(None in facts[index][1] for index in indexes if index in facts)
-            if first is not origin and _is_copy(origin, first, unnamed, notices):
+            # Two systems may well write the same small table, and then only its name tells them apart.
+            first = same.setdefault(_place(origin) if unnamed and origin.format == "table" else None, origin)
+            name = origin.file.name
+            if first is not origin:
+                how = "was given twice" if first.file.name == name else f"is a copy of {first.file.name}"
+                notices.append(Notice("duplicate-file", f"{name} {how}, and was counted once."))
+                origin.reading.notices.clear()
                 dropped += indexes
+            elif len(same) > 1:
+                twin = next(iter(same.values())).file.name
+                notices.append(Notice("identical-files", f"{name} has the same content as {twin}."))
     return frame.filter(~pl.col("_origin").is_in(dropped)) if dropped else frame
 
 
-def _is_copy(origin: Origin, first: Origin, unnamed: bool, notices: list[Notice]) -> bool:
-    one, other = first.file, origin.file
-    asked_for = one.name == first.given and other.name == origin.given
-    if unnamed and asked_for and origin.format == "table" and one.stem != other.stem:
-        # `compare before.csv after.csv` means two systems, even if nothing changed.
-        notices.append(Notice("identical-files", f"{other.name} has the same content as {one.name}."))
-        return False
-    same = "was given twice" if one.name == other.name else f"is a copy of {one.name}"
-    notices.append(Notice("duplicate-file", f"{other.name} {same}, and was counted once."))
-    origin.reading.notices.clear()
-    return True
+def _place(origin: Origin) -> tuple[str, str]:
+    """The file's folder and name, without what tells a copy from its original."""
+    file = origin.file
+    folder = file.path.parent.resolve() if file.path else PurePosixPath(file.name).parent
+    return str(folder), _COPY_MARK.sub("", file.stem)
 
 
 def drop_copied_trials(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:

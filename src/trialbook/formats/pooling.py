@@ -1,11 +1,14 @@
 """Makes one trial table of the rows from many files."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import polars as pl
 
 from trialbook.formats import copies, naming, scales, traces
+from trialbook.formats.base import SourceWithoutStatuses
 from trialbook.formats.gathering import Gathered, Origin
+from trialbook.formats.mixtures import mixtures
 from trialbook.records.errors import Notice, TrialbookError
 from trialbook.records.table import Source, TrialTable, conform
 from trialbook.records.text import counted, encodable
@@ -38,7 +41,9 @@ def pool(gathered: Gathered, described: str) -> TrialTable:
 
     names = pl.Series([encodable(origin.file.name) for origin in origins], dtype=pl.String)
     used = frame["_origin"].unique().sort() if len(origins) > 1 else [0]
-    sources = {names[index]: _source(names[index], origins[index]) for index in used}
+    stating = set(frame["_origin"].filter(frame["status"].is_not_null()).unique())
+    sources = {names[index]: _source(names[index], origins[index], index in stating) for index in used}
+    notices += [*mixtures(frame), *_only_labels([origins[index] for index in used])]
     frame = frame.with_columns(
         status=pl.col("status").fill_null("ok")
         if frame["status"].null_count() < frame.height
@@ -50,8 +55,19 @@ def pool(gathered: Gathered, described: str) -> TrialTable:
     return TrialTable(frame, _condense([*noticed, *gathered.notices, *notices]), tuple(sources.values()))
 
 
-def _source(name: str, origin: Origin) -> Source:
-    return Source(name, origin.format, origin.reading.started, origin.reading.scheme, origin.reading.about)
+def _source(name: str, origin: Origin, has_statuses: bool) -> Source:
+    kind = Source if has_statuses else SourceWithoutStatuses
+    return kind(name, origin.format, origin.reading.started, origin.reading.scheme, origin.reading.about)
+
+
+def _only_labels(origins: list[Origin]) -> Iterator[Notice]:
+    for origin in origins:
+        if origin.reading.of_labels and not origin.reading.options.labels:
+            yield Notice(
+                "labels-only",
+                f"{origin.file.name} is a label table. It has no row for a trial that crashed or timed out "
+                "ungraded, so its rates may be too high. For a system's score, give the book or trial table.",
+            )
 
 
 def _drop_repeating_labels(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:

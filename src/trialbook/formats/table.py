@@ -65,7 +65,12 @@ def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
     elif _is_workbook(file):
         from trialbook.sheets.workbook import read_workbook
 
-        found = read_workbook(file.read(), known, file.name)
+        found = read_workbook(
+            file.read(),
+            known,
+            file.name,
+            lambda header: table_columns.amounts(header, reading.options.columns, file.name),
+        )
         rows = typed_rows(_sheet_of_grid(found, file.name, "workbook", reading), reading)
     elif file.json_kind is not None:
         rows = _json_rows(file, reading)
@@ -117,14 +122,15 @@ def _sheet_of_grid(found: grid.Grid, name: str, kind: Literal["csv", "workbook"]
         header: [cells[at] or None for _, cells in found.rows] for at, header in enumerate(found.header)
     }
     frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    return Sheet(name, frame, [line for line, _ in found.rows], kind=kind)
+    return Sheet(name, frame, [line for line, _ in found.rows], kind=kind, typed=found.typed)
 
 
 def sheet_of_frame(frame: pl.DataFrame, name: str) -> Sheet:
     names = {column: normal for column in frame.columns if (normal := normal_header(column))}
     if len(set(names.values())) < len(names):
         raise TrialbookError(f"{name}: two columns' names differ only in case or spacing. Rename one.")
-    return Sheet(name, pl.DataFrame({normal: frame[column] for column, normal in names.items()}))
+    typed = {normal: column for column, normal in names.items()}
+    return Sheet(name, pl.DataFrame({normal: frame[column] for normal, column in typed.items()}), typed=typed)
 
 
 def sheet_of_records(records: Iterable[tuple[int, Mapping[str, Any]]], name: str) -> Sheet:
@@ -158,7 +164,8 @@ def sheet_of_records(records: Iterable[tuple[int, Mapping[str, Any]]], name: str
         present = dict.fromkeys(header for header in headers.values() if any(header in row for row in rows))
         columns = {header: [row.get(header) for row in rows] for header in present}
         frames.append(pl.DataFrame(columns, dict.fromkeys(columns, pl.String)))
-    return Sheet(name, pl.concat(frames, how="diagonal") if frames else pl.DataFrame(), lines)
+    typed = {header: encodable(path) for path, header in headers.items()}
+    return Sheet(name, pl.concat(frames, how="diagonal") if frames else pl.DataFrame(), lines, typed=typed)
 
 
 def _is_transcript(header: str, value: Any) -> bool:

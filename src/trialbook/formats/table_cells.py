@@ -46,6 +46,8 @@ class Sheet:
     numeric: list[str] = field(default_factory=list)
     #: In CSV, `1.234` may be a thousand. A workbook mixes such text with real numbers. Other data has types.
     kind: Literal["csv", "workbook", "data"] = "data"
+    #: The columns' names as they were written, with any sign of a unit.
+    typed: dict[str, str] = field(default_factory=dict)
     #: The different cells of each column that was read as text.
     distinct: dict[str, pl.Series] = field(default_factory=dict)
 
@@ -66,6 +68,13 @@ class Sheet:
         if series.dtype.is_float():
             return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         return series.cast(pl.String)
+
+    def unguarded(self, column: str) -> pl.Series:
+        """As typed, but for the apostrophe of a CSV export."""
+        series = self.strings(column)
+        if self.kind != "csv" or not series.str.starts_with("'").any():
+            return series
+        return series.str.replace(f"^'({FORMULA_START})", "${1}")
 
     def mapped(
         self, column: str, series: pl.Series, parse: Callable[[str], Any], dtype: Any, fix: str
@@ -104,12 +113,6 @@ class Sheet:
             return self.frame[column]
         fix = "Write true or false, or leave the cell empty. Partial credit belongs in 'reward'"
         return self.mapped(column, self.strings(column), cells.parse_flag, pl.Boolean, fix)
-
-    def holds_flags(self, column: str) -> bool:
-        try:
-            return self.flags(column).is_not_null().any()
-        except CellError:
-            return False
 
     def _odd(self, column: str) -> pl.Series:
         """The cells that are no plain numbers."""

@@ -84,9 +84,21 @@ def assign(header: list[str], chosen: Mapping[str, str], name: str) -> dict[str,
     return roles
 
 
+def names_of(role: str) -> list[str]:
+    return [role, *_USUAL.get(role, "").split()]
+
+
+def amounts(header: list[str], chosen: Mapping[str, str], name: str) -> set[str]:
+    """The columns that hold numbers or outcomes, and not names."""
+    roles = assign(header, chosen, name)
+    counted = [role for role in SCHEMA if SCHEMA[role].is_numeric()] + ["passed", "gate", "met"]
+    named = (roles[role] for role in counted if role in roles)
+    return {*named, *MAYBE_OUTCOMES, *run_columns(header)}
+
+
 def rivals(role: str, roles: Mapping[str, str], header: list[str]) -> list[str]:
     """The unused columns that could have filled this role too."""
-    return [column for column in _USUAL[role].split() if column in header and column not in roles.values()]
+    return [column for column in names_of(role)[1:] if column in header and column not in roles.values()]
 
 
 def run_columns(header: list[str]) -> dict[str, int]:

@@ -26,7 +26,8 @@ def plain_sheet(file: File, known: Collection[str], chosen: Mapping[str, str]) -
         or f'{separator} "'.encode() in file.head
     ):
         return None
-    header = grid.build_grid(lines[:1], known, file.name).header
+    top = grid.build_grid(lines[:1], known, file.name)
+    header = top.header
     stored = [normal_header(cell) or f"_{at}" for at, cell in enumerate(lines[0][1])]
     if stored[-1] not in header:
         return None
@@ -49,7 +50,7 @@ def plain_sheet(file: File, known: Collection[str], chosen: Mapping[str, str]) -
             return None
         if row[-1] is None and not _last_byte(source).isspace():
             return None
-    return Sheet(file.name, frame, kind="csv")
+    return Sheet(file.name, frame, kind="csv", typed=top.typed)
 
 
 def _reads_natively(role: str, at: int, rows: list[grid.Line]) -> bool:

@@ -1,26 +1,16 @@
 """Turns a sheet into rows of the trial table or the label table."""
 
-import difflib
-import re
-
 import polars as pl
 
-from trialbook.formats import table_columns
+from trialbook.formats import table_columns, table_statuses, table_units, table_wide
 from trialbook.formats.base import NoTrialsError, Reading
 from trialbook.formats.table_cells import CellError, Sheet
+from trialbook.formats.table_needs import require
 from trialbook.records.errors import TrialbookError
 from trialbook.records.table import SCHEMA
-from trialbook.records.text import counted, shorten
-from trialbook.records.trial import STATUSES
-from trialbook.sheets.cells import normal_header, parse_flag
+from trialbook.records.text import counted
+from trialbook.sheets.cells import is_flag, normal_header, number_in
 
-_STATUS_WORDS: dict[str, str] = {
-    **dict.fromkeys(("completed", "complete", "done", "finished", "graded", "scored"), "ok"),
-    **dict.fromkeys(("timed_out", "time_out", "agent_timeout"), "timeout"),
-    **dict.fromkeys(("error", "errored", "exception", "crash", "crashed"), "agent_error"),
-    "refusal": "refused",
-    **{status: status for status in STATUSES},
-}
 _NOT_NEGATIVE = ("weight", "criteria_met", "criteria_total", "seconds", "cost_usd")
 
 
@@ -35,14 +25,14 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
             raise NoTrialsError(f"{sheet.name} has none of the columns that --column names.")
     roles = table_columns.assign(header, chosen, sheet.name)
     _settle_by_content(sheet, roles, reading)
-    has_outcome = any(role in roles for role in (*table_columns.OUTCOMES, "met"))
-    runs = {} if has_outcome else table_columns.run_columns(header)
-    _require(sheet, roles, bool(has_outcome or runs))
+    runs = table_wide.find_runs(sheet, roles, reading)
+    require(sheet, roles, bool(runs or roles.keys() & {*table_columns.OUTCOMES, "met"}), reading)
     _tell_choices(roles, header, reading)
 
     sheet.numeric = [column for role, column in roles.items() if role in SCHEMA and SCHEMA[role].is_numeric()]
     sheet.numeric += runs
     columns = {role: _typed(sheet, role, column, reading) for role, column in roles.items()}
+    joined = _join_other_names(sheet, roles, columns, reading)
     for role in {"task", "criterion"} & roles.keys():
         if columns[role].has_nulls():
             sheet.refuse(
@@ -53,13 +43,44 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
         if role in columns:
             _tell_near_twins(sheet, roles[role], columns[role], reading)
     for column in header:
-        if column not in (*roles.values(), *runs, "source_file"):
+        if column not in (*roles.values(), *runs, *joined, "source_file"):
             taken = column in SCHEMA or column in columns or column in ("trial_id", "trace_id", "met")
-            columns[f"source_{column}" if taken else column] = sheet.strings(column)
+            columns[f"source_{column}" if taken else column] = sheet.unguarded(column)
     frame = pl.DataFrame(columns)
     if roles["task"] == roles.get("trace_id"):
         frame = frame.with_columns(_task_is_trace=pl.lit(1, pl.UInt32))
-    return _lengthen(frame, sheet, runs, reading) if runs else frame
+    if "status" in roles:
+        frame = table_statuses.with_own_failures(frame, sheet, roles["status"], reading)
+    return table_wide.lengthen(frame, sheet, runs, reading, _typed) if runs else frame
+
+
+def _join_other_names(
+    sheet: Sheet, roles: dict[str, str], columns: dict[str, pl.Series], reading: Reading
+) -> list[str]:
+    """Rows from different writers may call one thing `passed` and `success`. Returns the columns joined."""
+    joined = []
+    for role in [role for role in roles if role != "trial" and role not in reading.options.columns]:
+        others = table_columns.rivals(role, roles, sheet.frame.columns)
+        if role == "passed":
+            maybe = (name for name in table_columns.MAYBE_OUTCOMES if name in sheet.frame.columns)
+            others += [name for name in maybe if name not in roles.values()]
+        for other in others:
+            empty, filled = columns[role].is_null(), sheet.frame[other].is_not_null()
+            if empty.all() or not (empty & filled).any():
+                continue
+            try:
+                values = _typed(sheet, role, other, reading)
+            except CellError:
+                continue
+            rows = f"{counted(int((empty & filled).sum()), 'row')} with no '{roles[role]}'"
+            if not (filled & ~empty).any():
+                columns[role] = values.zip_with(empty, columns[role])
+                joined.append(other)
+                reading.note("columns-taken", f"Took '{other}' as the {role} in {rows}.")
+            elif role in table_columns.OUTCOMES:
+                message = f"{sheet.name}: did not take '{other}' in {rows}, as other rows have both."
+                reading.note("columns-taken", f"{message} --column {role}={other} takes it in all.")
+    return joined
 
 
 def _settle_by_content(sheet: Sheet, roles: dict[str, str], reading: Reading) -> None:
@@ -71,7 +92,7 @@ def _settle_by_content(sheet: Sheet, roles: dict[str, str], reading: Reading) ->
             if (
                 column in sheet.frame.columns
                 and column not in chosen.values()
-                and _states_outcomes(sheet, column)
+                and table_statuses.states_outcomes(sheet, column)
             ):
                 roles["passed"] = column
                 if "status" not in chosen:
@@ -98,52 +119,6 @@ def _counts_up(sheet: Sheet, column: str) -> bool:
     return bool(sheet.strings(column).str.contains(r"^\s*\d{1,9}(\.0)?\s*$").all())
 
 
-def _is_flag(word: str) -> bool:
-    try:
-        parse_flag(word)
-    except ValueError:
-        return False
-    return True
-
-
-def _states_outcomes(sheet: Sheet, column: str) -> bool:
-    """Whether the cells are `pass` and `fail`, perhaps among statuses such as `timeout`."""
-    words = sheet.text(column).drop_nulls().unique().head(30).to_list()
-    flags = [word for word in words if _is_flag(word)]
-    if column == "status":
-        # `ok`, `success` and `failed` may say only whether the trial ran.
-        has_other = any(
-            name in sheet.frame.columns for name in ("reward", "score", "criteria", "criteria_met")
-        )
-        if has_other or all(normal_header(word) == "ok" for word in flags):
-            return False
-    others = {_STATUS_WORDS.get(normal_header(word), "ok") for word in words if word not in flags}
-    return bool(flags) and "ok" not in others
-
-
-def _require(sheet: Sheet, roles: dict[str, str], has_outcome: bool) -> None:
-    listed = shorten(", ".join(sheet.frame.columns), 300) or "none"
-    if "prompt" in sheet.frame.columns and roles.keys() & {*table_columns.OUTCOMES, "met"} == {"criteria"}:
-        # A suite's tasks have criteria too, and no verdicts on them.
-        has_outcome = sheet.strings(roles["criteria"]).str.contains('"met"', literal=True).any()
-    if "task" not in roles and not has_outcome:
-        from trialbook.formats.registry import known_formats
-
-        raise NoTrialsError(
-            f"{sheet.name} has no column for the task or the outcome (it has: {listed}). If it is a table of "
-            f"trials, name them with --column task=NAME --column passed=NAME. {known_formats()}"
-        )
-    if "task" not in roles:
-        raise NoTrialsError(
-            f"{sheet.name} has no 'task' column (it has: {listed}). Name it with --column task=NAME."
-        )
-    if not has_outcome:
-        raise NoTrialsError(
-            f"{sheet.name} has no outcome: no 'passed', 'reward' or 'criteria' column (it has: {listed}). "
-            "Name one with --column passed=NAME. If each column is a run, call them 'run 1', 'run 2', …"
-        )
-
-
 def _tell_choices(roles: dict[str, str], header: list[str], reading: Reading) -> None:
     taken = [
         f"{role}={column}"
@@ -167,10 +142,13 @@ def _tell_choices(roles: dict[str, str], header: list[str], reading: Reading) ->
 
 def _typed(sheet: Sheet, role: str, column: str, reading: Reading) -> pl.Series:
     dtype = pl.Boolean() if role == "met" else SCHEMA.get(role, pl.String())
+    table_units.check_unit(sheet, role, column)
     if role == "status":
-        return _statuses(sheet, column, reading)
+        return table_statuses.statuses(sheet, column, reading)
     if role == "passed" and column in table_columns.MAYBE_OUTCOMES:
-        return sheet.mapped(column, sheet.text(column), _flag_among_statuses, dtype, "Write pass or fail")
+        return sheet.mapped(
+            column, sheet.text(column), table_statuses.flag_among_statuses, dtype, "Write pass or fail"
+        )
     if role == "reward":
         return _rewards(sheet, column, reading)
     if dtype == pl.Float64:
@@ -182,52 +160,38 @@ def _typed(sheet: Sheet, role: str, column: str, reading: Reading) -> pl.Series:
     return sheet.flags(column) if dtype == pl.Boolean else sheet.counts(column)
 
 
-def _flag_among_statuses(word: str) -> bool | None:
-    return None if _STATUS_WORDS.get(normal_header(word), "ok") != "ok" else parse_flag(word)
-
-
 def _amounts(sheet: Sheet, role: str, column: str) -> pl.Series:
-    in_milliseconds = role == "seconds" and column.endswith("_ms")
-    numbers = sheet.numbers(column, timed=role == "seconds" and not in_milliseconds)
+    unit = table_units.seconds_in_unit(column) if role == "seconds" else 1
+    numbers = sheet.numbers(column, timed=role == "seconds" and unit == 1)
     if role in _NOT_NEGATIVE:
         sheet.check(column, numbers < 0, "is negative. Leave the cell empty if the value is unknown")
     if role == "optimality":
         sheet.check(
             column, ~numbers.is_between(0, 1), "is outside 0..1. Give the bound divided by the objective"
         )
-    return numbers / 1000 if in_milliseconds else numbers
+    return numbers / round(1 / unit) if unit < 1 else numbers * unit
 
 
 def _rewards(sheet: Sheet, column: str, reading: Reading) -> pl.Series:
     try:
         numbers = sheet.numbers(column)
     except CellError:
-        if not sheet.holds_flags(column):
+        cells = sheet.text(column).drop_nulls().unique().to_list()
+        words = [cell for cell in cells if number_in(cell) is None]
+        if not any(map(is_flag, words)) or not all(map(is_flag, set(cells) - set(words))):
             raise
         return sheet.flags(column).cast(pl.Float64)
     low, high = reading.options.score_range or (0, 1)
     rule = f"is outside {low:g}..{high:g}. State the scale with --score-range LOW:HIGH, such as 0:100"
+    if "%" in sheet.typed.get(column, "") and not reading.options.score_range and _is_bare(sheet, column):
+        message = f"Took '{sheet.typed[column].strip()}' as shares, so that 1 is full credit."
+        reading.note("score-range", f"{message} If 1 is one percent, give --score-range 0:100.")
     sheet.check(column, ~numbers.is_between(low - 1e-9, high + 1e-9), rule)
     return ((numbers - low) / (high - low) if (low, high) != (0, 1) else numbers).clip(0, 1)
 
 
-def _statuses(sheet: Sheet, column: str, reading: Reading) -> pl.Series:
-    def parse(text: str) -> str:
-        word = normal_header(text)
-        status = _STATUS_WORDS.get(word, "ok" if _is_flag(text) else None)
-        if status is None:
-            close = difflib.get_close_matches(word, STATUSES, n=1)
-            raise ValueError(
-                f"'{shorten(text, 40)}' is not a status{f' (is it {close[0]}?)' if close else ''}"
-            )
-        if status == "agent_error" != word:
-            reading.note(
-                "status-taken", f"Took the status '{text}' as agent_error, the system's own failure."
-            )
-        return status
-
-    fix = f"Use one of {', '.join(STATUSES)}, or ignore the column with --column status="
-    return sheet.mapped(column, sheet.text(column), parse, pl.String, fix)
+def _is_bare(sheet: Sheet, column: str) -> bool:
+    return not sheet.strings(column).str.contains("%", literal=True).any()
 
 
 def _check_together(sheet: Sheet, roles: dict[str, str], columns: dict[str, pl.Series]) -> None:
@@ -252,32 +216,3 @@ def _tell_near_twins(sheet: Sheet, column: str, values: pl.Series, reading: Read
         reading.note(
             "near-duplicate-names", f"{message}, and were kept apart. Spell them alike if they are one."
         )
-
-
-def _lengthen(frame: pl.DataFrame, sheet: Sheet, runs: dict[str, int], reading: Reading) -> pl.DataFrame:
-    """One row for each filled cell of a wide layout."""
-    if len(set(runs.values())) < len(runs):
-        raise TrialbookError(
-            f"{sheet.name}: several columns have one run's number. Keep one outcome for each run."
-        )
-    flags = all(sheet.holds_flags(column) or sheet.text(column).is_null().all() for column in runs)
-    role = "passed" if flags and not any(re.search("reward|score", column) for column in runs) else "reward"
-    # A row's time or cost may be a sum or a mean, so it is not any one trial's.
-    per_row = [
-        name for name in frame.columns if name in SCHEMA and SCHEMA[name].is_numeric() and name != "weight"
-    ]
-    rows = frame.rename({name: f"row_{name}" for name in per_row}).cast(
-        {f"row_{n}": pl.String for n in per_row}
-    )
-    long = pl.concat(
-        rows.with_row_index("_row").with_columns(
-            _typed(sheet, role, column, reading).alias(role), trial=pl.lit(number, pl.Int64)
-        )
-        for column, number in runs.items()
-    )
-    empty = long[role].null_count()
-    message = f"Took the columns {shorten(', '.join(runs), 80)} as one trial each, holding '{role}'."
-    if empty:
-        message += f" Took {counted(empty, 'empty cell')} as not run."
-    reading.note("wide-layout", message)
-    return long.drop_nulls(role).sort("_row", maintain_order=True).drop("_row")

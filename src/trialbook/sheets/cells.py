@@ -59,6 +59,28 @@ def parse_flag(text: str) -> bool:
         raise ValueError(f"'{shorten(text, 40)}' is neither true nor false") from None
 
 
+def is_flag(text: str) -> bool:
+    try:
+        parse_flag(text)
+    except ValueError:
+        return False
+    return True
+
+
+def number_in(text: str) -> float | None:
+    """Some reading of the cell as a number, to tell what kind of cell it is."""
+    try:
+        return parse_number(text, ".")
+    except ValueError:
+        return None
+
+
+def other_currency(text: str) -> str | None:
+    """The first sign in the text of a currency that is not the dollar."""
+    signs = unicodedata.normalize("NFKC", text).replace("$", "")
+    return next((sign for sign in signs if unicodedata.category(sign) == "Sc"), None)
+
+
 def _digits(text: str) -> tuple[str, bool]:
     """The cell without its dollar or percent sign, and whether it is a percentage."""
     plain = _DOLLARS.sub(lambda found: found[1] or "", _plain(text))

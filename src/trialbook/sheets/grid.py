@@ -18,6 +18,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _FENCED = re.compile(r"\A\s*?```.*?(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
 _INDEX_HEADER = re.compile(r"unnamed_\d+")
 _SUMMARY = re.compile(r"(grand_)?totals?|sum|average|avg|mean|overall|summe|gesamt|mittelwert")
+_FIRST = re.compile(r"\D*1\D*")
 #: How far down a header is looked for.
 _TITLE_ROWS = 50
 
@@ -29,18 +30,31 @@ class Grid:
     header: list[str]
     rows: list[Line]
     notices: list[Notice] = field(default_factory=list)
+    #: Each name as it was written, with any sign of a unit.
+    typed: dict[str, str] = field(default_factory=dict)
 
 
 def find_header(lines: list[Line], known: Collection[str]) -> tuple[int, int]:
     """The index of the row that names the most known columns, and how many it names."""
-    best = (0, 0)
+    best, best_places, best_width = (0, 0), set[int](), 0
     for index, (_, cells) in enumerate(lines[:_TITLE_ROWS]):
-        hits = len({normal_header(cell) for cell in cells if len(cell) < 100}.intersection(known))
+        names = [normal_header(cell) if len(cell) < 100 else "" for cell in cells]
+        places = {at for at, name in enumerate(names) if name in known}
+        width = sum(bool(cell.strip()) for cell in cells)
+        if width <= best_width and places.isdisjoint(best_places):
+            continue  # It fits under the best row so far, and has values where that has known names.
+        hits = len({names[at] for at in places}) + (width > 2 and _has_series(names, bare=bool(places)))
         if hits > best[1]:
-            best = (index, hits)
+            best, best_places, best_width = (index, hits), places, width
         if hits >= 2 and all(len(later) <= len(cells) for _, later in lines[index:_TITLE_ROWS]):
             break  # Rows further down are data, whatever words they hold.
     return best
+
+
+def _has_series(names: list[str], bare: bool) -> bool:
+    """Whether there are columns such as `run 1` and `run 2`, or with `bare` also `1` and `2`."""
+    firsts = (name for name in names if _FIRST.fullmatch(name) and (bare or name != "1"))
+    return any(name.replace("1", "2") in names for name in firsts)
 
 
 def _split(text: str, separator: str, *, strict: bool) -> Iterator[Line]:
@@ -108,7 +122,7 @@ def build_grid(lines: list[Line], known: Collection[str], name: str) -> Grid:
     header_line, typed = lines[index]
     names = [normal_header(cell) for cell in typed]
     kept = [at for at, header in enumerate(names) if header and not _INDEX_HEADER.fullmatch(header)]
-    grid = Grid([names[at] for at in kept], [])
+    grid = Grid([names[at] for at in kept], [], typed={names[at]: typed[at] for at in kept})
     for header in grid.header:
         if grid.header.count(header) > 1:
             raise TrialbookError(

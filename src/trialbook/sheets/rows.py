@@ -13,6 +13,8 @@ from trialbook.sheets.grid import Grid, read_delimited
 
 #: How xlsx and the older xls begin.
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+#: A workbook's cells are read as they are shown, but a format must not round these.
+_AMOUNTS = ("weight", "timeout", "bound", "agent", "total")
 
 
 @dataclass(slots=True)
@@ -33,7 +35,7 @@ def read_rows(path: Path, known: Collection[str]) -> Rows:
     if data.startswith(WORKBOOK_MARKS):
         from trialbook.sheets.workbook import read_workbook
 
-        return _from_grid(read_workbook(data, known, name))
+        return _from_grid(read_workbook(data, known, name, lambda header: _AMOUNTS))
     text = decode(data, name)
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{"):
         return _from_json(data, name)
