@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from trialbook.analysis.outcomes import IS_ERROR, REWARD, VERDICT, Outcomes, examples
-from trialbook.analysis.schemes import Scheme
+from trialbook.analysis.schemes import PUBLISHED, Scheme
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.analysis.tally import Tally, shared_tasks
-from trialbook.records.errors import Notice
+from trialbook.records.errors import Notice, suggest
 from trialbook.records.text import counted
 
 
@@ -18,6 +18,7 @@ def data_caveats(outcomes: Outcomes, scheme: Scheme) -> Iterator[Notice]:
         outcomes = outcomes.where(pl.col("split") == scheme.split)
     frame = outcomes.frame
     yield from outcomes.notices
+    yield from _unused_choices(frame, scheme)
     if frame["_reward"].has_nulls():
         ungraded = examples(frame.select(pl.col("system").filter(REWARD.is_null()))["system"])
         yield Notice(
@@ -42,6 +43,24 @@ def data_caveats(outcomes: Outcomes, scheme: Scheme) -> Iterator[Notice]:
             f"--pass-at does not apply to {counted(fixed, 'trial')}, where `passed` or the criteria decide. "
             "It applies to trials that have only a reward.",
         )
+
+
+def _unused_choices(frame: pl.DataFrame, scheme: Scheme) -> Iterator[Notice]:
+    # A published scheme names its benchmark's domains, which other data need not have.
+    if scheme.domains and all(scheme.domains != each.domains for each in PUBLISHED.values()):
+        present = sorted({name.strip().lower() for name in frame["domain"].drop_nulls().unique()})
+        for domain in (domain for domain, _ in scheme.domains if domain not in present):
+            yield Notice(
+                "domain-unmatched",
+                f"The scheme '{scheme.name}' has a rule for the domain '{domain}', which no task is in. "
+                f"{suggest(domain, present)}",
+            )
+    if scheme.weighting == "weight":
+        heaviest = frame.group_by("system").agg(pl.col("weight").max())
+        if (systems := heaviest.filter(pl.col("weight") == 0)["system"]).len():
+            yield Notice(
+                "no-weight", f"Every task of {examples(systems)} has a weight of 0, so it gets no score."
+            )
 
 
 def score_caveats(outcomes: Outcomes, scores: Scores, ks: Sequence[int]) -> Iterator[Notice]:

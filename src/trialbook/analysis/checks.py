@@ -1,5 +1,6 @@
 """The conditions of a CI gate. A condition whose figure is unknown fails: silence is not a pass."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,8 +12,15 @@ from trialbook.analysis.figures import Figure, Unit, stated, tidy
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.tally import Tally
+from trialbook.records.errors import Notice
 
-Kind = Literal["min", "min_low", "max", "max_cost", "no_regression"]
+Kind = Literal["min", "min_low", "max", "max_cost", "no_regression", "finished", "unbiased"]
+
+#: The notices which say that a run's figures are not those of the whole run.
+_PARTIAL: dict[Kind, tuple[str, ...]] = {
+    "finished": ("unfinished-run", "missing-trials", "unjudged-trials", "cut-off-line"),
+    "unbiased": ("biased-subset",),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +44,13 @@ class Condition:
         what = {"system": self.system, "kind": self.kind, "metric": self.metric, "limit": self.limit}
         found = {"figure": self.figure, "problem": self.problem, "baseline": self.baseline}
         return stated(**what, passed=self.passed, **found, p_value=self.p_value)
+
+
+def whole_run(which: Literal["run", "baseline"], notices: Sequence[Notice]) -> Iterator[Condition]:
+    """A failed condition for each way in which the run is only a part of one."""
+    for kind, codes in _PARTIAL.items():
+        if messages := [notice.message for notice in notices if notice.code in codes]:
+            yield Condition("all", kind, which, "rate", None, passed=False, problem=" ".join(messages))
 
 
 def unpriced_trials(outcomes: Outcomes, scheme: Scheme) -> dict[str, int]:

@@ -18,6 +18,7 @@ from trialbook.records.errors import TrialbookError, suggest
 _LACKS = {
     "_held": "no criterion is a gate. Mark one with `gate: true`, add a `gate` column, or use reward",
     "_met": "no trial has criteria. Add `criteria_met` and `criteria_total` columns, or use reward",
+    "_refused": "nothing says how the trials ended. Add a `status` column, with `refused` for a refusal",
 }
 
 
@@ -36,6 +37,13 @@ def settle(outcomes: Outcomes, scheme: Scheme) -> Scheme:
         if scheme.split not in splits:
             advice = suggest(scheme.split, splits) if splits else "The data has no `split` column."
             raise TrialbookError(f"No task is in the split '{scheme.split}'. {advice}")
+    if scheme.weighting == "weight":
+        counted = outcomes if scheme.split is None else outcomes.where(pl.col("split") == scheme.split)
+        if (counted.frame["weight"] == 0).fill_null(False).all():
+            raise TrialbookError(
+                f"{_called(scheme)} cannot be applied: every task's weight is 0. "
+                "Give some a weight above 0, or use another scheme."
+            )
     if scheme.repeats in K_REPEATS and scheme.k is None:
         counts = trial_counts(outcomes, scheme)
         return with_k(scheme, int(counts.min()) if len(counts) else 1)

@@ -18,6 +18,8 @@ MET = pl.col("_met")
 HELD = pl.col("_held")
 #: `O′`.
 OPTIMAL = pl.col("_optimal")
+#: Null where the source does not say how its trials ended.
+REFUSED = pl.col("_refused")
 
 IS_ERROR = pl.col("status").is_in(ERROR_STATUSES)
 
@@ -47,8 +49,9 @@ class Outcomes:
         return self.frame["system"].unique(maintain_order=True).to_list()
 
 
-def derive(frame: pl.DataFrame) -> Outcomes:
+def derive(frame: pl.DataFrame, status_stated: pl.Expr | bool = True) -> Outcomes:
     notices: list[Notice] = []
+    frame = frame.with_columns(_refused=pl.when(status_stated).then(pl.col("status") == "refused"))
     frame = _with_rubric(frame)
     frame = _with_outcome(frame, notices)
     frame = _with_gates(frame, notices)
@@ -121,10 +124,11 @@ def _with_outcome(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
 def _with_gates(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
     if not _has(frame, "_held"):
         return frame.with_columns(HELD.cast(pl.Float64))
-    # A trial that was never graded does not say whether its task has a gate, so its nearest neighbours do.
-    says = pl.when(HELD.is_not_null() | ~pl.col("_void")).then(HELD.is_not_null())
-    gated = pl.coalesce(says.max().over(keys) for keys in (("system", "task"), "task", "system"))
-    frame = frame.with_columns(_gated=(gated if frame["_held"].has_nulls() else True) & REWARD.is_not_null())
+    if frame["_held"].has_nulls():
+        frame = _with_gated_tasks(frame, notices)
+    frame = frame.with_columns(
+        _gated=(pl.col("_gated") if frame["_held"].has_nulls() else True) & REWARD.is_not_null()
+    )
     unknown = frame.select("task", "_gated", "_held", "_void").filter(
         "_gated", HELD.is_null(), ~pl.col("_void")
     )
@@ -136,6 +140,27 @@ def _with_gates(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
         notices.append(Notice("gate-unknown", message))
     held = HELD.fill_null(False) & ~pl.col("_void")
     return frame.with_columns(_held=pl.when("_gated").then(held.cast(pl.Float64)))
+
+
+def _with_gated_tasks(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
+    """A trial that was never graded may not say whether its task has a gate, so its nearest neighbours do."""
+    says = pl.when(HELD.is_not_null() | ~pl.col("_void")).then(HELD.is_not_null())
+    lists_no_gate = pl.when(pl.col("criteria").list.len() > 0).then(False)
+    known = pl.coalesce(
+        says.max().over("system", "task"), says.max().over("task"), lists_no_gate.max().over("task")
+    )
+    # Other tasks tell only where all of them have a gate.
+    frame = frame.with_columns(_gated=known).with_columns(
+        _gated=pl.col("_gated").fill_null(pl.col("_gated").min().over("system")),
+        _unsure=pl.col("_gated").is_null() & pl.col("_gated").n_unique().over("system").eq(3),
+    )
+    if (unsure := frame["task"].filter(frame["_unsure"])).len():
+        message = (
+            f"No trial of {examples(unsure)} was graded, and nothing says whether it has a gate. "
+            "gate_rate leaves it out."
+        )
+        notices.append(Notice("gate-unstated", message))
+    return frame.drop("_unsure")
 
 
 def _with_optimality(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:

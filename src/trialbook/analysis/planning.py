@@ -68,7 +68,9 @@ class Suite:
 
     @property
     def helps_more(self) -> str:
-        by_tasks, by_trials = (each.smallest_gap or 2.0 for each in (self.double_tasks, self.double_trials))
+        by_tasks, by_trials = (
+            (each.smallest_gap or 2.0, -each.power) for each in (self.double_tasks, self.double_trials)
+        )
         return "trials" if by_trials < by_tasks else "tasks"
 
     def to_dict(self) -> dict[str, Any]:

@@ -38,10 +38,15 @@ class Variation:
     dispersion: float = 1.0
     #: How many tasks it takes to give the evidence of one, where they are weighted or clustered.
     design_effect: float = 1.0
+    #: Whether the other system lies above the baseline. A loss and a gain of one size differ in variance.
+    rising: bool = True
 
     def other_rate(self, gap: float) -> float:
-        """The gap lies above the rate if there is room, else below."""
-        return self.rate + gap if self.rate + gap <= 1 else max(self.rate - gap, 0.0)
+        return min(self.rate + gap, 1.0) if self.rising else max(self.rate - gap, 0.0)
+
+    @property
+    def direction(self) -> str:
+        return "gain" if self.rising else "loss"
 
     def variance(self, gap: float, trials: int) -> float:
         """Of the difference between the two systems on one task."""
@@ -91,14 +96,11 @@ def trials_needed(variation: Variation, gap: float, tasks: int, wanted: float) -
 
 
 def smallest_gap(variation: Variation, tasks: int, trials: int, wanted: float) -> float | None:
-    """To a hundredth of a point. None where even the widest gap would go unnoticed too often."""
+    """To 0.01 points, in the variation's direction. None where even the widest gap is missed too often."""
     steps = 10_000
-    # The variance jumps where the gap no longer fits above the rate, so each side is searched alone.
-    for room in (1 - variation.rate, variation.rate):
-        found = _least(lambda gap: power(variation, gap / steps, tasks, trials) >= wanted, int(room * steps))
-        if found:
-            return found / steps
-    return None
+    room = round(steps * (1 - variation.rate if variation.rising else variation.rate))
+    found = _least(lambda gap: power(variation, gap / steps, tasks, trials) >= wanted, room)
+    return found / steps if found else None
 
 
 def _least(enough: Callable[[int], bool], most: int) -> int | None:

@@ -71,6 +71,8 @@ class Scores:
     same_tasks: bool
     #: The names of the splits that the tasks belong to.
     splits: tuple[str, ...]
+    #: Those that any system has.
+    tasks: int
 
 
 def score(
@@ -83,9 +85,10 @@ def score(
     metrics = [like(metric, common) for metric in (named("pass@1"), *METRICS.values())]
     metrics = [metric for metric in metrics if supports(outcomes, metric)]
     beside = _beside(scheme, list(facts.values()))
-    systems, headlines = [], {}
+    systems, headlines, task_ids = [], {}, []
     for sums in by_task(outcomes, [scheme, *metrics, *beside.values()]):
         headlines[sums.system] = headline = sums.tally(scheme)
+        task_ids.append(sums.labels["task"])
         systems.append(_system(sums, facts[sums.system], headline, _with_ks(metrics, sums, ks), beside))
 
     recovered = recoveries(outcomes, like(METRICS["err"], common), headlines)
@@ -95,7 +98,8 @@ def score(
     for column in dict.fromkeys([*by, *(["split"] if len(splits) > 1 else [])]):
         tallies = groups.tallies_by(outcomes, scheme, column)
         systems = [_with_groups(system, column, tallies[system.system]) for system in systems]
-    return _ranked(Scores(scheme, tuple(systems), 0, True, tuple(splits)), headlines)
+    tasks = pl.concat(task_ids).n_unique()
+    return _ranked(Scores(scheme, tuple(systems), 0, True, tuple(splits), tasks), headlines)
 
 
 def like(metric: Scheme, common: Scheme) -> Scheme:

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from trialbook.analysis.outcomes import HELD, IS_ERROR, MET, OPTIMAL, REWARD, VERDICT
+from trialbook.analysis.outcomes import HELD, IS_ERROR, MET, OPTIMAL, REFUSED, REWARD, VERDICT
 from trialbook.analysis.schemes import Scheme
 
 #: The columns without which a value cannot be measured.
@@ -17,6 +17,7 @@ NEEDS = {
     "msa": ("steps_total", "steps_correct"),
     "err": ("faults", "interventions"),
     "err_agent": ("agent_faults", "interventions"),
+    "refusal_rate": ("_refused",),
     "ttc": ("seconds",),
     "seconds_per_task": ("seconds",),
     "cost_per_task": ("cost_usd",),
@@ -81,7 +82,7 @@ def _value(value: str, scheme: Scheme) -> pl.Expr:
         "msa": pl.when(pl.col("steps_total").is_not_null()).then("steps_correct"),
         "err": pl.when(pl.col("faults") > 0).then(unaided),
         "err_agent": pl.when(pl.col("agent_faults") > 0).then(unaided),
-        "refusal_rate": pl.when(REWARD.is_not_null()).then(pl.col("status") == "refused"),
+        "refusal_rate": pl.when(REWARD.is_not_null()).then(REFUSED),
         "ttc": pl.when(passed == 1).then("seconds"),
         "seconds_per_task": pl.col("seconds"),
         "cost_per_task": pl.col("cost_usd"),

@@ -11,6 +11,7 @@ from trialbook.analysis.checks import Condition, Kind
 from trialbook.analysis.counting import count, settle
 from trialbook.analysis.schemes import METRICS, Scheme
 from trialbook.api.counting import Counting, SchemeName, Trials, prepare
+from trialbook.api.joining import together
 from trialbook.api.loading import Data
 from trialbook.records.errors import Notice, TrialbookError, suggest
 from trialbook.report.document import Block
@@ -56,13 +57,14 @@ class Check(Result):
 
 def check(
     data: Data,
-    *,
+    *more: Data,
     min: Limits | None = None,
     min_low: Limits | None = None,
     max: Limits | None = None,
     max_cost: float | None = None,
     baseline: Data | None = None,
     margin: float | None = None,
+    allow_partial: bool = False,
     scheme: SchemeName | None = None,
     system: str | Iterable[str] | None = None,
     **counting: Unpack[Counting],
@@ -71,21 +73,25 @@ def check(
 
     `min` and `max` limit a figure, `min_low` the lower end of its interval, and `max_cost` the USD of all a
     system's trials. Against `baseline`, the headline fails if it is shown to be worse. With a `margin`, it
-    fails unless a loss of more than that is ruled out.
+    fails unless a loss of more than that is ruled out. A run or baseline that is unfinished, or holds only
+    earlier failures, fails unless `allow_partial`.
     """
     limits: dict[Kind, Limits] = {"min": min or {}, "min_low": min_low or {}, "max": max or {}}
     if not any(limits.values()) and max_cost is None and baseline is None:
         raise TrialbookError("There is nothing to check. Give a condition, such as --min pass@1=0.8.")
     if margin is not None and baseline is None:
         raise TrialbookError("--margin applies to a baseline. Give --baseline too.")
-    trials = prepare(data, counting, system)
+    trials = prepare(together(data, more), counting, system)
     headline, _ = trials.headline(scheme, strict=True)
     conditions = list(_thresholds(trials, headline, limits, max_cost))
+    partial = list(checks.whole_run("run", trials.table.notices))
     warnings = [*trials.table.notices, *data_caveats(trials.outcomes, headline)]
     if baseline is not None:
         earlier = prepare(baseline, counting)
         _check_limit("--margin", margin or 0, headline)
         conditions += _regressions(trials, earlier, headline, margin, warnings)
+        partial += checks.whole_run("baseline", earlier.table.notices)
+    conditions += [] if allow_partial else partial
     return Check(tuple(conditions), warnings=tuple(dict.fromkeys(warnings)))
 
 

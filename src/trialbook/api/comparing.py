@@ -16,6 +16,7 @@ from trialbook.analysis.ranking import Leaderboard, leaderboard
 from trialbook.analysis.schemes import METRICS, Scheme
 from trialbook.analysis.scoring import like
 from trialbook.api.counting import Counting, SchemeName, one_system, prepare
+from trialbook.api.joining import together
 from trialbook.api.loading import Data
 from trialbook.records.errors import TrialbookError
 from trialbook.report.document import Block
@@ -88,7 +89,7 @@ class Ranking(Result):
 
 def compare(
     data: Data,
-    *,
+    *more: Data,
     baseline: str | None = None,
     candidate: str | None = None,
     scheme: SchemeName | None = None,
@@ -99,7 +100,7 @@ def compare(
 
     Of two systems, the one that comes first in the data is the baseline, unless one is named.
     """
-    trials = prepare(data, counting, system)
+    trials = prepare(together(data, more), counting, system)
     names = [run.system for run in runs_as_given(trials.outcomes.frame, trials.table.sources)]
     names = _contestants(names, baseline, candidate)
     trials = replace(trials, outcomes=trials.outcomes.where(pl.col("system").is_in(names)))

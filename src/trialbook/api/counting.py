@@ -14,6 +14,7 @@ from trialbook.analysis.groups import usable_column
 from trialbook.analysis.outcomes import Outcomes, derive
 from trialbook.analysis.schemes import K_REPEATS, POOLED, Scheme, checked, named, with_k
 from trialbook.api.loading import Data, as_table
+from trialbook.formats.base import status_stated
 from trialbook.records.errors import Notice, TrialbookError, suggest
 from trialbook.records.table import Source, TrialTable
 
@@ -122,7 +123,7 @@ def prepare(data: Data, counting: Counting, systems: str | Iterable[str] | None 
         if usable_column(frame, column).is_nested():
             raise TrialbookError(f"A task can be in one cluster only, and the column '{column}' holds lists.")
         frame = frame.with_columns(cluster=pl.col(column).cast(pl.String))
-    outcomes = derive(frame)
+    outcomes = derive(frame, status_stated(table))
     if systems:
         outcomes = outcomes.where(pl.col("system").is_in(matching(systems, outcomes.systems)))
     return Trials(table, outcomes, counting)

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Literal, Unpack, cast
 
@@ -15,9 +15,11 @@ import polars as pl
 from trialbook.api.loading import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, read_in_full
 from trialbook.book.reading import is_book
 from trialbook.formats.atif_writing import document
+from trialbook.formats.base import status_stated
 from trialbook.formats.writing import write_table
 from trialbook.records.errors import Notice, TrialbookError, suggest
 from trialbook.records.table import TrialTable
+from trialbook.records.text import counted
 
 What = Literal["trials", "labels", "trajectories"]
 
@@ -80,7 +82,9 @@ def _kind(path: Path | None, chosen: str | None) -> str:
 
 def _table(data: Data, what: str, options: ReadOptions) -> TrialTable:
     if what == "trials":
-        return as_table(data, **options)
+        table = as_table(data, **options)
+        # An `ok` that no source stated must not come back as a fact.
+        return replace(table, frame=table.frame.with_columns(pl.when(status_stated(table)).then("status")))
     if what != "labels":
         raise TrialbookError(f"Cannot export '{what}'. {suggest(what, ('trials', 'labels', 'trajectories'))}")
     table = as_labels(data, **options)
@@ -88,6 +92,13 @@ def _table(data: Data, what: str, options: ReadOptions) -> TrialTable:
         raise TrialbookError(
             "These trials have no verdicts on criteria, so there are no labels. Export the trials."
         )
+    trials = as_table(data, **options).frame
+    if lost := trials.join(table.frame, on=["system", "task", "trial"], how="anti").height:
+        message = (
+            f"There are no labels for {lost:,} of {counted(trials.height, 'trial')}, as when the agent "
+            "crashed or timed out. A score of this file would leave those out. To score, export the trials."
+        )
+        return replace(table, notices=(*table.notices, Notice("trials-without-labels", message)))
     return table
 
 

@@ -10,6 +10,7 @@ from trialbook.analysis.counting import count
 from trialbook.analysis.history import Entry
 from trialbook.analysis.schemes import Scheme
 from trialbook.api.counting import Counting, SchemeName, matching, prepare
+from trialbook.api.joining import together
 from trialbook.api.loading import Data, ReadOptions, as_table, paths_in
 from trialbook.report.document import Block
 from trialbook.report.pages.compare import history_page
@@ -46,7 +47,7 @@ class History(Result):
 
 def history(
     data: Data,
-    *,
+    *more: Data,
     scheme: SchemeName | None = None,
     system: str | Iterable[str] | None = None,
     reading: ReadOptions | None = None,
@@ -57,7 +58,7 @@ def history(
     The order is that of `system` if given, else that of the paths if there are several. Within one path it
     is by start time, else by file name and row. `reading` holds the keywords of `load`.
     """
-    reading = reading or {}
+    data, reading = together(data, more), reading or {}
     table = as_table(data, **reading)
     if not reading.get("merge"):
         table = ordering.runs_apart(table)

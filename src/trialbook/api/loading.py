@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
@@ -49,7 +49,7 @@ class ReadOptions(TypedDict, total=False):
     progress: Progress | None
 
 
-def load(*paths: StrPath, **options: Unpack[ReadOptions]) -> TrialTable:
+def load(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> TrialTable:
     """The trials in these books, tables, logs, folders and archives, as one table.
 
     Args:
@@ -63,24 +63,24 @@ def load(*paths: StrPath, **options: Unpack[ReadOptions]) -> TrialTable:
         limits: Other limits on the size of JSON documents and archives.
         progress: Called with the file in hand and the number of trials read so far.
     """
-    with _read(paths, options) as (found, _):
+    with _read(_flat(paths), options) as (found, _):
         return _public(found)
 
 
 def load_trials(
-    *paths: StrPath,
+    *paths: StrPath | Iterable[StrPath],
     system: str | None = None,
     task: str | None = None,
     trial: int | None = None,
     **options: Unpack[ReadOptions],
 ) -> list[Trial]:
     """The matching trials in full, with their steps, under the names and numbers that `load` gives them."""
-    return read_in_full(paths, options, system=system, task=task, trial=trial)[1]
+    return read_in_full(_flat(paths), options, system=system, task=task, trial=trial)[1]
 
 
-def load_labels(*paths: StrPath, **options: Unpack[ReadOptions]) -> TrialTable:
+def load_labels(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> TrialTable:
     """As `load`, but the frame is the label table: a row for each verdict."""
-    with _read(paths, options, labels=True) as (found, _):
+    with _read(_flat(paths), options, labels=True) as (found, _):
         return dataclasses.replace(found, frame=labels.label_table(found.frame))
 
 
@@ -120,6 +120,16 @@ def _as_table(data: Data, options: ReadOptions, labels: bool) -> TrialTable:
         f"Cannot read trials from this {type(data).__name__}. Give paths, a polars DataFrame, "
         "a list of dicts (from pandas: `frame.to_dict('records')`), or what `load` or `run` returned."
     )
+
+
+def _flat(given: Iterable[StrPath | Iterable[StrPath]]) -> list[StrPath]:
+    paths: list[Any] = []
+    for each in given:
+        paths += each if isinstance(each, Iterable) and not isinstance(each, str) else [each]
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise TrialbookError(f"This {type(path).__name__} is no path. Give paths, or a list of them.")
+    return paths
 
 
 def paths_in(data: Data) -> list[StrPath] | None:

@@ -18,6 +18,7 @@ from trialbook.analysis.schemes import VALUES
 from trialbook.analysis.tally import shared_tasks
 from trialbook.api.calc import check_count, check_share
 from trialbook.api.counting import Counting, SchemeName, prepare
+from trialbook.api.joining import together
 from trialbook.api.loading import Data
 from trialbook.records.errors import Notice, TrialbookError
 from trialbook.report.document import Block
@@ -41,7 +42,12 @@ class Plan(Result):
         sizing, goal = self.sizing, self.sizing.goal
         designs = {"needed": sizing.needed, "options": sizing.options, "suite": sizing.suite}
         return stated(
-            gap=goal.gap, power=goal.power, **designs, variation=goal.variation, assumed=[*self.assumed]
+            gap=goal.gap,
+            direction=goal.variation.direction,
+            power=goal.power,
+            **designs,
+            variation=goal.variation,
+            assumed=[*self.assumed],
         )
 
     def _rows(self) -> list[dict[str, Any]]:
@@ -59,7 +65,7 @@ class _Pilot:
 
 def plan(
     data: Data | None = None,
-    *,
+    *more: Data,
     gap: float = 0.05,
     power: float = 0.8,
     rate: float | None = None,
@@ -82,9 +88,9 @@ def plan(
         raise TrialbookError("Give a pilot run's path, or state the baseline's rate, as in --rate 0.7.")
     given = {"rate": rate, "consistency": consistency, "likeness": likeness}
     _check_inputs(given, {"tasks": tasks, "trials": trials}, gap, power, cost)
-    pilot = _Pilot() if data is None else _pilot(data, scheme, system, counting)
+    pilot = _Pilot() if data is None else _pilot(together(data, more), scheme, system, counting)
     known = pilot.variation | {name: number for name, number in given.items() if number is not None}
-    variation = Variation(**known)
+    variation = Variation(**known, rising=known["rate"] + gap <= 1 + 1e-9)
     if gap > max(variation.rate, 1 - variation.rate):
         raise TrialbookError(
             f"No rate lies {100 * gap:g} points from {variation.rate:.1%}. Give a smaller gap."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from trialbook.analysis import flips, scoring
 from trialbook.analysis.caveats import score_caveats
@@ -20,12 +20,17 @@ from trialbook.api.counting import (
     one_system,
     prepare,
 )
+from trialbook.api.joining import together
 from trialbook.api.loading import Data
+from trialbook.api.scheme_needs import check_tasks
 from trialbook.records.errors import Notice
 from trialbook.report.document import Block
 from trialbook.report.pages.groups import all_schemes_page
 from trialbook.report.pages.score import score_page, task_set
 from trialbook.report.result import Result
+
+if TYPE_CHECKING:
+    from trialbook.suite.tasks import TaskSpec
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +91,7 @@ class Score(Result):
 
 def score(
     data: Data,
-    *,
+    *more: Data,
     scheme: SchemeName | None = None,
     by: str | Iterable[str] = (),
     system: str | Iterable[str] | None = None,
@@ -98,7 +103,7 @@ def score(
     columns to break the headline down by, and `system` keeps only the named systems. The other arguments
     apply to the headline and to every metric.
     """
-    trials = prepare(data, counting, system)
+    trials = prepare(together(data, more), counting, system)
     everything = scheme == "all"
     headline, fallback = trials.headline(DEFAULT_SCHEME if everything else scheme)
     common = replace(trials.scheme(DEFAULT_SCHEME), split=headline.split)
@@ -111,9 +116,11 @@ def score(
     return Score(scores, every, warnings=tuple(warnings))
 
 
-def check_scheme(name: str, folder: Path) -> None:
-    """Raise unless `name` is a known scheme, or a valid scheme file relative to `folder`."""
-    checked(find_scheme(name, folder))
+def check_scheme(name: str, folder: Path, tasks: Sequence["TaskSpec"] | None = None) -> None:
+    """Raise unless `name` is a known scheme or a valid file relative to `folder`, and fits the `tasks`."""
+    scheme = checked(find_scheme(name, folder))
+    if tasks is not None:
+        check_tasks(scheme, tasks)
 
 
 def _under_all(trials: Trials, common: Scheme) -> AllSchemes:

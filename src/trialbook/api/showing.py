@@ -13,6 +13,7 @@ from trialbook.analysis.caveats import data_caveats
 from trialbook.analysis.diagnosis import Diagnosis, diagnose
 from trialbook.analysis.outcomes import REWARD
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
+from trialbook.api.joining import together
 from trialbook.api.loading import Data, ReadOptions, as_table, load_trials, paths_in
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError, suggest
@@ -72,7 +73,7 @@ class TrialDetail(Result):
 
 def show(
     data: Data,
-    *,
+    *more: Data,
     task: str | None = None,
     system: str | None = None,
     trial: int | None = None,
@@ -90,6 +91,7 @@ def show(
         raise TrialbookError("A trial's number counts within a task. Name the task too, with --task ID.")
     if top < 1:
         raise TrialbookError(f"--top must be 1 or more, not {top}.")
+    data = together(data, more)
     trials = prepare(as_table(data, **reading or {}), counting, system)
     scheme = trials.scheme(DEFAULT_SCHEME)
     if task is None:

@@ -25,7 +25,9 @@ def junit(conditions: Sequence[Condition]) -> str:
         )
         found = _legal(finding(condition))
         if not condition.passed:
-            SubElement(case, "failure", message=found, type=condition.kind).text = found
+            SubElement(case, "failure", message=found, type=condition.kind).text = _legal(
+                condition.problem or found
+            )
         SubElement(case, "system-out").text = found
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'

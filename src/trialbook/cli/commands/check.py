@@ -64,6 +64,9 @@ def command(
             parser=share, metavar="X", help="With --baseline: fail unless a larger loss is ruled out."
         ),
     ] = None,
+    allow_partial: Annotated[
+        bool, typer.Option("--allow-partial", help="Accept an unfinished run, or one from --only-failed.")
+    ] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JUnit XML.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")] = None,
     scheme: SchemeFlag = None,
@@ -87,6 +90,7 @@ def command(
         max_cost=max_cost,
         baseline=source.load([baseline]) if baseline else None,
         margin=margin,
+        allow_partial=allow_partial,
         scheme=scheme,
         system=system,
         **counting.choices(),

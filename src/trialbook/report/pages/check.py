@@ -8,6 +8,12 @@ from trialbook.records.text import counted
 from trialbook.report import numbers
 from trialbook.report.document import Block, Heading, table
 
+#: What is asked of the run as a whole, and what was found in its place. The notes give the details.
+_WHOLE = {
+    "finished": ("finished", "some trials are missing"),
+    "unbiased": ("no biased subset", "it holds only earlier failures"),
+}
+
 
 def check_page(conditions: Sequence[Condition]) -> Iterator[Block]:
     failed, total = (
@@ -28,6 +34,8 @@ def _limit(limit: float, unit: Unit) -> str:
 def demand(condition: Condition) -> str:
     """The condition in words. It names a test in CI, so it holds nothing that changes from run to run."""
     metric, limit, unit = condition.metric, condition.limit, condition.unit
+    if condition.kind in _WHOLE:
+        return f"the {metric} is {_WHOLE[condition.kind][0]}"
     if limit is None:
         return f"{metric} not shown worse than the baseline"
     if condition.kind == "no_regression":
@@ -39,6 +47,8 @@ def demand(condition: Condition) -> str:
 
 def finding(condition: Condition) -> str:
     figure = condition.figure
+    if condition.kind in _WHOLE:
+        return _WHOLE[condition.kind][1]
     if condition.problem or figure is None:
         return f"unknown: {condition.problem}"
     tasks = counted(figure.tasks, "task")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from trialbook.analysis.planning import Design, Sizing, Suite
+from trialbook.analysis.power import Variation
 from trialbook.records.text import counted
 from trialbook.report import numbers
 from trialbook.report.document import MISSING, Block, Heading, Paragraph, table
@@ -37,7 +38,7 @@ def plan_page(sizing: Sizing, assumed: Sequence[str]) -> Iterator[Block]:
         yield table(header, map(_cells, sizing.options), text=())
     if suite := sizing.suite:
         yield Heading(f"What {_size(suite.current)} can do")
-        yield Paragraph(_verdict(suite))
+        yield Paragraph(_verdict(suite, variation))
         designs = {
             "as it is": suite.current,
             "twice the tasks": suite.double_tasks,
@@ -47,7 +48,7 @@ def plan_page(sizing: Sizing, assumed: Sequence[str]) -> Iterator[Block]:
             [name, *_cells(design), _points(design.smallest_gap), numbers.percent(design.power, 0)]
             for name, design in designs.items()
         ]
-        yield table(["Suite", *header, "Smallest gap", "Power"], rows)
+        yield table(["Suite", *header, f"Smallest {variation.direction}", "Power"], rows)
     sources = {
         name: "assumed" if name in assumed else "measured or given" for name in ("consistency", "likeness")
     }
@@ -59,10 +60,12 @@ def plan_page(sizing: Sizing, assumed: Sequence[str]) -> Iterator[Block]:
     )
 
 
-def _verdict(suite: Suite) -> str:
+def _verdict(suite: Suite, variation: Variation) -> str:
     gap = suite.current.smallest_gap
     detects = (
-        "It is too small to detect any gap." if gap is None else f"It detects a gap of {_points(gap)} points."
+        f"It is too small to detect any {variation.direction} from {numbers.percent(variation.rate)}."
+        if gap is None
+        else f"It detects a {variation.direction} of {_points(gap)} points."
     )
     enough = suite.enough_trials
     reach = (

@@ -41,6 +41,8 @@ def task_set(scores: Scores) -> str:
     """Names the tasks that the figures cover."""
     fewest, most = (pick(system.tasks for system in scores.systems) for pick in (min, max))
     tasks = counted(most, "task") if fewest == most else f"{fewest:,} to {most:,} tasks"
+    if fewest == most < scores.tasks:
+        tasks = f"{scores.tasks:,} tasks ({most:,} each)"
     if len(scores.splits) > 4:
         return f"{tasks} in {len(scores.splits)} splits"
     return f"{tasks} (split: {', '.join(scores.splits)})" if scores.splits else tasks
