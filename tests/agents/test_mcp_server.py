@@ -153,9 +153,11 @@ def run_harness(harness, model, monkeypatch):
 def test_a_real_harness_calls_a_tool_which_is_recorded_once(harness, monkeypatch):
     def next_move(body, command):
         history = json.dumps(body.get("messages") or body.get("input") or body.get("contents"))
-        offered = re.search(r'"name": "(\w*add_up)"', json.dumps(body.get("tools")))
+        # Claude Code only names a server's tools, in a message, until the model searches for them.
+        offered = re.search(r"(mcp_\w+|\b)add_up", json.dumps(body))
+        extra = {"security_risk": "LOW"} if harness == "openhands" else {}
         if offered and not any(mark in history for mark in scripted.RESULT_MARKS):
-            return "Let me see.", (offered[1], {"amount": 5})
+            return "Let me see.", (offered[0], {"amount": 5, **extra})
         return scripted.ANSWER, None
 
     def responses(*move):

@@ -64,6 +64,11 @@ def test_a_book_is_one_file_and_never_overwritten(cli, daily):
     assert (again.code, "never overwritten" in again.err, book.read_bytes()) == (2, True, before)
 
 
+def test_a_misspelt_about_is_noticed_before_the_run(cli, daily):
+    write("suite.yaml", SUITE + "    about: {bilt_by: us}\n")
+    assert "suite.yaml:11: There is no key 'bilt_by'. Did you mean 'built_by'?" in cli("run", "--dry-run").err
+
+
 def test_selecting(cli, daily):
     ran = cli("run", "--task", "low-*", "--task", "up[1]", "--system", "upper", "--trials", 1, "--json").json
     assert keys(ran["book"]) == [("upper", "low-1", 1), ("upper", "low-2", 1), ("upper", "up[1]", 1)]

@@ -38,6 +38,17 @@ def stated_about(source: Source, notices: list[Notice]) -> About:
     return About(**entries)
 
 
+def check_about(about: Mapping[str, Any], where: _Where) -> list[Notice]:
+    """What an audit would not be able to read in a suite's `about`, while that can still be mended."""
+    notices = []
+    for key, value in about.items():
+        try:
+            _about_entry(key, value)
+        except TrialbookError as error:
+            notices.append(Notice("about-not-read", f"{where(('about', key))}: {error}"))
+    return notices
+
+
 def given_about(given: str | PathLike[str] | Mapping[str, Any], notices: list[Notice]) -> dict[str, Any]:
     """The entries of a mapping or a file, which may also stand under the key `about`, as in a suite."""
     stated, where = (

@@ -1,7 +1,7 @@
 """`run`: run a suite, grade it, store the trials and score them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -117,6 +117,10 @@ def prepare_run(
         with mistakes.at("scheme"):
             check_scheme(loaded.spec.scheme, loaded.folder)
         mistakes.raise_any()
+    if loaded.spec.about:
+        from trialbook.api.audit_files import check_about
+
+        loaded = replace(loaded, notices=(*loaded.notices, *check_about(loaded.spec.about, loaded.where)))
     prepared = prepare(loaded, settings)
     if loaded.spec.scheme and (file := loaded.folder / loaded.spec.scheme).is_file():
         # The book may be scored from anywhere.
