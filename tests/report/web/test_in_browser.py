@@ -131,7 +131,9 @@ def check_demo(page, systems, bridge):
             assert row[f"pass{sign}k"].startswith(percent(metrics[f"pass{sign}{row['k']}"]))
     page.get_by_label("pass^4", exact=True).check()
     steps = {row["System"]: row["all of 4 tries"] for row in table_in(page, ".panel:visible .folded")}
-    assert steps == {it["system"]: f"−{-100 * it['steps'][-1]['change']:.1f}" for it in bridge["systems"]}
+    assert steps == {
+        it["system"]: f"{100 * it['steps'][-1]['change']:.1f}".replace("-", "−") for it in bridge["systems"]
+    }
     passes = sum(round(each["metrics"]["tcr"]["value"] * each["trials"]) for each in systems.values())
     trials = sum(each["trials"] for each in systems.values())
     assert (page.locator(".tasks i").count(), page.locator(".tasks .pass").count()) == (trials, passes)

@@ -210,7 +210,7 @@ def test_100_000_trials_fit_in_10_mib_and_the_page_says_what_it_left_out(systems
         ("-o trials.csv/r.md", "Cannot write trials.csv/r.md"),
         ("--lang fr", "en, de"),
         ("--scheme all", "only its headline"),
-        ("--scheme refusal_rate", "does not measure success"),
+        ("--scheme spread", "does not measure success"),
         ("--about none.yaml", "none.yaml"),
     ],
 )
