@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from trialbook.api.judges import judges
     from trialbook.api.loading import load
     from trialbook.api.planning import plan
+    from trialbook.api.reporting import report
     from trialbook.api.running import run
     from trialbook.api.scoring import score
     from trialbook.api.showing import show
@@ -53,6 +54,7 @@ __all__ = [
     "judges",
     "load",
     "plan",
+    "report",
     "run",
     "score",
     "show",
@@ -76,6 +78,7 @@ _HOMES = {
     "judges": "api.judges",
     "load": "api.loading",
     "plan": "api.planning",
+    "report": "api.reporting",
     "run": "api.running",
     "score": "api.scoring",
     "show": "api.showing",

@@ -9,7 +9,7 @@ from tests.analysis.tables import criterion, table, tries
 from trialbook.analysis.audit.findings import Finding
 from trialbook.api.auditing import audit
 from trialbook.records.table import Source
-from trialbook.report.pages.audit import worded
+from trialbook.reporting.pages.audit import worded
 
 
 def rewards(*tasks, **columns):

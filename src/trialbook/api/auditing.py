@@ -22,10 +22,10 @@ from trialbook.api.loading import Data, StrPath, load_labels, paths_in
 from trialbook.records.errors import Notice, TrialbookError
 from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import PANEL, is_person
-from trialbook.report.document import Block
-from trialbook.report.pages import claims as claim_pages
-from trialbook.report.pages.audit import WordedFinding, WordedQuestion, audit_page, worded
-from trialbook.report.result import Result
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages import claims as claim_pages
+from trialbook.reporting.pages.audit import WordedFinding, WordedQuestion, audit_page, worded
+from trialbook.reporting.result import Result
 
 
 @dataclass(frozen=True, repr=False)

@@ -14,9 +14,9 @@ from trialbook.analysis.schemes import Scheme
 from trialbook.api.counting import Counting, SchemeName, prepare
 from trialbook.api.loading import Data
 from trialbook.records.errors import Notice, TrialbookError
-from trialbook.report.document import Block
-from trialbook.report.pages.bridge import bridge_page
-from trialbook.report.result import Result, flat
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages.bridge import bridge_page
+from trialbook.reporting.result import Result, flat
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,9 +10,9 @@ from trialbook.analysis.figures import tidy
 from trialbook.analysis.schemes import GATED_WEIGHTS, check_gated_weights
 from trialbook.analysis.worth import gated_value
 from trialbook.records.errors import Notice, TrialbookError
-from trialbook.report.document import Block, Paragraph
-from trialbook.report.numbers import percent, significant
-from trialbook.report.result import Result
+from trialbook.reporting.document import Block, Paragraph
+from trialbook.reporting.numbers import percent, significant
+from trialbook.reporting.result import Result
 
 __all__ = ["Calculation", "gated", "per_million", "rate_needed", "repeats"]
 

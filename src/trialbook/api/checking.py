@@ -14,10 +14,10 @@ from trialbook.api.counting import Counting, SchemeName, Trials, prepare
 from trialbook.api.joining import together
 from trialbook.api.loading import Data
 from trialbook.records.errors import Notice, TrialbookError, suggest
-from trialbook.report.document import Block
-from trialbook.report.junit import junit
-from trialbook.report.pages.check import check_page
-from trialbook.report.result import Result, flat
+from trialbook.reporting.document import Block
+from trialbook.reporting.junit import junit
+from trialbook.reporting.pages.check import check_page
+from trialbook.reporting.result import Result, flat
 
 #: Limits by a metric's or scheme's name. `score` stands for the headline.
 Limits = Mapping[str, float]

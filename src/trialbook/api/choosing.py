@@ -21,11 +21,11 @@ from trialbook.api.counting import Counting, SchemeName, one_system, prepare
 from trialbook.api.delegating import Delegation, read_terms, read_usage, stated_gain
 from trialbook.api.loading import Data, StrPath
 from trialbook.records.errors import Notice, TrialbookError
-from trialbook.report.document import Block
-from trialbook.report.pages.choose import options_page
-from trialbook.report.pages.delegation import adoption_page, delegation_page
-from trialbook.report.pages.effects import effects_page
-from trialbook.report.result import Result
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages.choose import options_page
+from trialbook.reporting.pages.delegation import adoption_page, delegation_page
+from trialbook.reporting.pages.effects import effects_page
+from trialbook.reporting.result import Result
 
 DEFAULT_MARGIN = 0.05
 

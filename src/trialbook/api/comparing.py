@@ -19,9 +19,9 @@ from trialbook.api.counting import Counting, SchemeName, one_system, prepare
 from trialbook.api.joining import together
 from trialbook.api.loading import Data
 from trialbook.records.errors import TrialbookError
-from trialbook.report.document import Block
-from trialbook.report.pages.compare import head_to_head_page, leaderboard_page
-from trialbook.report.result import Result, flat
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages.compare import head_to_head_page, leaderboard_page
+from trialbook.reporting.result import Result, flat
 
 _NOTHING_SHARED = "Scores on different tasks cannot be compared. Run the systems on the same task ids."
 

@@ -8,9 +8,9 @@ from typing import Any, Unpack
 from trialbook.api.running import RunOptions, prepare_run
 from trialbook.book.reading import read_finished
 from trialbook.records.text import counted
-from trialbook.report.document import Block, Paragraph, table
-from trialbook.report.numbers import amount
-from trialbook.report.result import Result
+from trialbook.reporting.document import Block, Paragraph, table
+from trialbook.reporting.numbers import amount
+from trialbook.reporting.result import Result
 from trialbook.running.forecast import Forecast, forecast
 from trialbook.suite.loading import SuiteSource
 

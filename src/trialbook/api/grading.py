@@ -11,9 +11,9 @@ from trialbook.api.scoring import Score, score
 from trialbook.book.reading import read_table
 from trialbook.judging.bench import Work
 from trialbook.records.table import TrialTable
-from trialbook.report.document import MISSING, Block, Paragraph, table
-from trialbook.report.numbers import amount
-from trialbook.report.result import Result
+from trialbook.reporting.document import MISSING, Block, Paragraph, table
+from trialbook.reporting.numbers import amount
+from trialbook.reporting.result import Result
 from trialbook.running.blocking import run_blocking
 from trialbook.running.regrading import Progress, Regrading, regrade
 from trialbook.suite.loading import SuiteSource, load_suite

@@ -12,9 +12,9 @@ from trialbook.analysis.schemes import Scheme
 from trialbook.api.counting import Counting, SchemeName, matching, prepare
 from trialbook.api.joining import together
 from trialbook.api.loading import Data, ReadOptions, as_table, paths_in
-from trialbook.report.document import Block
-from trialbook.report.pages.compare import history_page
-from trialbook.report.result import Result, flat
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages.compare import history_page
+from trialbook.reporting.result import Result, flat
 
 
 @dataclass(frozen=True, repr=False)

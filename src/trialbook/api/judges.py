@@ -21,9 +21,9 @@ from trialbook.api.loading import Data, ReadOptions, as_labels, as_table
 from trialbook.records.errors import Notice, TrialbookError, suggest
 from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import CODE
-from trialbook.report.document import Block
-from trialbook.report.pages.judges import judges_page
-from trialbook.report.result import Result, flat
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages.judges import judges_page
+from trialbook.reporting.result import Result, flat
 
 DEFAULT_WIDTH = 0.1
 #: The values of a trial that verdicts move.

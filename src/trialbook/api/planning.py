@@ -21,9 +21,9 @@ from trialbook.api.counting import Counting, SchemeName, prepare
 from trialbook.api.joining import together
 from trialbook.api.loading import Data
 from trialbook.records.errors import Notice, TrialbookError
-from trialbook.report.document import Block
-from trialbook.report.pages.plan import plan_page
-from trialbook.report.result import Result
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages.plan import plan_page
+from trialbook.reporting.result import Result
 
 #: A pilot with fewer tasks than this measures the variation only roughly.
 _SMALL_PILOT = 30

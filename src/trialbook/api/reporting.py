@@ -12,9 +12,9 @@ from trialbook.api.loading import Data, ReadOptions, StrPath
 from trialbook.api.report_contents import Request, gather
 from trialbook.api.scoring import Score
 from trialbook.records.errors import Notice, TrialbookError
-from trialbook.report.language import Language, language
-from trialbook.report.web import page
-from trialbook.report.web.contents import Contents
+from trialbook.reporting.language import Language, language
+from trialbook.reporting.web import page
+from trialbook.reporting.web.contents import Contents
 
 _HTML, _MARKDOWN = (".html", ".htm"), (".md", ".markdown")
 

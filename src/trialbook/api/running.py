@@ -13,9 +13,9 @@ from trialbook.api.scoring import Score, check_scheme, score
 from trialbook.book.reading import read_table
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.table import TrialTable
-from trialbook.report.document import Block, Paragraph
-from trialbook.report.numbers import amount
-from trialbook.report.result import Result
+from trialbook.reporting.document import Block, Paragraph
+from trialbook.reporting.numbers import amount
+from trialbook.reporting.result import Result
 from trialbook.running.run import Prepared, Progress, RunSettings, prepare, run_prepared
 from trialbook.running.selection import Selection
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite

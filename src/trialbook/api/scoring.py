@@ -24,10 +24,10 @@ from trialbook.api.joining import together
 from trialbook.api.loading import Data
 from trialbook.api.scheme_needs import check_tasks
 from trialbook.records.errors import Notice
-from trialbook.report.document import Block
-from trialbook.report.pages.groups import all_schemes_page
-from trialbook.report.pages.score import score_page, task_set
-from trialbook.report.result import Result
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages.groups import all_schemes_page
+from trialbook.reporting.pages.score import score_page, task_set
+from trialbook.reporting.result import Result
 
 if TYPE_CHECKING:
     from trialbook.suite.tasks import TaskSpec

@@ -18,9 +18,9 @@ from trialbook.api.loading import Data, ReadOptions, as_table, load_trials, path
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.trial import Trial
-from trialbook.report.document import Block
-from trialbook.report.pages.show import diagnosis_page, file_text, trial_page, trials_page
-from trialbook.report.result import Result
+from trialbook.reporting.document import Block
+from trialbook.reporting.pages.show import diagnosis_page, file_text, trial_page, trials_page
+from trialbook.reporting.result import Result
 
 
 @dataclass(frozen=True, repr=False)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], **options: Any) -> "Run":
     """Prints and exits unless the run finishes. `resume_with` is the command that names the same suite."""
     from trialbook.api.running import finish_run, prepare_run
-    from trialbook.report.progress import showing_progress
+    from trialbook.reporting.progress import showing_progress
     from trialbook.running.run import RunInterrupted
 
     def resuming(book: "Path") -> str:

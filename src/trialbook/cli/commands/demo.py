@@ -21,9 +21,9 @@ def command(
     Example: trialbook demo --seed 7
     """
     from trialbook.api.reporting import report
-    from trialbook.report.document import Verbatim
-    from trialbook.report.pages.demo import demo_page
-    from trialbook.report.terminal import Terminal
+    from trialbook.reporting.document import Verbatim
+    from trialbook.reporting.pages.demo import demo_page
+    from trialbook.reporting.terminal import Terminal
     from trialbook.starters.errands.baselines import DESCRIPTIONS
     from trialbook.starters.errands.suite import errands_suite
 

@@ -1,0 +1,39 @@
+"""Renders a document as an HTML fragment, which takes its looks from the page or notebook around it."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from trialbook.records.text import printable
+from trialbook.reporting.document import Block, Heading, Paragraph, Table, Verbatim
+
+
+def html(blocks: Iterable[Block]) -> str:
+    # The two other classes keep a notebook's MathJax from reading a pair of dollar signs as a formula.
+    body = "\n".join(map(_block, blocks))
+    return f'<div class="trialbook tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
+
+
+def _escaped(text: str) -> str:
+    return escape(printable(text))
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"<h4>{_escaped(text)}</h4>"
+        case Paragraph(text):
+            return f"<p>{_escaped(text)}</p>"
+        case Verbatim(text):
+            return f"<pre>{_escaped(text)}</pre>"
+        case Table(header, rows, align):
+            body = "\n".join(_row("td", row, align) for row in rows)
+            return f"<table>\n<thead>{_row('th', header, align)}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
+
+
+def _row(tag: str, cells: Sequence[str], align: str) -> str:
+    sides = ("left" if side == "l" else "right" for side in align)
+    tagged = (
+        f'<{tag} style="text-align:{side}">{_escaped(cell)}</{tag}>'
+        for cell, side in zip(cells, sides, strict=True)
+    )
+    return f"<tr>{''.join(tagged)}</tr>"

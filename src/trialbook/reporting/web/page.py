@@ -1,0 +1,90 @@
+"""Puts the sections together, as one HTML page or as a summary in Markdown."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from trialbook.records.version import __version__
+from trialbook.reporting.document import Heading, Paragraph
+from trialbook.reporting.language import GERMAN, Language
+from trialbook.reporting.markdown import bullets, markdown
+from trialbook.reporting.web import notices, wording
+from trialbook.reporting.web.contents import Contents
+from trialbook.reporting.web.parts import Aside, Bullets, Part, Section
+from trialbook.reporting.web.rendering import embedded, render
+from trialbook.reporting.web.sections.choice import cost, model_and_harness
+from trialbook.reporting.web.sections.completion import completion
+from trialbook.reporting.web.sections.domains import domains
+from trialbook.reporting.web.sections.failures import failures
+from trialbook.reporting.web.sections.judges import judges
+from trialbook.reporting.web.sections.leaderboard import leaderboard, standings
+from trialbook.reporting.web.sections.questions import questions
+from trialbook.reporting.web.sections.repeats import repeats
+from trialbook.reporting.web.sections.schemes import schemes
+from trialbook.reporting.web.sections.trials import trials
+from trialbook.reporting.web.sections.verdict import verdict
+
+
+def _notes(say: Language, found: Contents) -> Iterator[Part]:
+    if lines := notices.worded(say, [each for each in found.notices if each.code not in notices.GRAVE]):
+        yield Bullets(lines)
+        if say == GERMAN:
+            yield Aside("Die betroffenen Dateien und Zahlen nennt `trialbook score`.")
+
+
+#: In the order of the page: each section's id, its titles, and what fills it.
+_SECTIONS: dict[str, tuple[str, str, Callable[[Language, Contents], Iterator[Part]]]] = {
+    "leaderboard": ("Leaderboard", "Rangliste", leaderboard),
+    "questions": ("The five questions", "Die fünf Fragen", questions),
+    "repeats": ("Once, or every time", "Einmal oder jedes Mal", repeats),
+    "schemes": ("Other ways to count", "Andere Zählweisen", schemes),
+    "completion": ("Completion", "Erledigung", completion),
+    "domains": ("Domains", "Fachgebiete", domains),
+    "trials": ("Tasks and trials", "Aufgaben und Versuche", trials),
+    "harnesses": ("Model and harness", "Modell und Harness", model_and_harness),
+    "cost": ("Cost against score", "Kosten und Ergebnis", cost),
+    "judges": ("Judges", "Bewerter", judges),
+    "failures": ("Failed trials", "Gescheiterte Versuche", failures),
+    "notes": ("Notes on the data", "Hinweise zu den Daten", _notes),
+}
+
+
+def as_html(say: Language, found: Contents, score: dict[str, Any]) -> str:
+    """`score` is the JSON of `trialbook score`, which the page carries for programs to read."""
+    sections = [
+        Section(name, say.pick(english, german), parts)
+        for name, (english, german, fill) in _SECTIONS.items()
+        if (parts := list(fill(say, found)))
+    ]
+    return render(
+        "report.html",
+        say=say,
+        title=found.title,
+        verdict=verdict(say, found),
+        sections=sections,
+        data=embedded({**score, "systems": [_without_groups(each) for each in score["systems"]]}),
+        version=__version__,
+    )
+
+
+def _without_groups(system: dict[str, Any]) -> dict[str, Any]:
+    """Those can be as many as the tasks."""
+    return {key: entry for key, entry in system.items() if key not in ("by", "domains", "recovery")}
+
+
+def as_markdown(say: Language, found: Contents) -> str:
+    return "\n".join(_summary(say, found))
+
+
+def _summary(say: Language, found: Contents) -> Iterator[str]:
+    said = verdict(say, found)
+    yield markdown([Heading(found.title), *map(Paragraph, (*said.alerts, said.headline))])
+    yield bullets([(f"{card.title}: {card.figure}.", card.text) for card in said.cards if not card.warns])
+    if found.ranked():
+        scope = Paragraph(f"{said.scope}. {wording.meaning(say, found.scores.scheme)}")
+        yield markdown([standings(say, found).plain(), scope])
+    if findings := [each for question in questions(say, found) for each in question.findings]:
+        yield markdown([Heading(said.cards[-1].title)])
+        yield bullets([(f"{title}.", f"{text} {advice}") for title, text, advice in findings])
+    if lines := notices.worded(say, [each for each in found.notices if each.code not in notices.GRAVE]):
+        yield markdown([Heading(say.pick(*_SECTIONS["notes"][:2]))])
+        yield bullets([("", line) for line in lines])

@@ -1,0 +1,231 @@
+"""What a report says, in both languages and both forms."""
+
+import html
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from markdown_it import MarkdownIt
+
+import trialbook
+from tests.browsing import MARKUP
+from trialbook.analysis.audit.findings import Finding
+from trialbook.api.reporting import report
+from trialbook.records.errors import Notice
+from trialbook.reporting.language import ENGLISH, GERMAN
+from trialbook.reporting.web import notices
+from trialbook.reporting.web.sections import questions
+
+ROOT = Path(__file__).parents[3]
+
+
+def words(page, section=None):
+    """The text that a reader sees, without what was recorded in a trial."""
+    if section:
+        page = re.search(f'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
+    page = re.sub(r"<(style|script|pre|code)\b.*?</\1>", " ", page, flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+
+
+def rows(**passes):
+    """For each system, one try at each task: `1` passes, `0` fails, and `-` was not run."""
+    return [
+        {"system": system, "task": f"t{at}", "passed": sign == "1"}
+        for system, signs in passes.items()
+        for at, sign in enumerate(signs)
+        if sign != "-"
+    ]
+
+
+def suite(agent, tasks=2, **more):
+    listed = [{"id": f"t{at}", "prompt": "go", "expect": "ok"} for at in range(tasks)]
+    return {"name": "desk", "systems": [{"name": "s", "agent": {"python": agent}}], "tasks": listed, **more}
+
+
+@pytest.mark.parametrize(
+    ("data", "headline"),
+    [
+        (rows(a="1" * 30, b="0" * 30), "“a” leads with 100.0% (pass@1). Its lead is more than chance."),
+        (rows(a="110", b="100"), "“a” leads with 66.7% (pass@1). Its lead over “b” could be chance."),
+        (rows(a="10", b="01"), "“a” and “b” tie at 50.0% (pass@1)."),
+        (rows(a="1000"), "“a” scores 25.0% (pass@1)."),
+        (rows(a="11000000", b="10------"), "“a” leads with 100.0% (pass@1 on the 2 tasks that all share)."),
+        (rows(a="1-", b="-0"), "No task is shared by all the systems, so they cannot be ranked."),
+    ],
+)
+def test_the_verdict_claims_only_what_is_shown(data, headline):
+    assert report(data).to_markdown().split("\n\n")[1].startswith(headline)
+
+
+def test_an_unknown_cost_is_listed_and_not_placed():
+    prices = {"dear": 2.0, "cheap": 0.5, "mute": None}
+    data = [row | {"cost_usd": prices[row["system"]]} for row in rows(dear="111", cheap="110", mute="100")]
+    page = report(data).to_html()
+    assert "$2.00 a task" in words(page, "verdict")
+    assert "#3 mute 33.3%" in (cost := words(page, "cost")) and "is unknown: mute." in cost
+    assert "mute" not in "".join(re.findall("<svg.*?</svg>", page.partition('id="cost"')[2]))
+
+
+def test_a_run_gives_its_steps_and_says_that_it_is_partial(here):
+    run = trialbook.run(suite(lambda prompt: MARKUP, tasks=3), limit=2)
+    for data in (run, run.book):
+        page = report(data).to_html()
+        assert "<h1>desk</h1>" in page and MARKUP in html.unescape(page) and MARKUP not in page
+        assert "not the suite's score" in words(page.partition("<main>")[0])
+
+
+def test_a_foreign_log_gives_its_steps(shared_data):
+    page = report(shared_data / "tau-bench").to_html()
+    assert page.count('<ol class="steps">') == 20 and "get_reservation_details" in page
+    assert str(shared_data) not in page
+
+
+def test_about_answers_the_questions(cli, here):
+    pl.DataFrame(rows(a="10")).write_csv("trials.csv")
+    Path("about.yaml").write_text("built_by: Acme QA\ntasks_public: false\n")
+    assert cli("report", "trials.csv", "--about", "about.yaml", "-o", "out/r.html").code == 0
+    said = words(Path("out/r.html").read_text(), "questions")
+    assert "Acme QA" in said and "The tasks are private." in said
+
+
+def test_markup_shows_as_text_in_markdown_and_the_terminal(cli, here):
+    names = [f"12. {MARKUP}", "[a](http://x.test) | *b* `c` \x1b[31m @team"]
+    lines = (json.dumps(row) for row in rows(**dict(zip(names, ("11", "10"), strict=True))))
+    Path("trials.jsonl").write_text("\n".join(lines))
+    ran = cli("report", "trials.jsonl", "-o", "-", "--title", names[0])
+    shown = MarkdownIt("commonmark").enable("table").render(ran.out)
+    ours = {"h3", "p", "ul", "li", "strong", "code", "table", "thead", "tbody", "tr", "th", "td"}
+    assert set(re.findall(r"<(\w+)", shown)) <= ours
+    cells = [html.unescape(cell) for cell in re.findall("<tr>\n<td>(.*?)</td>", shown)]
+    assert cells == [names[0], names[1].replace("\x1b", "\\x1b").replace("@", "@\u2060")]
+    assert "\x1b" not in ran.out + ran.err
+    terminal = cli("score", "trials.jsonl").out
+    assert MARKUP in terminal and "\x1b" not in terminal
+
+
+@pytest.fixture
+def everything(here):
+    """Trials and labels that fill every section. No name in them is an English word."""
+    random, trials, labels = np.random.default_rng(1), [], []
+    for at, (model, harness) in enumerate(
+        [("gpt-5", "h1"), ("gpt-5", "h2"), ("claude-4", "h1"), ("m3", "h2")]
+    ):
+        for task in range(at > 2, 16):
+            for trial in (1, 2):
+                key = {"system": f"{model}+{harness}", "task": f"t{task}", "trial": trial}
+                met = [bool(each) for each in random.random(2) < 0.85 - at / 10]
+                criteria = [{"id": f"k{n}", "met": met[n], "gate": not n, "judge": "gpt-4o"} for n in (0, 1)]
+                trials.append(
+                    key
+                    | {"model": model, "harness": harness, "criteria": criteria, "domain": f"d{task % 2}"}
+                    | {"cost_usd": 1500.5 / (at + 1) if at < 3 else None, "seconds": 2.5 + task}
+                    | {"faults": 1, "fault_kinds": ("timeout", "rate_limit")[task % 2], "interventions": 0}
+                    | {"steps_total": 4, "steps_correct": 3, "split": f"s{task // 8}"}
+                    | {"status": {(0, 1): "refused", (1, 1): "infra_error"}.get((task, trial), "ok")}
+                )
+                labels += [
+                    key | {"criterion": f"k{n}", "judge": judge, "met": met[n] != (random.random() < 0.1)}
+                    for judge in ("human", "claude-3")
+                    for n in (0, 1)
+                ]
+    for name, table in {"versuche.jsonl": trials, "urteile.jsonl": labels}.items():
+        Path(name).write_text("\n".join(map(json.dumps, table)))
+    return ["versuche.jsonl", "urteile.jsonl"]
+
+
+def test_a_german_report_has_no_english_left(everything):
+    made = report(everything, lang="de")
+    page = made.to_html()
+    sections = (
+        "leaderboard questions repeats schemes completion domains trials harnesses cost judges failures"
+    )
+    assert re.findall('<section id="(.*?)"', page) == ["verdict", *sections.split(), "notes"]
+    english = r"the|of|and|is|are|with|to|for|not|than|each|tasks?|trials?|tries|points|failed|passed|costs?"
+    labels = " ".join(re.findall(r'(?:aria-label|title)="(.*?)"', page))
+    for text in (words(page) + labels, re.sub("`.*?`", "", made.to_markdown())):
+        assert (
+            re.findall(rf".{{0,20}}(?<![\w-])(?:{english})\b.{{0,20}}", re.sub("„.*?“|--\\S+ \\w+", "", text))
+            == []
+        )
+        assert re.findall(r"\d%|\$\d|\d\.\d\b", text.replace(trialbook.__version__, "")) == []
+    assert "1.500,50 $" in words(page) and '<html lang="de">' in page
+    agreement = trialbook.judges(everything)["gpt-4o"].agreement.share
+    assert " ".join(GERMAN.value(agreement).split()) in words(page, "judges")
+
+
+def test_each_language_writes_the_same_digits():
+    def figures(say):
+        written = say.percent(0.4234), say.points(-0.03, True), say.dollars(1234.5), say.seconds(0.02)
+        return " | ".join([*written, say.counted(2000, "trial", dative=True)]).replace("\u00a0", " ")
+
+    assert figures(ENGLISH) == "42.3% | −3.0 points | $1,234.50 | 20.0 ms | 2,000 trials"
+    assert figures(GERMAN) == "42,3 % | −3,0 Punkte | 1.234,50 $ | 20,0 ms | 2.000 Versuchen"
+
+
+def test_every_finding_has_a_title():
+    assert set(questions._TITLES) == {kind.code for kind in Finding.__subclasses__()}
+
+
+def test_notices_in_german_keep_how_much_of_a_run_is_done():
+    unfinished = Notice("unfinished-run", "The figures cover 1,200 of its 3,000 trials.")
+    first, second = notices.worded(GERMAN, [unfinished, Notice("neu", "Something else.")])
+    assert first.endswith("Beendet: 1.200 von 3.000.") and "„neu“" in second
+
+
+@pytest.mark.parametrize(
+    ("systems", "tasks", "left_out"),
+    [
+        (2, 2_500, ["100 of 2,500 tasks", "first 10 trials", "24 largest of 2,500 domains", "Left out: "]),
+        pytest.param(50, 200, ["100 of 200 tasks", "first 16 systems"], marks=pytest.mark.slow),
+        pytest.param(1_000, 50, ["first 50 systems", "leaves out 950 more"], marks=pytest.mark.slow),
+    ],
+)
+def test_100_000_trials_fit_in_10_mib_and_the_page_says_what_it_left_out(systems, tasks, left_out):
+    row = pl.int_range(100_000)
+    task = pl.format("{}{}", pl.lit("long task " * 30), row // systems % tasks)
+    frame = pl.select(
+        system=pl.format("{}{}", row % systems, pl.lit(" <long system>" * 20)),
+        task=task,
+        domain=task,
+        reward=pl.Series(np.random.default_rng(0).choice([0, 0.5, 1], 100_000)),
+        cost_usd=1 + row % systems,
+        error=pl.lit("x" * 200),
+    )
+    made = report(frame)
+    page = made.to_html()
+    assert len(page.encode()) < 10 * 2**20 and len(made.to_markdown()) < 65_536
+    assert [phrase for phrase in left_out if phrase not in words(page)] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("-o trials.csv", "ends in .html"),
+        ("-o r.pdf", "print the page"),
+        ("-o .", "is a folder"),
+        ("-o trials.csv/r.md", "Cannot write trials.csv/r.md"),
+        ("--lang fr", "en, de"),
+        ("--scheme all", "only its headline"),
+        ("--scheme spread", "does not measure success"),
+        ("--about none.yaml", "none.yaml"),
+    ],
+)
+def test_bad_input_gets_one_message_and_no_file(cli, here, flags, message):
+    pl.DataFrame(rows(a="10")).write_csv("trials.csv")
+    ran = cli("report", "trials.csv", *flags.split())
+    assert (ran.code, ran.out) == (2, "") and message in ran.err
+    assert [path.name for path in here.iterdir()] == ["trials.csv"]
+
+
+def test_the_commands_and_the_snippet_of_the_docs_run(cli, here):
+    trialbook.run(suite(lambda prompt: "ok"))
+    page = (ROOT / "docs" / "report.md").read_text()
+    commands = re.findall(r"^trialbook (report .*?)(?: +#.*)?$", page, re.MULTILINE)
+    assert [cli(*shlex.split(command)).code for command in commands] == [0, 0, 0]
+    (snippet,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(snippet, {})
+    assert {"report.html", "report.md", "bericht.html", "week-12.html"} <= {it.name for it in here.iterdir()}
