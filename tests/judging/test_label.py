@@ -15,6 +15,7 @@ from tests.runs import serving, write
 from trialbook.api.grading import grade
 from trialbook.api.loading import load_labels
 from trialbook.judging.samples import draw, sampled_ids
+from trialbook.judging.statements import statement
 
 CRITERIA = [{"id": "p", "judge": "It is polite"}, {"id": "q", "judge": "It is true"}, {"contains": "answer"}]
 
@@ -35,9 +36,9 @@ def suite(here):
 
 @pytest.fixture
 def label(suite, cli, monkeypatch):
-    def run(typed, *flags):
+    def run(typed, *flags, asking=("--judged-only",)):
         monkeypatch.setattr("sys.stdin", io.StringIO(typed))
-        return cli("label", "b.db", *flags)
+        return cli("label", "b.db", *asking, *flags)
 
     return run
 
@@ -58,6 +59,31 @@ def test_a_person_labels_whole_trials_blind_and_goes_on_where_they_stopped(label
     assert sample == {"method": "random", "seed": 7, "size": 2, "population": 4, "drawn": sample["drawn"]}
 
 
+def test_every_criterion_is_asked_and_a_skipped_check_stays_as_code_decided(label):
+    ran = label("y\ny\nn\ny\ny\ns\n", "--sample", 2, asking=())
+    assert ran.out.count('Criterion: The answer contains "answer".') == 2
+    assert ("Steps:" in ran.out, "has labelled 2 of 2" in ran.err) == (False, True)
+    assert value(trialbook.score(trialbook.load("b.db", judge="human"))) == 3 / 5
+
+
+@pytest.mark.parametrize(
+    ("parts", "said"),
+    [
+        ({"not_matches": r"\d{16}"}, r'The answer does not match the pattern "\d{16}".'),
+        ({"file": "a.txt"}, "The file a.txt exists."),
+        ({"equals": "Yes", "ignore_case": True}, 'The answer is "Yes", in any letter case.'),
+        (
+            {"file": "r.json", "json_path": "total", "number": 19.9, "tolerance": 0.005},
+            "The value at total in the file r.json gives the number 19.9, within 0.005.",
+        ),
+        ({"steps": [{"tool": "find"}, {"tool": "pay", "args": {"id": 1}}]}, 'find, then pay with {"id": 1}.'),
+        ({"python": "checks:fits", "digest": "0"}, "The work meets 'c', which a program checks."),
+    ],
+)
+def test_a_check_is_put_in_words(parts, said):
+    assert said in statement("c", parts)
+
+
 def test_labels_count_only_when_asked_for_and_a_part_is_called_a_part(label):
     label("n\nn\n", "--sample", 1)
     assert value(trialbook.score("b.db")) == 4 / 5
@@ -67,7 +93,7 @@ def test_labels_count_only_when_asked_for_and_a_part_is_called_a_part(label):
 
 def test_a_second_person_gets_the_same_sample_and_a_larger_one_adds_to_it(label):
     label("y\n" * 4, "--sample", 2)
-    label("n\n" * 6, "--name", "ann", "--checks")
+    label("n\n" * 6, "--name", "ann", asking=())
     assert {row[0] for row in labels_of("human")} == {row[0] for row in labels_of("human:ann")}
     assert len(labels_of("human:ann")) == 6
     assert "The sample is 4 of 4 trials" in label("y\n" * 4, "--sample", 99).err
@@ -160,7 +186,7 @@ def test_a_label_table_beside_a_book_speaks_of_the_books_trials(suite):
 
 
 def test_in_a_label_table_no_trial_passes_for_want_of_the_chosen_judges_verdict(label, cli):
-    label("y\ny\ny\ny\ns\ns\n", "--sample", 2, "--checks")
+    label("y\ny\ny\ny\ns\ns\n", "--sample", 2, asking=())
     cli("export", "b.db", "--what", "labels", "-o", "labels.csv")
     theirs = trialbook.score(trialbook.load("labels.csv", judge="human"))
     assert (theirs.systems[0].trials, value(theirs), "partly-labelled" in codes(theirs)) == (2, 1 / 2, True)

@@ -29,23 +29,23 @@ class Labelling:
     book: Path
     #: `human`, or `human:NAME`.
     person: str
-    #: Whether the criteria that code decides are asked too.
-    checks: bool = False
+    #: Whether the criteria that code decides are left out.
+    judged_only: bool = False
 
     @staticmethod
-    def of(book: Path, name: str | None, checks: bool) -> "Labelling":
+    def of(book: Path, name: str | None, judged_only: bool) -> "Labelling":
         name = encodable(name or "").strip() or "human"
-        return Labelling(book, name if is_person(name) else f"human:{name}", checks)
+        return Labelling(book, name if is_person(name) else f"human:{name}", judged_only)
 
     def items(self, size: int | None = None) -> Iterator[Item]:
-        return samples.items(self.book, self.person, self.checks, size)
+        return samples.items(self.book, self.person, self.judged_only, size)
 
     def save(self, ask: Ask, met: bool, reason: str | None) -> None:
         self._store([(ask.trial_id, _label(ask, met, reason))])
 
     def count(self, size: int | None = None) -> tuple[int, int]:
         """The sampled trials that the person has labelled in full, and all of them."""
-        whole = [all(ask.label.met is not None for ask in item.asks) for item in self.items(size)]
+        whole = [item.is_labelled for item in self.items(size)]
         return sum(whole), len(whole)
 
     def write_sheet(self, path: Path, size: int | None) -> tuple[int, list[Notice]]:
@@ -58,8 +58,7 @@ class Labelling:
         rows = [
             {"item": str(item.number), **texts_of(item), "criterion": ask.statement, "key": ask.key}
             for item in self.items(size)
-            for ask in item.asks
-            if ask.label.met is None
+            for ask in item.open_asks
         ]
         if not rows:
             raise TrialbookError(
@@ -84,7 +83,7 @@ class Labelling:
 
     def read_sheet(self, path: Path) -> tuple[int, list[Notice]]:
         """Stores all of the sheet's labels, or none. Returns how many were new or changed."""
-        asks = {ask.key: ask for item in replace(self, checks=True).items() for ask in item.asks}
+        asks = {ask.key: ask for item in replace(self, judged_only=False).items() for ask in item.asks}
         sheet = read_rows(path, _COLUMNS)
         labels: dict[str, Verdict] = {}
         for line, cells in sheet.rows:

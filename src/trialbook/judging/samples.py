@@ -39,6 +39,8 @@ class Ask:
     trial_id: int
     #: The person's own verdict so far. It holds nothing of any other grader's.
     label: Verdict
+    #: Code's verdict stands where the person gives none.
+    by_code: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,15 @@ class Item:
     number: int
     shown: dict[str, Any]
     asks: list[Ask]
+
+    @property
+    def is_labelled(self) -> bool:
+        needed = [ask for ask in self.asks if not ask.by_code] or self.asks
+        return all(ask.label.met is not None for ask in needed)
+
+    @property
+    def open_asks(self) -> list[Ask]:
+        return [ask for ask in self.asks if ask.label.met is None]
 
 
 def draw(path: Path, size: int | None, seed: int | None) -> tuple[int, int]:
@@ -73,16 +84,18 @@ def sampled_ids(path: Path) -> list[int]:
         return [trial_id for (trial_id,) in db.execute(query)]
 
 
-def items(path: Path, person: str, checks: bool, size: int | None = None) -> Iterator[Item]:
-    """`checks` adds the criteria that code decides. A book that has no others needs no such word."""
+def items(path: Path, person: str, judged_only: bool, size: int | None = None) -> Iterator[Item]:
+    """`judged_only` leaves out the criteria that code decides."""
     with reading(path) as db:
-        book_id, checks = header_of(db).id, checks or not db.execute(_JUDGED).fetchone()
+        book_id = header_of(db).id
+        if judged_only and not db.execute(_JUDGED).fetchone():
+            raise TrialbookError(f"--judged-only: code decides every criterion in {path}. Drop the flag.")
     for number, trial_id in enumerate(sampled_ids(path)[:size], 1):
         # Opened for each, since a person takes minutes and their labels are written in between.
         with reading(path) as db:
             (trial,) = trials_in(db, id=trial_id)
             latest = latest_of(given_verdicts(db, trial_id))
-        asked = [verdict for verdict in trial.verdicts if checks or verdict.judge]
+        asked = [verdict for verdict in trial.verdicts if verdict.judge or not judged_only]
         asks = [
             Ask(
                 _key(book_id, trial_id, verdict),
@@ -90,6 +103,7 @@ def items(path: Path, person: str, checks: bool, size: int | None = None) -> Ite
                 trial_id,
                 latest.get((verdict.criterion, verdict.wording, person))
                 or replace(verdict, met=None, judge=person, reason=None),
+                verdict.judge is None,
             )
             for verdict in asked
         ]

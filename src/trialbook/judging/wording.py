@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from trialbook.judging import statements
 from trialbook.records.trial import PANEL, Verdict
 from trialbook.suite.code import SuiteCode, file_digest
 from trialbook.suite.criteria import CriterionSpec
@@ -33,9 +34,10 @@ class Question:
         if "judge" in parts:
             sees = parts.get("sees", ())
             return Question(parts["judge"], "steps" in sees, "files" in sees, parts.get("file"))
-        parts.pop("digest", None)
-        check = ", ".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in parts.items())
-        return Question(f"The check holds: {check}", steps=True, files=True)
+        said = statements.statement(verdict.criterion, parts)
+        if statements.looks_at_text(parts):
+            return Question(said, file=parts.get("file"))
+        return Question(said, steps=True, files=not statements.looks_at_steps_alone(parts))
 
 
 def panel_name(panel: list[str]) -> str:

@@ -29,7 +29,9 @@ def command(
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="Label as the judge human:NAME.")
     ] = None,
-    checks: Annotated[bool, Option("--checks", help="Also label the criteria that code decides.")] = False,
+    judged_only: Annotated[
+        bool, Option("--judged-only", help="Leave out the criteria that code decides.")
+    ] = False,
     out: Annotated[
         Path | None, Option("--export", "-o", metavar="FILE", help="Write a CSV or xlsx sheet to fill in.")
     ] = None,
@@ -44,7 +46,7 @@ def command(
     from trialbook.api.labelling import Labelling, check_new_sheet
     from trialbook.judging.samples import draw
 
-    labelling = Labelling.of(book, name, checks)
+    labelling = Labelling.of(book, name, judged_only)
     if back:
         if out or sample or seed is not None:
             raise TrialbookError(
@@ -74,7 +76,7 @@ def command(
 
 
 def _ask_all(labelling: "Labelling", size: int) -> None:
-    asks = [(item, ask) for item in labelling.items(size) for ask in item.asks if ask.label.met is None]
+    asks = [(item, ask) for item in labelling.items(size) for ask in item.open_asks]
     if asks:
         print(_KEYS)
     at, on_screen = 0, None
