@@ -96,7 +96,8 @@ def judges(
     if not (labels.frame["judge"] != CODE).any():
         raise TrialbookError(
             "No verdict here is by a model judge or a person. Give a book whose tasks have `judge:` "
-            "criteria, or a label table with the columns task, criterion, judge and met."
+            "criteria, or a label table with the columns task, judge and met. --column met=NAME names "
+            "the column of the verdicts."
         )
     is_labels = isinstance(data, TrialTable) and "criteria" not in data.frame.columns
     frame, notices = trials_of(labels.frame, None if is_labels else as_table(data, **options))

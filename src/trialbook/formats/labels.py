@@ -15,6 +15,9 @@ _TRIAL = ("system", "model", "harness", "effort", "task", "trial")
 
 def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame:
     """Gathers each trial's labels as its criteria. Where judges overlap, one judge's verdicts count."""
+    if "judge" in labels.columns and 0 < (nameless := labels["judge"].null_count()) < labels.height:
+        message = f"{name}: took {counted(nameless, 'row')} with no judge as decided by code."
+        reading.note("no-judge", f"{message} Fill in 'judge' if a model or a person decided them.")
     defaults = {"judge": pl.lit(None, pl.String), "weight": pl.lit(1.0), "gate": pl.lit(False)}
     labels = labels.with_columns(
         (pl.col(column).fill_null(value) if column in labels.columns else value).alias(column)

@@ -29,10 +29,10 @@ def pool(gathered: Gathered, described: str) -> TrialTable:
     frame = conform(frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed"))
     frame = copies.drop_copied_files(naming.name_from_parts(frame), origins, notices)
     frame = traces.join_outcomes(frame, origins, notices)
-    frame = naming.name_from_files(frame, origins, options)
+    frame = naming.name_from_files(_name_labelled_system(frame, origins), origins, options)
     frame = _drop_repeating_labels(frame, origins, notices)
     frame = copies.drop_copied_trials(frame, origins, notices)
-    frame, labelled = _set_labels_aside(frame, origins)
+    frame, labelled = _set_labels_aside(frame, origins, notices)
     frame = naming.keep_apart(frame, origins, options, notices)
     frame = _drop_ungraded(frame, origins, notices)
     frame = scales.fit_rewards(frame, origins, options, notices)
@@ -70,6 +70,26 @@ def _only_labels(origins: list[Origin]) -> Iterator[Notice]:
             )
 
 
+def _name_labelled_system(frame: pl.DataFrame, origins: list[Origin]) -> pl.DataFrame:
+    """Label tables that name no system, each by other judges, speak of one system: the only one, if any."""
+    options = origins[0].reading.options
+    if not options.labels or options.apart or len(origins) < 2:
+        return frame
+    of_labels = pl.col("_origin").is_in([at for at, origin in enumerate(origins) if origin.reading.of_labels])
+    nameless = of_labels & pl.col("system").is_null()
+    files, named = frame.filter(nameless), frame.filter(~nameless)["system"].unique()
+    judges = files.select("_origin", pl.col("criteria").list.eval(pl.element().struct.field("judge")))
+    if files.is_empty() or judges.explode("criteria").drop_nulls().unique()["criteria"].is_duplicated().any():
+        return frame
+    if len(named) > 1:
+        raise TrialbookError(
+            f"{origins[files['_origin'][0]].file.name} does not say which of the {len(named)} systems its "
+            "verdicts are about. Add a column 'system'."
+        )
+    name = named[0] if len(named) else naming.short_names([origins[files["_origin"][0]].file.name])[0]
+    return frame.with_columns(system=pl.when(nameless).then(pl.lit(name, pl.String)).otherwise("system"))
+
+
 def _drop_repeating_labels(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
     """Labels of a task that another file has trials of are about those trials, and are no further ones."""
     of_labels = [index for index, origin in enumerate(origins) if origin.reading.of_labels]
@@ -99,11 +119,17 @@ def _drop_ungraded(frame: pl.DataFrame, origins: list[Origin], notices: list[Not
     return frame.filter(~left_out)
 
 
-def _set_labels_aside(frame: pl.DataFrame, origins: list[Origin]) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+def _set_labels_aside(
+    frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """A label table speaks of trials that other files may label too, so its names and numbers stand."""
     if not origins[0].reading.options.labels or origins[0].reading.options.apart:
         return frame, None
     is_label = pl.col("_origin").is_in([at for at, origin in enumerate(origins) if origin.reading.of_labels])
+    open_to_doubt = is_label & pl.col("trial").is_null() & (pl.col("trial") != 1).any().over("system", "task")
+    for index in frame.filter(open_to_doubt)["_origin"].unique().sort():
+        message = f"{origins[index].file.name}: took verdicts with no trial number as those of trial 1."
+        notices.append(Notice("trial-assumed", f"{message} Their tasks have other trials: fill in 'trial'."))
     return frame.filter(~is_label), frame.filter(is_label).with_columns(pl.col("trial").fill_null(1))
 
 

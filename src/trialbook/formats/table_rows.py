@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from trialbook.formats import table_columns, table_statuses, table_units, table_wide
+from trialbook.formats import table_columns, table_judges, table_statuses, table_units, table_wide
 from trialbook.formats.base import NoTrialsError, Reading
 from trialbook.formats.table_cells import CellError, Sheet
 from trialbook.formats.table_needs import require
@@ -16,6 +16,7 @@ _NOT_NEGATIVE = ("weight", "criteria_met", "criteria_total", "seconds", "cost_us
 
 def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
     """The columns that the sheet has, in their types. A label table keeps `criterion`, `judge` and `met`."""
+    sheet = table_judges.as_label_rows(sheet, reading)
     header = sheet.frame.columns
     chosen = reading.options.columns
     if not reading.alone and {normal_header(name) for name in chosen.values()}.isdisjoint(header):

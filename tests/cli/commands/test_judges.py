@@ -63,7 +63,7 @@ def test_flags_narrow_the_audit(cli):
         ("v.csv --family j", "NAME=FAMILY"),
         ("v.csv --width 10", "--width is a share"),
         ("v.csv --scheme gated", "no criterion is a gate"),
-        ("v.csv --scheme refusal_rate", "does not rest on verdicts"),
+        ("v.csv --scheme refusal_rate", "cannot be applied"),
         ("v.csv --split hidden", "No task is in the split"),
         ("v.csv again.csv", "'j' has two different verdicts on criterion 'a' of task 't001'"),
         ("trials.csv", "No verdict here is by a model judge or a person"),
@@ -105,6 +105,10 @@ def test_a_books_scores_are_those_of_score(cli, run, flags):
         assert found == cli("score", run.book, "--json", "--judge", judge, *flags).json["systems"][0]["score"]
 
 
+def test_a_scheme_that_no_verdict_moves_is_refused(cli, run):
+    assert "does not rest on verdicts" in cli("judges", run.book, "--scheme", "refusal_rate").err
+
+
 def test_a_table_of_labels_corrects_a_book_and_its_crash_stays_in(cli, run):
     labels = [r | {"criterion": "polite"} for r in said("human", "1 1 0 0", "ours")]
     write("people.csv", [r | {"task": f"t{int(r['task'][1:])}"} for r in labels])
@@ -127,3 +131,41 @@ def test_the_manual_shows_what_is_printed(cli):
         assert part in printed
     (snippet,) = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     exec(snippet, {})
+
+
+@pytest.mark.parametrize(
+    ("files", "flags"),
+    [
+        (["task,judge,met\n1,human,1\n1,GPT-4,0\n2,human,0\n2,GPT-4,0\n"], []),
+        (["task,grader,passed\n1,human,1\n1,GPT-4,0\n2,human,0\n2,GPT-4,0\n"], ["--column", "met=passed"]),
+        (["Task;Criterion;Human;GPT-4;Note\n1;a;yes;no;odd\n2;a;no;no;\n3;a;;yes;\n"], []),
+        (["task,human,GPT-4\n1,1,0\n2,0,0\n"], []),
+        (["task,judge,met\n1,human,1\n2,human,0\n", "task,judge,met\n1,GPT-4,0\n2,GPT-4,0\n"], []),
+        (["task,judge,met\n1,human,1\n2,human,0\n", "system,task,judge,met\ns,1,GPT-4,0\ns,2,GPT-4,0\n"], []),
+    ],
+)
+def test_label_tables_as_people_write_them(cli, files, flags):
+    for at, text in enumerate(files):
+        Path(f"{at}.csv").write_text(text)
+    (judge,) = cli("judges", *(f"{at}.csv" for at in range(len(files))), "--json", *flags).json["judges"]
+    assert (judge["judge"], judge["labels"], judge["agreement"]["value"]) == ("GPT-4", 2, 0.5)
+    assert (judge["false_pass"]["value"], judge["false_fail"]["value"]) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "told"),
+    [
+        ("1,,human,1\n1,1,j,0\n1,2,j,1", "no trial number as those of trial 1"),
+        ("1,1,,1\n1,1,j,0\n2,1,human,1\n2,1,j,1", "1 row with no judge as decided by code"),
+        ("1,1,human:a,1\n1,1,human:b,0\n2,1,human:a,1\n2,1,human:b,1", "leaves out 1 trial"),
+    ],
+)
+def test_a_guess_about_a_label_table_is_told(cli, rows, told):
+    Path("v.csv").write_text(f"task,trial,judge,met\n{rows}\n")
+    assert told in cli("judges", "v.csv").err
+
+
+def test_labels_that_could_be_of_either_system_are_refused(cli):
+    write("v.csv", said("j", "1 0") + said("j", "1 1", "other"))
+    Path("people.csv").write_text("task,criterion,judge,met\nt000,a,human,1\n")
+    assert "people.csv does not say which of the 2 systems" in cli("judges", "v.csv", "people.csv").err

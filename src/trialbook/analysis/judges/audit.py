@@ -120,6 +120,8 @@ def audit(verdicts: Verdicts, grading: Grading, setting: Setting) -> Audit:
         if graded:
             corrected = corrections(graded, truth, per_trial, setting.width)
             notices += _sample_caveats(grading.trials, setting, labels, truth, graded, values)
+        else:
+            notices += caveats.left_unscored(reference, labels)
         name = members[0] if len(members) == 1 and members[0] in setting.judges else reference.name
         values[name], complete = truth, bool((~np.isnan(truth) | grading.settled).all())
         (peers if complete else last_resort).append(name)

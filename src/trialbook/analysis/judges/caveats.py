@@ -45,6 +45,15 @@ def judge_caveats(verdicts: Verdicts, judges: Mapping[str, Graded], scheme: Sche
         )
 
 
+def left_unscored(reference: Reference, labels: Graded) -> Iterator[Notice]:
+    if count := int((~labels.whole & ~labels.settled).sum()):
+        yield Notice(
+            "partial-labels",
+            f"The score under '{reference.name}' leaves out {counted(count, 'trial')} in which a criterion "
+            "has no label, or the people are evenly split.",
+        )
+
+
 def sample_caveats(
     trials: pl.DataFrame, reference: Reference, partial: Bools, labelled: Bools, judges: Mapping[str, Graded]
 ) -> Iterator[Notice]:
