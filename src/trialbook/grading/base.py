@@ -46,6 +46,8 @@ class Decision:
     reason: str | None = None
     objective: float | None = None
     bound: float | None = None
+    #: Partial credit that the grader states itself, as a Harbor task's verifier does.
+    reward: float | None = None
 
 
 class Check(Protocol):

@@ -56,7 +56,10 @@ class PythonCheck:
     function: Offered
 
     async def decide(self, outcome: Outcome) -> Decision:
-        returned = plain(await outcome.lane.call(self.function.bound_to(outcome)))
+        returned = await outcome.lane.call(self.function.bound_to(outcome))
+        if isinstance(returned, Decision):
+            return returned
+        returned = plain(returned)
         if not isinstance(returned, Mapping):
             return Decision(_yes_or_no(returned))
         if unknown := [key for key in returned if key not in _RETURNED]:

@@ -96,7 +96,7 @@ class Trial:
     #: Other columns, kept for `--by`.
     columns: dict[str, str] = field(default_factory=dict)
 
-    #: Set only where a foreign source states them. A book keeps verdicts, never scores.
+    #: Set only where a foreign source or a task's verifier states them. A book keeps no score of its own.
     passed: bool | None = None
     reward: float | None = None
     verdicts: list[Verdict] = field(default_factory=list)

@@ -90,6 +90,9 @@ class Sandbox:
         ]
         return [*self._notices, *(Notice("sandbox", message) for message in messages)]
 
+    def try_out(self) -> None:
+        """The last check before trials start, which may take long. A dry run leaves it out."""
+
     def hide_book(self, book: Path) -> None:
         self._views.hide(Path(f"{book.resolve()}{ending}") for ending in ("", "-wal", "-shm"))
 
