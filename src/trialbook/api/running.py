@@ -8,8 +8,9 @@ from typing import Any, TypedDict, Unpack
 
 from trialbook.agents.base import MAX_REPLY_MIB
 from trialbook.analysis.scoring import SystemScore
-from trialbook.api.counting import DEFAULT_SCHEME
+from trialbook.api.counting import DEFAULT_SCHEME, find_scheme
 from trialbook.api.scoring import Score, check_scheme, score
+from trialbook.api.stopping import Stopping, stopping_of
 from trialbook.book.reading import read_table
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.table import TrialTable
@@ -18,6 +19,7 @@ from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
 from trialbook.running.run import Prepared, Progress, RunSettings, prepare, run_prepared
 from trialbook.running.selection import Selection
+from trialbook.running.until import UntilFlags
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite
 from trialbook.suite.mistakes import Mistakes
 
@@ -33,6 +35,9 @@ class RunOptions(TypedDict, total=False):
     only_failed: str | PathLike[str] | None
     concurrency: int | None
     budget: float | None
+    until: str | None
+    margin: float | None
+    draw_seed: int | None
     max_reply_mib: float | None
     max_suite_mib: float | None
 
@@ -42,13 +47,15 @@ class Run(Result):
     """A run's book and its figures. Any function that takes trials takes this."""
 
     book: Path
-    #: False where the run stopped early, and can be resumed.
+    #: False where the run was cut short, and can be resumed. One that reached its rule is finished.
     finished: bool
     table: TrialTable
     #: None where no trial finished.
     score: Score | None
     #: All that the run is known to have cost, with judges, simulated users and trials that were cut off.
     spent_usd: float
+    #: How a run with `until` ended.
+    stopping: Stopping | None = None
 
     @property
     def systems(self) -> tuple[SystemScore, ...]:
@@ -70,17 +77,19 @@ class Run(Result):
     def blocks(self) -> Sequence[Block]:
         if not self.score:
             return [Paragraph("No trial finished, so there is no score.")]
-        if not (cost := self.judge_cost_usd):
-            return self.score.blocks()
-        judging = f"The judges cost {amount(cost, 'usd')}, which is no part of any system's cost."
-        return [*self.score.blocks(), Paragraph(judging)]
+        blocks = list(self.score.blocks())
+        if cost := self.judge_cost_usd:
+            judging = f"The judges cost {amount(cost, 'usd')}, which is no part of any system's cost."
+            blocks.append(Paragraph(judging))
+        return blocks + (self.stopping.blocks() if self.stopping else [])
 
     def _entries(self) -> dict[str, Any]:
         scheme = self.table.sources[0].scheme or DEFAULT_SCHEME
         figures = self.score._entries() if self.score else {"scheme": {"name": scheme}, "systems": []}
         spent = {"spent_usd": self.spent_usd} if self.spent_usd else {}
         spent |= {"judge_cost_usd": cost} if (cost := self.judge_cost_usd) else {}
-        return {**figures, "book": str(self.book), "finished": self.finished, **spent}
+        stopping = {"stopping": self.stopping.to_dict()} if self.stopping else {}
+        return {**figures, "book": str(self.book), "finished": self.finished, **spent, **stopping}
 
     def _rows(self) -> list[dict[str, Any]]:
         return self.score._rows() if self.score else []
@@ -115,13 +124,15 @@ def prepare_run(
     if loaded.spec.scheme:
         mistakes = Mistakes(loaded.where)
         with mistakes.at("scheme"):
-            check_scheme(loaded.spec.scheme, loaded.folder)
+            check_scheme(
+                loaded.spec.scheme, loaded.folder, loaded.spec.tasks if options.get("until") else None
+            )
         mistakes.raise_any()
     if loaded.spec.about:
         from trialbook.api.audit_files import check_about
 
         loaded = replace(loaded, notices=(*loaded.notices, *check_about(loaded.spec.about, loaded.where)))
-    prepared = prepare(loaded, settings)
+    prepared = prepare(loaded, settings, find_scheme(loaded.spec.scheme or DEFAULT_SCHEME, loaded.folder))
     if loaded.spec.scheme and (file := loaded.folder / loaded.spec.scheme).is_file():
         # The book may be scored from anywhere.
         prepared.identity.settings["scheme"] = str(file)
@@ -133,7 +144,10 @@ def finish_run(prepared: Prepared, progress: Progress | None) -> Run:
     table = read_table(ending.book)
     scored = score(table) if table.frame.height else None
     warnings = (*prepared.notices, *ending.notices, *(scored.warnings if scored else table.notices))
-    return Run(ending.book, ending.done == ending.planned, table, scored, ending.spent_usd, warnings=warnings)
+    if stopping := stopping_of(ending.book, table) if prepared.stopper else None:
+        warnings += stopping.notices
+    finished = ending.done == ending.planned
+    return Run(ending.book, finished, table, scored, ending.spent_usd, stopping, warnings=warnings)
 
 
 def _settings(book: str | PathLike[str] | None, resume: bool, options: RunOptions) -> RunSettings:
@@ -154,5 +168,6 @@ def _settings(book: str | PathLike[str] | None, resume: bool, options: RunOption
         ),
         concurrency=options.get("concurrency"),
         budget=options.get("budget"),
+        until=UntilFlags(options.get("until"), options.get("margin"), options.get("draw_seed")),
         max_reply_mib=options.get("max_reply_mib") or MAX_REPLY_MIB,
     )

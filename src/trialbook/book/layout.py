@@ -116,6 +116,8 @@ class Header:
     trials: int
     #: The flags that narrowed the run.
     selection: dict[str, Any] = field(default_factory=dict)
+    #: The fields of `Until`, for a run that draws its tasks at random and stops by a rule.
+    until: dict[str, Any] = field(default_factory=dict)
     #: A hash for each source file of the suite's agents, tools and graders.
     code: dict[str, str] = field(default_factory=dict)
     #: A hash of each file or folder that tasks copy to the agent.

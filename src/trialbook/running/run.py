@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trialbook.agents.base import MAX_REPLY_MIB
+from trialbook.analysis.schemes import Scheme, named
 from trialbook.book.opening import Finished
 from trialbook.book.reading import read_header, read_plan
 from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
@@ -20,7 +23,11 @@ from trialbook.running.rig import Rig, build_rig
 from trialbook.running.scheduler import run_trials
 from trialbook.running.selection import Pair, Selection
 from trialbook.running.tally import Tally
+from trialbook.running.until import UntilFlags
 from trialbook.suite.loading import Suite
+
+if TYPE_CHECKING:
+    from trialbook.running.stopping import Stopper
 
 #: Called with the trials done, passed and planned: once at the start, and then after each trial.
 Progress = Callable[[int, int, int], None]
@@ -36,12 +43,15 @@ class RunSettings:
     max_reply_mib: float = MAX_REPLY_MIB
     #: USD for the whole run, earlier sittings included.
     budget: float | None = None
+    until: UntilFlags = field(default_factory=UntilFlags)
 
     def __post_init__(self) -> None:
         if self.retry_errors and not self.resume:
             raise TrialbookError("--retry-errors runs a book's failed trials again. Add --resume.")
         if self.concurrency is not None and self.concurrency < 1:
             raise TrialbookError(f"--concurrency must be 1 or more, not {self.concurrency}.")
+        if self.until.until and self.selection.only_failed:
+            raise TrialbookError("--until draws from the whole suite, and --only-failed is a biased subset.")
         if self.budget is not None and not self.budget >= 0:
             raise TrialbookError(f"--budget must be an amount of USD, not {self.budget}.")
 
@@ -50,6 +60,7 @@ class RunSettings:
 class Ending:
     book: Path
     done: int
+    #: No more than `done` once the run has reached its rule.
     planned: int
     notices: tuple[Notice, ...]
     spent_usd: float
@@ -73,6 +84,8 @@ class Prepared:
     trials: int
     #: The book to resume.
     resumed: Path | None
+    #: For a run with `--until`.
+    stopper: "Stopper | None" = None
 
     @property
     def notices(self) -> tuple[Notice, ...]:
@@ -82,15 +95,19 @@ class Prepared:
         """Round by round, so that a run that stops early has tried its tasks equally often."""
         for number in range(1, self.trials + 1):
             for system, task in self.pairs:
-                if (key := (system, task, number)) not in stored or self.runs_again(stored[key][0]):
+                if self.lacks(stored, key := (system, task, number)):
                     yield key
+
+    def lacks(self, stored: Finished, key: TrialKey) -> bool:
+        return key not in stored or self.runs_again(stored[key][0])
 
     def runs_again(self, status: Status) -> bool:
         return self.settings.retry_errors and status in ERROR_STATUSES
 
 
-def prepare(suite: Suite, settings: RunSettings) -> Prepared:
-    identity, resumed = identify(suite), None
+def prepare(suite: Suite, settings: RunSettings, scheme: Scheme | None = None) -> Prepared:
+    """`scheme` is the suite's own, which a rule goes by."""
+    identity, resumed, header, stopper = identify(suite), None, None, None
     if settings.resume:
         resumed = settings.book or books.latest_path(suite.name)
         header = read_header(resumed)
@@ -99,8 +116,12 @@ def prepare(suite: Suite, settings: RunSettings) -> Prepared:
     else:
         pairs = with_twins(suite, settings.selection.pairs(suite.spec))
         trials = settings.selection.trials or suite.spec.trials
+    if until := settings.until.rule(header):
+        from trialbook.running.stopping import Stopper
+
+        stopper = Stopper(until, scheme or named("pass@1"), suite.spec.tasks, pairs, trials)
     rig = build_rig(suite, pairs, settings.max_reply_mib, settings.budget)
-    return Prepared(suite, settings, identity, rig, pairs, trials, resumed)
+    return Prepared(suite, settings, identity, rig, pairs, trials, resumed, stopper)
 
 
 def run_prepared(prepared: Prepared, progress: Progress | None = None) -> Ending:
@@ -110,6 +131,7 @@ def run_prepared(prepared: Prepared, progress: Progress | None = None) -> Ending
         prepared.rig.sandbox.hide_book(path)
     if not prepared.resumed:
         new = books.new_contents(suite, prepared.identity, prepared.rig, settings.selection, prepared.pairs)
+        new.header.until = asdict(prepared.stopper.until) if prepared.stopper else {}
     try:
         return run_blocking(_Run(prepared, progress).fill(path, new))
     except KeyboardInterrupt:
@@ -137,7 +159,7 @@ class _Run:
         return Ending(path, tally.done, tally.planned, (*tally.notices(), *notices), budget.spent)
 
     async def _run_missing(self, book: BookWriter, tally: Tally) -> list[Notice]:
-        prepared, bench = self.prepared, self.prepared.rig.bench
+        prepared, bench, stopper = self.prepared, self.prepared.rig.bench, self.prepared.stopper
         wanted = prepared.settings.concurrency or prepared.suite.spec.concurrency
         bench.enrol(book)
 
@@ -148,6 +170,8 @@ class _Run:
                 trial = await bench.judge(book, trial_id)
             if not trial.waiting:
                 tally.add(trial)
+                if stopper:
+                    stopper.add(trial)
                 self._report(tally)
 
         with self._noting_in_header(book):
@@ -158,13 +182,25 @@ class _Run:
             stored = book.finished()
             self._count_stored(book, stored, tally)
             concurrency = min(wanted, tally.planned - tally.done)
-            stopped = await run_trials(prepared.rig, prepared.keys_left(stored), concurrency, store)
+            stopped = await run_trials(
+                prepared.rig, self._keys(book, stored, concurrency), concurrency, store
+            )
+            if stopper and stopper.reached:
+                stopper.note_in(book)
+                tally.planned = tally.done
         return [
             Notice(
                 "system-stopped", f"System '{system}' was stopped: {reason} Its trials are left for --resume."
             )
             for system, reason in stopped.items()
         ]
+
+    def _keys(self, book: BookWriter, stored: Finished, concurrency: int) -> Iterator[TrialKey | None]:
+        if (stopper := self.prepared.stopper) is None:
+            return self.prepared.keys_left(stored)
+        lacking = partial(self.prepared.lacks, stored)
+        stopper.catch_up(book, lacking)
+        return stopper.keys(lacking, concurrency)
 
     def _count_stored(self, book: BookWriter, stored: Finished, tally: Tally) -> None:
         prepared = self.prepared

@@ -14,25 +14,35 @@ from trialbook.running.trial import run_trial
 
 
 async def run_trials(
-    rig: Rig, keys: Iterable[TrialKey], concurrency: int, finished: Callable[[Trial], Awaitable[None] | None]
+    rig: Rig,
+    keys: Iterable[TrialKey | None],
+    concurrency: int,
+    finished: Callable[[Trial], Awaitable[None] | None],
 ) -> dict[str, str]:
-    """Returns the systems that were stopped, each with the reason. An error from `finished` ends the run."""
+    """Returns the systems that were stopped, each with the reason. An error from `finished` ends the run.
+
+    A key of None means "none for now": `keys` is asked again once a trial in flight has finished, and with
+    none in flight the run is over.
+    """
     waiting = iter(keys)
     stopped: dict[str, str] = {}
+    idle = 0
 
     async def work() -> None:
-        for system, task, number in waiting:
+        nonlocal idle
+        for key in waiting:
+            if key is None:
+                idle += 1
+                return
             if rig.meters.budget.used_up or rig.bench.stopped:
                 return
-            if system not in stopped:
-                try:
-                    if storing := finished(trial := await run_trial(rig, system, task, number)):
-                        await storing
-                    _check_cost_is_known(rig, trial)
-                except SystemStopped as stop:
-                    stopped.setdefault(system, str(stop))
-                except BudgetSpent:
-                    return
+            if idle:
+                idle -= 1
+                group.create_task(work())
+            try:
+                await _run_unless_stopped(rig, key, stopped, finished)
+            except BudgetSpent:
+                return
 
     _allow_open_files(8 * concurrency + 256)
     try:
@@ -47,6 +57,18 @@ async def run_trials(
             if system.faults is None:  # A twin shares its agent.
                 await system.agent.close()
     return stopped
+
+
+async def _run_unless_stopped(
+    rig: Rig, key: TrialKey, stopped: dict[str, str], finished: Callable[[Trial], Awaitable[None] | None]
+) -> None:
+    if (system := key[0]) not in stopped:
+        try:
+            if storing := finished(trial := await run_trial(rig, *key)):
+                await storing
+            _check_cost_is_known(rig, trial)
+        except SystemStopped as stop:
+            stopped.setdefault(system, str(stop))
 
 
 def _check_cost_is_known(rig: Rig, trial: Trial) -> None:

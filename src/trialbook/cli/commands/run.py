@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from trialbook.cli.counting import share
 from trialbook.cli.flags import Json
 from trialbook.cli.output import emit, say
 from trialbook.cli.ready_made import ReadyMadeFlags
@@ -33,6 +34,23 @@ class RunFlags:
     budget: Annotated[
         float | None, Option(metavar="USD", help="Start no model call once the whole run has cost this much.")
     ] = None
+    until: Annotated[
+        str | None,
+        Option(
+            metavar="RULE",
+            help="Draw tasks at random and stop early: `decided` once one of two systems wins, or "
+            "`width=0.05` once every score's interval is that narrow. `end` runs the rest of such a book.",
+        ),
+    ] = None
+    margin: Annotated[
+        float | None,
+        Option(
+            parser=share, metavar="X", help="With --until decided: also stop once a larger gap is ruled out."
+        ),
+    ] = None
+    draw_seed: Annotated[
+        int | None, Option(metavar="N", help="With --until: the seed of the draw. By default a new one.")
+    ] = None
     max_reply_mib: Annotated[
         float | None, Option(metavar="MIB", min=0.001, help="The limit on one reply or output. [default: 32]")
     ] = None
@@ -57,6 +75,7 @@ def command(
     \b
     Examples:
       trialbook run suite.yaml --task 'refund-*' --trials 5
+      trialbook run suite.yaml --until decided --margin 3%
       trialbook run starter:engineering --agent my_agent:solve
     """
     given = {name: value for name, value in asdict(flags).items() if value is not None}
