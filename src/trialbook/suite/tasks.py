@@ -112,6 +112,8 @@ class TaskSpec(Spec):
     data: Json = None
     """For set-up, tools and graders. The agent never sees it."""
     timeout: Seconds | None = None
+    grader_timeout: Seconds | None = None
+    """Seconds for set-up, for each check and for tear-down. By default, as long as the agent has."""
     bound: Annotated[float, Field(ge=0)] | None = None
     """A proven lower bound on the `objective` that a Python check returns."""
 
@@ -126,6 +128,8 @@ class TaskSpec(Spec):
 
     def criterion_ids(self) -> list[str]:
         """A name for each of `criteria`. Those without one are named after their check."""
+        if not self.criteria:
+            return []
         unnamed = Counter(criterion.check for criterion in self.criteria if criterion.id is None)
         return [
             criterion.id or (criterion.check if unnamed[criterion.check] == 1 else f"{criterion.check}-{at}")
