@@ -20,7 +20,7 @@ CREATE TABLE plan (
 CREATE TABLE trials (
     id INTEGER PRIMARY KEY,
     system TEXT NOT NULL REFERENCES systems, task TEXT NOT NULL REFERENCES tasks, trial INTEGER NOT NULL,
-    status TEXT NOT NULL, objective REAL, bound REAL,
+    status TEXT NOT NULL, reward REAL, objective REAL, bound REAL,
     steps_total INTEGER, steps_correct INTEGER, step_rule TEXT,
     faults INTEGER, agent_faults INTEGER, interventions INTEGER,
     seconds REAL, cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, cached_tokens INTEGER,
@@ -74,7 +74,8 @@ CREATE TABLE files (
 
 #: Columns of `trials` that are also columns of the trial table, and fields of `Trial`.
 TABLE_COLUMNS = (
-    *("system", "task", "trial", "status", "objective", "bound", "steps_total", "steps_correct", "step_rule"),
+    *("system", "task", "trial", "status", "reward", "objective", "bound"),
+    *("steps_total", "steps_correct", "step_rule"),
     *("faults", "agent_faults", "interventions", "seconds", "cost_usd"),
     *("input_tokens", "output_tokens", "cached_tokens", "error"),
 )
