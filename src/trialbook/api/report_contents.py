@@ -119,23 +119,27 @@ def _alternatives(trials: Trials, headline: Scheme) -> Iterator[Alternative]:
     alike: dict[object, list[Standing]] = {}
     for standing in every.standings:
         alike.setdefault(tuple(standing.scores.items()), []).append(standing)
-    distinct = [first.scheme for first, *_ in alike.values()]
+    shown_as = {each.scheme.name: group[0].scheme for group in alike.values() for each in group}
     for standing, *others in alike.values():
         scheme = standing.scheme
         yield Alternative(
             standing,
             [each.scheme for each in others],
             [flip for flip in every.flips if flip.scheme == scheme.name],
-            _walk(trials, _lenient_to_strict(distinct) if scheme == headline else [headline, scheme]),
+            _walk(trials, _lenient_to_strict(shown_as) if scheme == headline else [headline, scheme]),
         )
 
 
-def _lenient_to_strict(schemes: Sequence[Scheme]) -> Sequence[Scheme]:
-    """From partial credit to passing every time, as far as the data tells those apart."""
-    by_name = {scheme.name: scheme for scheme in schemes}
-    stops = [by_name[name] for name in ("reward", "gated-reward", DEFAULT_SCHEME) if name in by_name]
-    stops += [scheme for scheme in schemes if scheme.repeats == "pass^k"][:1]
-    return stops if len(stops) > 1 else schemes[:2]
+def _lenient_to_strict(shown_as: Mapping[str, Scheme]) -> Sequence[Scheme]:
+    """From partial credit to passing every time, as far as the data tells those apart.
+
+    `shown_as` has, for each scheme's name, the first scheme that gives the same figures.
+    """
+    distinct = [scheme for name, scheme in shown_as.items() if name == scheme.name]
+    stops = [shown_as[name] for name in ("reward", "gated-reward", DEFAULT_SCHEME) if name in shown_as]
+    stops += [scheme for scheme in distinct if scheme.repeats == "pass^k"][:1]
+    stops = list({scheme.name: scheme for scheme in stops}.values())
+    return stops if len(stops) > 1 else distinct[:2]
 
 
 def _walk(trials: Trials, stops: Sequence[Scheme]) -> Walk | None:

@@ -75,7 +75,7 @@ def check_headline(page, systems, headline):
     drawn = page.locator("#leaderboard .wide").text_content()
     for row, system in zip(rows, systems.values(), strict=True):
         assert row.get(headline, row.get(f"{headline} own tasks")) == percent(system["score"])
-        assert row["95% interval"] == interval(system["score"])
+        assert row.get("95% interval", row.get("95% interval own tasks")) == interval(system["score"])
         assert percent(system.get("beside", {}).get("shared_tasks", system["score"])) in drawn
     for row in table_in(page, "#completion"):
         tcr = systems[row["System"]]["metrics"]["tcr"]
@@ -129,6 +129,13 @@ def check_demo(page, systems, bridge):
         metrics = systems[row["System"]]["metrics"]
         for sign in "@^":
             assert row[f"pass{sign}k"].startswith(percent(metrics[f"pass{sign}{row['k']}"]))
+    page.get_by_label("lifeval", exact=True).check()
+    assert page.inner_text(".panel:visible h3").startswith("From lifeval to pass^4")
+    bars = page.locator(".panel:visible .waterfall").first.locator("rect:not(.track)")
+    edges = bars.evaluate_all("all => all.map(it => it.getBBox()).map(box => [box.x, box.x + box.width])")
+    assert [right for _, right in edges[1:]] == pytest.approx(
+        [edges[0][1], *(x for x, _ in edges[1:-1])], abs=1
+    )
     page.get_by_label("pass^4", exact=True).check()
     steps = {row["System"]: row["all of 4 tries"] for row in table_in(page, ".panel:visible .folded")}
     assert steps == {

@@ -61,6 +61,44 @@ def test_the_verdict_claims_only_what_is_shown(data, headline):
     assert report(data).to_markdown().split("\n\n")[1].startswith(headline)
 
 
+def test_the_verdict_says_which_spread_may_be_chance():
+    grid = {
+        ("m", "h"): "1" * 38 + "00",
+        ("m", "i"): "1" * 37 + "000",
+        ("n", "h"): "0" * 40,
+        ("n", "i"): "0" * 40,
+    }
+    data = [
+        row | {"system": m + h, "model": m, "harness": h} for (m, h), x in grid.items() for row in rows(s=x)
+    ]
+    said = report(data).to_markdown()
+    assert "only the model moves the score by up to 95.0 points. " in said
+    assert "only the harness moves the score by up to 2.5 points, which may be chance." in said
+
+
+def test_the_verdict_counts_runs_in_a_row_on_all_tasks():
+    data = rows(a="110") + rows(a="100") + rows(a="10-")
+    assert "Right 2 times in a row: 33.3%." in report(data).to_markdown()
+
+
+@pytest.mark.parametrize("favoured", [True, False])
+def test_the_verdict_says_when_the_lead_is_the_judges_doing(favoured):
+    fair = {"claude-4": 20 if favoured else 50, "gpt-5": 30, "qwen3": 10}
+    data = [
+        {"model": model, "task": f"t{at}", "criterion": "c", "judge": judge}
+        | {"met": at < (50 if (judge, model) == ("claude-3", "claude-4") else passes)}
+        for judge in ("claude-3", "gemini-2")
+        for model, passes in fair.items()
+        for at in range(60)
+    ]
+    (headline,) = (line for line in report(data).to_markdown().split("\n") if "leads with" in line)
+    doubts = (
+        "the judge “claude-3” favours it, as work of its own family, by 50.0 points",
+        "depends on the judge",
+    )
+    assert [doubt in headline for doubt in doubts] == [favoured] * 2, headline
+
+
 def test_an_unknown_cost_is_listed_and_not_placed():
     prices = {"dear": 2.0, "cheap": 0.5, "mute": None}
     data = [row | {"cost_usd": prices[row["system"]]} for row in rows(dear="111", cheap="110", mute="100")]

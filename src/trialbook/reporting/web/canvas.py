@@ -77,6 +77,7 @@ def ticks(axis: Any, say: Language, unit: Unit, most: int) -> None:
         if unit == "rate":
             return say.digits(f"{round(100 * value, 6):g}%")
         number = say.digits(f"{value:,.8f}".rstrip("0").rstrip("."))
+        number += "0" * (len(f"{value:.8f}".rstrip("0").partition(".")[2]) == 1)
         return say.pick(f"${number}", f"{number} $")
 
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))

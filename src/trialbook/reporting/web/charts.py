@@ -16,13 +16,13 @@ from trialbook.reporting.web.canvas import (
     NARROW,
     ORANGE,
     PAPER,
-    SOFT,
     WIDE,
     draw,
     label,
     ticks,
 )
 from trialbook.reporting.web.parts import Drawing
+from trialbook.reporting.web.rendering import render
 
 #: A system, its figure, and whether to draw the eye to it.
 Entry = tuple[str, Figure, bool]
@@ -98,21 +98,9 @@ def repeats(
 def waterfall(say: Language, system: str, names: Sequence[str], values: Sequence[float]) -> Drawing:
     """From the first value to the last. `names` are those of the start, of each step, and of the end."""
     steps = [
-        (before, after, say.change(after - before), ORANGE if after < before else BLUE)
+        (before, after, say.change(after - before), "fail" if after < before else "pass")
         for before, after in pairwise(values)
     ]
-    first, last = ((0.0, value, say.percent(value), GREY) for value in (values[0], values[-1]))
-    bars = [first, *steps, last]
-
-    def paint(axes: Axes) -> None:
-        axes.set(xlim=(0, 1), ylim=(len(bars) - 0.6, -0.75), yticks=[])
-        ticks(axes.xaxis, say, "rate", 2)
-        paper = {"facecolor": PAPER, "edgecolor": "none", "pad": 1}
-        for row, (name, (start, end, text, colour)) in enumerate(zip(names, bars, strict=True)):
-            axes.barh(row, end - start, 0.32, start, color=colour, edgecolor=colour, linewidth=1)
-            if row < len(bars) - 1:
-                axes.plot([end, end], [row + 0.16, row + 0.84], color=SOFT, lw=1, ls=":", zorder=2)
-            axes.text(0, row - 0.3, label(name, 30), size=12, bbox=paper)
-            axes.text(1, row - 0.3, text, size=12, ha="right", weight="bold", bbox=paper)
-
-    return Drawing(draw((280, 42 * len(bars) + 30), (2, 18, 24, 12), paint), title=system)
+    first, last = ((0.0, value, say.percent(value), "void") for value in (values[0], values[-1]))
+    bars = [(label(name, 30), *bar) for name, bar in zip(names, (first, *steps, last), strict=True)]
+    return Drawing(render("waterfall.html", bars=bars), title=system)

@@ -11,8 +11,10 @@ from markupsafe import Markup, escape
 from trialbook.records.text import printable
 from trialbook.reporting.markdown import COMMAND
 
-#: A command, or a flag.
-_CODE = re.compile(rf"{COMMAND.pattern}|(?<![^ (])--[a-z][a-z-]*")
+#: A command, or a flag with its value.
+_CODE = re.compile(
+    rf"{COMMAND.pattern}|(?<![^ (])(?:score )?--(?:(?:scheme|by) [a-z][a-z0-9^@-]*|[a-z][a-z-]*)"
+)
 
 
 def render(template: str, **values: Any) -> str:

@@ -51,21 +51,31 @@ def model_and_harness(say: Language, found: Contents) -> Iterator[Part]:
     )
 
 
+def widest_spread(say: Language, effect: Effect) -> str:
+    widest, changing = effect.spreads[0], say.pick(*_FACTORS[effect.factor])
+    most = (say.pick("up to ", "bis zu ") if effect.spreads[1:] else "") + say.points(widest.size)
+    if widest.size and not widest.decided:
+        most += say.pick(", which may be chance", ", was Zufall sein kann")
+    return say.pick(f"{changing} moves the score by {most}.", f"{changing} ändert das Ergebnis um {most}.")
+
+
 def _effect(say: Language, effect: Effect) -> Iterator[str]:
-    most, usual = say.points(effect.spreads[0].size), say.points(effect.median_spread)
-    changing = say.pick(*_FACTORS[effect.factor])
-    if len(effect.spreads) == 1:
-        yield say.pick(f"{changing} moves the score by {most}.", f"{changing} ändert das Ergebnis um {most}.")
-    else:
-        yield say.pick(
-            f"{changing} moves the score by up to {most}, and by {usual} at the median.",
-            f"{changing} ändert das Ergebnis um bis zu {most}, im Median um {usual}.",
-        )
-    if effect.spreads[0].size and not effect.spreads[0].decided:
-        yield say.pick("That may be chance.", "Das kann Zufall sein.")
+    yield widest_spread(say, effect)
+    if effect.spreads[1:]:
+        usual = say.points(effect.median_spread)
+        yield say.pick(f"The median is {usual}.", f"Im Median sind es {usual}.")
+        decided = sum(each.decided for each in effect.spreads)
+        if effect.spreads[0].decided and decided < (every := len(effect.spreads)):
+            yield say.pick(
+                f"Of the {every} spreads, {every - decided} may be chance.",
+                f"Zufall kann es bei {every - decided} von {every} Spannen sein.",
+            )
     if effect.variance_share is not None:
         share = say.percent(effect.variance_share, 0)
-        yield say.pick(f"It explains {share} of the variance.", f"Das erklärt {share} der Varianz.")
+        yield say.pick(
+            f"It accounts for {share} of all the differences (their variance).",
+            f"Das erklärt {share} aller Unterschiede (ihrer Varianz).",
+        )
     for outlier in effect.outliers[:_MOST_OUTLIERS]:
         high, low = outlier.contrast.high, outlier.contrast.low
         good, bad = (f"{say.percent(at.score)} ({named(getattr(at, effect.factor))})" for at in (high, low))

@@ -61,12 +61,13 @@ def leaderboard(say: Language, found: Contents) -> Iterator[Part]:
 
 def standings(say: Language, found: Contents) -> Sheet:
     places, scheme = _places(found), wording.scheme_title(found.scores.scheme)
+    own = "" if found.scores.same_tasks else say.pick("own tasks", "eigene Aufgaben")
     header: list[Cell | str] = [
         "System",
         say.pick("Rank", "Rang"),
         Cell(scheme, say.pick("shared tasks", "gemeinsame Aufgaben")),
-        Cell(scheme, "" if found.scores.same_tasks else say.pick("own tasks", "eigene Aufgaben")),
-        wording.interval_title(say),
+        Cell(scheme, own),
+        Cell(wording.interval_title(say), own),
         say.pick("Possible ranks", "Mögliche Ränge"),
         *(say.pick(*title) for title in _BESIDE.values()),
         say.pick("Tasks", "Aufgaben"),

@@ -37,10 +37,13 @@ def repeats(say: Language, found: Contents) -> Iterator[Part]:
             "Linie. Muss es jedes Mal klappen, gilt die untere. Je weiter die Schere, desto mehr ist Zufall.",
         )
     )
-    caption = say.pick(
-        "The bands are 95% intervals. The lines stop where most tasks have no more trials.",
-        "Die Bänder sind 95-%-Intervalle. Die Linien enden, wo den meisten Aufgaben die Versuche ausgehen.",
-    )
+    caption = say.pick("The bands are 95% intervals.", "Die Bänder sind 95-%-Intervalle.")
+    if any(every.tasks_left_out for system in systems for _, _, every in points(system)):
+        caption += say.pick(
+            " A point leaves out the tasks with fewer than k trials, and the lines stop where that is most.",
+            " Ein Punkt lässt Aufgaben mit weniger als k Versuchen aus; wo das die meisten sind, endet die "
+            "Linie.",
+        )
     if len(systems) > _MOST_PANELS:
         caption += say.pick(
             f" Only the first {_MOST_PANELS} systems are drawn; the table has all.",

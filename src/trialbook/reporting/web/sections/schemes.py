@@ -144,11 +144,14 @@ def _bridge(say: Language, walk: Walk, order: list[str]) -> Iterator[Part]:
     bridges = [replace(each, steps=tuple(each.steps[at] for at in moving)) for each in bridges]
     names = [start, *(wording.after(say, walk.moves[at]) for at in moving), end]
     caption = say.pick(
-        "Each step is in percentage points. Another order of the steps would share out the same total "
-        "differently.",
-        "Jeder Schritt ist in Prozentpunkten angegeben. Eine andere Reihenfolge würde dieselbe Summe anders "
-        "aufteilen.",
+        "A whole track is 100%, and each step is in percentage points.",
+        "Eine ganze Bahn entspricht 100\u00a0%, und jeder Schritt ist in Prozentpunkten angegeben.",
     )
+    if len(moving) > 1:
+        caption += say.pick(
+            " Another order of the steps would share out the same total differently.",
+            " Eine andere Reihenfolge würde dieselbe Summe anders aufteilen.",
+        )
     if len(bridges) > _MOST_WATERFALLS:
         caption += say.pick(" The table has every system.", " Die Tabelle enthält alle Systeme.")
     drawings = [

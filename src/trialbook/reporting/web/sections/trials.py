@@ -59,6 +59,8 @@ def _caption(say: Language, grid: TaskGrid) -> Iterator[str]:
     yield say.pick(
         "All systems have the same order of tasks.", "Die Reihenfolge ist bei allen Systemen gleich."
     )
+    if any(task not in row for row in grid.attempts.values() for task in grid.tasks):
+        yield say.pick("A gap is a task that was not run.", "Eine Lücke ist eine nicht getestete Aufgabe.")
     shown, every = len(grid.tasks), say.count(grid.all_tasks)
     if grid.all_tasks > shown:
         yield say.pick(

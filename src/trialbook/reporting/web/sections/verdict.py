@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from trialbook.analysis.audit.findings import SelfJudging
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import SystemScore
 from trialbook.reporting.language import Language
 from trialbook.reporting.web import notices, wording
 from trialbook.reporting.web.contents import Contents
 from trialbook.reporting.web.parts import named
-from trialbook.reporting.web.sections.choice import cheapest_that_will_do
+from trialbook.reporting.web.sections.choice import cheapest_that_will_do, widest_spread
 from trialbook.reporting.web.sections.questions import finding_titles
 from trialbook.reporting.web.sections.repeats import usual_points
 
@@ -122,6 +123,26 @@ def _headline(say: Language, found: Contents) -> Iterator[str]:
         )
     else:
         yield say.pick("Its lead is more than chance.", "Der Vorsprung ist mehr als Zufall.")
+    yield from _doubts_about_judges(say, found, ranked[0][0].system)
+
+
+def _doubts_about_judges(say: Language, found: Contents, leader: str) -> Iterator[str]:
+    """A lead that is more than chance may still be its judge's doing."""
+    if not found.judges:
+        return
+    by_kin = any(isinstance(it, SelfJudging) and leader in it.systems for it in found.examination.findings)
+    for each in found.judges.preferences:
+        if by_kin and each.verdict == "favours-own" and leader in each.systems:
+            assert each.figure
+            judge, extra = _name(say, each.judge), say.points(each.figure.value)
+            yield say.pick(
+                f"But the judge {judge} favours it, as work of its own family, by {extra}.",
+                f"Doch der Bewerter {judge} bevorzugt es als Werk der eigenen Familie um {extra}.",
+            )
+            break
+    flips = (flip for pair in found.judges.pairs if pair.order for flip in pair.order.flips)
+    if any(leader in (flip.ahead, flip.behind) for flip in flips):
+        yield say.pick("Who leads depends on the judge.", "Wer führt, hängt vom Bewerter ab.")
 
 
 def _too_close(found: Contents) -> list[str]:
@@ -155,7 +176,11 @@ def _how_good(say: Language, found: Contents, system: SystemScore, figure: Figur
     elif mean := system.beside.get("mean"):
         text += say.pick(f" One try gives {say.value(mean)}.", f" Ein Versuch ergibt {say.value(mean)}.")
     elif scheme.repeats == "mean" and (points := usual_points(system)[1:]):
-        k, every = points[-1][0], say.value(points[-1][2])
+        # A figure that leaves tasks out would not be about the same tasks as the score.
+        k, _, passes_all = ([each for each in points if not each[2].tasks_left_out] or points[:1])[-1]
+        every = say.value(passes_all)
+        if passes_all.tasks_left_out:
+            every += f" ({say.counted(passes_all.tasks, 'task')})"
         text += say.pick(f" Right {k} times in a row: {every}.", f" {k}-mal in Folge: {every}.")
     title = wording.scheme_title(scheme)
     if 1 < len(ranked) <= _MOST_NAMED + 1:
@@ -186,6 +211,8 @@ def _how_sure(say: Language, found: Contents, figure: Figure) -> Card:
             f" Against {_name(say, contest.behind)}, task by task: {size} ({span}).",
             f" Gegenüber {_name(say, contest.behind)}, Aufgabe für Aufgabe: {size} ({span}).",
         )
+    if found.effects and len(found.effects.factors) > 1:
+        text += "".join(f" {widest_spread(say, effect)}" for effect in found.effects.factors)
     return Card(title, say.span(figure), text)
 
 
