@@ -29,7 +29,7 @@ class PythonAgent:
             call = functools.partial(call, **{self._handle_as: TrialHandle(attempt, user)})
         else:
             attempt.recording.faults = None
-        returned = await attempt.lane.call(call)
+        returned = await attempt.lane.call(call, acting=True)
         answer = "" if returned is None else as_text(returned)
         if len(answer.encode("utf-8", "replace")) > attempt.max_reply_bytes:
             raise attempt.too_large()

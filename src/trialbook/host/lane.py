@@ -3,19 +3,26 @@
 import asyncio
 import concurrent.futures
 import contextvars
-import ctypes
 import inspect
+import os
 import queue
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
+from trialbook.host import reaper
+from trialbook.host.flights import Flight, current_flight
+from trialbook.host.forks import end_child
 from trialbook.host.output import Log, current_log
+from trialbook.host.shared_loop import Abandoned, Served, abandon, shared_loop
+
+__all__ = ["Lane", "UserCodeError", "shared_loop"]
 
 #: A value, or the exception in its place. Futures treat some exceptions specially, so none is raised there.
 _Ending = tuple[Any, BaseException | None]
-_Job = tuple[Callable[[], Any], "concurrent.futures.Future[_Ending]"]
+_Future = concurrent.futures.Future[_Ending]
+_Job = tuple[Callable[[], Any], _Future]
 
 
 class UserCodeError(Exception):
@@ -25,74 +32,31 @@ class UserCodeError(Exception):
         self.raised = raised
 
 
-class _Abandoned(BaseException):
-    """Raised inside a thread whose trial has ended. `except Exception` lets it by."""
-
-
-class SharedLoop:
-    """One event loop for all async functions, since they share clients and locks that belong to a loop."""
-
-    def __init__(self) -> None:
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._lock = threading.Lock()
-        #: How often a function blocked the loop, and so held up the other async functions.
-        self.times_blocked = 0
-
-    def get(self) -> asyncio.AbstractEventLoop:
-        with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(
-                    target=_serve, args=(self._loop,), name="trialbook-async", daemon=True
-                ).start()
-            return self._loop
-
-    async def replace_if_blocked(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Also lets a cancelled function start its clean-up before the trial's tear-down does."""
-        answered = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop))
-        done, _ = await asyncio.wait([answered], timeout=1)
-        if not done:
-            answered.cancel()
-            if self._loop is loop:
-                self._loop = None
-                self.times_blocked += 1
-
-
-shared_loop = SharedLoop()
-
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    while True:
-        # A task that calls sys.exit() stops the loop, and the other tasks must go on.
-        with suppress(SystemExit, KeyboardInterrupt):
-            loop.run_forever()
-
-
 class _Worker:
     """A daemon thread, so that a hung function cannot hold up the exit."""
 
     def __init__(self, context: contextvars.Context) -> None:
         self.jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=context.run, args=(self._work,), name="trialbook", daemon=True)
-        self._thread.start()
+        thread = threading.Thread(target=context.run, args=(self._work,), name="trialbook", daemon=True)
+        thread.start()
+        self.thread = thread.ident or 0
 
     def _work(self) -> None:
-        with suppress(_Abandoned):
+        pid = os.getpid()
+        with suppress(Abandoned):
             while job := self.jobs.get():
                 function, future = job
                 if future.set_running_or_notify_cancel():
                     try:
-                        future.set_result((function(), None))
-                    except _Abandoned:
+                        ending: _Ending = function(), None
+                    except Abandoned:
                         raise
                     except BaseException as error:
-                        future.set_result((None, error))
+                        ending = None, error
+                    future.set_result(_only_in(pid, ending))
 
     def abandon(self) -> None:
-        # Ends a busy loop at once, and a blocked call when it returns. Left alone, a busy loop would take
-        # the interpreter's time from every later trial. The thread is alive: it has not been sent None.
-        ident = ctypes.c_ulong(self._thread.ident or 0)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Abandoned))
+        abandon(self.thread)  # The thread is alive: it has not been sent None.
         self.jobs.put(None)
 
 
@@ -105,18 +69,33 @@ class Lane:
     def __init__(self) -> None:
         self.log = Log()
         self._worker: _Worker | None = None
+        self._flight = current_flight.get() or Flight(0)
+        #: What a plain function is waiting for on the shared loop.
+        self._awaited: tuple[Served, int, _Future] | None = None
 
-    async def call(self, function: Callable[[], Any]) -> Any:
-        """The function's result, awaited if need be. Cancelling this abandons the function."""
-        if inspect.iscoroutinefunction(function):
-            return _unwrap(await self._on_shared_loop(function))
-        value = _unwrap(await self._in_thread(function))
-        return _unwrap(await self._on_shared_loop(lambda: value)) if inspect.isawaitable(value) else value
+    async def call(self, function: Callable[[], Any], *, acting: bool = False) -> Any:
+        """The function's result, awaited if need be. Cancelling this abandons the function.
+
+        `acting` says that it is the agent, which is then at fault if the process crashes in it.
+        """
+        reaper.mark_children()
+        try:
+            if inspect.iscoroutinefunction(function):
+                return _unwrap(await self._on_shared_loop(function, acting))
+            value = _unwrap(await self._in_thread(function, acting))
+            if inspect.isawaitable(value):
+                return _unwrap(await self._on_shared_loop(lambda: value, acting))
+            return value
+        finally:
+            self._flight.note()
 
     def wait_for(self, awaitable: Awaitable[Any]) -> Any:
         """Lets a plain function use an async one."""
-        ending = asyncio.run_coroutine_threadsafe(self._ending(lambda: awaitable), shared_loop.get())
+        served = shared_loop.get()
+        ending = asyncio.run_coroutine_threadsafe(self._ending(served, lambda: awaitable), served.loop)
+        self._awaited = served, len(served.blockers), ending
         value, error = ending.result()
+        self._awaited = None
         if error is not None:
             raise error
         return value
@@ -126,38 +105,60 @@ class Lane:
             self._worker.jobs.put(None)
             self._worker = None
 
-    async def _in_thread(self, function: Callable[[], Any]) -> _Ending:
+    async def _in_thread(self, function: Callable[[], Any], acting: bool) -> _Ending:
         if self._worker is None:
             context = contextvars.copy_context()
             context.run(current_log.set, self.log)
             self._worker = _Worker(context)
-        future: concurrent.futures.Future[_Ending] = concurrent.futures.Future()
+        future: _Future = concurrent.futures.Future()
+        self._flight.note(self._worker.thread, acting)
         self._worker.jobs.put((function, future))
         try:
             return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
             self._worker.abandon()
             self._worker = None
+            if self._awaited:
+                await self._give_up(*self._awaited)
             raise
 
-    async def _on_shared_loop(self, start: Callable[[], Awaitable[Any]]) -> _Ending:
-        loop = shared_loop.get()
-        future = asyncio.run_coroutine_threadsafe(self._ending(start), loop)
+    async def _on_shared_loop(self, start: Callable[[], Awaitable[Any]], acting: bool) -> _Ending:
+        served = shared_loop.get()
+        blocked_before = len(served.blockers)
+        self._flight.note(served.thread, acting)
+        future = asyncio.run_coroutine_threadsafe(self._ending(served, start), served.loop)
         try:
             return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
-            future.cancel()
-            await shared_loop.replace_if_blocked(loop)
+            await self._give_up(served, blocked_before, future)
             raise
 
-    async def _ending(self, start: Callable[[], Awaitable[Any]]) -> _Ending:
+    async def _give_up(self, served: Served, blocked_before: int, future: _Future) -> None:
+        self._awaited = None
+        future.cancel()
+        await shared_loop.free(served, self.log)
+        blockers = served.blockers[blocked_before:]
+        self._flight.held_up |= any(blockers) and self.log not in blockers
+
+    async def _ending(self, served: Served, start: Callable[[], Awaitable[Any]]) -> _Ending:
+        pid = os.getpid()
         current_log.set(self.log)
+        task = cast("asyncio.Task[Any]", asyncio.current_task())
+        served.owners[task] = self.log
         try:
-            return await start(), None
-        except GeneratorExit:
-            raise
+            ending: _Ending = await start(), None
         except BaseException as error:
-            return None, error
+            if isinstance(error, GeneratorExit) and asyncio.current_task(served.loop) is not task:
+                raise  # It is Python that closes this coroutine, and not the function that raised.
+            ending = None, error
+        return _only_in(pid, ending)
+
+
+def _only_in(pid: int, ending: _Ending) -> _Ending:
+    """A function that forked returns twice."""
+    if os.getpid() != pid:
+        end_child(ending[1])
+    return ending
 
 
 def _unwrap(ending: _Ending) -> Any:

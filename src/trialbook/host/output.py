@@ -1,5 +1,6 @@
 """Sends what a user's function prints to its own trial's log."""
 
+import io
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -22,7 +23,7 @@ class Log:
     def write(self, text: str) -> None:
         with self._lock:
             self._parts.append(text)
-            self._size += len(text)
+            self._size += len(text) or 1
             if self._size > 4 * LOG_SIZE:
                 self._parts = ["".join(self._parts)[-2 * LOG_SIZE :]]
                 self._size = 2 * LOG_SIZE
@@ -34,9 +35,30 @@ class Log:
 current_log: ContextVar[Log | None] = ContextVar("current_log", default=None)
 
 
+class _RoutedBytes(io.RawIOBase):
+    def __init__(self, text: "_Routed") -> None:
+        self._text = text
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._text.write(str(data, "utf-8", "replace"))
+        return len(data)
+
+    def fileno(self) -> int:
+        return self._text.fileno()
+
+    def close(self) -> None:
+        pass
+
+
 class _Routed:
+    """All trials share it, so none may close it or take it apart."""
+
     def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+        self._stream = getattr(stream, "for_strays", stream)
+        self.buffer = _RoutedBytes(self)
 
     def write(self, text: str) -> int:
         log = current_log.get()
@@ -48,6 +70,19 @@ class _Routed:
     def writelines(self, lines: Iterable[str]) -> None:
         for line in lines:
             self.write(line)
+
+    def fileno(self) -> int:
+        return self._stream.fileno()
+
+    def flush(self) -> None:
+        if current_log.get() is None:
+            self._stream.flush()
+
+    def close(self) -> None:
+        pass
+
+    def detach(self) -> _RoutedBytes:
+        return self.buffer
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

@@ -5,10 +5,12 @@ import codecs
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from trialbook.host import reaper
+from trialbook.host.forks import starting_program
 from trialbook.host.memory import wait_for_excess
 from trialbook.host.output import Log
 
@@ -105,18 +107,27 @@ async def run_process(
     watcher = _Watcher(log, most_bytes, on_output)
     env = {**(os.environ if env is None else env), **reaper.mark()}
     try:
-        transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: watcher, *words, cwd=folder, env=env, start_new_session=True, pass_fds=pass_fds
-        )
+        with starting_program:
+            transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: watcher,
+                *map(_encoded, words),
+                cwd=folder,
+                env={_encoded(name): _encoded(value) for name, value in env.items()},
+                start_new_session=True,
+                pass_fds=pass_fds,
+            )
+            pipe = transport.get_pipe_transport(0)
+            assert isinstance(pipe, asyncio.WriteTransport)
+            pipe.write(stdin.encode("utf-8", "replace"))
+            pipe.close()
+            # The pipe closes in the loop's next turn, and a fork must wait for that too.
+            starting_program.acquire()
+            asyncio.get_running_loop().call_soon(starting_program.release)
     except BaseException:
         watcher.end_group()
         raise
     limiting = asyncio.ensure_future(watcher.limit_memory(most_memory))
     try:
-        pipe = transport.get_pipe_transport(0)
-        assert isinstance(pipe, asyncio.WriteTransport)
-        pipe.write(stdin.encode("utf-8", "replace"))
-        pipe.close()
         await watcher.exited.wait()
     finally:
         limiting.cancel()
@@ -126,6 +137,14 @@ async def run_process(
     assert code is not None
     stdout, complaint = (text.decode("utf-8", "replace") for text in (watcher.stdout, watcher.complaint))
     return Finished(code, stdout, watcher.flooded, complaint, watcher.outgrew if code else None)
+
+
+def _encoded(text: str) -> bytes:
+    """As the locale has it, or else in UTF-8 as on standard input: the C locale holds only ASCII."""
+    for encode in (os.fsencode, lambda text: text.encode("utf-8", "surrogateescape")):
+        with suppress(UnicodeEncodeError):
+            return encode(text)
+    return text.encode("utf-8", "replace")
 
 
 async def _drain(watcher: _Watcher, transport: asyncio.SubprocessTransport) -> None:

@@ -1,25 +1,85 @@
-"""Ends the process groups of a run that was killed, and so could not end them itself.
+"""Once this process has ended, however that came, ends those that it started and removes its work folders.
 
-This file also runs as that helper process. It reads `+PID` and `-PID` lines, and acts when its input closes.
+A helper process does that, since a killed run cannot.
 """
 
-import atexit
-import functools
+import mmap
 import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_MARK = "TRIALBOOK_RUN"
-_RUN = os.urandom(12).hex()
+#: The run's own mark follows, so that a run inside another adds to the outer one's.
+_VARIABLE = "TRIALBOOK_RUN_"
+
+
+class _Helper:
+    def __init__(self) -> None:
+        self.mark = os.urandom(6).hex()
+        self.variable = _VARIABLE + self.mark
+        script = Path(__file__).with_name("sweeper.py")
+        self.process = subprocess.Popen(
+            [sys.executable, "-I", "-S", script, self.mark, *{tempfile.gettempdir(), "/tmp"}],
+            stdin=subprocess.PIPE,
+            # It keeps standard error, so whoever reads that to its end has waited for the clean-up.
+            stdout=subprocess.DEVNULL,
+            env={name: value for name, value in os.environ.items() if not name.startswith(_VARIABLE)},
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def tell(self, line: bytes) -> None:
+        assert self.process.stdin
+        with suppress(OSError):
+            self.process.stdin.write(line)
+
+
+_helper: _Helper | None = None
+_starting = threading.Lock()
+_marking = 0
+#: A forked child's mark. /proc shows the environment that its parent began with, but its own mappings.
+_mappings: list[mmap.mmap] = []
+
+
+def _started() -> _Helper:
+    global _helper
+    with _starting:
+        _helper = _helper or _Helper()
+        return _helper
 
 
 def mark() -> dict[str, str]:
     """For a program's environment. It finds one that starts as the run dies, or that leaves its group."""
-    _helper()
-    return {_MARK: _RUN}
+    return {_started().variable: "1"}
+
+
+def folder_prefix() -> str:
+    """For a folder among the temporary files, or in /tmp."""
+    return f"trialbook-{_started().mark}-"
+
+
+def mark_children() -> None:
+    """Whatever this process starts or forks, until the end of `marking`, ends with it."""
+    if _marking and not (_helper and _helper.variable in os.environ):
+        os.environ.update(mark())
+
+
+@contextmanager
+def marking() -> Iterator[None]:
+    """The time in which users' functions run. Nothing is started until one does."""
+    global _marking
+    _marking += 1
+    try:
+        yield
+    finally:
+        _marking -= 1
+        if _helper and not _marking:
+            os.environ.pop(_helper.variable, None)
 
 
 def end_group(leader: int) -> None:
@@ -28,46 +88,25 @@ def end_group(leader: int) -> None:
 
 
 def watch(leader: int) -> None:
-    _tell(b"+%d\n" % leader)
+    _started().tell(b"+%d\n" % leader)
 
 
 def forget(leader: int) -> None:
-    _tell(b"-%d\n" % leader)
+    _started().tell(b"-%d\n" % leader)
 
 
-def _tell(line: bytes) -> None:
-    pipe = _helper().stdin
-    if pipe:
-        with suppress(BrokenPipeError):
-            pipe.write(line)
+def _in_child() -> None:
+    """The helper waits for every copy of its pipe to close, and must not wait for this one."""
+    global _helper, _starting
+    helper, _helper, _starting = _helper, None, threading.Lock()
+    if helper and helper.process.stdin:
+        if helper.variable in os.environ and sys.platform == "linux":
+            with suppress(OSError), os.fdopen(os.memfd_create(helper.mark), "r+b") as file:
+                file.truncate(1)
+                _mappings.append(mmap.mmap(file.fileno(), 1))
+            helper.tell(b"fork\n")
+        helper.process.stdin.close()
+        helper.process.returncode = 0  # It is not this process's child.
 
 
-@functools.cache
-def _helper() -> "subprocess.Popen[bytes]":
-    helper = subprocess.Popen(
-        [sys.executable, "-I", "-S", __file__, _RUN],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        bufsize=0,
-        start_new_session=True,
-    )
-    atexit.register(lambda: helper.stdin and helper.stdin.close())
-    return helper
-
-
-def _reap() -> None:
-    leaders: set[int] = set()
-    for line in sys.stdin.buffer:
-        (leaders.add if line.startswith(b"+") else leaders.discard)(int(line[1:]))
-    for leader in leaders:
-        end_group(leader)
-    marked = f"{_MARK}={sys.argv[1]}".encode()
-    for environment in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if marked in environment.read_bytes().split(b"\0"):
-                os.kill(int(environment.parent.name), signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    _reap()
+os.register_at_fork(after_in_child=_in_child)

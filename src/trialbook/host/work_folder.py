@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from trialbook.host.reaper import folder_prefix
+
 
 class WorkFolder:
     """Made at first use, since most trials need none. `files` maps names to text, or to a path to copy."""
@@ -22,7 +24,7 @@ class WorkFolder:
     @property
     def path(self) -> Path:
         if self._made is None:
-            self._made = tempfile.TemporaryDirectory(prefix="trialbook-", ignore_cleanup_errors=True)
+            self._made = tempfile.TemporaryDirectory(prefix=folder_prefix(), ignore_cleanup_errors=True)
             for name, source in self._files.items():
                 _place(Path(self._made.name, name), source)
         return Path(self._made.name)

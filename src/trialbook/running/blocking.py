@@ -2,10 +2,15 @@
 
 import asyncio
 import concurrent.futures
+import os
 import threading
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
+
+from trialbook.host import reaper, supervised
+from trialbook.host.exits import exits_caught
 
 T = TypeVar("T")
 
@@ -24,14 +29,39 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
             loop.close()
             ended.set_result(None)
 
-    try:
-        threading.Thread(target=serve, name="trialbook-run", daemon=True).start()
+    def wait() -> None:
         # In short waits, since a signal that lands on another thread does not wake this one.
         while not concurrent.futures.wait([ended], timeout=0.1).done:
-            pass
-    except KeyboardInterrupt:
-        with suppress(RuntimeError):  # The loop has just closed.
-            loop.call_soon_threadsafe(task.cancel)
-        ended.result()
-        raise
+            supervised.beat()
+
+    with hosting():
+        try:
+            threading.Thread(target=serve, name="trialbook-run", daemon=True).start()
+            wait()
+        except KeyboardInterrupt:
+            with suppress(RuntimeError):  # The loop has just closed.
+                loop.call_soon_threadsafe(task.cancel)
+            wait()
+            raise
     return task.result()
+
+
+@contextmanager
+def hosting() -> Iterator[None]:
+    """Within the block, users' functions cannot exit the process, nor start one that outlives it."""
+    with exits_caught(), reaper.marking(), same_folder_after():
+        yield
+
+
+@contextmanager
+def same_folder_after() -> Iterator[None]:
+    """A user's function may change the current folder, and the book's path may be relative."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.callback(_return_to, Path.cwd())
+        yield
+
+
+def _return_to(folder: Path) -> None:
+    with suppress(OSError):
+        os.chdir(folder)

@@ -1,0 +1,56 @@
+"""Keeps a process that a user's function forked from acting as a second copy of the run."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+from trialbook.host.output import current_log
+
+#: Held while a program starts. A fork at that moment would keep its pipes open, and so stall it and the run.
+starting_program = threading.RLock()
+
+_private: set[int] = set()
+
+
+@contextmanager
+def kept_from_forks(descriptor: int) -> Iterator[None]:
+    """Within the block, a forked child does not share this file, nor a lock on it."""
+    _private.add(descriptor)
+    try:
+        yield
+    finally:
+        _private.discard(descriptor)
+
+
+def end_child(error: BaseException | None) -> NoReturn:
+    """As Python would end a script, but without the clean-up, which belongs to the parent."""
+    code = int(error is not None)
+    with suppress(BaseException):
+        if isinstance(error, SystemExit):
+            code = error.code if isinstance(error.code, int) else int(error.code is not None)
+        elif error is not None:
+            traceback.print_exception(error, file=sys.stderr)
+    os._exit(code & 0xFF)
+
+
+def _in_child() -> None:
+    starting_program._at_fork_reinit()  # type: ignore[attr-defined]
+    if _private:
+        with open(os.devnull, "r+b") as nothing:  # noqa: PTH123
+            for descriptor in _private:
+                os.dup2(nothing.fileno(), descriptor, inheritable=False)
+        _private.clear()
+    if signal.getsignal(signal.SIGTERM) is signal.getsignal(signal.SIGINT):
+        # The run takes SIGTERM for Ctrl-C, but `Pool.terminate` counts on it to end a process.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    current_log.set(None)  # Nobody reads the child's copy.
+
+
+os.register_at_fork(
+    before=starting_program.acquire, after_in_parent=starting_program.release, after_in_child=_in_child
+)

@@ -1,0 +1,106 @@
+"""One event loop for all users' async functions, since they share clients and locks that belong to a loop."""
+
+import asyncio
+import ctypes
+import os
+import threading
+import weakref
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from trialbook.host.forks import end_child
+from trialbook.host.output import Log, current_log
+
+#: Seconds without a turn, after which a loop counts as blocked.
+_PATIENCE = 1.0
+
+
+class Abandoned(BaseException):
+    """Raised inside a thread whose trial has ended. `except Exception` lets it by."""
+
+
+def abandon(thread: int) -> None:
+    """Ends a busy loop at once, and a blocked call when it returns.
+
+    Left alone, a busy loop would take the interpreter's time from every later trial.
+    """
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(Abandoned))
+
+
+class Served:
+    """A loop on a daemon thread, which knows the trial of each of its tasks by that trial's log."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self.owners: weakref.WeakKeyDictionary[asyncio.Task[Any], Log | None] = weakref.WeakKeyDictionary()
+        #: The trials that were caught blocking it, in turn.
+        self.blockers: list[Log | None] = []
+        self.loop.set_task_factory(self._task)
+        thread = threading.Thread(target=self._serve, name="trialbook-async", daemon=True)
+        thread.start()
+        self.thread = thread.ident or 0
+
+    def _task(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+        task: asyncio.Task[Any] = asyncio.Task(work, loop=loop, **options)
+        self.owners[task] = current_log.get()
+        return task
+
+    def _serve(self) -> None:
+        _this_thread.loop = self.loop
+        while True:
+            # A task that calls sys.exit() stops the loop, and the other tasks must go on.
+            with suppress(SystemExit, KeyboardInterrupt, Abandoned):
+                self.loop.run_forever()
+
+    def running(self) -> Log | None:
+        task = asyncio.current_task(self.loop)
+        return self.owners.get(task) if task else None
+
+    async def turns(self) -> bool:
+        answered = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self.loop))
+        done, _ = await asyncio.wait([answered], timeout=_PATIENCE)
+        answered.cancel()
+        return bool(done)
+
+
+class SharedLoop:
+    def __init__(self) -> None:
+        self._served: Served | None = None
+        self._lock = threading.Lock()
+        #: How often a function blocked the loop, and so held up the other async functions.
+        self.times_blocked = 0
+
+    def get(self) -> Served:
+        with self._lock:
+            self._served = self._served or Served()
+            return self._served
+
+    async def free(self, served: Served, cancelled: Log) -> None:
+        """Frees or replaces a blocked loop, once the trial with this log has been cancelled.
+
+        Also lets a cancelled function start its clean-up before the trial's tear-down does.
+        """
+        if await served.turns():
+            return
+        served.blockers.append(blocker := served.running())
+        self.times_blocked += 1
+        if blocker is cancelled:
+            abandon(served.thread)
+        if self._served is served and not await served.turns() and self._served is served:
+            self._served = None
+
+
+shared_loop = SharedLoop()
+_this_thread = threading.local()
+
+
+def _in_child() -> None:
+    """A child that awaited anything would go on to run the other trials' async functions. It ends instead."""
+    shared_loop._served, shared_loop._lock = None, threading.Lock()
+    if loop := getattr(_this_thread, "loop", None):
+        loop.call_soon(end_child, RuntimeError("a forked child cannot await on its parent's event loop"))
+        getattr(loop, "_ready", deque()).rotate(1)  # Before all that was due.
+
+
+os.register_at_fork(after_in_child=_in_child)

@@ -1,0 +1,46 @@
+"""Works out which trial brought the process down, from the record that it left beside the book."""
+
+from dataclasses import dataclass, field
+
+from trialbook.host.flights import Flight, Wreck
+from trialbook.records.trial import Status
+
+
+@dataclass(slots=True)
+class Findings:
+    """What a sitting takes over from one that died. Trials are named by their tickets."""
+
+    #: These are not run again: each has its status, error and traceback.
+    blamed: list[tuple[int, Status, str, str | None]] = field(default_factory=list)
+    #: These run one at a time, so that the next crash names its trial.
+    suspects: list[int] = field(default_factory=list)
+    #: These were in flight at an end that nobody saw, which may have been a kill from outside.
+    unexplained: list[int] = field(default_factory=list)
+
+
+def findings_from(wreck: Wreck, supervised: bool, earlier: Findings) -> Findings:
+    """A kill from outside blames nobody. Only a supervisor can be sure that it was one."""
+    findings = Findings(earlier.blamed)
+    alone = [flight for flight in wreck.flights if flight.alone]
+    if wreck.cause:
+        involved = [flight for flight in wreck.flights if flight.thread == wreck.thread] or alone
+        if len(involved) == 1:
+            findings.blamed.append(_blame(involved[0], wreck))
+        else:
+            findings.suspects = [flight.ticket for flight in involved or wreck.flights]
+    elif not supervised and alone:
+        said = "the process ended again and again during this trial, the last time with no other running"
+        findings.blamed.append((alone[0].ticket, "infra_error", said, None))
+    elif not supervised:
+        findings.unexplained = [flight.ticket for flight in wreck.flights]
+        findings.suspects = sorted({*findings.unexplained} & {*earlier.unexplained})
+    return findings
+
+
+def _blame(flight: Flight, wreck: Wreck) -> tuple[int, Status, str, str | None]:
+    stack = wreck.stack and f"Most recent call first:\n{wreck.stack}"
+    if flight.acting:
+        status: Status = "timeout" if wreck.cause.startswith("was stuck") else "agent_error"
+        return flight.ticket, status, f"the agent's process {wreck.cause}", stack
+    where = " in set-up, a tool, a check or tear-down" if flight.thread else ""
+    return flight.ticket, "infra_error", f"the process {wreck.cause}{where}", stack

@@ -1,0 +1,105 @@
+"""Runs trials so that one which crashes the process, or blocks the shared loop, costs no other."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict
+
+from trialbook.book.writing import BookWriter
+from trialbook.host import supervised
+from trialbook.host.flights import Flights, current_flight, read_wreck, recording_flights
+from trialbook.records.trial import Trial, TrialKey
+from trialbook.running.blocking import same_folder_after
+from trialbook.running.crashes import Findings, findings_from
+from trialbook.running.rig import Rig
+from trialbook.running.storable import make_storable
+from trialbook.running.trial import run_trial
+
+#: Starts of a trial that others keep holding up.
+_MOST_STARTS = 3
+#: Seconds past the longest time-out, after which an interpreter that runs no other thread counts as stuck.
+_GRACE = 5.0
+
+
+class _Guard:
+    def __init__(self, rig: Rig, flights: Flights, findings: Findings) -> None:
+        self.flights = flights
+        self.blamed = {blame[0]: blame[1:] for blame in findings.blamed}
+        self.suspects = set(findings.suspects)
+        self.turn = asyncio.Lock()
+        self._systems = {name: at for at, name in enumerate(rig.systems)}
+        self._tasks = {name: at for at, name in enumerate(rig.tasks)}
+
+    def ticket(self, system: str, task: str, number: int) -> int:
+        """The same in every sitting, since the suite and the selection are."""
+        return (number * len(self._systems) + self._systems[system]) * len(self._tasks) + self._tasks[task]
+
+
+_guard: ContextVar[_Guard | None] = ContextVar("guard", default=None)
+
+
+@contextmanager
+def guarding(book: BookWriter, rig: Rig, concurrency: int, retry_errors: bool) -> Iterator[None]:
+    """Around the calls of `run_guarded` that fill this book."""
+    record = book.path.absolute().with_name(f"{book.path.name}.running")
+    sitting = {"book": book.header.id, "retry_errors": retry_errors}
+    findings = Findings()
+    if (wreck := read_wreck(record)) and wreck.notes.get("sitting") == sitting:
+        findings = findings_from(wreck, wreck.notes["supervised"], Findings(**wreck.notes["findings"]))
+        if wreck.cause:
+            book.header.notices["process-crashed"] = (
+                f"During the run of '{book.header.name}', trialbook's process {wreck.cause}. A trial that "
+                "was found to be the cause has failed, and the others that were in flight started over."
+            )
+            book.save_header()
+    notes = {"sitting": sitting, "supervised": supervised.is_supervised(), "findings": asdict(findings)}
+    patience = max((task.timeout for task in rig.tasks.values()), default=0) + _GRACE
+    with (
+        recording_flights(record, concurrency, notes) as flights,
+        supervised.running_trials(book.path, record, patience),
+        same_folder_after(),
+    ):
+        before = _guard.set(_Guard(rig, flights, findings))
+        try:
+            yield
+        finally:
+            _guard.reset(before)
+
+
+async def run_guarded(rig: Rig, system: str, task: str, number: int) -> Trial:
+    """`run_trial`, with what `guarding` knows. Outside that block, crashes are left to the caller."""
+    key = system, task, number
+    if (guard := _guard.get()) is None:
+        return await _run_unhindered(rig, key, Flights(), 0)
+    ticket = guard.ticket(*key)
+    if ticket in guard.blamed:
+        status, error, stack = guard.blamed[ticket]
+        bound = rig.tasks[task].spec.bound
+        return make_storable(Trial(*key, status, bound=bound, error=error, traceback=stack), rig.scrubber)
+    if guard.suspects:
+        async with guard.turn:
+            if guard.suspects:
+                try:
+                    return await _run_unhindered(rig, key, guard.flights, ticket, alone=True)
+                finally:
+                    guard.suspects.discard(ticket)
+    return await _run_unhindered(rig, key, guard.flights, ticket)
+
+
+async def _run_unhindered(
+    rig: Rig, key: TrialKey, flights: Flights, ticket: int, alone: bool = False
+) -> Trial:
+    """A trial that ran out of time behind another's async function has not had its chance."""
+    for _ in range(_MOST_STARTS):
+        flight = flights.start(ticket, alone)
+        current_flight.set(flight)
+        try:
+            trial = await run_trial(rig, *key)
+        finally:
+            flights.end(flight)
+        if trial.status == "ok" or not flight.held_up:
+            return trial
+    trial.status = "infra_error"
+    trial.error = f"other trials' async functions blocked the event loop at each of {_MOST_STARTS} starts"
+    return trial

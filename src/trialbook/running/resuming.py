@@ -1,0 +1,28 @@
+"""Decides what `--resume --book FILE` means where there is no such file."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from trialbook.book.reading import read_finished, read_header, read_plan
+from trialbook.records.errors import Notice, TrialbookError
+
+
+def never_begun(book: Path, name: str) -> Notice:
+    """A run that was killed as it started has left no book, and resuming it is starting it.
+
+    A misspelt name looks the same, and would run every trial again. An unfinished book nearby gives it away.
+    """
+    for other in sorted(book.parent.glob("*.db")):
+        if _is_unfinished(other, name):
+            raise TrialbookError(
+                f"{book}: there is no such book, but {other} is an unfinished run of '{name}'. "
+                "Name that one, or start a new run without --resume."
+            )
+    return Notice("new-book", f"There was no {book} to resume, so the run starts from the beginning.")
+
+
+def _is_unfinished(book: Path, name: str) -> bool:
+    with suppress(TrialbookError):
+        header = read_header(book)
+        return header.name == name and len(read_finished(book)) < header.trials * len(read_plan(book))
+    return False
