@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from trialbook.analysis import intervals
+from trialbook.analysis import drawn, intervals
 from trialbook.analysis.figures import Figure, tidy
 from trialbook.analysis.tally import Tally, shared_tasks
 
@@ -28,6 +28,7 @@ class Difference:
             "p_value": self.p_value,
             "tasks": change.tasks,
             "verdict": self.verdict,
+            **({"any_stop": True} if change.any_stop else {}),
         }
 
 
@@ -58,13 +59,17 @@ def difference(baseline: Tally, candidate: Tally) -> Difference | None:
     value, trials = tidy(fit.value), int(baseline.trials.sum() + candidate.trials.sum())
     if not bounded and min(np.count_nonzero(before[1]), np.count_nonzero(after[1])) < 2:
         return Difference(Figure(value, None, None, len(baseline), trials, scheme.unit), 1.0, "undecided")
-    low, high = map(tidy, fit.bounds(-1, 1) if bounded else fit.bounds())
+    any_stop = baseline.drawn or candidate.drawn
+    if any_stop and drawn.can_bet_on(scheme):
+        low, high, p_value = map(tidy, drawn.paired(baseline, candidate, value))
+    else:
+        fit = fit.at_any_stop(len(before[1])) if any_stop else fit
+        low, high, p_value = map(tidy, (*(fit.bounds(-1, 1) if bounded else fit.bounds()), fit.p_value()))
     verdict: Verdict = "undecided"
     if low > 0 or high < 0:
         verdict = "better" if (low > 0) == scheme.higher_is_better else "worse"
-    return Difference(
-        Figure(value, low, high, len(baseline), trials, scheme.unit), tidy(fit.p_value()), verdict
-    )
+    change = Figure(value, low, high, len(baseline), trials, scheme.unit, any_stop=any_stop)
+    return Difference(change, p_value, verdict)
 
 
 def task_changes(baseline: Tally, candidate: Tally) -> tuple[list[TaskChange], list[TaskChange]]:

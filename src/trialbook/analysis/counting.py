@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
@@ -13,6 +13,7 @@ from trialbook.analysis.outcomes import HELD, Outcomes, examples
 from trialbook.analysis.schemes import K_REPEATS, VALUES, Scheme, with_k
 from trialbook.analysis.tally import Tally
 from trialbook.analysis.task_index import TaskIndex, codes
+from trialbook.records.drawing import DRAW, DRAW_WEIGHTS
 from trialbook.records.errors import TrialbookError, suggest
 
 _LACKS = {
@@ -66,12 +67,15 @@ class _Sums:
     """One way to value trials, summed by task for all systems at once."""
 
     def __init__(self, frame: pl.DataFrame, index: TaskIndex, scheme: Scheme) -> None:
-        self._index = index
+        self._frame, self._index = frame, index
         self._values = frame.select(worth.earned(scheme)).to_series()
         self.trials, self.earned = index.count(self._values), index.sum(self._values)
         size = worth.size(scheme)
         self.size = self.trials if size is None else index.sum(frame.select(size).to_series())
         self.squares = index.sum(self._values * self._values) if scheme.value in VALUES else None
+
+    def each_trial(self, tasks: slice) -> pl.DataFrame:
+        return self._frame.select("task", "trial", value=self._values).filter(self._index.within(tasks))
 
     @cached_property
     def best(self) -> Floats:
@@ -98,7 +102,7 @@ class TaskSums:
         covered = sums.trials[rows] >= k
         columns = sums.trials[rows], sums.earned[rows], sums.size[rows], sums.earned[rows]
         squares = sums.squares[rows] if sums.squares is not None and scheme.repeats == "mean" else None
-        tally = Tally(scheme, self.labels, *columns, squares).keep(covered)
+        tally = Tally(scheme, self.labels, partial(sums.each_trial, rows), *columns, squares).keep(covered)
         match scheme.repeats:
             case "mean":
                 return tally
@@ -164,7 +168,14 @@ def _labels(outcomes: Outcomes, index: TaskIndex, schemes: Sequence[Scheme]) -> 
         tasks = tasks.with_columns(cluster_code=codes(cluster))
     if any(scheme.uses_gates for scheme in schemes):
         tasks = tasks.with_columns(gated=index.count(frame.select(HELD).to_series()) > 0)
-    return tasks
+    return _with_draws(tasks, frame, index) if DRAW in frame.columns else tasks
+
+
+def _with_draws(tasks: pl.DataFrame, frame: pl.DataFrame, index: TaskIndex) -> pl.DataFrame:
+    """An exported table has these columns as text."""
+    weights = (frame[name].cast(pl.Float64, strict=False) for name in DRAW_WEIGHTS.values() if name in frame)
+    drawn = index.count(frame[DRAW]) > 0
+    return tasks.with_columns(*(index.label(column)[0].clip(0, 1) for column in weights), drawn=drawn)
 
 
 def _agreed(index: TaskIndex, values: pl.Series) -> pl.Series:

@@ -18,11 +18,14 @@ class Figure:
     unit: Unit = "rate"
     #: Tasks that have trials, but none or too few that count toward this figure.
     tasks_left_out: int = 0
+    #: From a run that was free to stop early. The interval holds at any stop, and is about that suite.
+    any_stop: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         counts = {"tasks": self.tasks, "trials": self.trials}
         left_out = {"tasks_left_out": self.tasks_left_out} if self.tasks_left_out else {}
-        return {"value": self.value, "low": self.low, "high": self.high, **counts, **left_out}
+        kind = {"any_stop": True} if self.any_stop else {}
+        return {"value": self.value, "low": self.low, "high": self.high, **counts, **left_out, **kind}
 
 
 def tidy(number: Any) -> float:

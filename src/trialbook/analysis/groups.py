@@ -110,7 +110,8 @@ def split_gap(tallies: dict[str | None, Tally]) -> SplitGap | None:
     if len(pair) != 2 or named[pair[0]].scheme.unit != "rate":
         return None
     first, second = (named[name] for name in pair)
-    fit = intervals.welch_t(*(intervals.padded_t(*tally.units(tally.clusters)) for tally in (first, second)))
+    fit = intervals.welch_t(first.fit(), second.fit())
     low, high = map(tidy, fit.bounds(-1, 1))
     tasks, trials = len(first) + len(second), int(first.trials.sum() + second.trials.sum())
-    return SplitGap(pair[0], pair[1], Figure(tidy(round(float(fit.value), 14)), low, high, tasks, trials))
+    value = tidy(round(float(fit.value), 14))
+    return SplitGap(pair[0], pair[1], Figure(value, low, high, tasks, trials, any_stop=first.drawn))

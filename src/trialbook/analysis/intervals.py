@@ -5,7 +5,8 @@ clusters of them. Units lie along the last axis, so that a simulation can pass m
 """
 
 import functools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ _RESAMPLES = 1999
 _MOST_RESAMPLED = 200
 #: Below this, too many resamples hold one unit alone and have no standard error.
 _FEWEST_RESAMPLED = 5
+#: `widening` is least at about 8 / this many units.
+_MIXING = 0.08
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,18 @@ class StudentT:
         with np.errstate(divide="ignore", invalid="ignore"):
             distance = np.where(self.centre == 0, 0.0, self.centre / self.error)
         return two_tails(distance, self.freedom)
+
+    def at_any_stop(self, units: int) -> "StudentT":
+        return replace(self, error=self.error * widening(units))
+
+
+def widening(units: int) -> float:
+    """The factor that lets a margin be looked at after every unit: Robbins's normal mixture over 1.96.
+
+    It is approximate, as the margin is, and serves figures that cannot be bet on.
+    """
+    seen = units * _MIXING
+    return math.sqrt((1 + 1 / seen) * math.log((1 + seen) / ALPHA**2)) / 1.96
 
 
 def _total(terms: Floats) -> Any:
@@ -112,7 +127,7 @@ def pool(terms: Floats, group: Ints) -> Floats:
     return np.add.reduceat(terms[..., order], starts, axis=-1)
 
 
-def bootstrap_t(earned: Floats, weight: Floats) -> tuple[float, float]:
+def bootstrap_t(earned: Floats, weight: Floats, wider: float = 1.0) -> tuple[float, float]:
     """Bounds on a ratio with no upper end, such as seconds or dollars. One suite of two units or more.
 
     Neither side is narrower than Student's, since a small sample can hide its skew.
@@ -124,7 +139,8 @@ def bootstrap_t(earned: Floats, weight: Floats) -> tuple[float, float]:
         tail = int(len(pivots) * ALPHA / 2)
         if tail:
             above, below = max(above, -pivots[tail - 1]), max(below, pivots[-tail])
-    return max(0.0, float(fit.value - below * fit.error)), float(fit.value + above * fit.error)
+    error = wider * fit.error
+    return max(0.0, float(fit.value - below * error)), float(fit.value + above * error)
 
 
 def _pivots(residual: Floats, weight: Floats) -> Floats:

@@ -1,13 +1,13 @@
 """The third choice of a scheme: how one system's tasks combine into a figure."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from trialbook.analysis import intervals
+from trialbook.analysis import drawn, intervals
 from trialbook.analysis.figures import Figure, tidy
 from trialbook.analysis.intervals import Floats, Ints
 from trialbook.analysis.schemes import Scheme
@@ -20,6 +20,8 @@ class Tally:
     scheme: Scheme
     #: `task`, `trials`, and whatever else the scheme needs to know of a task, such as `domain`.
     labels: pl.DataFrame
+    #: `task`, `trial` and `value` of each of the system's trials, whether or not its task is kept.
+    each_trial: Callable[[], pl.DataFrame]
     trials: Floats
     earned: Floats
     size: Floats
@@ -43,6 +45,11 @@ class Tally:
     @property
     def clusters(self) -> Ints | None:
         return self.labels["cluster_code"].to_numpy() if "cluster_code" in self.labels.columns else None
+
+    @property
+    def drawn(self) -> bool:
+        """Whether its run was free to stop early, which makes ordinary intervals too narrow."""
+        return "drawn" in self.labels.columns and self.labels["drawn"].any()
 
     def keep(self, wanted: NDArray[np.bool_]) -> "Tally":
         if wanted.all():
@@ -97,13 +104,21 @@ class Tally:
         earned, weight = self.units(self.clusters)
         if not weight.any():
             return None
-        low = high = None
-        if self.scheme.unit == "rate":
-            low, high = map(tidy, intervals.padded_t(earned, weight).bounds(0, 1))
+        value, low, high = tidy(earned.sum() / weight.sum()), None, None
+        if self.drawn and drawn.can_bet_on(self.scheme):
+            low, high = map(tidy, drawn.bounds(self, value))
+        elif self.scheme.unit == "rate":
+            low, high = map(tidy, self.fit().bounds(0, 1))
         elif np.count_nonzero(weight) > 1:
-            low, high = map(tidy, intervals.bootstrap_t(earned, weight))
-        value = tidy(earned.sum() / weight.sum())
-        return Figure(value, low, high, len(self), int(self.trials.sum()), self.scheme.unit, self.left_out)
+            wider = intervals.widening(len(weight)) if self.drawn else 1.0
+            low, high = map(tidy, intervals.bootstrap_t(earned, weight, wider))
+        trials = int(self.trials.sum())
+        return Figure(value, low, high, len(self), trials, self.scheme.unit, self.left_out, self.drawn)
+
+    def fit(self) -> intervals.StudentT:
+        earned, weight = self.units(self.clusters)
+        fit = intervals.padded_t(earned, weight)
+        return fit.at_any_stop(len(weight)) if self.drawn else fit
 
     def variances(self) -> Floats:
         """The variance between each task's trials. NaN for a task with one trial."""

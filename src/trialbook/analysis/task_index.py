@@ -37,6 +37,10 @@ class TaskIndex:
         np.maximum.at(highest, self._task, values.fill_null(-np.inf).to_numpy())
         return highest
 
+    def within(self, tasks: slice) -> pl.Series:
+        """Which trials are those of a range of tasks."""
+        return pl.Series((tasks.start <= self._task) & (self._task < tasks.stop))
+
     def label(self, values: pl.Series) -> tuple[pl.Series, pl.Series]:
         """Each task's value where any of its trials has one, and whether its trials disagree on it."""
         label = values.gather(self._last(np.flatnonzero(values.is_not_null().to_numpy())))

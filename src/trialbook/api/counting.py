@@ -15,6 +15,7 @@ from trialbook.analysis.outcomes import Outcomes, derive
 from trialbook.analysis.schemes import K_REPEATS, POOLED, Scheme, checked, named, with_k
 from trialbook.api.loading import Data, as_table
 from trialbook.formats.base import status_stated
+from trialbook.records.drawing import DRAW
 from trialbook.records.errors import Notice, TrialbookError, suggest
 from trialbook.records.table import Source, TrialTable
 
@@ -114,7 +115,7 @@ def prepare(data: Data, counting: Counting, systems: str | Iterable[str] | None 
     if unknown := counting.keys() - Counting.__annotations__.keys():
         name = min(unknown)
         raise TypeError(f"There is no argument '{name}'. {suggest(name, Counting.__annotations__)}")
-    table = as_table(data)
+    table = _noting_draws(as_table(data))
     frame = table.frame
     if frame.is_empty():
         why = " ".join(notice.message for notice in table.notices)
@@ -127,6 +128,17 @@ def prepare(data: Data, counting: Counting, systems: str | Iterable[str] | None 
     if systems:
         outcomes = outcomes.where(pl.col("system").is_in(matching(systems, outcomes.systems)))
     return Trials(table, outcomes, counting)
+
+
+def _noting_draws(table: TrialTable) -> TrialTable:
+    """A book says by itself that it was free to stop. A table exported from one has only the column."""
+    if DRAW not in table.frame.columns or {"any-stop", "stopped-early"} & {n.code for n in table.notices}:
+        return table
+    message = (
+        f"The column `{DRAW}` marks trials of a run that was free to stop early. Their intervals and "
+        "p-values hold at any stop, and speak of that suite's own tasks."
+    )
+    return replace(table, notices=(*table.notices, Notice("any-stop", message)))
 
 
 def matching(patterns: str | Iterable[str], systems: Sequence[str]) -> list[str]:

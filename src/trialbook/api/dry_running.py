@@ -1,12 +1,13 @@
 """`run --dry-run`: the trials that a run would start, and what they are likely to cost."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from typing import Any, Unpack
 
 from trialbook.api.running import RunOptions, prepare_run
-from trialbook.book.reading import read_finished
+from trialbook.book.reading import read_finished, read_header
+from trialbook.records.drawing import Until
 from trialbook.records.text import counted
 from trialbook.reporting.document import Block, Paragraph, table
 from trialbook.reporting.numbers import amount
@@ -18,6 +19,8 @@ from trialbook.suite.loading import SuiteSource
 @dataclass(frozen=True, repr=False)
 class DryRun(Result):
     systems: tuple[Forecast, ...]
+    #: With a rule, the trials and the cost are those of a run that never reaches it.
+    until: Until | None = None
 
     @property
     def trials(self) -> int:
@@ -41,7 +44,10 @@ class DryRun(Result):
             ]
             for s in self.systems
         ]
-        blocks: list[Block] = [Paragraph(f"The run would start {counted(self.trials, 'trial')}, {total}.")]
+        opening = f"The run would start {counted(self.trials, 'trial')}, {total}."
+        if self.until and self.trials:
+            opening += f" That is the most: it stops once it reaches its rule ({self.until.flags()})."
+        blocks: list[Block] = [Paragraph(opening)]
         blocks.append(table(["System", "Tasks", "Trials", "Cost", "Going by"], rows, text=(0, 4)))
         if any(system.basis.startswith("a guess") for system in self.systems):
             blocks.append(
@@ -52,7 +58,8 @@ class DryRun(Result):
     def _entries(self) -> dict[str, Any]:
         total = {} if self.cost_usd is None else {"cost_usd": self.cost_usd}
         systems = [{key: value for key, value in row.items() if value is not None} for row in self._rows()]
-        return {"trials": self.trials, **total, "systems": systems}
+        total_is_most = {"at_most": True} if self.until else {}
+        return {"trials": self.trials, **total, **total_is_most, "systems": systems}
 
     def _rows(self) -> list[dict[str, Any]]:
         return [asdict(system) for system in self.systems]
@@ -68,4 +75,8 @@ def dry_run(
     """Check all that `run` would, and say what it would start. It calls no agent and writes no book."""
     prepared = prepare_run(suite, book, resume, options)
     keys = list(prepared.keys_left(read_finished(prepared.resumed) if prepared.resumed else {}))
-    return DryRun(tuple(forecast(prepared.suite.name, prepared.rig, keys)), warnings=prepared.notices)
+    until = prepared.stopper.until if prepared.stopper and prepared.stopper.until.rule != "end" else None
+    if until and prepared.resumed and not options.get("retry_errors"):
+        kept = Until(**read_header(prepared.resumed).until)
+        keys = [] if kept.reached and replace(kept, reached=None) == until else keys
+    return DryRun(tuple(forecast(prepared.suite.name, prepared.rig, keys)), until, warnings=prepared.notices)

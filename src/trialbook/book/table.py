@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from trialbook.book import verdicts
+from trialbook.book.drawn import as_drawn
 from trialbook.book.layout import SYSTEM_COLUMNS, TABLE_COLUMNS, TASK_COLUMNS, TRIALS_IN_ORDER, Header
 from trialbook.book.opening import header_of, systems_in
 from trialbook.records.errors import Notice, TrialbookError, suggest
@@ -39,6 +40,7 @@ def table_of(db: sqlite3.Connection, path: Path, judge: str | None, labels: bool
         frame = _as_judged_by(judge, frame, notices)
     if not labels:
         frame = _without_waiting(frame, header, judge, notices)
+        frame = as_drawn(db, header, frame, task_frame, notices) if header.until else frame
     source = Source(str(path), "book", header.started, header.settings.get("scheme"), _about(db, header))
     return TrialTable(conform(frame.drop(_KEY, _WAITING, _UNASKED)), tuple(notices), (source,))
 
@@ -140,7 +142,14 @@ def _run_columns(db: sqlite3.Connection, rows: list[Any]) -> list[pl.Series]:
 def _notices(db: sqlite3.Connection, header: Header, finished: int) -> Iterator[Notice]:
     yield from (Notice(code, message) for code, message in header.notices.items())
     planned = header.trials * db.execute("SELECT count(*) FROM plan").fetchone()[0]
-    if finished < planned:
+    if finished < planned and header.until:
+        if not header.until["reached"]:
+            yield Notice(
+                "unfinished-run",
+                f"The run of '{header.name}' is unfinished: it has not reached its rule, and has "
+                f"{finished:,} of at most {planned:,} trials. `trialbook run --resume` goes on with it.",
+            )
+    elif finished < planned:
         missing = db.execute(
             """SELECT system, count(*) * ? - (SELECT count(*) FROM trials
                                               WHERE trials.system = plan.system AND NOT replaced) AS missing

@@ -15,16 +15,17 @@ def worth_of(trial: Trial, scheme: Scheme, domain: str | None) -> float:
     value = dict(scheme.domains).get((domain or "").strip().lower(), scheme.value)
     if value == "pass":
         return float(verdicts_pass(counted))
-    reward, gates = _reward(counted), [verdict for verdict in counted if verdict.gate]
+    met, gates = _share_met(counted), [verdict for verdict in counted if verdict.gate]
+    reward = met if trial.reward is None else trial.reward
     if value == "reward" or not gates:
         return reward
     held = verdicts_pass(gates)
     if value == "gated-reward":
         return reward * held
-    return float(gated_value(reward, held, _optimality(trial), scheme.gated_weights))
+    return float(gated_value(met, held, _optimality(trial), scheme.gated_weights))
 
 
-def _reward(verdicts: list[Verdict]) -> float:
+def _share_met(verdicts: list[Verdict]) -> float:
     if not (possible := sum(max(verdict.weight, 0) for verdict in verdicts)):
         return float(verdicts_pass(verdicts))
     return min(max(sum(verdict.weight for verdict in verdicts if verdict.met) / possible, 0.0), 1.0)

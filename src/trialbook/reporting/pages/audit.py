@@ -14,7 +14,7 @@ from trialbook.reporting.language import ENGLISH, Language, language
 from trialbook.reporting.meanings import label
 from trialbook.reporting.pages import audit_answers, audit_findings
 from trialbook.reporting.pages.audit_advice import ADVICE
-from trialbook.reporting.pages.score import INTERVALS, task_set
+from trialbook.reporting.pages.score import about_intervals, task_set
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,7 @@ def audit_page(scores: Scores, questions: Sequence[WordedQuestion]) -> Iterator[
         for each in systems
     ]
     yield table(["System", label(scores.scheme.name), "95% interval", "Tasks"], rows)
-    yield Paragraph(INTERVALS)
+    yield Paragraph(about_intervals(each.score for each in systems))
     yield from question_blocks(questions)
     codes = [finding.code for question in questions for finding in question.findings]
     closing = f"{counted(len(codes), 'finding')}, marked with !." if codes else "No findings."

@@ -10,7 +10,7 @@ from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, table
 from trialbook.reporting.language import ENGLISH
 from trialbook.reporting.meanings import label, meaning
-from trialbook.reporting.pages.score import INTERVALS
+from trialbook.reporting.pages.score import about_intervals
 
 _WITHIN = {"yes": "yes", "no": "no", "undecided": "not shown", None: ""}
 
@@ -30,7 +30,7 @@ def options_page(scheme: Scheme, options: Options) -> Iterator[Block]:
             "No task has a score for all, so none is preferred. Pick some that share tasks with --system."
         )
     yield _score_table(scheme, options, compared)
-    yield Paragraph(f"{meaning(scheme)} {INTERVALS}")
+    yield Paragraph(f"{meaning(scheme)} {about_intervals(each.score for each in systems)}")
     yield from _cost_and_time(options)
 
 

@@ -24,9 +24,10 @@ def head_to_head_page(scheme: Scheme, found: HeadToHead) -> Iterator[Block]:
     change = difference.change
     shared = counted(change.tasks, "shared task") + _in_split(scheme)
     yield Heading(f"{found.candidate} (candidate) against {found.baseline} (baseline), on {shared}")
+    scope = " on this suite" if change.any_stop else ""
     verdict = {
-        "better": "The candidate is better.",
-        "worse": "The candidate is worse.",
+        "better": f"The candidate is better{scope}.",
+        "worse": f"The candidate is worse{scope}.",
         "undecided": "Undecided: these tasks cannot tell the two apart. They may still differ.",
     }[difference.verdict]
     size = numbers.change(change.value, change.unit) + (" points" if change.unit == "rate" else "")

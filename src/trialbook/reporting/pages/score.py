@@ -1,6 +1,6 @@
 """The page of `score`: every figure for one system, or the main ones for several."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.schemes import METRICS
@@ -11,8 +11,6 @@ from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, sid
 from trialbook.reporting.meanings import METRIC_GLOSSES, STEP_RULES, label, meaning
 from trialbook.reporting.pages.groups import group_blocks
 from trialbook.reporting.pages.recovery import recovery_blocks
-
-INTERVALS = "Ranges are 95% intervals: where the figure would lie on many more tasks like these."
 
 _BESIDE = {
     "shared_tasks": "On shared tasks",
@@ -34,7 +32,16 @@ def score_page(scores: Scores) -> Iterator[Block]:
         yield from _few(systems) if len(systems) <= _FEW else _many(scores)
     yield from recovery_blocks(scores)
     yield from group_blocks(scores)
-    yield Paragraph(" ".join([*_step_rules(systems), INTERVALS]))
+    yield Paragraph(" ".join([*_step_rules(systems), about_intervals(each.score for each in systems)]))
+
+
+def about_intervals(scores: Iterable[Figure | None]) -> str:
+    kinds = {score.any_stop for score in scores if score}
+    usual = "where the figure would lie on many more tasks like these"
+    any_stop = "where the figure would lie after many trials of every task of this suite"
+    if kinds == {False, True}:
+        return f"Ranges are 95% intervals: {usual} or, for a run with --until, {any_stop}."
+    return f"Ranges are 95% intervals: {any_stop if True in kinds else usual}."
 
 
 def task_set(scores: Scores) -> str:

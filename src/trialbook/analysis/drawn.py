@@ -1,0 +1,63 @@
+"""Betting intervals for the tallies of a run that was free to stop early. The unit is the draw."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from trialbook.analysis.betting import DIFFERENCES, RATES, Bets
+from trialbook.analysis.intervals import ALPHA, Floats
+from trialbook.analysis.schemes import Scheme
+from trialbook.records.drawing import DRAW_WEIGHTS
+
+if TYPE_CHECKING:
+    from trialbook.analysis.tally import Tally
+
+#: Ratios whose denominator is itself an outcome, so that two systems' trials do not make pairs.
+_UNEVEN = ("msa", "err", "err_agent")
+
+
+def can_bet_on(scheme: Scheme) -> bool:
+    return scheme.unit == "rate" and scheme.value not in _UNEVEN
+
+
+def bounds(tally: "Tally", value: float) -> tuple[float, float]:
+    units = _units(tally, _by_trial(tally))
+    low, high = Bets.on(units["value"].to_numpy(), units["weight"].to_numpy(), RATES).bounds()
+    return min(low, value), max(high, value)
+
+
+def paired(baseline: "Tally", candidate: "Tally", change: float) -> tuple[float, float, float]:
+    """The bounds and the p-value of the change. A task's first trials make a pair, and so do its second."""
+    by_trial = _by_trial(baseline) and _by_trial(candidate)
+    pairs = _units(baseline, by_trial).join(_units(candidate, by_trial), on=["task", "turn"], suffix="_after")
+    weights = pairs["weight" if baseline.drawn else "weight_after"].to_numpy()
+    bets = Bets.on((pairs["value_after"] - pairs["value"]).to_numpy(), weights, DIFFERENCES)
+    low, high = bets.bounds()
+    # The scheme's value weighs unequal tasks a little otherwise than the draws do, and must lie inside.
+    low, high = min(low, change), max(high, change)
+    return low, high, max(bets.p_value(), ALPHA if low <= 0 <= high else 0)
+
+
+def _by_trial(tally: "Tally") -> bool:
+    """Otherwise a task has one value for all of its trials, as under pass^k."""
+    return tally.scheme.repeats == "mean" and np.allclose(tally.earned, tally.total)
+
+
+def _units(tally: "Tally", by_trial: bool) -> pl.DataFrame:
+    tasks = pl.DataFrame({"task": tally.tasks, "weight": _weights(tally)})
+    if not by_trial:
+        return tasks.with_columns(turn=1, value=pl.Series(tally.values))
+    trials = tally.each_trial().with_columns(turn=pl.col("trial").rank("ordinal").over("task"))
+    return trials.drop_nulls("value").join(tasks, on="task")
+
+
+def _weights(tally: "Tally") -> Floats:
+    """Each task's, from 0 to 1. They are fixed before the draw where the run noted them."""
+    if (column := DRAW_WEIGHTS.get(weighting := tally.scheme.weighting)) is None:
+        return np.ones(len(tally))
+    one_domain = weighting == "domain" and tally.labels["domain"].n_unique() == 1
+    if column in tally.labels.columns and not tally.labels[column].has_nulls() and not one_domain:
+        return tally.labels[column].to_numpy()
+    weights = tally.weights()
+    return weights / float(weights.max())
