@@ -1,4 +1,4 @@
-"""Writes a book: one writer at a time, and each trial in a transaction of its own."""
+"""Writes a book: one writer at a time, and each trial whole or not at all."""
 
 import dataclasses
 import fcntl
@@ -57,21 +57,15 @@ class BookWriter:
         return int(self.db.execute("SELECT total(waiting) FROM trials WHERE NOT replaced").fetchone()[0])
 
     def add(self, trial: Trial, *, replace: bool = False) -> int:
-        """Stores the trial whole or not at all, and returns its id.
+        return self.add_all([(trial, replace)])[0]
 
-        With `replace`, its earlier attempt stays, uncounted.
+    def add_all(self, trials: Iterable[tuple[Trial, bool]]) -> list[int]:
+        """Stores all of the trials or none, and returns their ids.
+
+        Each comes with whether it replaces an earlier attempt, which then stays, uncounted.
         """
-        with self._changing() as db:
-            if replace:
-                db.execute("UPDATE trials SET replaced = 1 WHERE id = ?", (id_of(db, trial),))
-            added = db.execute(_ADD_TRIAL, (_json(trial.unkept or None), *_trial_values(trial)))
-            trial_id = int(added.lastrowid or 0)
-            self._add_criteria(trial_id, trial.verdicts)
-            self._add_verdicts(
-                trial_id, 0, (v for v in trial.verdicts if v.judge is None or v.met is not None)
-            )
-            self._add_details(trial_id, trial)
-        return trial_id
+        with self._changing():
+            return [self._add_trial(trial, replace) for trial, replace in trials]
 
     def regrade(self, trial: Trial, given: Iterable[Verdict] = ()) -> None:
         """Stores which verdicts now count in the trial, and adds those just given to all the earlier ones."""
@@ -119,16 +113,29 @@ class BookWriter:
         try:
             with self.db:
                 yield self.db
-        except sqlite3.Error as error:
+        except Exception as error:
             self._wordings.clear()  # Some may just have been rolled back.
-            raise _unwritable(self.path, error) from error
+            if isinstance(error, sqlite3.Error):
+                raise _unwritable(self.path, error) from error
+            raise
+
+    def _add_trial(self, trial: Trial, replace: bool) -> int:
+        if replace:
+            self.db.execute("UPDATE trials SET replaced = 1 WHERE id = ?", (id_of(self.db, trial),))
+        added = self.db.execute(_ADD_TRIAL, (_json(trial.unkept or None), *_trial_values(trial)))
+        trial_id = int(added.lastrowid or 0)
+        self._add_criteria(trial_id, trial.verdicts)
+        self._add_verdicts(trial_id, 0, [v for v in trial.verdicts if v.judge is None or v.met is not None])
+        self._add_details(trial_id, trial)
+        return trial_id
 
     def _wording(self, text: str) -> int:
         if text not in self._wordings:
-            self.db.execute("INSERT OR IGNORE INTO wordings VALUES (NULL, ?)", (text,))
-            (self._wordings[text],) = self.db.execute(
-                "SELECT id FROM wordings WHERE text = ?", (text,)
-            ).fetchone()
+            added = self.db.execute("INSERT OR IGNORE INTO wordings VALUES (NULL, ?)", (text,))
+            known = "SELECT id FROM wordings WHERE text = ?"
+            (self._wordings[text],) = (
+                (added.lastrowid or 0,) if added.rowcount else self.db.execute(known, (text,)).fetchone()
+            )
         return self._wordings[text]
 
     def _verdict_values(self, v: Verdict) -> tuple[Any, ...]:
