@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import nullcontext
 from typing import Any
 
 import aiohttp
@@ -68,7 +69,7 @@ class HttpAgent:
         attempt.recording.tries += 1
         limit = self._spec.request_timeout
         try:
-            async with asyncio.timeout(limit):
+            async with asyncio.timeout(limit) if limit else nullcontext():
                 return await self._exchange(attempt, body)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
             # Not its repr, which for some errors holds the request's headers.
@@ -134,7 +135,7 @@ def _endpoint(spec: HttpAgentSpec) -> URL:
 
 def _text(content: bytes, response: aiohttp.ClientResponse) -> str:
     try:
-        return content.decode("utf-8-sig")
+        return content.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
         try:
             return content.decode(response.charset or "utf-8", "replace")

@@ -1,6 +1,7 @@
 """The `trialbook` command: finds the commands, and turns errors into messages and exit codes."""
 
 import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -15,6 +16,9 @@ from trialbook.cli.flags import spread_groups
 from trialbook.cli.output import Exit, say
 from trialbook.records.errors import TrialbookError
 from trialbook.records.version import __version__
+
+# Python's own threshold is below what the trials in flight hold, so it would search them again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def _print_version(wanted: bool) -> None:
@@ -53,7 +57,8 @@ def main() -> None:
 
 
 def run_program() -> None:
-    """`main`, in a process that is ours to end."""
+    """`main`, in a process that is ours to tune and to end."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         main()
     except SystemExit as ending:

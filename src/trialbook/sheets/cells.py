@@ -1,5 +1,6 @@
 """Headers, numbers and yes-or-no cells, as people type them."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -30,6 +31,7 @@ _NUMBER = {
 }
 
 
+@functools.lru_cache(maxsize=1024)  # Each line of a JSONL file repeats them.
 def normal_header(text: str) -> str:
     """`Task ID`, `taskId` and ` task-id ` all become `task_id`."""
     text = unicodedata.normalize("NFKC", text)

@@ -63,7 +63,7 @@ def _checked(
                 f"{where(('tasks',))}: there is no task file {path}. Its path starts from the suite's folder."
             )
         task_file = TaskFile(path)
-        data["tasks"] = task_file.tasks
+        data = {**data, "tasks": task_file.tasks}  # A copy, or `where` would keep the rows alive.
         files = [*files, path]
         notices = [*notices, *task_file.notices]
         where = _with_task_file(where, path, task_file.lines)
