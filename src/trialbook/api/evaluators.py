@@ -15,6 +15,7 @@ from trialbook.records.recording import Recording
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import Trial
 from trialbook.running.blocking import run_blocking
+from trialbook.running.here import Here
 from trialbook.running.rig import ReadySystem, ReadyTask, Rig
 from trialbook.running.scheduler import run_trials
 from trialbook.suite.mistakes import validated
@@ -108,9 +109,13 @@ class _Evaluator:
         agent = _WatchedAgent(spec, self._key, {key for key, task in ready.items() if task.rubric})
         rig = Rig({_SYSTEM: ReadySystem(agent.system, agent)}, ready, Scrubber(filter(None, [self._key])))
         trials: list[Trial] = []
-        stopped = run_blocking(
-            run_trials(rig, ((_SYSTEM, key, 1) for key in ready), concurrency, trials.append)
-        )
+
+        async def run_all() -> dict[str, str]:
+            async with Here(rig).opened(concurrency) as here:
+                keys = ((_SYSTEM, key, 1) for key in ready)
+                return await run_trials(rig, here, keys, concurrency, trials.append)
+
+        stopped = run_blocking(run_all())
         by_key = {trial.task: trial for trial in trials}
         results = []
         for key, task in zip(ready, tasks, strict=True):

@@ -17,6 +17,7 @@ from trialbook.records.table import TrialTable
 from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
+from trialbook.running.cluster.settings import ClusterSettings
 from trialbook.running.run import Prepared, Progress, RunSettings, prepare, run_prepared
 from trialbook.running.selection import Selection
 from trialbook.running.until import UntilFlags
@@ -40,6 +41,13 @@ class RunOptions(TypedDict, total=False):
     draw_seed: int | None
     max_reply_mib: float | None
     max_suite_mib: float | None
+    workers: int | None
+    cluster: str | None
+    worker_timeout: float | None
+    max_send_mib: float | None
+    tls_ca_file: str | PathLike[str] | None
+    tls_cert: str | PathLike[str] | None
+    tls_key: str | PathLike[str] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,4 +178,5 @@ def _settings(book: str | PathLike[str] | None, resume: bool, options: RunOption
         budget=options.get("budget"),
         until=UntilFlags(options.get("until"), options.get("margin"), options.get("draw_seed")),
         max_reply_mib=options.get("max_reply_mib") or MAX_REPLY_MIB,
+        cluster=ClusterSettings.among(options),
     )

@@ -11,6 +11,20 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
 
+def given_in(group: Any) -> dict[str, Any]:
+    return {name: value for name, value in dataclasses.asdict(group).items() if value is not None}
+
+
+def as_words(group: Any) -> list[str]:
+    """A group's flags as they were given. Each must take a value."""
+    return [
+        word
+        for name, given in given_in(group).items()
+        for value in (given if isinstance(given, list) else [given])
+        for word in (f"--{name.replace('_', '-')}", str(value))
+    ]
+
+
 def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command with each dataclass parameter replaced by that dataclass's fields, as typer needs."""
     groups: dict[str, Any] = {}

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from trialbook.cli.output import Exit, emit, say, warn
+from trialbook.host.supervised import interrupt
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -65,7 +66,7 @@ def stdout_reserved() -> Iterator[None]:
 def _terminating_as_interrupt() -> Iterator[None]:
     """A CI job is cancelled with SIGTERM, and a shell starts background jobs with SIGINT ignored."""
     before = {
-        number: signal.signal(number, signal.default_int_handler)
+        number: signal.signal(number, interrupt)
         for number in (signal.SIGINT, signal.SIGTERM)
     }
     try:

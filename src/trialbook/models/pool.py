@@ -1,5 +1,7 @@
 """A run's endpoints."""
 
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from trialbook.models.limiter import Limiter
@@ -14,13 +16,16 @@ if TYPE_CHECKING:
 
 
 class ModelPool:
-    def __init__(self, prices: dict[str, PriceSpec]) -> None:
+    def __init__(
+        self, prices: dict[str, PriceSpec], new_limiter: Callable[[str], Limiter] = lambda _: Limiter()
+    ) -> None:
+        """`new_limiter` is called with an endpoint's URL."""
         self.prices = Prices(prices)
         #: The URL and model of each client that was made.
         self.called: list[tuple[str, str]] = []
         #: The variables that hold the endpoints' keys. One set, which grows, so that a holder sees all.
         self.key_variables: set[str] = set()
-        self._limiters: dict[str, Limiter] = {}
+        self.limiter_of = functools.cache(new_limiter)
         self._upstreams: list[Upstream] = []
 
     @property
@@ -28,7 +33,7 @@ class ModelPool:
         return {upstream.key for upstream in self._upstreams if upstream.key}
 
     def upstream(self, spec: EndpointSpec) -> Upstream:
-        limiter = self._limiters.setdefault(spec.url, Limiter())
+        limiter = self.limiter_of(spec.url)
         limiter.limit_to(spec.requests_per_minute)
         self._upstreams.append(upstream := Upstream(spec, limiter, self.prices))
         if upstream.key_env:

@@ -12,10 +12,11 @@ from trialbook.book.layout import Header
 from trialbook.book.reading import read_header
 from trialbook.book.writing import Contents
 from trialbook.records.errors import TrialbookError
+from trialbook.records.secrets import Scrubber
 from trialbook.records.version import __version__
 from trialbook.running.identity import Identity, git_state
-from trialbook.running.rig import Rig
 from trialbook.running.selection import Pair, Selection
+from trialbook.running.venue import Facts
 from trialbook.suite.loading import Suite
 
 RUNS = Path("runs")
@@ -48,10 +49,15 @@ def latest_path(name: str) -> Path:
 
 
 def new_contents(
-    suite: Suite, identity: Identity, rig: Rig, selection: Selection, pairs: list[Pair]
+    suite: Suite,
+    identity: Identity,
+    facts: Facts,
+    scrubber: Scrubber,
+    selection: Selection,
+    pairs: list[Pair],
 ) -> Contents:
     def scrubbed(spec: dict[str, object], name: str) -> dict[str, object]:
-        return {**rig.scrubber.json(spec), name: spec[name]}
+        return {**scrubber.json(spec), name: spec[name]}
 
     commit, dirty = git_state(suite.folder)
     header = Header(
@@ -59,32 +65,27 @@ def new_contents(
         name=suite.name,
         started=time.time(),
         trialbook_version=__version__,
-        settings=rig.scrubber.json(identity.settings),
+        settings=scrubber.json(identity.settings),
         digests=identity.digests,
         trials=selection.trials or suite.spec.trials,
         selection=selection.stated(),
-        code=dict(rig.code),
+        code=facts.code,
         given_files=identity.given_files,
         panel=[judge.called for judge in suite.spec.judges],
         git_commit=commit,
         git_dirty=dirty,
         notices={notice.code: notice.message for notice in selection.notices(suite.spec, pairs)},
     )
-    systems = (scrubbed(system, "name") for system in _systems_as_run(identity, rig))
+    systems = (scrubbed(system, "name") for system in _systems_as_run(identity, facts))
     return Contents(header, systems, (scrubbed(task, "id") for task in identity.tasks), pairs)
 
 
-def _systems_as_run(identity: Identity, rig: Rig) -> Iterator[dict[str, object]]:
+def _systems_as_run(identity: Identity, facts: Facts) -> Iterator[dict[str, object]]:
     specs = {system["name"]: system for system in identity.systems}
-    for name, system in rig.systems.items():
-        found = {
-            "faults_of": system.spec.name if system.faults else None,
-            "harness_version": getattr(system.agent, "version", None),
-            "stepless": not system.agent.records_steps,
-        }
-        yield {**specs[system.spec.name], "name": name, **{key: text for key, text in found.items() if text}}
+    for name, system in facts.systems.items():
+        yield {**specs[system.spec_name], "name": name, **system.found}
     # Those that were not chosen are still part of the suite.
-    yield from (spec for name, spec in specs.items() if name not in rig.systems)
+    yield from (spec for name, spec in specs.items() if name not in facts.systems)
 
 
 def check_same_run(path: Path, header: Header, identity: Identity, selection: Selection) -> None:
@@ -103,10 +104,10 @@ def check_same_run(path: Path, header: Header, identity: Identity, selection: Se
             )
 
 
-def note_changed_code(header: Header, rig: Rig) -> None:
+def note_changed_code(header: Header, facts: Facts) -> None:
     """Allowed, since mending a grader is what `--retry-errors` is for, but every later reader is told."""
     if changed := sorted(
-        name for name, digest in rig.code.items() if header.code.get(name, digest) != digest
+        name for name, digest in facts.code.items() if header.code.get(name, digest) != digest
     ):
         header.notices["code-changed"] = (
             f"{', '.join(changed)} changed before the run of '{header.name}' was resumed, so its trials come "

@@ -1,10 +1,11 @@
 """Builds a suite's judges, and finds what would keep them from judging."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from trialbook.models.pool import ModelPool
 from trialbook.records.errors import Notice
+from trialbook.running.selection import Pair
 from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.spec import SuiteSpec
 
@@ -23,6 +24,12 @@ def check_judged(spec: SuiteSpec, at: int, mistakes: Mistakes) -> None:
             )
         if criterion.judge and (criterion.file or "files" in criterion.sees) and not spec.sandbox.keep_mib:
             mistakes.add(place, "a judge sees the files that the book keeps, and `keep_mib` is 0. Raise it.")
+
+
+def needs_judges(spec: SuiteSpec, pairs: Iterable[Pair]) -> bool:
+    """Only then are they built, so that the other tasks run without their keys."""
+    chosen = {task for _, task in pairs}
+    return any(criterion.judge for task in spec.tasks if task.id in chosen for criterion in task.criteria)
 
 
 def build_judges(spec: SuiteSpec, pool: ModelPool, mistakes: Mistakes) -> "list[Judge]":

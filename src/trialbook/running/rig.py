@@ -20,7 +20,7 @@ from trialbook.records.errors import Notice
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import Verdict
 from trialbook.running.fault_twins import twins_of, unreached
-from trialbook.running.judges import build_judges, check_judged, panel_notices
+from trialbook.running.judges import build_judges, check_judged, needs_judges, panel_notices
 from trialbook.running.meters import Meters
 from trialbook.running.selection import Pair
 from trialbook.sandbox.sandbox import Sandbox
@@ -80,11 +80,24 @@ class Rig:
     code: Mapping[str, str] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
 
+    def clear_to_start(self, book: Path) -> None:
+        """What a dry run leaves out."""
+        if self.sandbox:
+            self.sandbox.try_out()
+            self.sandbox.hide_book(book)
 
-def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float, budget: float | None) -> Rig:
+
+def build_rig(
+    suite: Suite,
+    pairs: Collection[Pair],
+    max_reply_mib: float,
+    budget: Budget,
+    pool: ModelPool | None = None,
+    judging: bool = True,
+) -> Rig:
     """Only for the systems and tasks that will run, so that `--system` needs no other system's key."""
     spec, code, mistakes = suite.spec, SuiteCode(suite.folder), Mistakes(suite.where)
-    meters = Meters(ModelPool(spec.prices), Budget(budget), spec.caps)
+    meters = Meters(pool or ModelPool(spec.prices), budget, spec.caps)
     sandbox = Sandbox(SandboxSpec(), suite.folder)
     with mistakes.at("sandbox"):
         sandbox = Sandbox(spec.sandbox, suite.folder, suite=suite, key_variables=meters.pool.key_variables)
@@ -116,9 +129,7 @@ def build_rig(suite: Suite, pairs: Collection[Pair], max_reply_mib: float, budge
                 sources_of(task.files, suite.folder),
                 sources_of(task.grader_files, suite.folder),
             )
-    # Only where one is needed, so that the other tasks run without its key.
-    judged = any(criterion.judge for task in tasks.values() for criterion in task.spec.criteria)
-    judges = build_judges(spec, meters.pool, mistakes) if judged else []
+    judges = build_judges(spec, meters.pool, mistakes) if judging and needs_judges(spec, pairs) else []
     mistakes.raise_any()
     meters.check_clients_priced()
     wordings = Wordings(code, [judge.called for judge in spec.judges])

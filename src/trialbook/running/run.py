@@ -1,8 +1,8 @@
 """A whole run: check the suite, open the book, and run the trials that it lacks."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,18 +12,24 @@ from trialbook.analysis.schemes import Scheme, named
 from trialbook.book.opening import Finished
 from trialbook.book.reading import read_header, read_plan
 from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
-from trialbook.host.lane import shared_loop
+from trialbook.models.account import Budget
 from trialbook.records.errors import Notice, TrialbookError
 from trialbook.records.trial import ERROR_STATUSES, Status, Trial, TrialKey
 from trialbook.running import books
 from trialbook.running.blocking import run_blocking
+from trialbook.running.cluster.settings import ClusterSettings
 from trialbook.running.fault_twins import with_twins
+from trialbook.running.guarding import guarding
+from trialbook.running.here import Here
 from trialbook.running.identity import Identity, identify
+from trialbook.running.resuming import never_begun
 from trialbook.running.rig import Rig, build_rig
 from trialbook.running.scheduler import run_trials
 from trialbook.running.selection import Pair, Selection
+from trialbook.running.storing import Storing
 from trialbook.running.tally import Tally
 from trialbook.running.until import UntilFlags
+from trialbook.running.venue import Facts, Venue
 from trialbook.suite.loading import Suite
 
 if TYPE_CHECKING:
@@ -44,6 +50,8 @@ class RunSettings:
     #: USD for the whole run, earlier sittings included.
     budget: float | None = None
     until: UntilFlags = field(default_factory=UntilFlags)
+    #: None where trials run in this process.
+    cluster: ClusterSettings | None = None
 
     def __post_init__(self) -> None:
         if self.retry_errors and not self.resume:
@@ -91,6 +99,10 @@ class Prepared:
     def notices(self) -> tuple[Notice, ...]:
         return (*self.suite.notices, *self.rig.notices)
 
+    @property
+    def concurrency(self) -> int:
+        return self.settings.concurrency or self.suite.spec.concurrency
+
     def keys_left(self, stored: Finished) -> Iterator[TrialKey]:
         """Round by round, so that a run that stops early has tried its tasks equally often."""
         for number in range(1, self.trials + 1):
@@ -107,6 +119,9 @@ class Prepared:
 
 def prepare(suite: Suite, settings: RunSettings, scheme: Scheme | None = None) -> Prepared:
     """`scheme` is the suite's own, which a rule goes by."""
+    if settings.resume and settings.book and not settings.book.exists():
+        suite = replace(suite, notices=(*suite.notices, never_begun(settings.book, suite.name)))
+        settings = replace(settings, resume=False, retry_errors=False)
     identity, resumed, header, stopper = identify(suite), None, None, None
     if settings.resume:
         resumed = settings.book or books.latest_path(suite.name)
@@ -120,31 +135,56 @@ def prepare(suite: Suite, settings: RunSettings, scheme: Scheme | None = None) -
         from trialbook.running.stopping import Stopper
 
         stopper = Stopper(until, scheme or named("pass@1"), suite.spec.tasks, pairs, trials)
-    rig = build_rig(suite, pairs, settings.max_reply_mib, settings.budget)
+    if settings.cluster:
+        from trialbook.running.cluster.opening import build_coordinators_rig
+
+        rig = build_coordinators_rig(suite, identity, pairs, Budget(settings.budget))
+    else:
+        rig = build_rig(suite, pairs, settings.max_reply_mib, Budget(settings.budget))
     return Prepared(suite, settings, identity, rig, pairs, trials, resumed, stopper)
 
 
 def run_prepared(prepared: Prepared, progress: Progress | None = None) -> Ending:
-    suite, settings, new = prepared.suite, prepared.settings, None
-    path = prepared.resumed or settings.book or books.new_path(suite.name)
-    if prepared.rig.sandbox:
-        prepared.rig.sandbox.hide_book(path)
-    if not prepared.resumed:
-        new = books.new_contents(suite, prepared.identity, prepared.rig, settings.selection, prepared.pairs)
-        new.header.until = asdict(prepared.stopper.until) if prepared.stopper else {}
+    path = prepared.resumed or prepared.settings.book or books.new_path(prepared.suite.name)
+    prepared.rig.clear_to_start(path)
+
+    async def sit() -> Ending:
+        # The venue comes first, so that a mistake which only a worker finds leaves no book behind.
+        async with _venue(prepared, path) as venue:
+            return await _Run(prepared, venue, progress).fill(path)
+
     try:
-        return run_blocking(_Run(prepared, progress).fill(path, new))
+        return run_blocking(sit())
     except KeyboardInterrupt:
+        if not path.exists():
+            raise
         raise RunInterrupted(path) from None
+
+
+def _venue(prepared: Prepared, book: Path) -> AbstractAsyncContextManager[Venue]:
+    if prepared.settings.cluster is None:
+        return Here(prepared.rig).opened(prepared.concurrency)
+    from trialbook.running.cluster.opening import coordinating
+
+    return coordinating(prepared, prepared.settings.cluster, book)
+
+
+def _new_contents(prepared: Prepared, facts: Facts) -> Contents:
+    scrubber, selection = prepared.rig.scrubber, prepared.settings.selection
+    new = books.new_contents(prepared.suite, prepared.identity, facts, scrubber, selection, prepared.pairs)
+    new.header.until = asdict(prepared.stopper.until) if prepared.stopper else {}
+    return new
 
 
 @dataclass(slots=True)
 class _Run:
     prepared: Prepared
+    venue: Venue
     progress: Progress | None
 
-    async def fill(self, path: Path, new: Contents | None) -> Ending:
+    async def fill(self, path: Path) -> Ending:
         budget = self.prepared.rig.meters.budget
+        new = None if self.prepared.resumed else _new_contents(self.prepared, self.venue.facts)
         with writing(path, new) as book:
             tally = Tally(planned=self.prepared.trials * len(self.prepared.pairs))
             budget.spent = book.spent()
@@ -152,7 +192,7 @@ class _Run:
                 notices = await self._run_missing(book, tally)
             except BookWriteError as error:
                 notices = [Notice("book-unwritable", f"{error} The run stopped; its stored trials are safe.")]
-        notices += self.prepared.rig.bench.notices()
+        notices += [*self.venue.notices(), *self.prepared.rig.bench.notices()]
         if budget.used_up and tally.done < tally.planned:
             spent = f"The run has cost ${budget.spent:.4g}, which is its whole budget of ${budget.limit:g}."
             notices.append(Notice("budget-spent", f"{spent} Resume it with a larger --budget, or with none."))
@@ -160,12 +200,12 @@ class _Run:
 
     async def _run_missing(self, book: BookWriter, tally: Tally) -> list[Notice]:
         prepared, bench, stopper = self.prepared, self.prepared.rig.bench, self.prepared.stopper
-        wanted = prepared.settings.concurrency or prepared.suite.spec.concurrency
+        storing = Storing(book)
         bench.enrol(book)
 
         async def store(trial: Trial) -> None:
             # Before its judges, so that whatever becomes of them, the agent's work is kept.
-            trial_id = book.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
+            trial_id = await storing.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
             if trial.waiting:
                 trial = await bench.judge(book, trial_id)
             if not trial.waiting:
@@ -175,16 +215,14 @@ class _Run:
                 self._report(tally)
 
         with self._noting_in_header(book):
-            try:
-                await bench.judge_all(book, wanted, prepared.settings.retry_errors)
-            finally:
-                await prepared.rig.meters.pool.close()
+            await bench.judge_all(book, prepared.concurrency, prepared.settings.retry_errors)
             stored = book.finished()
             self._count_stored(book, stored, tally)
-            concurrency = min(wanted, tally.planned - tally.done)
-            stopped = await run_trials(
-                prepared.rig, self._keys(book, stored, concurrency), concurrency, store
-            )
+            concurrency = min(prepared.concurrency, tally.planned - tally.done)
+            keys = self._keys(book, stored, concurrency)
+            guarded = guarding(book, prepared.rig, concurrency, prepared.settings.retry_errors)
+            with nullcontext() if prepared.settings.cluster else guarded:
+                stopped = await run_trials(prepared.rig, self.venue, keys, concurrency, store)
             if stopper and stopper.reached:
                 stopper.note_in(book)
                 tally.planned = tally.done
@@ -207,23 +245,19 @@ class _Run:
         tally.done = sum(not prepared.runs_again(status) for status, _ in stored.values()) - book.waiting()
         tally.passed = sum(passed for _, passed in stored.values())
         if tally.done < tally.planned and stored:
-            books.note_changed_code(book.header, prepared.rig)
+            books.note_changed_code(book.header, self.venue.facts)
             book.save_header()
         self._report(tally)
 
     @contextmanager
     def _noting_in_header(self, book: BookWriter) -> Iterator[None]:
         """What later readers and sittings must know, however this one ends."""
-        header, blocked_before = book.header, shared_loop.times_blocked
+        header = book.header
         try:
             yield
         finally:
             header.cut_off_usd += max(self.prepared.rig.meters.budget.spent - book.spent(), 0.0)
-            if shared_loop.times_blocked > blocked_before:
-                header.notices["loop-blocked"] = (
-                    "An async function blocked its event loop past a time-out, so other async trials may "
-                    "have timed out through no fault of their own. Await slow calls, or use a plain def."
-                )
+            header.notices |= {doubt.code: doubt.message for doubt in self.venue.doubts()}
             book.save_header()
 
     def _report(self, tally: Tally) -> None:

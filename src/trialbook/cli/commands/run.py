@@ -1,15 +1,16 @@
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from trialbook.cli.counting import share
-from trialbook.cli.flags import Json
+from trialbook.cli.flags import Json, as_words, given_in
 from trialbook.cli.output import emit, say
 from trialbook.cli.ready_made import ReadyMadeFlags
 from trialbook.cli.running import run_to_the_end, stdout_reserved
+from trialbook.cli.workers import WorkerFlags
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class RunFlags:
 def command(
     flags: RunFlags,
     ready_made: ReadyMadeFlags,
+    worker_flags: WorkerFlags,
     suite: Annotated[
         str, Argument(help="A YAML file, or starter:errands, starter:engineering or starter:professional.")
     ] = "suite.yaml",
@@ -78,7 +80,7 @@ def command(
       trialbook run suite.yaml --until decided --margin 3%
       trialbook run starter:engineering --agent my_agent:solve
     """
-    given = {name: value for name, value in asdict(flags).items() if value is not None}
+    given = given_in(flags)
     source = ready_made.suite(suite)
     if dry:
         from trialbook.api.dry_running import dry_run
@@ -87,6 +89,7 @@ def command(
             foreseen = dry_run(source, **given)
         emit(foreseen, as_json)
         return
-    run = run_to_the_end(source, as_json, ["run", suite, *ready_made.words()], **given)
+    again = ["run", suite, *ready_made.words(), *as_words(worker_flags)]
+    run = run_to_the_end(source, as_json, again, **given, **given_in(worker_flags))
     emit(run, as_json)
     say(f"To see where it fails: {shlex.join(['trialbook', 'show', str(run.book)])}")

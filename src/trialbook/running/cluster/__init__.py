@@ -1,0 +1,1 @@
+"""Runs trials in other processes, on this machine or on Dask workers."""

@@ -1,0 +1,91 @@
+"""Sets a run up with workers: what the coordinator needs itself, and what it sends to them."""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trialbook.judging.bench import Bench
+from trialbook.models.account import Budget
+from trialbook.models.pool import ModelPool
+from trialbook.records.errors import Notice
+from trialbook.records.secrets import Scrubber
+from trialbook.running.cluster.channel import framed
+from trialbook.running.cluster.coordinator import Coordinator
+from trialbook.running.cluster.crew import Crew
+from trialbook.running.cluster.dask_workers import connected
+from trialbook.running.cluster.job import Job, pickled
+from trialbook.running.cluster.packing import pack
+from trialbook.running.cluster.settings import ClusterSettings
+from trialbook.running.cluster.workers import LocalWorkers, Workers
+from trialbook.running.identity import Identity
+from trialbook.running.judges import build_judges, needs_judges, panel_notices
+from trialbook.running.meters import Meters
+from trialbook.running.rig import Rig
+from trialbook.running.selection import Pair
+from trialbook.suite.loading import Suite
+from trialbook.suite.mistakes import Mistakes
+
+if TYPE_CHECKING:
+    from trialbook.running.run import Prepared
+
+
+def build_coordinators_rig(suite: Suite, identity: Identity, pairs: list[Pair], budget: Budget) -> Rig:
+    """It has the judges, which work on the book, and no agent: their keys and programs are the workers'."""
+    meters, mistakes = Meters(ModelPool(suite.spec.prices), budget), Mistakes(suite.where)
+    judges = build_judges(suite.spec, meters.pool, mistakes) if needs_judges(suite.spec, pairs) else []
+    mistakes.raise_any()
+    meters.check_clients_priced()
+    scrubber = Scrubber([*meters.pool.keys, *_keys_in([identity.settings, identity.systems])])
+    bench = Bench(judges, meters.budget, scrubber)
+    return Rig({}, {}, scrubber, meters, bench, notices=tuple(panel_notices(judges)))
+
+
+def _keys_in(value: Any) -> Iterator[str]:
+    """The agents' keys may be set here too, and a suite that quotes one must not bring it into the book."""
+    if isinstance(value, dict):
+        yield os.environ.get(str(value.get("key_env")), "").strip()
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _keys_in(item)
+
+
+@asynccontextmanager
+async def coordinating(
+    prepared: "Prepared", settings: ClusterSettings, book: Path
+) -> AsyncIterator[Coordinator]:
+    spec, job = prepared.suite.spec, framed(_job(prepared, settings, book))
+    # A process that is silent for longer than any trial may take has frozen.
+    patience = settings.worker_timeout + max(task.timeout or spec.timeout for task in spec.tasks)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(prepared.rig.meters.pool.close)
+        workers: Workers = (
+            LocalWorkers(settings.workers)
+            if settings.workers
+            else await stack.enter_async_context(connected(settings))
+        )
+        crew = Crew(workers, job, prepared.rig.meters, settings.worker_timeout, patience)
+        facts = await stack.enter_async_context(crew.gathered())
+        if len(crew.links) > prepared.concurrency:
+            message = (
+                f"{len(crew.links)} workers share {prepared.concurrency} trials in flight, so some idle."
+            )
+            crew.notices.append(Notice("idle-workers", f"{message} Raise --concurrency."))
+        yield Coordinator(crew, facts, spec)
+
+
+def _job(prepared: "Prepared", settings: ClusterSettings, book: Path) -> Job:
+    suite, identity = prepared.suite, prepared.identity
+    values = [identity.settings, identity.systems, identity.tasks]
+    return Job(
+        suite=pickled(suite),
+        folder=suite.folder,
+        pairs=prepared.pairs,
+        concurrency=prepared.concurrency,
+        max_reply_mib=prepared.settings.max_reply_mib,
+        budget=prepared.settings.budget,
+        book=book,
+        files=pack(suite, values, settings.max_send_mib) if settings.cluster else None,
+        import_path=list(sys.path),
+    )

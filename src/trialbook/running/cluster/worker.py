@@ -1,0 +1,101 @@
+"""The process that runs trials for a coordinator. It has its own sandbox and gateway, and no book."""
+
+import asyncio
+import pickle
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from trialbook.models.account import Budget, BudgetSpent
+from trialbook.models.limiter import Limiter
+from trialbook.models.pool import ModelPool
+from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.recording import SystemStopped
+from trialbook.records.trial import Trial, TrialKey
+from trialbook.running.blocking import run_blocking
+from trialbook.running.cluster.channel import LENGTH, Channel, framed
+from trialbook.running.cluster.job import Job
+from trialbook.running.cluster.lines import TICK_SECONDS, SocketLine
+from trialbook.running.here import Here
+from trialbook.running.rig import build_rig
+
+
+class SharedLimiter(Limiter):
+    """The budget and an endpoint's rate hold for the whole run, so the coordinator gives calls their turn."""
+
+    def __init__(self, url: str, take_turn: Callable[[str, float | None], Awaitable[None]]) -> None:
+        super().__init__()
+        self._url, self._take_turn = url, take_turn
+        self._rate: float | None = None
+
+    def limit_to(self, requests_per_minute: float | None) -> None:
+        self._rate = min(filter(None, (self._rate, requests_per_minute)), default=None)
+
+    async def enter(self) -> int:
+        ticket = await super().enter()
+        try:
+            await self._take_turn(self._url, self._rate)
+        except BaseException:
+            self.leave(ticket, None)
+            raise
+        return ticket
+
+
+class Worker:
+    _channel: Channel
+
+    def __init__(self, job: Job, root: Path) -> None:
+        suite = job.settle_in(root)
+        pool = ModelPool(suite.spec.prices, lambda url: SharedLimiter(url, self._take_turn))
+        #: Its `spent` is this worker's own, and its `limit` what the others have left of the run's.
+        self._budget = Budget(job.budget)
+        self.rig = build_rig(suite, job.pairs, job.max_reply_mib, self._budget, pool, judging=False)
+        self.rig.clear_to_start(job.book)
+        self.here = Here(self.rig)
+
+    async def serve(self, connection: socket.socket, concurrency: int) -> None:
+        """Until the coordinator has gone."""
+        self._channel = Channel(await SocketLine.over(connection), {"run": self._run})
+        async with self.here.opened(concurrency):
+            reporting = asyncio.create_task(self._report())
+            await self._channel.serve()
+            reporting.cancel()
+
+    async def _run(self, *key: *TrialKey) -> tuple[Trial | Exception, float, Sequence[Notice]]:
+        ending: Trial | Exception
+        try:
+            ending = await self.here.run_trial(*key)
+        except (SystemStopped, BudgetSpent) as stop:
+            ending = stop
+        return ending, self._budget.spent, self.here.doubts()
+
+    async def _take_turn(self, url: str, rate: float | None) -> None:
+        if rate or self._budget.limit is not None:
+            self._budget.limit = await self._channel.call("turn", self._budget.spent, url, rate)
+
+    async def _report(self) -> None:
+        """Shows that the process lives, and keeps what it spent from being lost with it."""
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            await self._channel.call("spent", self._budget.spent)
+
+
+def main(descriptor: str, root: str) -> None:
+    connection = socket.socket(fileno=int(descriptor))
+    connection.set_inheritable(False)
+    with connection.makefile("rb") as stream:
+        (length,) = LENGTH.unpack(stream.read(LENGTH.size))
+        job = pickle.loads(stream.read(length))
+    # Before any event loop runs, since a user's module may start one as it is imported.
+    try:
+        worker = Worker(job, Path(root))
+    except TrialbookError as error:
+        connection.sendall(framed(TrialbookError(str(error))))
+        return
+    connection.sendall(framed((worker.here.facts, worker.rig.notices)))
+    run_blocking(worker.serve(connection, job.concurrency))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,58 @@
+"""Runs trials in this process."""
+
+import resource
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from trialbook.host.output import routing_prints
+from trialbook.host.shared_loop import shared_loop
+from trialbook.records.errors import Notice
+from trialbook.records.trial import Trial
+from trialbook.running.guarding import run_guarded
+from trialbook.running.rig import ReadySystem, Rig
+from trialbook.running.venue import LOOP_BLOCKED, Facts, SystemFacts
+
+
+class Here:
+    def __init__(self, rig: Rig) -> None:
+        self.facts = Facts({name: _facts_of(system) for name, system in rig.systems.items()}, dict(rig.code))
+        self._rig = rig
+        self._blocked_before = shared_loop.times_blocked
+
+    @asynccontextmanager
+    async def opened(self, concurrency: int) -> AsyncIterator["Here"]:
+        _allow_open_files(8 * concurrency + 256)
+        try:
+            with routing_prints():
+                async with self._rig.meters.opened():
+                    yield self
+        finally:
+            for system in self._rig.systems.values():
+                if system.faults is None:  # A twin shares its agent.
+                    await system.agent.close()
+
+    async def run_trial(self, system: str, task: str, number: int) -> Trial:
+        return await run_guarded(self._rig, system, task, number)
+
+    def notices(self) -> Sequence[Notice]:
+        return ()
+
+    def doubts(self) -> Sequence[Notice]:
+        return [LOOP_BLOCKED] if shared_loop.times_blocked > self._blocked_before else []
+
+
+def _facts_of(system: ReadySystem) -> SystemFacts:
+    found = {
+        "faults_of": system.spec.name if system.faults else None,
+        "harness_version": getattr(system.agent, "version", None),
+        "stepless": not system.agent.records_steps,
+    }
+    return SystemFacts(system.spec.name, system.metered, {key: text for key, text in found.items() if text})
+
+
+def _allow_open_files(count: int) -> None:
+    """Running out of them would look like the agent's broken connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
