@@ -4,6 +4,7 @@ import socket
 import threading
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -145,10 +146,58 @@ def test_only_a_running_trials_token_and_only_model_calls_get_through():
     assert len(server.requests) == 1
 
 
-def test_the_key_is_not_passed_back_in_an_error():
-    with serving(lambda request: Reply({"error": request.headers["Authorization"]}, 400)) as server:
-        trial = trial_of(lambda prompt, trial: b"real" in post(trial)[1], **through(server))
-    assert (trial.answer, trial.faults, trial.steps, trial.cost_usd) == ("false", 0, [], None)
+@pytest.mark.parametrize(
+    "quoting",
+    [
+        lambda key: Reply({"error": key}, 400),
+        lambda key: Reply({"error": key}),
+        lambda key: Reply(events({"error": {"message": key}}), headers=STREAM),
+        lambda key: Reply({}, headers={"X-Seen": key}),
+    ],
+)
+def test_the_key_is_not_passed_back(quoting):
+    def agent(prompt, trial):
+        with socket.create_connection(("127.0.0.1", urlsplit(trial.base_url).port)) as gateway:
+            head = f"POST /v1/chat/completions HTTP/1.0\r\nAuthorization: Bearer {trial.api_key}"
+            gateway.sendall(f"{head}\r\nContent-Length: 2\r\n\r\n{{}}".encode())
+            return b"real" in gateway.makefile("rb").read()
+
+    with serving(lambda request: quoting(request.headers["Authorization"])) as server:
+        assert (trial_of(agent, **through(server)).answer, len(server.requests)) == ("false", 1)
+
+
+@pytest.mark.parametrize(("name", "cost"), [("m", 0), ("no-such-model", None)])
+def test_a_trial_whose_calls_were_all_turned_down_is_free_where_its_model_has_a_price(name, cost):
+    with serving(Reply(status=400)) as server:
+        trial = trial_of(calling(model=name), **through(server))
+    assert (trial.faults, trial.steps, trial.input_tokens, trial.cost_usd) == (0, [], 0, cost)
+
+
+def test_an_agent_that_hangs_up_at_the_last_choice_is_metered():
+    hung_up = threading.Event()
+    *choices, usage, _, _ = chat({"stream": True, "stream_options": {"include_usage": True}}, 100).split(
+        b"\n\n"
+    )
+
+    def late_usage(request):
+        request.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+        request.wfile.write(b"\n\n".join([*choices, b""]))
+        if not hung_up.wait(0.3):
+            request.wfile.write(usage + b"\n\n")
+        return Reply(status=None)
+
+    def agent(prompt, trial):
+        import openai
+
+        client = openai.OpenAI(base_url=trial.base_url, api_key=trial.api_key)
+        with client.chat.completions.create(**ASKED, stream=True) as chunks:
+            next(chunk for chunk in chunks if chunk.choices[0].finish_reason)
+        hung_up.set()
+        return "ok"
+
+    with serving(late_usage) as server:
+        trial = trial_of(agent, caps={"usd": 5}, **through(server))
+    assert (trial.answer, trial.cost_usd) == ("ok", pytest.approx(cost_of(100)))
 
 
 @pytest.mark.parametrize(

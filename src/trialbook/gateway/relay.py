@@ -71,14 +71,16 @@ class Relay:
         if asked.get("background"):
             return refusal(400, "a call in the background cannot be metered.")
         self._account.admit()
+        named = self._route.model or asked.get("model")
+        model = named if isinstance(named, str) else None
+        self._book_nothing(model)
         if injected := await self._inject():
             return injected
         if self._lacks_usage(asked):
             self._hides_usage = True
             options = {**(asked.get("stream_options") or {}), "include_usage": True}
             body = json.dumps({**asked, "stream_options": options}).encode()
-        model = self._route.model or asked.get("model")
-        async with calling(self._upstream, self._account, model if isinstance(model, str) else None) as call:
+        async with calling(self._upstream, self._account, model) as call:
             try:
                 async with self._send(body) as reply:
                     call.status = reply.status
@@ -91,6 +93,11 @@ class Relay:
                     "cut_stream" if call.status == 200 else "connection", f"{type(error).__name__}: {error}"
                 )
                 return self._hang_up()
+
+    def _book_nothing(self, model: str | None) -> None:
+        """A trial whose calls were all turned down is known to be free, and counts in the mean cost."""
+        priced = self._upstream.prices.find(self._upstream.url, model)
+        self._account.recording.add_usage(input_tokens=0, output_tokens=0, cost_usd=0.0 if priced else None)
 
     def _lacks_usage(self, asked: dict[str, Any]) -> bool:
         """A chat stream has usage only on request. So the gateway asks, and keeps that event to itself."""
@@ -123,6 +130,7 @@ class Relay:
         elif reply.status < 300:
             call.reader.feed(parse_json(content))
             call.reader.complete = True
+            content = self._without_key(content) if call.reader.error else content
             if self._cut:
                 return await self._cut_short(reply, content)
             if self._request.transport is None:
@@ -130,20 +138,22 @@ class Relay:
         return self._whole(reply, content)
 
     async def _stream(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
-        response = web.StreamResponse(headers=_passed(reply.headers))
+        response = web.StreamResponse(headers=self._headers_of(reply))
         splitter, held_back, size = EventSplitter(), b"", 0
         while chunk := await reply.content.readany():
             size += len(chunk)
             if size > self._account.max_reply_bytes:
                 self._halt_too_large()
             passed = b"".join(event for event in splitter.split(chunk) if self._note(event, call))
-            if self._cut:  # The endpoint bills the whole reply, so all of it is read.
-                held_back += passed
-            elif reply.content.at_eof():  # Spares a write.
-                held_back = passed
-            elif passed and not await self._write(response, passed):
+            held_back += self._without_key(passed) if call.reader.error else passed
+            # The endpoint bills the whole of a reply that is to be cut. At its end, waiting spares a write.
+            if self._cut or reply.content.at_eof() or _awaits_usage(call, passed):
+                continue
+            if held_back and not await self._write(response, held_back):
                 return response
+            held_back = b""
         last = splitter.rest if self._note(splitter.rest, call) else b""
+        last = self._without_key(last) if call.reader.error else last
         if self._cut:
             return await self._cut_short(reply, held_back + last)
         if not call.reader.complete and not call.reader.error:
@@ -174,7 +184,7 @@ class Relay:
 
     async def _cut_short(self, reply: aiohttp.ClientResponse, content: bytes) -> web.StreamResponse:
         self._fault("cut_stream", INJECTED)
-        await self._write(web.StreamResponse(headers=_passed(reply.headers)), content[: len(content) // 2])
+        await self._write(web.StreamResponse(headers=self._headers_of(reply)), content[: len(content) // 2])
         return self._hang_up()
 
     def _send(self, body: bytes) -> "aiohttp.client._RequestContextManager":
@@ -198,9 +208,17 @@ class Relay:
         self._account.halt(AgentFailed("a model's reply is over the limit. --max-reply-mib raises it."))
 
     def _whole(self, reply: aiohttp.ClientResponse, content: bytes) -> web.Response:
-        if reply.status >= 300 and self._upstream.key:  # An error may quote the key that it was sent.
-            content = content.replace(self._upstream.key.encode(), REDACTED.encode())
-        return web.Response(status=reply.status, body=content, headers=_passed(reply.headers))
+        body = self._without_key(content) if reply.status >= 300 else content
+        return web.Response(status=reply.status, body=body, headers=self._headers_of(reply))
+
+    def _without_key(self, error: bytes) -> bytes:
+        """An error may quote the key that it was sent."""
+        key = self._upstream.key
+        return error.replace(key.encode(), REDACTED.encode()) if key else error
+
+    def _headers_of(self, reply: aiohttp.ClientResponse) -> dict[str, str]:
+        key, headers = self._upstream.key, _passed(reply.headers).items()
+        return {name: text for name, text in headers if name == "content-type" or not key or key not in text}
 
     def _fault(self, kind: FaultKind, detail: str) -> None:
         self._account.recording.add_fault(Fault(kind, detail))
@@ -209,6 +227,11 @@ class Relay:
         if self._request.transport:
             self._request.transport.close()
         return web.Response(status=502)
+
+
+def _awaits_usage(call: Call, events: bytes) -> bool:
+    """Usage follows a chat stream's last choice, at which an agent may hang up. So that event waits."""
+    return call.reader.complete and call.reader.usage().output_tokens is None and b"[DONE]" not in events
 
 
 def _passed(headers: Mapping[str, str]) -> dict[str, str]:

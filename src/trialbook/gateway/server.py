@@ -15,6 +15,7 @@ from aiohttp import web
 
 from trialbook.gateway.relay import Relay, refusal
 from trialbook.gateway.routes import route_of
+from trialbook.host.reaper import folder_prefix
 from trialbook.models.access import GatewayAccess, ToolAccess
 from trialbook.models.account import Account
 from trialbook.models.client import read_body
@@ -120,7 +121,7 @@ async def serving_gateway() -> AsyncIterator[Gateway]:
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         # A socket's path has about 100 bytes at most, and the user's TMPDIR may be longer.
-        tempfile.TemporaryDirectory(prefix="trialbook-", dir=_short_temp_folder()) as folder,
+        tempfile.TemporaryDirectory(prefix=folder_prefix(), dir=_short_temp_folder()) as folder,
     ):
         socket_path = Path(folder, "gateway.sock")
         gateway = Gateway(listener.getsockname()[1], socket_path)
