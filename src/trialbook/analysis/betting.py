@@ -4,7 +4,7 @@ To test whether a mean is above m, start with a wealth of 1 and stake a fixed sh
 turn, at odds that are fair if the mean is m. Fair bets multiply a wealth by 40 with a chance of 1 in 40 at
 most, however long they go on (Ville's inequality). A second wealth bets on "below m". The interval holds
 every m against which neither has reached 40. The best share depends on the gap, so a wealth is split among
-several. Fixed shares also make it depend on the values alone, and not on their order.
+several.
 """
 
 import math
@@ -19,7 +19,7 @@ RATES, DIFFERENCES = (0.0, 1.0), (-1.0, 1.0)
 #: The shares that are staked, and the part of the wealth that plays each. Most of it suits gaps of 5 to 20
 #: points. The small shares serve long runs, and rates near 0 or 1.
 _STAKES = np.array([0.005, 0.015, 0.04, 0.08, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.9])
-_PARTS = np.array([0.01, 0.02, 0.03, 0.05, 0.08, 0.13, 0.19, 0.19, 0.15, 0.1, 0.05])
+_PARTS = np.array([0.005, 0.015, 0.02, 0.04, 0.06, 0.13, 0.21, 0.23, 0.17, 0.08, 0.04])
 _ENOUGH = math.log(2 / ALPHA)
 _PRECISION = 1e-10
 
@@ -30,8 +30,8 @@ def _growth(values: Floats, weights: Floats, mean: float, worst: float) -> Float
 
 
 def _log_wealth(grown: Floats) -> float:
-    most = grown.max()
-    return float(most + np.log((np.exp(grown - most) * _PARTS).sum()))
+    """Of the richest row, where there are several. A wealth is capped far beyond any p-value that matters."""
+    return float(np.log((np.exp(np.clip(grown, -600, 600)) * _PARTS).sum(axis=-1).max()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,17 +40,18 @@ class Bets:
 
     values: Floats
     weights: Floats
-    #: How often each value came with its weight.
-    counts: Floats
     ends: tuple[float, float]
+    #: How often each value came with its weight, and then only the final wealth counts. Without it the
+    #: values are in the order drawn, and what was refuted at any time stays refuted.
+    counts: Floats | None = None
 
     @classmethod
-    def on(cls, values: Floats, weights: Floats, ends: tuple[float, float]) -> "Bets":
-        kinds, counts = np.unique(np.clip(values, *ends) + 1j * weights, return_counts=True)
-        return cls(kinds.real, kinds.imag, counts.astype(np.float64), ends)
+    def in_any_order(cls, values: Floats, weights: Floats, ends: tuple[float, float]) -> "Bets":
+        kinds, counts = np.unique(values + 1j * weights, return_counts=True)
+        return cls(kinds.real, kinds.imag, ends, counts.astype(np.float64))
 
     def bounds(self) -> tuple[float, float]:
-        mass = self.counts * self.weights
+        mass = self.weights if self.counts is None else self.counts * self.weights
         if not mass.any():
             return self.ends
         mean = float((mass * self.values).sum() / mass.sum())
@@ -63,6 +64,8 @@ class Bets:
     def _evidence(self, mean: float, end: float) -> float:
         """Against the true mean lying between `end` and `mean`."""
         growth = _growth(self.values, self.weights, mean, end)
+        if self.counts is None:
+            return _log_wealth(growth.cumsum(axis=0)) if len(growth) else 0.0
         return _log_wealth(np.einsum("v,vs->s", self.counts, growth))
 
     def _bound(self, end: float, mean: float) -> float:
@@ -82,10 +85,8 @@ class Wager:
     def __init__(self, mean: float, end: float) -> None:
         self._mean, self._end = mean, end
         self._grown = np.zeros(len(_STAKES))
+        self.won = False
 
     def add(self, value: float, weight: float) -> None:
         self._grown += np.log1p(weight * (value - self._mean) / (self._mean - self._end) * _STAKES)
-
-    @property
-    def won(self) -> bool:
-        return bool(self._grown.max() > _ENOUGH) and _log_wealth(self._grown) > _ENOUGH
+        self.won = self.won or (self._grown.max() > _ENOUGH and _log_wealth(self._grown) > _ENOUGH)

@@ -75,7 +75,9 @@ class _Sums:
         self.squares = index.sum(self._values * self._values) if scheme.value in VALUES else None
 
     def each_trial(self, tasks: slice) -> pl.DataFrame:
-        return self._frame.select("task", "trial", value=self._values).filter(self._index.within(tasks))
+        draw = (pl.col(DRAW) if DRAW in self._frame else pl.lit(None)).cast(pl.Float64, strict=False)
+        trials = self._frame.select("task", "trial", draw.alias(DRAW), value=self._values)
+        return trials.filter(self._index.within(tasks))
 
     @cached_property
     def best(self) -> Floats:

@@ -8,7 +8,7 @@ import polars as pl
 from trialbook.analysis.betting import DIFFERENCES, RATES, Bets
 from trialbook.analysis.intervals import ALPHA, Floats
 from trialbook.analysis.schemes import Scheme
-from trialbook.records.drawing import DRAW_WEIGHTS
+from trialbook.records.drawing import DRAW, DRAW_WEIGHTS
 
 if TYPE_CHECKING:
     from trialbook.analysis.tally import Tally
@@ -23,7 +23,7 @@ def can_bet_on(scheme: Scheme) -> bool:
 
 def bounds(tally: "Tally", value: float) -> tuple[float, float]:
     units = _units(tally, _by_trial(tally))
-    low, high = Bets.on(units["value"].to_numpy(), units["weight"].to_numpy(), RATES).bounds()
+    low, high = Bets.in_any_order(units["value"].to_numpy(), units["weight"].to_numpy(), RATES).bounds()
     return min(low, value), max(high, value)
 
 
@@ -31,8 +31,12 @@ def paired(baseline: "Tally", candidate: "Tally", change: float) -> tuple[float,
     """The bounds and the p-value of the change. A task's first trials make a pair, and so do its second."""
     by_trial = _by_trial(baseline) and _by_trial(candidate)
     pairs = _units(baseline, by_trial).join(_units(candidate, by_trial), on=["task", "turn"], suffix="_after")
-    weights = pairs["weight" if baseline.drawn else "weight_after"].to_numpy()
-    bets = Bets.on((pairs["value_after"] - pairs["value"]).to_numpy(), weights, DIFFERENCES)
+    side = "" if baseline.drawn else "_after"
+    # Two runs that were drawn apart, or a task's several trials, have no one order.
+    ordered = by_trial and not (pairs[DRAW] != pairs[f"{DRAW}_after"]).any()
+    pairs = pairs.sort(DRAW + side, "task", "turn") if ordered else pairs
+    gaps, weights = (pairs["value_after"] - pairs["value"]).to_numpy(), pairs["weight" + side].to_numpy()
+    bets = (Bets if ordered else Bets.in_any_order)(gaps, weights, DIFFERENCES)
     low, high = bets.bounds()
     # The scheme's value weighs unequal tasks a little otherwise than the draws do, and must lie inside.
     low, high = min(low, change), max(high, change)

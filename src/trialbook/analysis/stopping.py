@@ -24,7 +24,7 @@ def rule_for(until: Until, systems: int) -> Rule:
 
 
 class Decided:
-    """The interval of the difference excludes 0, or lies within the margin."""
+    """The interval of the difference excludes 0, or lies within the margin. Later draws only narrow it."""
 
     def __init__(self, margin: float | None = None) -> None:
         self._winners = [Wager(0.0, end) for end in DIFFERENCES]
@@ -73,5 +73,5 @@ class Never:
 
 def _width(seen: Counter[tuple[float, float]]) -> float:
     values, weights = np.array(list(seen), dtype=np.float64).T
-    low, high = Bets(values, weights, np.array(list(seen.values()), dtype=np.float64), RATES).bounds()
+    low, high = Bets(values, weights, RATES, np.array(list(seen.values()), dtype=np.float64)).bounds()
     return high - low

@@ -20,7 +20,7 @@ class Tally:
     scheme: Scheme
     #: `task`, `trials`, and whatever else the scheme needs to know of a task, such as `domain`.
     labels: pl.DataFrame
-    #: `task`, `trial` and `value` of each of the system's trials, whether or not its task is kept.
+    #: `task`, `trial`, `value` and the place in the draw of all the system's trials, of kept tasks or not.
     each_trial: Callable[[], pl.DataFrame]
     trials: Floats
     earned: Floats

@@ -19,8 +19,8 @@ from trialbook.suite.tasks import TaskSpec
 class Stopper:
     """The rule sees a draw only once all earlier ones are whole, so quick trials get no head start.
 
-    While it holds, no further draw starts. Those that have started finish and count, and if they undo the
-    rule the run goes on. So the rule holds for all that the book has, and any reader finds the same verdict.
+    Once it holds, no further draw starts. Those that have started finish and count. They cannot undo a
+    verdict, and if they widen an interval past its width, the run goes on. So any reader finds the same.
     """
 
     def __init__(
@@ -95,4 +95,4 @@ class Stopper:
 
 def lead(concurrency: int, systems: int, seen: int) -> int:
     """How many draws may be open. More would keep places busy behind a slow trial, and waste the saving."""
-    return max(2 * -(-concurrency // systems), seen // 4)
+    return max(2 * -(-concurrency // systems), seen // 8)
