@@ -11,10 +11,28 @@ from typing import NoReturn
 
 from trialbook.host.output import current_log
 
-#: Held while a program starts. A fork at that moment would keep its pipes open, and so stall it and the run.
-starting_program = threading.RLock()
-
+_starting = threading.RLock()
 _private: set[int] = set()
+
+
+def _take_turn() -> None:
+    # Not for ever: other libraries take locks of their own around a fork, in no fixed order.
+    _starting.acquire(timeout=1)
+
+
+def _end_turn() -> None:
+    with suppress(RuntimeError):
+        _starting.release()
+
+
+@contextmanager
+def starting_program() -> Iterator[None]:
+    """Holds off forks in other threads. Such a child would keep the program's pipes open, and so stall it."""
+    _take_turn()
+    try:
+        yield
+    finally:
+        _end_turn()
 
 
 @contextmanager
@@ -39,7 +57,7 @@ def end_child(error: BaseException | None) -> NoReturn:
 
 
 def _in_child() -> None:
-    starting_program._at_fork_reinit()  # type: ignore[attr-defined]
+    _starting._at_fork_reinit()  # type: ignore[attr-defined]
     if _private:
         with open(os.devnull, "r+b") as nothing:  # noqa: PTH123
             for descriptor in _private:
@@ -51,6 +69,4 @@ def _in_child() -> None:
     current_log.set(None)  # Nobody reads the child's copy.
 
 
-os.register_at_fork(
-    before=starting_program.acquire, after_in_parent=starting_program.release, after_in_child=_in_child
-)
+os.register_at_fork(before=_take_turn, after_in_parent=_end_turn, after_in_child=_in_child)

@@ -5,7 +5,7 @@ import codecs
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,7 +107,8 @@ async def run_process(
     watcher = _Watcher(log, most_bytes, on_output)
     env = {**(os.environ if env is None else env), **reaper.mark()}
     try:
-        with starting_program:
+        with ExitStack() as stack:
+            stack.enter_context(starting_program())
             transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: watcher,
                 *map(_encoded, words),
@@ -121,8 +122,7 @@ async def run_process(
             pipe.write(stdin.encode("utf-8", "replace"))
             pipe.close()
             # The pipe closes in the loop's next turn, and a fork must wait for that too.
-            starting_program.acquire()
-            asyncio.get_running_loop().call_soon(starting_program.release)
+            asyncio.get_running_loop().call_soon(stack.pop_all().close)
     except BaseException:
         watcher.end_group()
         raise

@@ -41,7 +41,7 @@ class _Helper:
 
 _helper: _Helper | None = None
 _starting = threading.Lock()
-_marking = 0
+_marking = False
 #: A forked child's mark. /proc shows the environment that its parent began with, but its own mappings.
 _mappings: list[mmap.mmap] = []
 
@@ -73,12 +73,12 @@ def mark_children() -> None:
 def marking() -> Iterator[None]:
     """The time in which users' functions run. Nothing is started until one does."""
     global _marking
-    _marking += 1
+    _marking = True
     try:
         yield
     finally:
-        _marking -= 1
-        if _helper and not _marking:
+        _marking = False
+        if _helper:
             os.environ.pop(_helper.variable, None)
 
 

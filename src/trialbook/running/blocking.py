@@ -2,15 +2,13 @@
 
 import asyncio
 import concurrent.futures
-import os
 import threading
-from collections.abc import Coroutine, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from trialbook.host import reaper, supervised
-from trialbook.host.exits import exits_caught
+from trialbook.host import supervised
+from trialbook.host.hosting import hosting
 
 T = TypeVar("T")
 
@@ -44,24 +42,3 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
             wait()
             raise
     return task.result()
-
-
-@contextmanager
-def hosting() -> Iterator[None]:
-    """Within the block, users' functions cannot exit the process, nor start one that outlives it."""
-    with exits_caught(), reaper.marking(), same_folder_after():
-        yield
-
-
-@contextmanager
-def same_folder_after() -> Iterator[None]:
-    """A user's function may change the current folder, and the book's path may be relative."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            stack.callback(_return_to, Path.cwd())
-        yield
-
-
-def _return_to(folder: Path) -> None:
-    with suppress(OSError):
-        os.chdir(folder)

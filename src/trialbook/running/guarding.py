@@ -9,8 +9,8 @@ from dataclasses import asdict
 from trialbook.book.writing import BookWriter
 from trialbook.host import supervised
 from trialbook.host.flights import Flights, current_flight, read_wreck, recording_flights
+from trialbook.host.hosting import same_folder_after
 from trialbook.records.trial import Trial, TrialKey
-from trialbook.running.blocking import same_folder_after
 from trialbook.running.crashes import Findings, findings_from
 from trialbook.running.rig import Rig
 from trialbook.running.storable import make_storable
