@@ -1,5 +1,6 @@
 """Opens a book for reading, and refuses what is not one."""
 
+import dataclasses
 import json
 import sqlite3
 from collections.abc import Iterator
@@ -47,10 +48,11 @@ def _check_format(db: sqlite3.Connection, path: Path) -> None:
 
 
 def header_of(db: sqlite3.Connection) -> Header:
+    """Keys that a later version added are left alone."""
+    known = {field.name for field in dataclasses.fields(Header)}
+    rows = db.execute("SELECT key, value FROM header")
     try:
-        return Header(
-            **{key: json.loads(value) for key, value in db.execute("SELECT key, value FROM header")}
-        )
+        return Header(**{key: json.loads(value) for key, value in rows if key in known})
     except TypeError as error:
         raise ValueError("its header is damaged") from error
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from trialbook.book.layout import APPLICATION_ID, FORMAT_VERSION, TABLES, TRIAL_COLUMNS, Header
 from trialbook.book.opening import Finished, finished_in, header_of, id_of, reading
+from trialbook.host.forks import kept_from_forks
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import Trial, Verdict
 
@@ -22,7 +23,7 @@ _trial_values = operator.attrgetter(*TRIAL_COLUMNS)
 #: What grading again may change.
 _GRADED = (
     *("status", "error", "traceback", "waiting", "spent_usd"),
-    *("objective", "bound", "steps_total", "steps_correct", "step_rule"),
+    *("reward", "objective", "bound", "steps_total", "steps_correct", "step_rule"),
 )
 _UPDATE_TRIAL = f"UPDATE trials SET {', '.join(f'{name} = ?' for name in _GRADED)} WHERE id = ?"
 
@@ -246,8 +247,8 @@ def _fold_into_one_file(db: sqlite3.Connection) -> None:
 @contextmanager
 def _only_writer(path: Path) -> Iterator[None]:
     """A lock that ends with this process. It is not on the book itself, where SQLite keeps its own."""
-    lock_path = path.with_name(path.name + ".lock")
-    with lock_path.open("a") as lock:
+    lock_path = path.absolute().with_name(path.name + ".lock")
+    with lock_path.open("a") as lock, kept_from_forks(lock.fileno()):
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # A writer that just left may have removed the file between our opening and locking it.

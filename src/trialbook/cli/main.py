@@ -58,6 +58,10 @@ def main() -> None:
 
 def run_program() -> None:
     """`main`, in a process that is ours to tune and to end."""
+    if sys.argv[1:2] == ["run"]:
+        from trialbook.host.supervisor import supervise
+
+        supervise()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         main()
