@@ -1,117 +1,78 @@
-"""What trialbook costs on top of the requests themselves.
+"""What trialbook costs on top of the requests themselves, beside Inspect AI and pydantic-evals.
 
-Runs the same one-call trials against the same loopback server twice: in a bare aiohttp loop, and with
-`trialbook run`, which also grades, stores and scores them. Reports each whole process's CPU time.
+Each runner makes and grades the same one-call trials against the same loopback server. trialbook also stores
+and scores them. The figures are of whole processes. It needs Linux, and bubblewrap for the other runners,
+which it installs under ~/.cache/trialbook.
 
-    python benchmarks/overhead.py [--trials 2000] [--concurrency 64] [--repeats 7]
+    python benchmarks/overhead.py [--trials 2000 20000] [--concurrency 64] [--repeats 5] [--no-peers]
 """
 
 import argparse
-import json
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
+from statistics import median
 
-SERVER = """
-import socket
-from aiohttp import web
+from runners import peers
+from runners.measuring import TRIALBOOK, Bench, Measured, benching
 
-async def execute(request):
-    return web.json_response({"result": (await request.json())["task"].split()[-1]})
-
-app = web.Application()
-app.router.add_post("/agent/execute", execute)
-listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-print(listener.getsockname()[1], flush=True)
-web.run_app(app, sock=listener, print=None, access_log=None, backlog=1024)
-"""
-
-BARE_LOOP = """
-import asyncio, sys
-import aiohttp
-
-async def main(url, trials, concurrency):
-    numbers, passed = iter(range(trials)), 0
-
-    async def work(session):
-        nonlocal passed
-        for number in numbers:
-            body = {"task": f"Say {number}", "context": {}, "tools": []}
-            async with session.post(url + "/agent/execute", json=body) as response:
-                reply = await response.json()
-            passed += reply["result"] == str(number)
-
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        await asyncio.gather(*(work(session) for _ in range(concurrency)))
-    print(passed)
-
-asyncio.run(main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3])))
-"""
+BARE, OURS = "bare aiohttp loop", "trialbook run"
+EVALS, INSPECT = f"pydantic-evals {peers.PYDANTIC_EVALS}", f"Inspect AI {peers.INSPECT}"
 
 
-def measure(command: list[str], folder: Path) -> tuple[float, float, str]:
-    """CPU seconds, peak MiB, and standard output."""
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"{command[:4]} failed with exit code {process.returncode}")
-        output.seek(0)
-        per_mib = 2**20 if sys.platform == "darwin" else 2**10
-        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / per_mib, output.read()
+def compare(bench: Bench, trials: int, concurrency: int, repeats: int, with_peers: bool) -> None:
+    runners: dict[str, Callable[[int], Measured]] = {
+        BARE: partial(bench.script, "bare_loop.py", concurrency=concurrency),
+        OURS: partial(bench.trialbook, attempts=1, concurrency=concurrency),
+    }
+    if with_peers:
+        for name, script in ((EVALS, "with_pydantic_evals.py"), (INSPECT, "with_inspect.py")):
+            python = peers.FOLDER / "bin/python"
+            runners[name] = partial(bench.script, script, concurrency=concurrency, python=python)
+    for runner in runners.values():
+        runner(10)
+    runs: dict[str, list[Measured]] = {name: [] for name in runners}
+    # In turns, so that a busy moment slows all.
+    for turn in range(repeats):
+        for name, runner in runners.items():
+            if name != INSPECT or turn == repeats // 2:  # One of its runs takes longer than all the others.
+                runs[name].append(runner(trials))
+
+    cpu = {name: median(run.cpu for run in some) for name, some in runs.items()}
+    print(f"\n| {trials:,} trials | Runs | CPU s | × bare loop | × trialbook | Peak MiB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, some in runs.items():
+        ratios = f"{cpu[name] / cpu[BARE]:.2f} | {cpu[name] / cpu[OURS]:.2f}"
+        peak = median(run.peak_mib for run in some)
+        print(f"| {name} | {len(some)} | {cpu[name]:.2f} | {ratios} | {peak:.0f} |")
+    pairs = [ours.cpu / bare.cpu for ours, bare in zip(runs[OURS], runs[BARE], strict=True)]
+    print(
+        f"Turn by turn, trialbook took {min(pairs):.2f} to {max(pairs):.2f} times the bare loop.", flush=True
+    )
 
 
-def write_suite(folder: Path, url: str, trials: int, concurrency: int) -> None:
-    tasks = ({"id": f"t{n}", "prompt": f"Say {n}", "expect": str(n)} for n in range(trials))
-    (folder / "tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in tasks))
-    systems = [{"name": "echo", "agent": {"http": url}}]
-    suite = {"concurrency": concurrency, "systems": systems, "tasks": "tasks.jsonl"}
-    (folder / "suite.yaml").write_text(json.dumps(suite))
-
-
-def compare(url: str, trials: int, concurrency: int, repeats: int) -> None:
-    bare, ours = [], []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_suite(folder, url, trials, concurrency)
-        # In turns, so that a busy moment slows both.
-        for _ in range(repeats):
-            bare.append(
-                measure([sys.executable, "-c", BARE_LOOP, url, str(trials), str(concurrency)], folder)
-            )
-            ours.append(measure([sys.executable, "-m", "trialbook", "run", "suite.yaml", "--json"], folder))
-            (scored,) = json.loads(ours[-1][2])["systems"]
-            if (int(bare[-1][2]), scored["trials"], scored["score"]["value"]) != (trials, trials, 1):
-                sys.exit("not every trial passed, so the two did not do the same work")
-
-    print(f"{trials:,} trials at concurrency {concurrency}, median of {repeats}")
-    for label, runs in (("bare aiohttp loop", bare), ("trialbook run", ours)):
-        cpu, memory = (statistics.median(run[at] for run in runs) for at in (0, 1))
-        print(f"{label:<18} {cpu:6.2f} s CPU {memory:6.0f} MiB")
-    ratios = [one[0] / other[0] for one, other in zip(ours, bare, strict=True)]
-    print(f"CPU ratio: {statistics.median(ratios):.2f} (from {min(ratios):.2f} to {max(ratios):.2f})")
+def compare_help(bench: Bench, repeats: int) -> None:
+    programs = (TRIALBOOK, peers.FOLDER / "bin/inspect")
+    _, *turns = ([bench.process(program, "--help").wall for program in programs] for _ in range(repeats + 1))
+    ours, theirs = map(median, zip(*turns, strict=True))
+    print(f"\n`trialbook --help` {ours:.2f} s, `inspect --help` {theirs:.2f} s: {ours / theirs:.2f} times.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, nargs="+", default=[2000, 20000], help="Peers run the first.")
     parser.add_argument("--concurrency", type=int, default=64)
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument("--is-offline", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    with subprocess.Popen([sys.executable, "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            compare(
-                f"http://127.0.0.1:{int(server.stdout.readline())}",
-                args.trials,
-                args.concurrency,
-                args.repeats,
-            )
-        finally:
-            server.terminate()
+    if args.peers and not args.is_offline:
+        peers.install()
+        peers.run_again_offline("--is-offline")
+    with benching() as bench:
+        for at, trials in enumerate(args.trials):
+            compare(bench, trials, args.concurrency, args.repeats, args.peers and at == 0)
+        if args.peers:
+            compare_help(bench, args.repeats)
 
 
 if __name__ == "__main__":
