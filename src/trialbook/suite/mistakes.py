@@ -36,6 +36,9 @@ class Mistakes:
         self.where = where
         self._lines: dict[str, str] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._lines)
+
     def add(self, place: Place, message: str) -> None:
         # A missing module that 1,000 tasks name is one mistake.
         self._lines.setdefault(message, f"{self.where(place)}: {message}")
