@@ -18,23 +18,27 @@ _LONGEST_PATH = 255
 
 def pack(suite: Suite, values: Any, max_mib: float) -> bytes:
     """A tar archive, in which each file has its whole path. `values` are the suite's, as JSON."""
-    files = {path for top in _named(values, suite.folder) for path in _whole(top)}
-    files.update(_beside(suite.folder, code_only=not suite.files), suite.files)
-    sizes = {path: path.stat().st_size for path in files if path.is_file()}
+    packed = io.BytesIO()
+    try:
+        paths = {path for top in set(_named(values, suite.folder)) for path in _whole(top)}
+        paths.update(_beside(suite.folder, code_only=not suite.files), suite.files)
+        sizes = {path: path.stat().st_size for path in paths if path.is_file()}
+        _check_size(sizes, suite.folder, max_mib)
+        with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, dereference=True) as archive:
+            for path in sorted({suite.folder, *sizes, *filter(Path.is_dir, paths)}):
+                archive.add(path, recursive=False)
+    except OSError as error:
+        raise TrialbookError(f"{error.filename}: cannot be sent to workers ({error.strerror}).") from error
+    return packed.getvalue()
+
+
+def _check_size(sizes: dict[Path, int], folder: Path, max_mib: float) -> None:
     if (mib := sum(sizes.values()) / 2**20) > max_mib:
         raise TrialbookError(
-            f"{suite.folder}: the suite's files hold {mib:,.1f} MiB, and the limit for sending them to "
-            f"workers is {max_mib:g} MiB. The largest is {max(sizes, key=sizes.__getitem__)}. "
-            "Give the suite a folder of its own, or raise --max-send-mib."
+            f"{folder}: the suite's files hold {mib:,.1f} MiB, and the limit for sending them to workers is "
+            f"{max_mib:g} MiB. The largest is {max(sizes, key=sizes.__getitem__)}. Give the suite a folder "
+            "of its own, or raise --max-send-mib."
         )
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, dereference=True) as archive:
-        for path in sorted({suite.folder, *sizes, *filter(Path.is_dir, files)}):
-            try:
-                archive.add(path, recursive=False)
-            except OSError as error:
-                raise TrialbookError(f"{path}: cannot be sent to the workers ({error.strerror}).") from error
-    return packed.getvalue()
 
 
 def unpack(packed: bytes, root: Path) -> None:
