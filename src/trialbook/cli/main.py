@@ -38,19 +38,23 @@ def _root(
     """
 
 
-def build_app() -> typer.Typer:
-    """Each module in `commands` is a command: it has a function `command`, whose docstring is the help."""
+def build_app(wanted: str | None = None) -> typer.Typer:
+    """Each module in `commands` is a command: it has a function `command`, whose docstring is the help.
+
+    Where `wanted` names one, the others are not loaded.
+    """
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
-        app.command(found.name)(spread_groups(module.command))
+    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        module = importlib.import_module(f"{commands.__name__}.{name}")
+        app.command(name)(spread_groups(module.command))
     return app
 
 
 def main() -> None:
     try:
-        build_app()(prog_name="trialbook")
+        build_app(next(iter(sys.argv[1:]), None))(prog_name="trialbook")
     except TrialbookError as error:
         say(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)

@@ -1,6 +1,6 @@
 """How a suite is written."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -55,14 +55,3 @@ class SuiteSpec(Spec):
     systems: list[SystemSpec] = Field(default_factory=list)
     tasks: Annotated[list[TaskSpec], Field(min_length=1)]
     """The tasks, or the path of a CSV, JSONL or xlsx file that holds them."""
-
-
-def json_schema() -> dict[str, Any]:
-    """The JSON Schema of a suite file, for editors."""
-    schema = SuiteSpec.model_json_schema()
-    tasks = schema["properties"]["tasks"]
-    schema["properties"]["tasks"] = {
-        "description": tasks.pop("description"),
-        "anyOf": [tasks, {"type": "string"}],
-    }
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "trialbook suite"}
