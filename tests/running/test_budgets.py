@@ -3,13 +3,14 @@
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 import trialbook
-from tests.gateway.clients import calling
+from tests.gateway.clients import calling, post
 from tests.gateway.vendors import PRICES, cost_of, model
 from tests.runs import Reply, serving, write
 from trialbook.book.reading import read_trials
@@ -95,6 +96,23 @@ def test_a_cap_fails_its_trial_and_the_run_goes_on(caps, says):
     assert set(run.table.frame.select("status", "error").rows()) == {
         ("agent_error", f"the trial reached its cap of {says}")
     }
+
+
+def test_a_cap_on_calls_counts_those_in_flight():
+    def at_once(prompt, trial):
+        with ThreadPoolExecutor(8) as pool:
+            pool.map(post, [trial] * 8)
+        return "ok"
+
+    with serving(lambda request: time.sleep(0.2) or model(request)) as server:
+        run = trialbook.run(suite_of(server, at_once, caps={"calls": 3}), limit=1)
+    assert (len(server.requests) <= 3, run.table.frame["status"].to_list()) == (True, ["agent_error"])
+
+
+def test_a_budget_says_what_it_could_not_count():
+    with serving(Reply(status=None)) as server:
+        run = trialbook.run(suite_of(server, calling()), budget=1)
+    assert "The cost of 4 trials is unknown" in {w.code: w.message for w in run.warnings}["budget-incomplete"]
 
 
 def test_systems_share_an_endpoints_rate_and_waiting_is_not_their_time():

@@ -1,5 +1,6 @@
 """What the commands that run trials share: progress, signals and a clean standard output."""
 
+import gc
 import os
 import shlex
 import signal
@@ -24,6 +25,8 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
     from trialbook.api.running import finish_run, prepare_run
     from trialbook.reporting.progress import showing_progress
     from trialbook.running.run import RunInterrupted
+
+    gc.freeze()  # The libraries stay to the end, so no collection need search them.
 
     def resuming(book: "Path") -> str:
         return shlex.join(["trialbook", *resume_with, "--resume", "--book", str(book)])

@@ -75,7 +75,8 @@ class Account:
         if self.caps:
             known = self.recording.usage
             tokens = known.get("input_tokens", 0) + known.get("output_tokens", 0)
-            for name, used in (("usd", known.get("cost_usd", 0)), ("tokens", tokens), ("calls", self.calls)):
+            calls = self.calls + sum(call.account is self for call in self.shared.flying)
+            for name, used in (("usd", known.get("cost_usd", 0)), ("tokens", tokens), ("calls", calls)):
                 if (cap := getattr(self.caps, name)) is not None and used >= cap * (1 - 1e-9):
                     self.halt(AgentFailed(f"the trial reached its cap of {cap:,} {name}"))
 

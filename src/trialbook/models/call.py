@@ -27,12 +27,12 @@ class Call:
         self.status: int | None = None
         #: False where the request never left, and so cost nothing.
         self.sent = True
-        self._upstream, self._account, self._model = upstream, account, model
+        self._upstream, self.account, self._model = upstream, account, model
         self._started = time.monotonic()
 
     def settle(self) -> None:
         """Books the call, once. One that the endpoint turned down is free, and is no step of the agent's."""
-        account = self._account
+        account = self.account
         if self not in account.shared.flying:
             return
         account.shared.flying.remove(self)

@@ -113,6 +113,7 @@ def build_rig(
         names = ("state", *_SETUP_PARAMETERS)
         teardown = offer(code.function(spec.teardown), names, "state") if spec.teardown else None
 
+    wordings = Wordings(code, [judge.called for judge in spec.judges])
     tasks, task_ids = {}, {task for _, task in pairs}
     agents = {system.spec.name: system.agent for system in systems.values()}
     stepless = [name for name, agent in agents.items() if not agent.records_steps]
@@ -128,15 +129,15 @@ def build_rig(
                 toolbox.tools_of(task, at, mistakes),
                 sources_of(task.files, suite.folder),
                 sources_of(task.grader_files, suite.folder),
+                () if mistakes else wordings.blanks(task),
             )
     judges = build_judges(spec, meters.pool, mistakes) if judging and needs_judges(spec, pairs) else []
     mistakes.raise_any()
     meters.check_clients_priced()
-    wordings = Wordings(code, [judge.called for judge in spec.judges])
     scrubber = Scrubber([*keys, *meters.pool.keys, *toolbox.keys])
     return Rig(
         systems=systems,
-        tasks={name: replace(task, blanks=wordings.blanks(task.spec)) for name, task in tasks.items()},
+        tasks=tasks,
         scrubber=scrubber,
         meters=meters,
         bench=Bench(judges, meters.budget, scrubber),

@@ -193,9 +193,7 @@ class _Run:
             except BookWriteError as error:
                 notices = [Notice("book-unwritable", f"{error} The run stopped; its stored trials are safe.")]
         notices += [*self.venue.notices(), *self.prepared.rig.bench.notices()]
-        if budget.used_up and tally.done < tally.planned:
-            spent = f"The run has cost ${budget.spent:.4g}, which is its whole budget of ${budget.limit:g}."
-            notices.append(Notice("budget-spent", f"{spent} Resume it with a larger --budget, or with none."))
+        notices += tally.budget_notices(budget)
         return Ending(path, tally.done, tally.planned, (*tally.notices(), *notices), budget.spent)
 
     async def _run_missing(self, book: BookWriter, tally: Tally) -> list[Notice]:
