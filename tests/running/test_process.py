@@ -71,6 +71,21 @@ def test_resume_loses_and_doubles_nothing(cli, sent, code):
     assert [starts[f"t{task} 1"] for task in range(10)] == [1] * 10
 
 
+def test_a_terminals_ctrl_c_counts_once_though_it_reaches_both_processes():
+    write_suite(
+        STALLS_LATE + "\n    def down(): time.sleep(0.5); open('torn down', 'a').close()",
+        teardown="agent:down",
+        concurrency=30,
+    )
+    with subprocess.Popen(RUN, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        wait_until(lambda: len(stored()) == 10)
+        Path("torn down").unlink()
+        os.killpg(process.pid, signal.SIGINT)
+        said = process.communicate(timeout=60)[1]
+    assert (process.returncode, "Traceback" in said, Path("torn down").exists()) == (130, False, True)
+    assert [path.name for path in Path().glob("b.db*")] == ["b.db"]
+
+
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_no_command_outlives_its_run(here, sent, sandbox):

@@ -13,7 +13,11 @@ from trialbook.agents.users import SimulatedUser
 from trialbook.models.access import GatewayAccess
 from trialbook.records.errors import InfraError, suggest
 from trialbook.records.plain import as_text, plain
+from trialbook.records.recording import AgentFailed
 from trialbook.records.trial import Fault, FaultKind, Step, StepKind
+
+#: A loop that records without end would fill the memory long before its time-out.
+_MOST_RECORDS = 100_000
 
 
 class TrialHandle:
@@ -29,7 +33,10 @@ class TrialHandle:
     @property
     def workdir(self) -> Path:
         """A fresh folder with the task's files. It is removed after grading."""
-        return self._live().folder.path
+        try:
+            return self._live().folder.path
+        except OSError as error:
+            raise InfraError(f"the work folder cannot be made: {error}") from error
 
     @property
     def base_url(self) -> str:
@@ -134,6 +141,9 @@ class TrialHandle:
     def _live(self) -> Attempt:
         if self._attempt.ended:
             raise TrialEnded
+        recording = self._attempt.recording
+        if len(recording.steps) + len(recording.faults or ()) > _MOST_RECORDS:
+            raise AgentFailed(f"the agent has recorded more than {_MOST_RECORDS:,} steps and faults")
         return self._attempt
 
     def _recorded(self, name: str, tool: Tool) -> Callable[..., Any]:

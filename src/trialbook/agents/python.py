@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from trialbook.agents.base import Attempt
@@ -16,6 +16,7 @@ class PythonAgent:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._handle_as = _how_to_pass_handle(function)
+        self._answering = _awaited_answer if inspect.iscoroutinefunction(function) else _plain_answer
         self.records_steps = self.converses = self._handle_as is not None
 
     async def answer(self, attempt: Attempt) -> str:
@@ -29,14 +30,27 @@ class PythonAgent:
             call = functools.partial(call, **{self._handle_as: TrialHandle(attempt, user)})
         else:
             attempt.recording.faults = None
-        returned = await attempt.lane.call(call, acting=True)
-        answer = "" if returned is None else as_text(returned)
+        answer: str = await attempt.lane.call(functools.partial(self._answering, call), acting=True)
         if len(answer.encode("utf-8", "replace")) > attempt.max_reply_bytes:
             raise attempt.too_large()
         return answer
 
     async def close(self) -> None:
         pass
+
+
+def _plain_answer(call: Callable[[], Any]) -> str | Awaitable[str]:
+    returned = call()
+    return _awaited_answer(lambda: returned) if inspect.isawaitable(returned) else _text_of(returned)
+
+
+async def _awaited_answer(call: Callable[[], Awaitable[Any]]) -> str:
+    return _text_of(await call())
+
+
+def _text_of(returned: Any) -> str:
+    """In the trial's lane, since this calls the value's own methods, which may hang or exit as well."""
+    return "" if returned is None else as_text(returned)
 
 
 def _how_to_pass_handle(function: Callable[..., Any]) -> str | None:

@@ -4,15 +4,20 @@ import dataclasses
 import json
 import math
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 _DEEPEST = 50
+#: Python refuses to write or read an integer of more than 4,300 digits.
+_LONGEST_INT_BITS = 14_000
 
 
 def plain(value: Any, _within: tuple[int, ...] = ()) -> Any:
     """A copy made of JSON's types, so later changes to the value leave it alone."""
-    if value is None or type(value) in (str, bool, int):
+    if value is None or type(value) in (str, bool):
         return value
+    if type(value) is int:
+        return value if value.bit_length() <= _LONGEST_INT_BITS else str(Decimal(value))
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
     if id(value) in _within or len(_within) > _DEEPEST:

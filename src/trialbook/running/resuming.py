@@ -1,9 +1,10 @@
-"""Decides what `--resume --book FILE` means where there is no such file."""
+"""What `--resume` does where its book was never made, or may be one that this version cannot read."""
 
 from contextlib import suppress
 from pathlib import Path
 
-from trialbook.book.reading import read_finished, read_header, read_plan
+from trialbook.book.layout import FORMAT_VERSION
+from trialbook.book.reading import is_book, read_finished, read_header, read_plan
 from trialbook.records.errors import Notice, TrialbookError
 
 
@@ -19,6 +20,15 @@ def never_begun(book: Path, name: str) -> Notice:
                 "Name that one, or start a new run without --resume."
             )
     return Notice("new-book", f"There was no {book} to resume, so the run starts from the beginning.")
+
+
+def refuse_later_formats(folder: Path) -> None:
+    """Such a book may be the suite's latest, and then an older one must not be resumed in its place."""
+    for book in sorted(folder.glob("*.db")):
+        with suppress(OSError), book.open("rb") as file:
+            head = file.read(100)
+            if is_book(head) and int.from_bytes(head[60:64], "big") > FORMAT_VERSION:
+                read_header(book)  # It words the refusal.
 
 
 def _is_unfinished(book: Path, name: str) -> bool:
