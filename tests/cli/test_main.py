@@ -1,9 +1,11 @@
+import pkgutil
 import subprocess
 import sys
 
 import pytest
 
 import trialbook
+from trialbook.cli import commands
 from trialbook.cli.main import build_app
 
 COMMANDS = [command.name for command in build_app().registered_commands]
@@ -14,6 +16,12 @@ def test_every_command_has_an_example(cli, command):
     ran = cli(command, "--help")
     assert ran.code == 0
     assert f"trialbook {command}" in ran.out.partition("Example")[2]
+
+
+def test_every_command_is_listed_in_a_whole_line(cli):
+    listed = cli("--help").out.partition("Commands:")[2].strip().splitlines()
+    modules = {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    assert {line.split()[0] for line in listed} == modules
 
 
 def test_help_loads_no_heavy_library():

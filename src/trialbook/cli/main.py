@@ -1,19 +1,19 @@
-"""The `trialbook` command: finds the commands, and turns errors into messages and exit codes."""
+"""The `trialbook` command: loads the commands, and turns errors into messages and exit codes."""
 
 import atexit
 import gc
 import importlib
 import os
-import pkgutil
 import sys
 import threading
 from typing import Annotated
 
 import typer
 
-from trialbook.cli import commands
+from trialbook.cli.commands import COMMANDS
 from trialbook.cli.flags import spread_groups
 from trialbook.cli.output import Exit, say
+from trialbook.host.encoding import admit_any_text
 from trialbook.records.errors import TrialbookError
 from trialbook.records.version import __version__
 
@@ -39,16 +39,12 @@ def _root(
 
 
 def build_app(wanted: str | None = None) -> typer.Typer:
-    """Each module in `commands` is a command: it has a function `command`, whose docstring is the help.
-
-    Where `wanted` names one, the others are not loaded.
-    """
+    """Where `wanted` names a command, the others are not loaded."""
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
-    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
-    for name in [wanted] if wanted in names else names:
-        module = importlib.import_module(f"{commands.__name__}.{name}")
-        app.command(name)(spread_groups(module.command))
+    for name in [wanted] if wanted in COMMANDS else COMMANDS:
+        module = importlib.import_module(f"trialbook.cli.commands.{name}")
+        app.command(name, short_help=COMMANDS[name])(spread_groups(module.command))
     return app
 
 
@@ -62,6 +58,7 @@ def main() -> None:
 
 def run_program() -> None:
     """`main`, in a process that is ours to tune and to end."""
+    admit_any_text()
     if sys.argv[1:2] == ["run"]:
         from trialbook.host.supervisor import supervise
 

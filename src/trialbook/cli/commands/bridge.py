@@ -25,7 +25,9 @@ def command(
 
     Flags apply to both ends. To change one end, add to its name: --to pass@1,errors=exclude,split=hidden
 
-    Example: trialbook bridge runs/first.db --from reward --to pass^3
+    \b
+    Example:
+      trialbook bridge runs/first.db --from reward --to pass^3
     """
     from trialbook.api.bridging import bridge
 

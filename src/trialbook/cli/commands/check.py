@@ -77,7 +77,9 @@ def command(
 ) -> None:
     """Gate a CI job: exit with 1 unless every system meets every condition.
 
-    Example: trialbook check new.db --min pass^3=60% --max-cost 5 --baseline main.db --junit check.xml
+    \b
+    Example:
+      trialbook check new.db --min pass^3=60% --max-cost 5 --baseline main.db --junit check.xml
     """
     from trialbook.api.checking import check
 

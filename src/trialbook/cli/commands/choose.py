@@ -52,7 +52,7 @@ class DelegationFlags:
 def command(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="The systems' books, tables or logs.", readable=False),
+        typer.Argument(metavar="PATH", help="The systems' books, tables or logs.", readable=False),
     ] = None,
     *,
     margin: Annotated[

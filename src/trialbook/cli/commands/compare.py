@@ -24,7 +24,9 @@ def command(
 ) -> None:
     """Compare two systems on the tasks that they share, or rank many.
 
-    Example: trialbook compare runs/before.db runs/after.db --scheme pass^3
+    \b
+    Example:
+      trialbook compare runs/before.db runs/after.db --scheme pass^3
     """
     from trialbook.api.comparing import compare
 

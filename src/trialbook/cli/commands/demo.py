@@ -18,7 +18,9 @@ def command(
 
     It writes a book and an HTML report under runs/.
 
-    Example: trialbook demo --seed 7
+    \b
+    Example:
+      trialbook demo --seed 7
     """
     from trialbook.api.reporting import report
     from trialbook.reporting.document import Verbatim

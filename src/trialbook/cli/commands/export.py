@@ -37,7 +37,9 @@ def command(
 ) -> None:
     """Write trials or labels as a table, or trajectories as ATIF.
 
-    Example: trialbook export runs/support.db -o trials.xlsx
+    \b
+    Example:
+      trialbook export runs/support.db -o trials.xlsx
     """
     from trialbook.api.exporting import export
 

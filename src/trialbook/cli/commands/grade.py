@@ -27,7 +27,7 @@ class JudgeFlags:
 
 
 def command(
-    book: Annotated[Path, Argument(help="The book to grade.")],
+    book: Annotated[Path, Argument(metavar="BOOK", help="The book to grade.")],
     judge: Annotated[
         list[str] | None,
         Option(
@@ -53,7 +53,9 @@ def command(
 
     Earlier verdicts are kept. With no flag, it asks the book's judges for the verdicts that are missing.
 
-    Example: trialbook grade runs/first.db --judge other-model --openai http://127.0.0.1:8080/v1
+    \b
+    Example:
+      trialbook grade runs/first.db --judge other-model --openai http://127.0.0.1:8080/v1
     """
     from trialbook.api.grading import grade
 

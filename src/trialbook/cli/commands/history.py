@@ -18,7 +18,9 @@ def command(
     The order is that of the --system flags, else that of the paths. Within one path it is by start time, else
     by file name and row.
 
-    Example: trialbook history runs
+    \b
+    Example:
+      trialbook history runs
     """
     from trialbook.api.history import history
 

@@ -5,10 +5,14 @@ from typing import Annotated
 from typer import Argument
 
 
-def command(folder: Annotated[Path, Argument(help="Where to write them.")] = Path()) -> None:
+def command(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Where to write them.")] = Path(),
+) -> None:
     """Write a working suite and agent to edit.
 
-    Example: trialbook init my-evals
+    \b
+    Example:
+      trialbook init my-evals
     """
     from trialbook.starters.first_suite import write_first_suite
 

@@ -40,7 +40,9 @@ def command(
 ) -> None:
     """Audit judges: agreement with people, a judge swap, self-preference, and corrected scores.
 
-    Example: trialbook judges runs/first.db --scheme reward --width 8%
+    \b
+    Example:
+      trialbook judges runs/first.db --scheme reward --width 8%
     """
     from trialbook.api.judges import judges
 

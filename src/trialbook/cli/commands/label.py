@@ -18,7 +18,7 @@ _WORDS = {word: word[0] for word in ("yes", "no", "skip", "back", "quit", *"ynsb
 
 
 def command(
-    book: Annotated[Path, Argument(help="The book whose trials to label.")],
+    book: Annotated[Path, Argument(metavar="BOOK", help="The book whose trials to label.")],
     sample: Annotated[
         int | None, Option(metavar="N", min=1, help="Trials in the sample. Default: as before, or 30.")
     ] = None,
@@ -41,7 +41,9 @@ def command(
 
     Each label is saved at once, and the same command goes on where you stopped.
 
-    Example: trialbook label runs/first.db --sample 50
+    \b
+    Example:
+      trialbook label runs/first.db --sample 50
     """
     from trialbook.api.labelling import Labelling, check_new_sheet
     from trialbook.judging.samples import draw

@@ -15,7 +15,7 @@ def _share(text: str) -> Any:
 
 def command(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH...]", help="A pilot run of one or two systems.")
+        list[Path] | None, typer.Argument(metavar="PATH", help="A pilot run of one or two systems.")
     ] = None,
     *,
     gap: Annotated[float, _share("The gap to detect: 0.05 or 5% for five points.")] = 0.05,
@@ -36,7 +36,9 @@ def command(
 ) -> None:
     """Say how many tasks and trials it takes to detect a gap, and what they cost.
 
-    Example: trialbook plan --rate 70% --gap 5% --tasks 100 --trials 3 --cost 0.04
+    \b
+    Example:
+      trialbook plan --rate 70% --gap 5% --tasks 100 --trials 3 --cost 0.04
     """
     from trialbook.api.planning import plan
 

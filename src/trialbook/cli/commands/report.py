@@ -34,7 +34,9 @@ def command(
 
     The page loads nothing from the network, so it can be mailed or kept as it is.
 
-    Example: trialbook report runs/first.db -o report.html
+    \b
+    Example:
+      trialbook report runs/first.db -o report.html
     """
     from trialbook.api.reporting import report
 

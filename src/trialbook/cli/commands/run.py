@@ -65,7 +65,12 @@ def command(
     ready_made: ReadyMadeFlags,
     worker_flags: WorkerFlags,
     suite: Annotated[
-        str, Argument(help="A YAML file, or starter:errands, starter:engineering or starter:professional.")
+        str,
+        Argument(
+            metavar="SUITE",
+            help="A YAML file, a folder of Harbor tasks, or starter:errands, starter:engineering or "
+            "starter:professional.",
+        ),
     ] = "suite.yaml",
     dry: Annotated[
         bool, Option("--dry-run", help="Show the trials and their likely cost, and run none.")
@@ -79,6 +84,7 @@ def command(
       trialbook run suite.yaml --task 'refund-*' --trials 5
       trialbook run suite.yaml --until decided --margin 3%
       trialbook run starter:engineering --agent my_agent:solve
+      trialbook run suite.yaml --workers 4
     """
     given = given_in(flags)
     source = ready_made.suite(suite)

@@ -4,7 +4,9 @@ import json
 def command() -> None:
     """Print the JSON Schema of suite files, for editors.
 
-    Example: trialbook schema > suite.schema.json
+    \b
+    Example:
+      trialbook schema > suite.schema.json
     """
     from trialbook.suite.schema import json_schema
 

@@ -27,7 +27,9 @@ def command(
 
     With --scheme all, it sets the systems against every scheme and marks where their order flips.
 
-    Example: trialbook score runs/first.db --scheme pass^3 --by domain
+    \b
+    Example:
+      trialbook score runs/first.db --scheme pass^3 --by domain
     """
     from trialbook.api.scoring import score
 

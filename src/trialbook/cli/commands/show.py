@@ -31,7 +31,9 @@ def command(
 ) -> None:
     """List the hardest and flakiest tasks and the criteria most missed, or print one trial.
 
-    Example: trialbook show runs --system ours --task refund-1
+    \b
+    Example:
+      trialbook show runs --system ours --task refund-1
     """
     from trialbook.api.showing import show
 

@@ -19,7 +19,9 @@ def command(
 
     It only reads, and answers only on this machine. Ctrl-C ends it.
 
-    Example: trialbook view runs/first.db
+    \b
+    Example:
+      trialbook view runs/first.db
     """
     import asyncio
     from contextlib import suppress
