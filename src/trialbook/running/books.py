@@ -15,6 +15,7 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.secrets import Scrubber
 from trialbook.records.version import __version__
 from trialbook.running.identity import Identity, git_state
+from trialbook.running.resuming import refuse_later_formats
 from trialbook.running.selection import Pair, Selection
 from trialbook.running.venue import Facts
 from trialbook.suite.loading import Suite
@@ -41,6 +42,7 @@ def books_of(name: str) -> list[Path]:
 
 
 def latest_path(name: str) -> Path:
+    refuse_later_formats(RUNS)
     if not (books := books_of(name)):
         raise TrialbookError(
             f"--resume: {RUNS}/ holds no book of '{name}'. Name one with --book, or run without --resume."
