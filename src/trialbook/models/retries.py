@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
@@ -42,7 +42,7 @@ async def with_retries(
         try:
             return await attempt()
         except Faulted as faulted:
-            fault = faulted
+            fault = replace(faulted)  # Without its traceback, which would hold this frame in a cycle.
         account.recording.add_fault(Fault(fault.kind, fault.detail, reached_agent=False))
         if tried >= tries or fault.final:
             raise AgentFailed(f"gave up after {counted(tried, 'try', 'tries')}: {fault.detail}", used_up)

@@ -47,18 +47,21 @@ async def act(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> None
         max_reply_mib=rig.max_reply_mib,
         account=account,
     )
-    agent = system.agent
-    failure: Exception | None = None
+
+    # Apart, since a failure that its own frames hold would keep a large reply until the next collection.
+    async def answer_or_failure() -> str | Exception:
+        agent, toolbox = system.agent, rig.toolbox
+        try:
+            async with (
+                _connected(attempt, gateway, system, serves_tools) if gateway else nullcontext(),
+                clock.running(),
+            ):
+                return await (toolbox.answer(agent, attempt, spec) if toolbox else agent.answer(attempt))
+        except Exception as error:
+            return AgentFailed(f"no answer within {task.timeout:g} s", "timeout") if clock.expired else error
+
     try:
-        async with (
-            _connected(attempt, gateway, system, serves_tools) if gateway else nullcontext(),
-            clock.running(),
-        ):
-            answer = await (
-                rig.toolbox.answer(agent, attempt, spec) if rig.toolbox else agent.answer(attempt)
-            )
-    except Exception as error:
-        failure = AgentFailed(f"no answer within {task.timeout:g} s", "timeout") if clock.expired else error
+        ending = await answer_or_failure()
     finally:
         attempt.ended = True
         account.close()
@@ -66,13 +69,14 @@ async def act(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> None
 
     if not system.metered:  # Such an agent may report its own cost.
         account.spend(account.recording.usage.get("cost_usd", 0.0))
-    failure = account.shared.halt or failure
-    if failure is None:
-        trial.answer = outcome.answer = answer
-    elif isinstance(cause := cause_of(failure), SystemStopped | BudgetSpent):
+    ending = account.shared.halt or ending
+    if not isinstance(ending, Exception):
+        trial.answer = outcome.answer = ending
+    elif isinstance(cause := cause_of(ending), SystemStopped | BudgetSpent):
         raise cause
     else:
-        note_failure(trial, _status_of(cause), failure)
+        note_failure(trial, _status_of(cause), ending)
+        cause.__traceback__ = None  # Frees what the agent's frames hold, now that they are written down.
     _take_recording(system, account, outcome, trial)
 
 
