@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +65,7 @@ class ModelClient:
             raise Faulted(injected, INJECTED)
         async with calling(self._upstream, account, self.model) as call:
             try:
-                async with asyncio.timeout(limit):
+                async with asyncio.timeout(limit) if limit else nullcontext():
                     events = await self._exchange(data, call, account)
             except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
                 call.sent = not isinstance(error, aiohttp.ClientConnectorError)

@@ -1,8 +1,7 @@
 """A trial's time, which stands still while it only waits for its turn at an endpoint."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import suppress
 
 
 class Clock:
@@ -13,8 +12,11 @@ class Clock:
         self._paused_at: float | None = None
         self._limit: asyncio.Timeout | None = None
         self._ended_early = False
-        #: The time ran out, or was ended.
-        self.expired = False
+
+    @property
+    def expired(self) -> bool:
+        """The time ran out, or was ended."""
+        return self._limit is not None and self._limit.expired()
 
     @property
     def elapsed(self) -> float:
@@ -24,15 +26,10 @@ class Clock:
     def left(self) -> float:
         return self._seconds - self.elapsed
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Raises TimeoutError where the block outlasts the time."""
-        limit = asyncio.timeout(self.left)
-        try:
-            async with limit as self._limit:
-                yield
-        finally:
-            self._limit, self.expired = None, limit.expired()
+    def running(self) -> asyncio.Timeout:
+        """For `async with`. Raises TimeoutError where the block outlasts the time."""
+        self._limit = asyncio.timeout(self.left)
+        return self._limit
 
     def pause(self, paused: bool) -> None:
         if paused and self._paused_at is None:
@@ -48,5 +45,6 @@ class Clock:
         self._ended_early = True
 
     def _expire_at(self, moment: float | None) -> None:
-        if self._limit and not self._limit.expired() and not self._ended_early:
-            self._limit.reschedule(moment)
+        if self._limit and not self._ended_early:
+            with suppress(RuntimeError):  # The block is over, or its time is.
+                self._limit.reschedule(moment)
