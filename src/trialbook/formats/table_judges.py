@@ -64,6 +64,6 @@ def _lengthen(sheet: Sheet, judges: list[str], reading: Reading) -> Sheet:
     )
     long = pl.concat(parts).drop_nulls("met")
     listed = ", ".join(_as_typed(sheet, name) for name in judges)
-    reading.note("wide-layout", f"Took the columns {listed} as one judge each.")
+    reading.note("judge-columns", f"Took the columns {listed} as one judge each.")
     lines = sheet.lines and [sheet.lines[row] for row in long["_row"]]
     return replace(sheet, frame=long.drop("_row"), lines=lines, distinct={})

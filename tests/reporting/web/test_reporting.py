@@ -116,6 +116,18 @@ def test_a_run_gives_its_steps_and_says_that_it_is_partial(here):
         assert "not the suite's score" in words(page.partition("<main>")[0])
 
 
+def test_a_run_that_stopped_by_its_rule_speaks_of_its_own_suite(here):
+    systems = [
+        {"name": "a", "agent": {"python": lambda _: "ok"}},
+        {"name": "b", "agent": {"python": lambda _: ""}},
+    ]
+    run = trialbook.run(suite(None, tasks=80, systems=systems), until="decided")
+    page = report(run).to_html()
+    assert words(page).count("many trials of every task of this suite") >= 2
+    assert "tasks like these" not in words(page) and 'class="alert"' in page
+    assert "Hinweis der Art" not in report(run, lang="de").to_markdown()
+
+
 def test_a_foreign_log_gives_its_steps(shared_data):
     page = report(shared_data / "tau-bench").to_html()
     assert page.count('<ol class="steps">') == 20 and "get_reservation_details" in page

@@ -16,12 +16,18 @@ GRAVE = (
     "skipped-file",
     "code-changed",
     "labels-only",
+    "stopped-early",
+    "trials-ahead",
+    "unjudged-trials",
 )
 
 _MOST_OF_A_KIND = 6
 
 # Notices are written in English where they arise. A German report says what each kind means.
 _GERMAN = {
+    "about-not-read": "Ein Teil der Angaben unter „about“ war nicht lesbar.",
+    "any-stop": "Der Lauf durfte vorzeitig enden. "
+    "Die Intervalle gelten bei jedem Abbruch, und für die Aufgaben dieser Suite.",
     "best-of-headline": "Das Ergebnis zählt je Aufgabe nur den besten Versuch.",
     "biased-subset": "Dieser Lauf enthält nur zuvor gescheiterte Aufgaben. Seine Werte sind nicht das "
     "Ergebnis der Suite.",
@@ -47,6 +53,7 @@ _GERMAN = {
     "headline-differs": "Eine Quelle nennt ein anderes Ergebnis, als ihre Versuche hier ergeben.",
     "identical-files": "Zwei Dateien haben denselben Inhalt.",
     "interventions-unknown": "ERR und DCR fehlen, weil die Daten nicht sagen, ob jemand geholfen hat.",
+    "judge-columns": "Die Tabelle enthält für jeden Bewerter eine Spalte.",
     "judge-errors": "Ein Bewerter hat einige Kriterien nicht entschieden.",
     "kept-apart": "Gleichnamige Systeme aus verschiedenen Läufen oder Einstellungen bleiben getrennt.",
     "labels-left-out": "Eine Datei enthält nur Urteile zu Versuchen aus anderen Dateien.",
@@ -62,6 +69,7 @@ _GERMAN = {
     "named-by-file": "Jede JUnit-Datei gilt als eigenes System.",
     "near-duplicate-names": "Fast gleich geschriebene Namen wurden getrennt gezählt.",
     "no-assertions": "Einige Versuche gelten als gelungen, obwohl nichts geprüft wurde.",
+    "no-judge": "Urteile ohne Bewerter gelten als von Code gefällt.",
     "no-outcomes": "Für einen Teil der Daten gibt es keine Bewertung und daher keine Quote.",
     "no-prediction": "Aufgaben ohne eingereichte Lösung zählen als gescheitert.",
     "no-rows": "Eine Tabelle enthält keine Zeilen.",
@@ -72,6 +80,7 @@ _GERMAN = {
     "other-sheets": "Aus einer Arbeitsmappe wurde nur ein Blatt gelesen.",
     "other-traces": "Traces ohne Aufruf eines Modells wurden ausgelassen.",
     "partial-labels": "Bei einigen Versuchen haben Menschen nur einen Teil der Kriterien geprüft.",
+    "partly-labelled": "Der gewählte Bewerter hat nur einen Teil der Versuche bewertet.",
     "pass-at-unused": "Die Schwelle für den Erfolg gilt nur für Versuche, die allein Teilpunkte angeben.",
     "passed-over": "Einige Dateien wurden nicht als eigene Ergebnisse gelesen.",
     "pooled": "Versuche gleichnamiger Systeme aus mehreren Dateien wurden zusammengelegt.",
@@ -86,6 +95,11 @@ _GERMAN = {
     "skipped-file": "Beschädigte Dateien wurden ausgelassen.",
     "skipped-tests": "Übersprungene Tests zählen nicht mit.",
     "status-taken": "Ein unbekannter Status zählt als Fehler des Agenten.",
+    "stopped-early": "Der Lauf endete nach seiner Regel vorzeitig. "
+    "Die Intervalle gelten bei jedem Abbruch, und für die Aufgaben dieser Suite.",
+    "stopped-labels": "Der Lauf durfte vorzeitig enden. "
+    "Die Intervalle zu den Bewertern berücksichtigen das nicht.",
+    "systems-left-out": "Einige Systeme haben keine Versuche, die hier zählen, und fehlen.",
     "systems-unlabelled": "Ohne von Menschen geprüfte Versuche hat ein System kein korrigiertes Ergebnis.",
     "task-subset": "Dieser Lauf umfasst nur einen Teil der Aufgaben. Seine Werte sind nicht "
     "das Ergebnis der Suite.",
@@ -93,6 +107,8 @@ _GERMAN = {
     "too-few-trials": "Keine Aufgabe hat so viele Versuche, wie das gewählte k verlangt.",
     "totals-row": "Eine Zeile der Tabelle sieht aus wie eine Summenzeile.",
     "traces-joined": "Traces wurden den Zeilen einer Tabelle zugeordnet.",
+    "trial-assumed": "Urteile ohne Versuchsnummer wurden dem ersten Versuch zugeordnet.",
+    "trials-ahead": "Versuche, die vor früher gezogenen fertig wurden, zählen noch nicht mit.",
     "trials-without-labels": "Für einige Versuche liegen keine Urteile vor.",
     "trials-without-verdicts": "Für einige Versuche liegen keine Urteile vor.",
     "unconfined": "Programme liefen ohne Sandbox.",
@@ -100,6 +116,7 @@ _GERMAN = {
     "unequal-trials": "Die Aufgaben haben ungleich viele Versuche.",
     "unfinished-run": "Der Lauf ist nicht abgeschlossen. Die Werte gelten nur für die beendeten Versuche.",
     "ungraded-run": "Ein unbewerteter Lauf wurde ausgelassen.",
+    "unjudged-trials": "Einige Versuche warten noch auf ihren Bewerter und zählen nicht mit.",
     "unreadable-scores": "Einige Bewertungen sind keine Zahlen. Ihre Versuche haben kein Ergebnis.",
     "wide-layout": "Die Tabelle enthält mehrere Versuche je Zeile, einen je Spalte.",
 }

@@ -1,6 +1,7 @@
 """What schemes, metrics and statuses are called in each language."""
 
 from trialbook.analysis.bridge import Move
+from trialbook.analysis.figures import Figure
 from trialbook.analysis.schemes import K_REPEATS, PUBLISHED, Scheme
 from trialbook.reporting import meanings
 from trialbook.reporting.language import GERMAN, Language
@@ -129,3 +130,13 @@ def after(say: Language, move: Move) -> str:
             return say.pick(f"only {scheme.split} tasks", f"nur Teilmenge {scheme.split}")
     others = "".join(f", {value} in {domain}" for domain, value in scheme.domains)
     return say.pick(*_VALUES[scheme.value]) + others
+
+
+def in_the_long_run(say: Language, figure: Figure) -> str:
+    """What the figure's interval is for. That of a run which could stop early is for its own suite."""
+    if figure.any_stop:
+        return say.pick(
+            "after many trials of every task of this suite",
+            "nach vielen Versuchen an jeder Aufgabe dieser Suite",
+        )
+    return say.pick("on many more tasks like these", "bei vielen weiteren Aufgaben dieser Art")

@@ -23,11 +23,12 @@ def leaderboard(say: Language, found: Contents) -> Iterator[Part]:
         return
     scores, places = found.scores, _places(found)
     yield Paragraph(wording.meaning(say, scores.scheme))
+    when = say.pick(" or ", " oder ").join(
+        dict.fromkeys(wording.in_the_long_run(say, figure) for _, figure in ranked)
+    )
     caption = say.pick(
-        "The dot is the score. The bar is its 95% interval: where it would lie on many more "
-        "tasks like these.",
-        "Der Punkt ist das Ergebnis. Der Balken ist sein 95-%-Intervall: Dort läge es bei vielen weiteren "
-        "Aufgaben dieser Art.",
+        f"The dot is the score. The bar is its 95% interval: where it would lie {when}.",
+        f"Der Punkt ist das Ergebnis. Der Balken ist sein 95-%-Intervall: Dort läge es {when}.",
     )
     if not scores.same_tasks and scores.shared_tasks:
         caption += say.pick(

@@ -199,9 +199,14 @@ def _how_good(say: Language, found: Contents, system: SystemScore, figure: Figur
 
 def _how_sure(say: Language, found: Contents, figure: Figure) -> Card:
     title = say.pick("How sure", "Wie sicher")
-    text = say.pick(
-        "On many more tasks like these, its score would lie in this range (95% interval).",
-        "Bei vielen weiteren Aufgaben dieser Art läge das Ergebnis in dieser Spanne (95-%-Intervall).",
+    when = wording.in_the_long_run(say, figure)
+    text = (
+        when[0].upper()
+        + when[1:]
+        + say.pick(
+            ", its score would lie in this range (95% interval).",
+            " läge das Ergebnis in dieser Spanne (95-%-Intervall).",
+        )
     )
     if found.board and found.board.contests:
         contest = found.board.contests[0]
