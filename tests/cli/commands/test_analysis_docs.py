@@ -4,18 +4,13 @@ import re
 import runpy
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[3]
-PAGES = ["one-data-set.md", "scoring.md", "comparing.md", "ci.md"]
+from tests.conftest import ROOT
+from tests.manual import blocks
 
-
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE
-    )
+PAGES = ["docs/one-data-set.md", "docs/scoring.md", "docs/comparing.md", "docs/ci.md"]
 
 
 @pytest.fixture
