@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from trialbook.api.running import run
     from trialbook.api.scoring import score
     from trialbook.api.showing import show
-    from trialbook.api.starting import starter
+    from trialbook.api.starting import harbor, starter
 
 __all__ = [
     "AgentEvaluator",
@@ -50,6 +50,7 @@ __all__ = [
     "dry_run",
     "export",
     "grade",
+    "harbor",
     "history",
     "judges",
     "load",
@@ -74,6 +75,7 @@ _HOMES = {
     "dry_run": "api.dry_running",
     "export": "api.exporting",
     "grade": "api.grading",
+    "harbor": "api.starting",
     "history": "api.history",
     "judges": "api.judges",
     "load": "api.loading",

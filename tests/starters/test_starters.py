@@ -7,6 +7,7 @@ import pytest
 
 import trialbook
 from tests.runs import Reply, serving, write
+from trialbook.api.starting import with_agents
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -81,6 +82,9 @@ def test_a_file_of_systems_and_settings(cli):
         (["starter:errands", "--agent", "nowhere:solve"], "no module 'nowhere'"),
         (["starter:errands", "--agent", "cat", "--endpoint", "http://127.0.0.1:1"], "openai:URL"),
         (["starter:errands", "--agent", "tasks.yaml"], "tasks.yaml:1: a ready-made suite has its own tasks"),
+        (["starter:errands", "--agent", ""], "--agent is empty"),
+        (["starter:errands", "--agent", "openai:http://127.0.0.1:1"], "needs --model NAME."),
+        (["starter:errands", "--agent", "pi", "--model", "m"], "needs --model NAME and --endpoint"),
         (["suite.yaml", "--agent", "cat"], "names its own systems"),
     ],
 )
@@ -88,3 +92,8 @@ def test_mistakes(cli, words, says):
     write("tasks.yaml", "tasks: []")
     ran = cli("run", *words)
     assert (ran.code, says in ran.err) == (2, True)
+
+
+def test_agents_of_one_name_are_numbered():
+    systems = with_agents({}, ["python a/x.py", "python b/x.py"], {})["systems"]
+    assert [system["name"] for system in systems] == ["python x.py", "python x.py-2"]

@@ -1,10 +1,13 @@
 """Makes a system's agent, and finds what it lacks before any trial starts."""
 
+from dataclasses import replace
+
 from trialbook.agents.base import Agent
 from trialbook.agents.command import build_command_agent
 from trialbook.agents.python import PythonAgent
 from trialbook.agents.workshop import Workshop
 from trialbook.models.upstream import key_in
+from trialbook.sandbox.environment import only_inside
 from trialbook.suite.code import make_plugin
 from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
 from trialbook.suite.loops import LoopAgentSpec
@@ -17,6 +20,18 @@ def key_of(system: SystemSpec) -> str | None:
 
 
 def build_agent(system: SystemSpec, key: str | None, shop: Workshop) -> Agent:
+    if (environments := shop.sandbox.environments) is None:
+        return _agent(system, key, shop)
+    if isinstance(system.agent, CommandAgentSpec):
+        # It runs inside, where it needs no tool, and may name what only the image has.
+        inside = only_inside(system.agent.command, shop.code.folder)
+        shop = replace(shop, suite=shop.suite.model_copy(update={"tools": {}}), work_files=inside)
+    agent = _agent(system, key, shop)
+    environments.admit(system, shop.code, agent.records_steps, getattr(agent, "version", None))
+    return agent
+
+
+def _agent(system: SystemSpec, key: str | None, shop: Workshop) -> Agent:
     spec = system.agent
     if isinstance(spec, PythonAgentSpec):
         return PythonAgent(shop.code.function(spec.python))

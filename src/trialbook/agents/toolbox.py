@@ -73,6 +73,9 @@ class Toolbox:
         """Finds what the task asks for and an agent cannot do."""
         if task.user:
             self._check_user(task, at, agents, mistakes)
+        if environments := self._shop.sandbox.environments:
+            with mistakes.at("tasks", at):
+                environments.check_task(task.id, agents)
         suite = self._shop.suite
         for agent in (agent for agent in agents.values() if hasattr(agent, "check_tool")):
             for name in self._names_in(task):
@@ -85,6 +88,10 @@ class Toolbox:
         """The agent's answer, with all that the task offers open while it works."""
         if not self._needs_desk and not task.user:
             return await agent.answer(attempt)
+        if (environments := self._shop.sandbox.environments) and environments.holds_agent(
+            attempt.folder.path
+        ):
+            attempt.mcp = None
         attempt.for_tools = desk = Desk(attempt)
         try:
             if task.user:

@@ -1,8 +1,10 @@
 """Ready-made suites, with the user's own agent in place of their baselines."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +41,36 @@ def starter(
     return with_agents(starter_suite(name, seed), [] if agent is None else [agent], settings)
 
 
+def harbor(
+    path: str | PathLike[str],
+    agent: AgentName | list[AgentName],
+    *,
+    model: str | None = None,
+    effort: str | None = None,
+    endpoint: str | None = None,
+    key_env: str | None = None,
+    **keys: Any,
+) -> dict[str, Any]:
+    """A Harbor task folder, or a folder of them, as a dict for `run`.
+
+    `agent` is one agent or a list, and may be "oracle" or "nop". `keys` are the suite's, such as `trials`.
+    """
+    from trialbook.starters.harbor.suite import AGENTS, harbor_suite
+
+    if fixed := [key for key in _FIXED_KEYS if key in keys]:
+        raise TrialbookError(f"a ready-made suite has its own {fixed[0]}. Remove it.")
+    named = agent if isinstance(agent, list) else [agent]
+    agents = [AGENTS.get(name, name) if isinstance(name, str) else name for name in named]
+    settings = {"model": model, "effort": effort, "endpoint": endpoint, "key_env": key_env}
+    chosen = with_agents(keys, agents, settings)
+    if not (chosen.get("systems") or chosen.get("matrix")):
+        raise TrialbookError(
+            f"{path} holds Harbor tasks, which name no system. Add --agent: your own, `oracle` or `nop`."
+        )
+    folder = Path(path)
+    return harbor_suite(folder.parent if folder.name == "task.toml" else folder, chosen)
+
+
 def with_agents(
     suite: dict[str, Any], agents: Iterable[AgentName], settings: Mapping[str, str | None]
 ) -> dict[str, Any]:
@@ -51,12 +83,19 @@ def with_agents(
             changes |= _settings_file(Path(agent))
             systems += changes.pop("systems", [])
         else:
-            systems.append(_system(agent, given))
+            systems.append(_named_apart(_system(agent, given), systems))
     if not systems and not changes:
         if given:
             raise TrialbookError(f"--{next(iter(given)).replace('_', '-')} describes an agent. Add --agent.")
         return suite
     return {**suite, **changes, "systems": systems}
+
+
+def _named_apart(system: dict[str, Any], others: list[Any]) -> dict[str, Any]:
+    """No flag renames a system."""
+    taken = [other.get("name") for other in others if isinstance(other, dict)]
+    names = (system["name"] + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
+    return {**system, "name": next(name for name in names if name not in taken)}
 
 
 def _settings_file(path: Path) -> dict[str, Any]:
@@ -72,6 +111,11 @@ def _settings_file(path: Path) -> dict[str, Any]:
 
 def _system(agent: AgentName, given: Mapping[str, str]) -> dict[str, Any]:
     name, spec = _agent(agent)
+    if isinstance(agent, str):
+        if "harness" in spec and not {"model", "endpoint"} <= given.keys():
+            raise TrialbookError(f"--agent {agent} needs --model NAME and --endpoint VENDOR:URL.")
+        if spec.keys() & {"openai", "anthropic"} and "model" not in given:
+            raise TrialbookError(f"--agent {agent.partition(':')[0]}:URL needs --model NAME.")
     system: dict[str, Any] = {key: given[key] for key in ("model", "effort") if key in given}
     key = {"key_env": given["key_env"]} if "key_env" in given else {}
     if "endpoint" in given:
@@ -89,6 +133,8 @@ def _agent(agent: AgentName) -> tuple[str, Mapping[str, Any]]:
         return "agent", agent
     if not isinstance(agent, str):
         return reference_name(agent).replace(":", ".").rpartition(".")[2], {"python": agent}
+    if not agent.strip():
+        raise TrialbookError("--agent is empty. Give module:function, a URL or a command.")
     kind, _, rest = agent.partition(":")
     if kind in ("http", "https"):
         return re.sub(r"^//(.*@)?|[/?].*", "", rest), {"http": agent}

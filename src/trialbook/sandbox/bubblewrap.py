@@ -78,6 +78,10 @@ def _tried(program: str) -> Bubblewrap | str:
     return f"bubblewrap does not work here ({complaint})"
 
 
+def is_system(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in _SYSTEM)
+
+
 def system_layout() -> Layout:
     return _system_layout().copy()
 
@@ -104,6 +108,11 @@ def relay_needs() -> list[Path]:
     return [_RELAY, Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), _python()]
 
 
+def relay_words(status: int, door: Door) -> list[str]:
+    """They go before a command. The relay tells the descriptor `status` whether that started."""
+    return [*map(str, (_python(), "-I", "-S", _RELAY, status, door.port, door.socket))]
+
+
 def _python() -> Path:
     # A venv's python may be a copy, which does not start without the rest of the venv.
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
@@ -121,8 +130,7 @@ async def run_confined(
         descriptors = [status.fileno()]
         if door:
             descriptors.append(relays.fileno())
-            relay = [_python(), "-I", "-S", _RELAY, relays.fileno(), door.port, door.socket]
-            words = [*map(str, relay), *words]
+            words = [*relay_words(relays.fileno(), door), *words]
         command = [*bwrap, "--json-status-fd", str(status.fileno()), "--", *words]
         finished = await start(command, descriptors)
         status.seek(0)

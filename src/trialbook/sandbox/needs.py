@@ -29,7 +29,7 @@ _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
 
 
 def is_script(path: Path) -> bool:
-    return os.path.isfile(path) and (path.suffix in SCRIPT_ENDINGS or bool(_shebang(path)))  # noqa: PTH113
+    return os.path.isfile(path) and (path.suffix in SCRIPT_ENDINGS or bool(shebang_of(path)))  # noqa: PTH113
 
 
 class Needs:
@@ -89,7 +89,7 @@ class Needs:
         self.paths.add(path)
         real = path.resolve()
         installed = [self._installation(step) for step in _links_from(path)]
-        interpreter = _shebang(real)
+        interpreter = shebang_of(real)
         for word in interpreter:
             self.program(word)
         kinds = {real.suffix, *(Path(word).name.rstrip("0123456789.") for word in interpreter)}
@@ -219,7 +219,7 @@ def _links_from(path: Path) -> Iterable[Path]:
     return [*steps, path.resolve()]
 
 
-def _shebang(path: Path) -> list[str]:
+def shebang_of(path: Path) -> list[str]:
     try:
         with path.open("rb") as file:
             line = file.readline(512)

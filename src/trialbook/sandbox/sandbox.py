@@ -9,6 +9,7 @@ from trialbook.host.output import Log
 from trialbook.host.process import Finished, run_process
 from trialbook.records.errors import Notice, TrialbookError
 from trialbook.sandbox.bubblewrap import Bubblewrap, Door, find_bubblewrap, relay_needs, run_confined
+from trialbook.sandbox.environment import Call, Environments
 from trialbook.sandbox.layout import Rule
 from trialbook.sandbox.views import View, Views
 from trialbook.suite.loading import Suite
@@ -48,6 +49,11 @@ class Sandbox:
         self._needed = False
         self._bubblewrap: Bubblewrap | None = None
         self._notices: list[Notice] = []
+        setup = suite.spec.setup if suite else None
+        #: Where the suite's set-up gives each trial an environment, its programs run there.
+        self.environments = setup if isinstance(setup, Environments) else None
+        if self.environments:
+            self.environments.begin()
         systems = suite.spec.systems if suite and spec.mode == "required" else []
         if names := [f"'{system.name}'" for system in systems if isinstance(system.agent, PythonAgentSpec)]:
             message = (
@@ -79,6 +85,8 @@ class Sandbox:
         self._needed = True
 
     def notices(self) -> list[Notice]:
+        if self.environments:
+            return self.environments.notices()
         if not self._bubblewrap:
             return self._notices
         unset = [name for name, value in self._spec.env.items() if value is None and name not in os.environ]
@@ -92,6 +100,8 @@ class Sandbox:
 
     def try_out(self) -> None:
         """The last check before trials start, which may take long. A dry run leaves it out."""
+        if self.environments:
+            self.environments.try_out()
 
     def hide_book(self, book: Path) -> None:
         self._views.hide(Path(f"{book.resolve()}{ending}") for ending in ("", "-wal", "-shm"))
@@ -142,6 +152,11 @@ class Sandbox:
 
         Without a `view`, the arguments bring no file into the sandbox, so a model may have written them.
         """
+        if own := self.environments and self.environments.at(folder):
+            given = {name: value for name, value in self.environment(env).items() if name in (env or ())}
+            inside = [word.replace(str(folder), own.workdir) for word in words]
+            given = {name: value.replace(str(folder), own.workdir) for name, value in given.items()}
+            return await own.run(Call(inside, given, stdin, log, most_bytes, door, writable, on_output))
         most_memory = int(self._spec.memory_mib * 2**20)
 
         def start(command: Sequence[str], descriptors: Sequence[int] = ()) -> Awaitable[Finished]:

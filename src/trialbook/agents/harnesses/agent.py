@@ -166,7 +166,7 @@ def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, shop: Worksh
         model=system.model,
         effort=system.effort,
         protocol=protocol,
-        confined=shop.sandbox.confines,
+        confined=shop.sandbox.confines or shop.sandbox.environments is not None,
         served=served_by(system.endpoint),
         catalogue=catalogue,
     )

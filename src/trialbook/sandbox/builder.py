@@ -1,0 +1,45 @@
+"""Runs `podman build`, and makes it fail once this program's input closes.
+
+Usage: builder.py COMMAND... A signal to podman would leave the build's step running and its container behind.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+
+def _steps_of(build: int) -> list[int]:
+    """Its descendants in a container."""
+    children: dict[int, list[int]] = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            parent = int(stat.read_bytes().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(stat.parent.name))
+    family, steps = [build], []
+    for process in family:
+        family += children.get(process, ())
+        with suppress(OSError):
+            if not Path(f"/proc/{process}/ns/pid").samefile("/proc/self/ns/pid"):
+                steps.append(process)
+    return steps
+
+
+def _stop_on_close(build: "subprocess.Popen[bytes]") -> None:
+    os.read(0, 1)
+    for _ in range(100):
+        for step in _steps_of(build.pid):
+            with suppress(OSError):
+                os.kill(step, signal.SIGKILL)
+        time.sleep(0.1)
+    build.kill()  # It runs no step, but pulls or copies.
+
+
+if __name__ == "__main__":
+    _build = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
+    threading.Thread(target=_stop_on_close, args=(_build,), daemon=True).start()
+    sys.exit(_build.wait())

@@ -1,0 +1,1 @@
+"""Runs Harbor task folders, each trial in an environment of its own."""
