@@ -45,7 +45,8 @@ def paired(baseline: "Tally", candidate: "Tally", change: float) -> tuple[float,
 
 def _by_trial(tally: "Tally") -> bool:
     """Otherwise a task has one value for all of its trials, as under pass^k."""
-    return tally.scheme.repeats == "mean" and np.allclose(tally.earned, tally.total)
+    single = tally.scheme.repeats == "mean" or bool((tally.trials == 1).all())
+    return single and np.allclose(tally.earned, tally.total)
 
 
 def _units(tally: "Tally", by_trial: bool) -> pl.DataFrame:

@@ -48,7 +48,8 @@ class DryRun(Result):
         if self.until and self.trials:
             opening += f" That is the most: it stops once it reaches its rule ({self.until.flags()})."
         blocks: list[Block] = [Paragraph(opening)]
-        blocks.append(table(["System", "Tasks", "Trials", "Cost", "Going by"], rows, text=(0, 4)))
+        if rows:
+            blocks.append(table(["System", "Tasks", "Trials", "Cost", "Going by"], rows, text=(0, 4)))
         if any(system.basis.startswith("a guess") for system in self.systems):
             blocks.append(
                 Paragraph("A guess can be off tenfold. After a run with --limit 5, this goes by its costs.")

@@ -37,6 +37,15 @@ def as_drawn(
     return whole.with_columns(_weights(tasks))
 
 
+def label_notices(header: Header) -> Iterator[Notice]:
+    if (until := Until(**header.until)).rule != "end":
+        yield Notice(
+            "stopped-labels",
+            f"The run of '{header.name}' was free to stop early ({until.flags()}). Intervals from its labels "
+            "do not allow for that, so those of scores and of gaps between systems may be too narrow.",
+        )
+
+
 def _whole_draws(
     frame: pl.DataFrame, order: Iterator[tuple[str, int]], systems: int
 ) -> Iterator[tuple[str, int, int]]:

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from trialbook.book import verdicts
-from trialbook.book.drawn import as_drawn
+from trialbook.book.drawn import as_drawn, label_notices
 from trialbook.book.layout import SYSTEM_COLUMNS, TABLE_COLUMNS, TASK_COLUMNS, TRIALS_IN_ORDER, Header
 from trialbook.book.opening import header_of, systems_in
 from trialbook.records.errors import Notice, TrialbookError, suggest
@@ -41,6 +41,8 @@ def table_of(db: sqlite3.Connection, path: Path, judge: str | None, labels: bool
     if not labels:
         frame = _without_waiting(frame, header, judge, notices)
         frame = as_drawn(db, header, frame, task_frame, notices) if header.until else frame
+    elif header.until:
+        notices += label_notices(header)
     source = Source(str(path), "book", header.started, header.settings.get("scheme"), _about(db, header))
     return TrialTable(conform(frame.drop(_KEY, _WAITING, _UNASKED)), tuple(notices), (source,))
 
