@@ -19,8 +19,8 @@ from mcp.client.streamable_http import streamable_http_client
 from trialbook.agents.arguments import SchemaArguments
 from trialbook.agents.desk import Desk
 from trialbook.agents.tools import Tool, ToolFailed
-from trialbook.host.lane import shared_loop
 from trialbook.host.output import LOG_SIZE, Log, current_log
+from trialbook.host.shared_loop import shared_loop
 from trialbook.models.retries import fault_of
 from trialbook.records.errors import ToolOutage, TrialbookError
 from trialbook.records.recording import AgentFailed
@@ -42,7 +42,8 @@ class McpServer:
         """Asks the server now, so that a wrong name or a dead server is found before the run."""
         log = Log()
         try:
-            listed = asyncio.run_coroutine_threadsafe(self._listed(folder, log), shared_loop.get()).result()
+            loop = shared_loop.get().loop
+            listed = asyncio.run_coroutine_threadsafe(self._listed(folder, log), loop).result()
         except (_Unreachable, mcp.MCPError, TimeoutError, ValueError) as error:
             cause = str(error) or f"no answer within {_SECONDS_TO_LIST} s"
             said = f" It wrote: {last}" if (last := _last_line(log)) else ""

@@ -7,9 +7,12 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from trialbook.host.output import current_log
+
+#: A value, or the exception in its place. Futures treat some exceptions specially, so none is raised there.
+Ending = tuple[Any, BaseException | None]
 
 _starting = threading.RLock()
 _private: set[int] = set()
@@ -43,6 +46,13 @@ def kept_from_forks(descriptor: int) -> Iterator[None]:
         yield
     finally:
         _private.discard(descriptor)
+
+
+def only_in(pid: int, ending: Ending) -> Ending:
+    """A function that forked returns twice. Only the process with this id goes on."""
+    if os.getpid() != pid:
+        end_child(ending[1])
+    return ending
 
 
 def end_child(error: BaseException | None) -> NoReturn:

@@ -1,28 +1,23 @@
 """Runs a user's functions away from the runner's event loop, where they can be left behind."""
 
 import asyncio
-import concurrent.futures
 import contextvars
+import functools
 import inspect
 import os
 import queue
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from trialbook.host import reaper
 from trialbook.host.flights import Flight, current_flight
-from trialbook.host.forks import end_child
+from trialbook.host.forks import Ending, only_in
 from trialbook.host.output import Log, current_log
-from trialbook.host.shared_loop import Abandoned, Served, abandon, shared_loop
+from trialbook.host.shared_loop import Abandoned, Errand, abandon
 
-__all__ = ["Lane", "UserCodeError", "shared_loop"]
-
-#: A value, or the exception in its place. Futures treat some exceptions specially, so none is raised there.
-_Ending = tuple[Any, BaseException | None]
-_Future = concurrent.futures.Future[_Ending]
-_Job = tuple[Callable[[], Any], _Future]
+_Future = asyncio.Future[Ending]
 
 
 class UserCodeError(Exception):
@@ -36,7 +31,7 @@ class _Worker:
     """A daemon thread, so that a hung function cannot hold up the exit."""
 
     def __init__(self, context: contextvars.Context) -> None:
-        self.jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self.jobs: queue.SimpleQueue[tuple[Callable[[], Any], _Future] | None] = queue.SimpleQueue()
         thread = threading.Thread(target=context.run, args=(self._work,), name="trialbook", daemon=True)
         thread.start()
         self.thread = thread.ident or 0
@@ -46,14 +41,13 @@ class _Worker:
         with suppress(Abandoned):
             while job := self.jobs.get():
                 function, future = job
-                if future.set_running_or_notify_cancel():
-                    try:
-                        ending: _Ending = function(), None
-                    except Abandoned:
-                        raise
-                    except BaseException as error:
-                        ending = None, error
-                    future.set_result(_only_in(pid, ending))
+                try:
+                    ending: Ending = function(), None
+                except Abandoned:
+                    raise
+                except BaseException as error:
+                    ending = None, error
+                _deliver(future, only_in(pid, ending))
 
     def abandon(self) -> None:
         abandon(self.thread)  # The thread is alive: it has not been sent None.
@@ -70,8 +64,8 @@ class Lane:
         self.log = Log()
         self._worker: _Worker | None = None
         self._flight = current_flight.get() or Flight(0)
-        #: What a plain function is waiting for on the shared loop.
-        self._awaited: tuple[Served, int, _Future] | None = None
+        #: What the plain function is waiting for.
+        self._awaited: Errand | None = None
 
     async def call(self, function: Callable[[], Any], *, acting: bool = False) -> Any:
         """The function's result, awaited if need be. Cancelling this abandons the function.
@@ -91,10 +85,10 @@ class Lane:
 
     def wait_for(self, awaitable: Awaitable[Any]) -> Any:
         """Lets a plain function use an async one."""
-        served = shared_loop.get()
-        ending = asyncio.run_coroutine_threadsafe(self._ending(served, lambda: awaitable), served.loop)
-        self._awaited = served, len(served.blockers), ending
-        value, error = ending.result()
+        endings: queue.SimpleQueue[Ending] = queue.SimpleQueue()
+        self._awaited = Errand(lambda: awaitable, self.log, endings.put)
+        self._awaited.begin()
+        value, error = endings.get()
         self._awaited = None
         if error is not None:
             raise error
@@ -105,63 +99,48 @@ class Lane:
             self._worker.jobs.put(None)
             self._worker = None
 
-    async def _in_thread(self, function: Callable[[], Any], acting: bool) -> _Ending:
+    async def _in_thread(self, function: Callable[[], Any], acting: bool) -> Ending:
         if self._worker is None:
             context = contextvars.copy_context()
             context.run(current_log.set, self.log)
             self._worker = _Worker(context)
-        future: _Future = concurrent.futures.Future()
+        future: _Future = asyncio.get_running_loop().create_future()
         self._flight.note(self._worker.thread, acting)
         self._worker.jobs.put((function, future))
         try:
-            return await asyncio.wrap_future(future)
+            return await future
         except asyncio.CancelledError:
             self._worker.abandon()
             self._worker = None
-            if self._awaited:
-                await self._give_up(*self._awaited)
+            errand, self._awaited = self._awaited, None
+            if errand:
+                self._flight.held_up |= await errand.give_up()
             raise
 
-    async def _on_shared_loop(self, start: Callable[[], Awaitable[Any]], acting: bool) -> _Ending:
-        served = shared_loop.get()
-        blocked_before = len(served.blockers)
-        self._flight.note(served.thread, acting)
-        future = asyncio.run_coroutine_threadsafe(self._ending(served, start), served.loop)
+    async def _on_shared_loop(self, start: Callable[[], Awaitable[Any]], acting: bool) -> Ending:
+        future: _Future = asyncio.get_running_loop().create_future()
+        errand = Errand(start, self.log, functools.partial(_deliver, future))
+        self._flight.note(errand.served.thread, acting)
+        errand.begin()
         try:
-            return await asyncio.wrap_future(future)
+            return await future
         except asyncio.CancelledError:
-            await self._give_up(served, blocked_before, future)
+            self._flight.held_up |= await errand.give_up()
             raise
 
-    async def _give_up(self, served: Served, blocked_before: int, future: _Future) -> None:
-        self._awaited = None
-        future.cancel()
-        await shared_loop.free(served, self.log)
-        blockers = served.blockers[blocked_before:]
-        self._flight.held_up |= any(blockers) and self.log not in blockers
 
-    async def _ending(self, served: Served, start: Callable[[], Awaitable[Any]]) -> _Ending:
-        pid = os.getpid()
-        current_log.set(self.log)
-        task = cast("asyncio.Task[Any]", asyncio.current_task())
-        served.owners[task] = self.log
-        try:
-            ending: _Ending = await start(), None
-        except BaseException as error:
-            if isinstance(error, GeneratorExit) and asyncio.current_task(served.loop) is not task:
-                raise  # It is Python that closes this coroutine, and not the function that raised.
-            ending = None, error
-        return _only_in(pid, ending)
+def _deliver(future: _Future, ending: Ending) -> None:
+    """From any thread. The trial may have ended, and its loop too."""
+    with suppress(RuntimeError):
+        future.get_loop().call_soon_threadsafe(_settle, future, ending)
 
 
-def _only_in(pid: int, ending: _Ending) -> _Ending:
-    """A function that forked returns twice."""
-    if os.getpid() != pid:
-        end_child(ending[1])
-    return ending
+def _settle(future: _Future, ending: Ending) -> None:
+    if not future.done():
+        future.set_result(ending)
 
 
-def _unwrap(ending: _Ending) -> Any:
+def _unwrap(ending: Ending) -> Any:
     value, error = ending
     if error is not None:
         raise UserCodeError(error)

@@ -41,7 +41,7 @@ class _Helper:
 
 _helper: _Helper | None = None
 _starting = threading.Lock()
-_marking = False
+_mark_is_due = False
 #: A forked child's mark. /proc shows the environment that its parent began with, but its own mappings.
 _mappings: list[mmap.mmap] = []
 
@@ -65,19 +65,21 @@ def folder_prefix() -> str:
 
 def mark_children() -> None:
     """Whatever this process starts or forks, until the end of `marking`, ends with it."""
-    if _marking and not (_helper and _helper.variable in os.environ):
+    global _mark_is_due
+    if _mark_is_due:
         os.environ.update(mark())
+        _mark_is_due = False
 
 
 @contextmanager
 def marking() -> Iterator[None]:
     """The time in which users' functions run. Nothing is started until one does."""
-    global _marking
-    _marking = True
+    global _mark_is_due
+    _mark_is_due = True
     try:
         yield
     finally:
-        _marking = False
+        _mark_is_due = False
         if _helper:
             os.environ.pop(_helper.variable, None)
 

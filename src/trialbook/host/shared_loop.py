@@ -4,12 +4,12 @@ import asyncio
 import ctypes
 import os
 import threading
-import weakref
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from trialbook.host.forks import end_child
+from trialbook.host.forks import Ending, end_child, only_in
 from trialbook.host.output import Log, current_log
 
 #: Seconds without a turn, after which a loop counts as blocked.
@@ -33,7 +33,6 @@ class Served:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        self.owners: weakref.WeakKeyDictionary[asyncio.Task[Any], Log | None] = weakref.WeakKeyDictionary()
         #: The trials that were caught blocking it, in turn.
         self.blockers: list[Log | None] = []
         self.loop.set_task_factory(self._task)
@@ -43,7 +42,7 @@ class Served:
 
     def _task(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
         task: asyncio.Task[Any] = asyncio.Task(work, loop=loop, **options)
-        self.owners[task] = current_log.get()
+        task.trial_log = current_log.get()  # type: ignore[attr-defined]
         return task
 
     def _serve(self) -> None:
@@ -54,8 +53,7 @@ class Served:
                 self.loop.run_forever()
 
     def running(self) -> Log | None:
-        task = asyncio.current_task(self.loop)
-        return self.owners.get(task) if task else None
+        return getattr(asyncio.current_task(self.loop), "trial_log", None)
 
     async def turns(self) -> bool:
         answered = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self.loop))
@@ -93,6 +91,42 @@ class SharedLoop:
 
 shared_loop = SharedLoop()
 _this_thread = threading.local()
+
+
+class Errand:
+    """An async function's call on the shared loop. `done` gets its ending, on that loop's thread."""
+
+    def __init__(self, start: Callable[[], Awaitable[Any]], log: Log, done: Callable[[Ending], None]) -> None:
+        self._start, self._log, self._done = start, log, done
+        self._task: asyncio.Task[None] | None = None
+        self._given_up = False
+        self.served = shared_loop.get()
+        self._blocked_before = len(self.served.blockers)
+
+    def begin(self) -> None:
+        self.served.loop.call_soon_threadsafe(self._make_task)
+
+    async def give_up(self) -> bool:
+        """Returns whether another trial's function has held it up."""
+        self._given_up = True
+        self.served.loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+        await shared_loop.free(self.served, self._log)
+        blockers = self.served.blockers[self._blocked_before :]
+        return any(blockers) and self._log not in blockers
+
+    def _make_task(self) -> None:
+        if not self._given_up:
+            current_log.set(self._log)
+            self._task = self.served.loop.create_task(self._run())
+
+    async def _run(self) -> None:
+        pid = os.getpid()
+        try:
+            ending: Ending = await self._start(), None
+        except BaseException as error:
+            ending = None, error
+        self._task = None  # Or the two would hold each other until a collection.
+        self._done(only_in(pid, ending))
 
 
 def _in_child() -> None:
