@@ -22,19 +22,27 @@ from trialbook.models.pool import ModelPool
 from trialbook.suite.endpoints import EndpointSpec
 
 SERVER = """
-import json, socket
+import asyncio, json, socket
 from aiohttp import web
 
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 20, "prompt_tokens_details": {"cached_tokens": 500}}
 CHUNKS = [{"model": "gpt-4o", "choices": [{"delta": {"content": "word "}}]}] * 20
 CHUNKS += [{"choices": [{"delta": {}, "finish_reason": "stop"}]}, {"choices": [], "usage": USAGE}]
-STREAM = "".join(f"data: {data}\\n\\n" for data in [*map(json.dumps, CHUNKS), "[DONE]"])
+EVENTS = [f"data: {data}\\n\\n".encode() for data in [*map(json.dumps, CHUNKS), "[DONE]"]]
 CHOICE = {"message": {"content": "word " * 20}, "finish_reason": "stop"}
 
 async def complete(request):
-    if (await request.json())["stream"]:
-        return web.Response(text=STREAM, content_type="text/event-stream")
-    return web.json_response({"model": "gpt-4o", "choices": [CHOICE], "usage": USAGE})
+    asked = await request.json()
+    if not asked["stream"]:
+        return web.json_response({"model": "gpt-4o", "choices": [CHOICE], "usage": USAGE})
+    if not asked["gap"]:
+        return web.Response(body=b"".join(EVENTS), content_type="text/event-stream")
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    for event in EVENTS:
+        await asyncio.sleep(asked["gap"])
+        await response.write(event)
+    return response
 
 app = web.Application()
 app.router.add_post("/v1/chat/completions", complete)
@@ -43,9 +51,16 @@ print(listener.getsockname()[1], flush=True)
 web.run_app(app, sock=listener, print=None, access_log=None, backlog=1024)
 """
 
+#: What each request asks of the server.
+KINDS = {
+    "A whole reply": {"stream": False},
+    "A stream of 23 events, all at once": {"stream": True, "gap": 0},
+    "A stream of 23 events, 5 ms apart": {"stream": True, "gap": 0.005},
+}
 
-async def cpu_per_call(url: str, key: str, stream: bool, calls: int, concurrency: int) -> float:
-    body = {"model": "gpt-4o", "stream": stream, "messages": [{"role": "user", "content": "word " * 1000}]}
+
+async def cpu_per_call(url: str, key: str, kind: dict, calls: int, concurrency: int) -> float:
+    body = {"model": "gpt-4o", **kind, "messages": [{"role": "user", "content": "word " * 1000}]}
     left = iter(range(calls))
 
     async def work(session: aiohttp.ClientSession) -> None:
@@ -62,27 +77,24 @@ async def cpu_per_call(url: str, key: str, stream: bool, calls: int, concurrency
 async def compare(url: str, calls: int, concurrency: int, repeats: int) -> None:
     pool = ModelPool({})
     upstream = pool.upstream(EndpointSpec(openai=url))
-    print(f"{calls:,} calls at concurrency {concurrency}, median of {repeats}, in ms of CPU a call")
+    print(f"{calls:,} calls at concurrency {concurrency}, median of {repeats}")
+    print("| Ms of CPU a call | Directly | Through the gateway | Added |\n|---|--:|--:|--:|")
     async with serving_gateway() as gateway:
-        for stream in (False, True):
+        for label, kind in KINDS.items():
             direct, metered = [], []
             for _ in range(repeats):
                 account = Account(Clock(3600), 2**20)
-                direct.append(await cpu_per_call(url, "none", stream, calls, concurrency))
+                direct.append(await cpu_per_call(url, "none", kind, calls, concurrency))
                 with gateway.admitting(upstream, account) as access:
                     metered.append(
-                        await cpu_per_call(access.base_url, access.token, stream, calls, concurrency)
+                        await cpu_per_call(access.base_url, access.token, kind, calls, concurrency)
                     )
                 account.close()
                 totals = account.recording.totals()
                 if totals.get("output_tokens") != 20 * calls or not totals.get("cost_usd"):
                     sys.exit("not every call was booked and priced")
             one, other = statistics.median(direct), statistics.median(metered)
-            label = "23-event stream" if stream else "whole reply"
-            print(
-                f"{label:<16} direct {one:.2f}  through {other:.2f}  "
-                f"ratio {other / one:.1f}  added {other - one:.2f}"
-            )
+            print(f"| {label} | {one:.2f} | {other:.2f} | {other - one:.2f} |", flush=True)
     await pool.close()
 
 

@@ -13,9 +13,9 @@ from functools import partial
 from statistics import median
 
 from runners import peers
-from runners.measuring import TRIALBOOK, Bench, Measured, benching
+from runners.measuring import Bench, Measured, benching
 
-BARE, OURS = "bare aiohttp loop", "trialbook run"
+BARE, OURS, LOOP = "bare aiohttp loop", "trialbook run", "trialbook run, tool loop"
 EVALS, INSPECT = f"pydantic-evals {peers.PYDANTIC_EVALS}", f"Inspect AI {peers.INSPECT}"
 
 
@@ -23,6 +23,7 @@ def compare(bench: Bench, trials: int, concurrency: int, repeats: int, with_peer
     runners: dict[str, Callable[[int], Measured]] = {
         BARE: partial(bench.script, "bare_loop.py", concurrency=concurrency),
         OURS: partial(bench.trialbook, attempts=1, concurrency=concurrency),
+        LOOP: partial(bench.trialbook, attempts=1, concurrency=concurrency, as_model=True),
     }
     if with_peers:
         for name, script in ((EVALS, "with_pydantic_evals.py"), (INSPECT, "with_inspect.py")):
@@ -50,29 +51,18 @@ def compare(bench: Bench, trials: int, concurrency: int, repeats: int, with_peer
     )
 
 
-def compare_help(bench: Bench, repeats: int) -> None:
-    programs = (TRIALBOOK, peers.FOLDER / "bin/inspect")
-    _, *turns = ([bench.process(program, "--help").wall for program in programs] for _ in range(repeats + 1))
-    ours, theirs = map(median, zip(*turns, strict=True))
-    print(f"\n`trialbook --help` {ours:.2f} s, `inspect --help` {theirs:.2f} s: {ours / theirs:.2f} times.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--trials", type=int, nargs="+", default=[2000, 20000], help="Peers run the first.")
     parser.add_argument("--concurrency", type=int, default=64)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--no-peers", dest="peers", action="store_false")
-    parser.add_argument("--is-offline", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.peers and not args.is_offline:
-        peers.install()
-        peers.run_again_offline("--is-offline")
+    if args.peers:
+        peers.install_and_go_offline()
     with benching() as bench:
         for at, trials in enumerate(args.trials):
             compare(bench, trials, args.concurrency, args.repeats, args.peers and at == 0)
-        if args.peers:
-            compare_help(bench, args.repeats)
 
 
 if __name__ == "__main__":

@@ -59,11 +59,13 @@ class Bench:
         graded, passed = map(int, run.output.split()[-2:])
         return self._checked(name, run, trials, 1, graded, passed)
 
-    def trialbook(self, tasks: int, attempts: int, concurrency: int) -> Measured:
+    def trialbook(self, tasks: int, attempts: int, concurrency: int, as_model: bool = False) -> Measured:
+        """With an `http` agent, or with the tool loop and a model whose calls are metered and priced."""
         with (self._folder / "tasks.jsonl").open("w") as file:
             for n in range(tasks):
                 print(json.dumps({"id": f"t{n}", "prompt": f"Say {n}", "expect": str(n)}), file=file)
-        systems = [{"name": "echo", "agent": {"http": self._url}}]
+        loop = {"model": "gpt-4o", "agent": {"openai": f"{self._url}/v1"}}
+        systems = [{"name": "echo", **(loop if as_model else {"agent": {"http": self._url}})}]
         suite = {"trials": attempts, "concurrency": concurrency, "systems": systems, "tasks": "tasks.jsonl"}
         (self._folder / "suite.yaml").write_text(json.dumps(suite))
         run = self.process(TRIALBOOK, "run", "suite.yaml", "--book", "book.db", "--json")

@@ -6,13 +6,24 @@ import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
 
 INSPECT, PYDANTIC_EVALS = "0.3.298", "2.82.0"
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "trialbook", "peers")
+_OFFLINE = "TRIALBOOK_BENCHMARK_OFFLINE"
 
 
-def install() -> None:
+def install_and_go_offline() -> None:
+    """Starts this command again in a network namespace that has only loopback, and returns there."""
+    if os.environ.get(_OFFLINE):
+        return
+    if not shutil.which("bwrap"):
+        sys.exit("The other runners are run only without a network, which needs bubblewrap. Install it.")
+    _install()
+    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+    os.execvp("bwrap", [*offline, "--setenv", _OFFLINE, "1", sys.executable, *sys.argv])
+
+
+def _install() -> None:
     # Every runner gets the same HTTP client.
     wanted = [f"inspect-ai=={INSPECT}", f"pydantic-evals=={PYDANTIC_EVALS}", f"aiohttp=={version('aiohttp')}"]
     installed = FOLDER / "installed.txt"
@@ -21,11 +32,3 @@ def install() -> None:
         subprocess.run([sys.executable, "-m", "venv", "--clear", FOLDER], check=True)
         subprocess.run([FOLDER / "bin/pip", "install", "--quiet", *wanted], check=True)
         installed.write_text("\n".join(wanted))
-
-
-def run_again_offline(*more: str) -> NoReturn:
-    """Becomes the same command, with more arguments, in a network namespace that has only loopback."""
-    if not shutil.which("bwrap"):
-        sys.exit("The other runners are run only without a network. Install bubblewrap, or use --no-peers.")
-    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
-    os.execvp("bwrap", [*offline, sys.executable, *sys.argv, *more])
