@@ -57,13 +57,14 @@ class Container:
         self._name = f"trialbook-{os.urandom(8).hex()}"
         self._keepers: list[Keeper] = []
         self._facts: dict[str, Any] = {}
+        self._image_env: list[str] = []
 
     async def start(self) -> None:
         blueprint = self._blueprint
-        options = [] if blueprint.network else ["--network=none", "--http-proxy=false"]
-        options += [f"--env={name}={value}" for name, value in blueprint.env.items()]
+        options = [] if blueprint.network else ["--network=none"]
         await self._create(self._name, [*options, *volumes(blueprint.mounts), "--", self._image])
-        (self._facts,) = json.loads(await self._podman.must("container", "inspect", self._name))
+        self._facts, image = json.loads(await self._podman.must("inspect", "--", self._name, self._image))
+        self._image_env = image["Config"].get("Env") or []
         self.workdir = blueprint.workdir or self._facts["Config"]["WorkingDir"] or "/"
         preparing = ("sh", "-c", _PREPARE, "sh", self.workdir, *blueprint.outputs)
         await self._podman.must("exec", "--user=0", self._name, *preparing)
@@ -96,10 +97,11 @@ class Container:
         """In a second container, which has the files, network and processes of the first."""
         name, config = f"{self._name}-last", self._facts["Config"]
         options = [f"--{space}=container:{self._name}" for space in ("network", "pid", "ipc", "uts")]
-        options += [f"--volumes-from={self._name}", _OUT_OF_REACH, "--http-proxy=false"]
+        options += [f"--volumes-from={self._name}", _OUT_OF_REACH]
         options += [f"--volume={folder}:{inside}:z" for inside, folder in folders.items()]
-        options += [f"--env={variable}" for variable in config["Env"]]
-        options += [f"--user={config['User']}"] if config["User"] else []
+        options += [f"--env={v}" for v in self._image_env if v.partition("=")[0] not in self._blueprint.env]
+        # A user other than the container's own would not get that capability.
+        options += [f"--user={user}"] if (user := user or config["User"]) else []
         await self._create(name, [*options, "--rootfs", await self._root()])
         async with asyncio.timeout(seconds):
             return await self._exec(name, user, call)
@@ -110,12 +112,15 @@ class Container:
 
     async def _root(self) -> str:
         merged = (self._facts["GraphDriver"]["Data"] or {}).get("MergedDir")
-        return str(merged or (await self._podman.must("mount", self._name)).strip())
+        mounting = ("unshare", self._podman.words[0], "mount") if self._podman.rootless else ("mount",)
+        return str(merged or (await self._podman.must(*mounting, self._name)).strip())
 
     async def _create(self, name: str, words: Sequence[str]) -> None:
         cpus, memory = self._blueprint.cpus, self._blueprint.memory_mib
         options = ["--pull=never", *ulimits(), *([f"--memory={memory}m"] if memory else [])]
         options += [f"--cpus={min(cpus, os.cpu_count() or 1)}"] if cpus else []
+        options += [] if self._blueprint.network else ["--http-proxy=false"]
+        options += [f"--env={variable}={value}" for variable, value in self._blueprint.env.items()]
         script = _KEEP.replace("PODMAN", shlex.join(self._podman.words))
         keeper = Keeper(["/bin/sh", "-c", script, "sh", name, self._name, *options, *words, *_IDLE])
         self._keepers.append(keeper)

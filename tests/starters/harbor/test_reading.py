@@ -133,6 +133,8 @@ def test_files_as_windows_saves_them_and_canaries():
         ({"toml": "[agent]\ntimeout_sec = nan"}, "agent.timeout_sec"),
         ({"toml": "[agent"}, "line 1"),
         ({"files": {"environment/docker-compose.yaml": ""}}, "Docker Compose"),
+        ({"files": {"environment/dockerfile": ""}}, "it has environment/dockerfile, but"),
+        ({"files": {"Dockerfile": ""}}, "built from environment/Dockerfile"),
         ({"files": {"task.toml": None}}, "task.toml: No such file"),
         ({"files": {"instruction.md": None}}, "instruction.md: No such file"),
         ({"files": {"instruction.md": "# canary\n"}}, "instruction.md is empty"),

@@ -1,18 +1,21 @@
 """Trials in real containers, and in bubblewrap. No task has a network that leads anywhere."""
 
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
 import trialbook
 from tests.agents.harnesses.installs import PINS, search_path
 from tests.agents.harnesses.scripted_model import INPUT, scripted_model
-from tests.runs import wait_until, write
+from tests.runs import OK, serving, wait_until, write
 from tests.sandbox.marks import marked_processes
 from tests.starters.harbor.task_folders import (
     CHECK,
@@ -63,17 +66,29 @@ def test_a_fraction_stays_and_a_missing_reward_is_an_error(place):
     assert (scored.score.value, scored.metrics["pass@1"].value) == (0.25, 0)
 
 
-def test_the_agent_sees_no_tests_and_plants_no_reward(place, here):
-    task(place, test=f"sleep 0.5; {CHECK}; sleep 0.5; cat seen; cat errors >/dev/null")
-    plant = """
+def check_nothing_is_seen_or_planted(image, **keys):
+    folder = task(image, test=f"sleep 0.5; {CHECK}; sleep 0.5; cat seen", **keys).absolute()
+    plant = f"""
     for top in / /proc/[0-9]*/root; do
-        echo 1 >$top/logs/verifier/reward.txt; echo '{"reward": 1}' >$top/logs/verifier/reward.json
-        cat $top/tests/test.sh $top/solution/solve.sh >>seen
-    done 2>errors
+        echo 1 >$top/logs/verifier/reward.txt; echo '{{"reward": 1}}' >$top/logs/verifier/reward.json
+        cat $top/tests/test.sh $top/solution/solve.sh {folder}/*/* >>seen
+    done 2>/dev/null
     """
-    looking = f"cat {here}/tasks/t/*/*.sh; {plant}(while :; do {plant} sleep 0.05; done) >/dev/null 2>&1 &"
-    done = trial(bash(looking.replace(f"{here}/tasks/t/*/*.sh", f"{here}/tasks/t/*/* 2>/dev/null")))
-    assert (done.status, done.reward, done.answer, done.verdicts[0].reason) == ("ok", 0, "", "reward 0")
+    done = trial(bash(f"{plant}(while :; do {plant} sleep 0.05; done) >/dev/null 2>&1 &"))
+    assert (done.status, done.reward, done.verdicts[0].reason) == ("ok", 0, "reward 0")
+
+
+def test_the_agent_sees_no_tests_and_plants_no_reward(place):
+    check_nothing_is_seen_or_planted(place)
+
+
+@slow
+@pytest.mark.parametrize("user", ["root", "ann"])
+def test_nor_as_the_verifiers_own_user(user, image):
+    files = dockerfile(image, "RUN chmod 777 /app", f"USER {user}")
+    check_nothing_is_seen_or_planted(
+        None, files=files, toml='[agent]\nuser = "ann"\n[verifier]\nuser = "ann"'
+    )
 
 
 @slow
@@ -128,13 +143,13 @@ def test_a_dockerfile_with_users_an_entry_point_and_tests_of_its_own(image):
         solve=f'echo "$(id -un) $HOME $S $(cat entered)"; {SOLVE}',
         test=f'echo "$(id -un) $HOME $FROM_IMAGE $(cat /tests/own)"; {CHECK}',
     )
-    task(image, "u", toml='[verifier]\nuser = "ann"', test=f"id -un; {CHECK}")
+    task(image, "u", toml='[verifier]\nuser = "ann"', test=f"id -un; echo $HOME; {CHECK}")
     built, other = trials()
     assert (built.answer, built.verdicts[0].reason) == (
         "ann /home/ann s entered",
         "reward 1\nroot /root yes image",
     )
-    assert other.verdicts[0].reason == "reward 1\nann"
+    assert other.verdicts[0].reason == "reward 1\nann\n/home/ann"
 
 
 @slow
@@ -160,6 +175,20 @@ def test_the_tool_loop(place):
         done = trial(f"openai:{model.url}/v1", model="m")
     passes(done)
     assert [step.name for step in done.steps if step.kind == "tool"] == ["shell"]
+
+
+@slow
+def test_an_http_agent(image):
+    def answer(request):
+        (url,) = set(re.findall(r'http://[^"]*/mcp/\w+', json.dumps(request.json)))
+        call = {"name": "shell", "arguments": {"command": SOLVE}}
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+        urlopen(url, body.encode()).close()
+        return OK
+
+    task(image)
+    with serving(answer) as server:
+        passes(trial(server.url))
 
 
 @slow

@@ -15,6 +15,7 @@ from trialbook.suite.mistakes import validated
 
 # Such a line marks a benchmark's text in training data, and is not meant for the agent.
 _CANARIES = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))*(?:[ \t]*\n)*", re.I)
+_DESCRIBES_IMAGE = re.compile(r"dockerfile|containerfile|(\w+-)?compose\.ya?ml", re.I)
 #: Whatever else lies in the folder, such as `runs/`, is no part of the task.
 _PARTS = ("task.toml", "instruction.md", "environment", "tests", "solution")
 _UNSUPPORTED_FILES = {
@@ -103,7 +104,16 @@ def _read(found: Path) -> HarborTask:
         return replace(task, faults=(f"{file}: {getattr(error, 'strerror', error)}",))
     if not prompt.strip():
         return replace(task, faults=("instruction.md is empty",))
-    return replace(task, prompt=prompt, faults=tuple(task.script_faults("tests/test.sh")))
+    return replace(task, prompt=prompt, faults=(*task.script_faults("tests/test.sh"), *_misplaced(task)))
+
+
+def _misplaced(task: HarborTask) -> Iterator[str]:
+    """Such a task would be taken for one that needs no image, and fail for want of its programs."""
+    for path in (
+        () if task.has_image else sorted([*task.folder.glob("*"), *task.folder.glob("environment/*")])
+    ):
+        if _DESCRIBES_IMAGE.match(path.name):
+            yield f"it has {path.relative_to(task.folder)}, but an image is built from environment/Dockerfile"
 
 
 def _text(file: Path) -> str:

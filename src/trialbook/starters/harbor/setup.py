@@ -109,7 +109,13 @@ class Setup(Environments):
             await environment.remove()
 
     async def __call__(self, task: TaskSpec, system: str, workdir: Path) -> Started:
-        harbor = self._tasks[task.id]
+        try:
+            STARTED[workdir] = await self._start(self._tasks[task.id], system)
+        except InfraError as error:  # Its message says all, and needs no traceback.
+            raise AgentFailed(str(error), "infra_error") from None
+        return STARTED[workdir]
+
+    async def _start(self, harbor: HarborTask, system: str) -> Started:
         guest = self._guests.get(system) or self._guests.get(system.removesuffix(TWIN_SUFFIX))
         environment = await self._places.environment(harbor, guest.mounts if guest else ())
         started = Started(harbor, environment, guest is not None, passed_on(self._sandbox.env))
@@ -118,7 +124,6 @@ class Setup(Environments):
         except BaseException:
             await started.remove()
             raise
-        STARTED[workdir] = started
         return started
 
     def at(self, folder: Path) -> Environment | None:

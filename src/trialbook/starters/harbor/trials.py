@@ -10,6 +10,7 @@ from trialbook.agents.handle import TrialHandle
 from trialbook.grading.base import CannotGrade, Decision
 from trialbook.host.process import Finished
 from trialbook.host.work_folder import WorkFolder
+from trialbook.records.errors import InfraError
 from trialbook.records.secrets import Scrubber
 from trialbook.sandbox.environment import Call, Environment
 from trialbook.starters.harbor.folders import HarborTask
@@ -80,6 +81,8 @@ async def verify(state: Started) -> Decision:
         done = await state.environment.run_last(call, verifier.user_name, folders, verifier.timeout_sec)
     except TimeoutError:
         raise CannotGrade(f"the verifier did not finish within {verifier.timeout_sec:g} s") from None
+    except (InfraError, OSError) as error:
+        raise CannotGrade(f"the verifier could not start: {error}") from None
     await state.environment.remove()  # Nothing can change the reward while it is read.
     if (reward := reward_in(private / "verifier")) is None:
         raise CannotGrade(
