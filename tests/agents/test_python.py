@@ -122,6 +122,17 @@ def test_an_async_function_that_blocks_is_left_behind_and_reported():
     assert "loop-blocked" in [notice.code for notice in run.warnings]
 
 
+def test_a_trial_held_up_by_an_async_busy_loop_starts_over():
+    async def agent(prompt):
+        await asyncio.sleep(0 if prompt == "spin" else 0.01)
+        while prompt == "spin":
+            pass
+        return "ok"
+
+    tasks = [{"prompt": prompt, "expect": "ok"} for prompt in ("held up", "spin")]
+    assert [trial.status for trial in trials_of(agent, *tasks, timeout=0.5)] == ["ok", "timeout"]
+
+
 def test_async_functions_share_one_loop():
     loops = set()
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.runs import wait_until, write
+from tests.judging.judged import says
+from tests.runs import Reply, serving, wait_until, write
 from tests.sandbox.marks import marked_processes
 from trialbook.book.reading import read_header, read_trials
 
@@ -23,6 +24,7 @@ HANG = ["sleeps", "spins"]
 FAIL = [
     *("exits", "exits_hard", "aborts", "kills_itself", "terminates_itself", "interrupts", "raises_base"),
     *("raises_generator_exit", "raises_stop", "raises_unprintable", "recurses"),
+    *("kills_its_group", "becomes_another_program"),
 ]
 PASS = [
     *("child_returns", "child_exits", "child_lives_on", "uses_a_pool", "leaves_a_process"),
@@ -56,7 +58,9 @@ def write_suite(deeds, agent="harmless", criterion=None, timeout=60, **keys):
 
 def run(*words, command=COMMAND):
     environment = {**os.environ, "MARK": str(Path.cwd())}
-    done = subprocess.run([*command, *words], capture_output=True, env=environment, timeout=120)
+    done = subprocess.run(
+        [*command, *words], capture_output=True, env=environment, timeout=120, start_new_session=True
+    )
     wait_until(lambda: not marked_processes(Path.cwd()), seconds=20)
     return done
 
@@ -106,7 +110,35 @@ def test_a_crash_of_the_interpreter_costs_one_trial(place, deeds, status):
     assert [path.name for path in Path().glob("*b.db*")] == ["b.db"]
 
 
-@pytest.mark.parametrize("hang", ["spins", pytest.param("sleeps", marks=slow)])
+@slow
+def test_a_forked_child_runs_no_other_trials_async_function():
+    write_suite(["a", "b", "fork"], "forks_and_awaits")
+    assert run().returncode == 0
+    assert (starts(), {trial.status for trial in trials()}) == (Counter(["a", "b", "fork"]), {"ok"})
+
+
+@slow
+def test_tools_that_a_model_calls():
+    """The built-in loop calls them, and not the agent's own code."""
+    deeds = {"exits_hard": "ok", "child_returns": "ok", "spins": "timeout", "segfaults": "infra_error"}
+
+    def model(request):
+        if len(messages := request.json["messages"]) > 2:
+            return says("ok")
+        function = {"name": "tool", "arguments": json.dumps({"name": messages[-1]["content"]})}
+        message = {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": function}]}
+        return Reply({"choices": [{"message": message, "finish_reason": "tool_calls"}]})
+
+    with serving(model) as server:
+        systems = [{"name": "s", "model": "m", "agent": {"openai": server.url}}]
+        write_suite(deeds, tools=["unruly:tool"], systems=systems, concurrency=1)
+        assert run().returncode == 0
+    assert {trial.prompt: trial.status for trial in trials()} == deeds
+    assert "os._exit" in trials()[0].steps[1].error
+
+
+@slow
+@pytest.mark.parametrize("hang", HANG)
 def test_trials_that_an_async_function_holds_up_start_over(hang):
     write_suite([hang, "fine", "fine", "fine"], "awaited", timeout=3 if hang == "sleeps" else 0.5)
     assert run().returncode == 0

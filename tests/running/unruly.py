@@ -51,7 +51,15 @@ def kills_itself():
 
 
 def terminates_itself():
-    os.kill(os.getpid(), signal.SIGTERM)
+    signal.raise_signal(signal.SIGTERM)
+
+
+def kills_its_group():
+    os.killpg(os.getpgrp(), signal.SIGKILL)
+
+
+def becomes_another_program():
+    os.execlp("true", "true")
 
 
 def interrupts():
@@ -145,7 +153,7 @@ def exits_in_c():
 
 
 def is_killed_in_c():
-    signal.raise_signal(signal.SIGKILL)
+    ctypes.CDLL(None).kill(os.getpid(), int(signal.SIGKILL))
 
 
 def keeps_the_interpreter():
@@ -167,6 +175,15 @@ def plain(prompt):
 async def awaited(prompt):
     await asyncio.sleep(0.05 if prompt == "fine" else 0.01)
     return act(prompt)
+
+
+async def forks_and_awaits(prompt):
+    if prompt == "fork" and (child := os.fork()):
+        assert os.waitpid(child, 0)[1] != 0
+    for _ in range(2000):
+        await asyncio.sleep(0)
+    note("starts", prompt)
+    return "ok"
 
 
 def tool(name: str):

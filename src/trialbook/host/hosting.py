@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from trialbook.host import reaper
@@ -15,11 +16,12 @@ from trialbook.host.forks import starting_program
 from trialbook.host.output import current_log
 
 _ENDING_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-#: Functions of `os`, and whether a call with these arguments ends the process.
-_EXITS: dict[str, Callable[..., bool]] = {
-    "_exit": lambda status: True,
-    "abort": lambda: True,
-    "kill": lambda pid, number: pid == os.getpid() and number in _ENDING_SIGNALS,
+#: Functions, and whether a call with these arguments ends the process.
+_EXITS: dict[tuple[ModuleType, str], Callable[..., bool]] = {
+    **{(os, name): lambda *args, **named: True for name in ("_exit", "abort", "execv", "execve")},
+    (os, "kill"): lambda pid, number: pid in (os.getpid(), 0, -os.getpgrp()) and number in _ENDING_SIGNALS,
+    (os, "killpg"): lambda group, number: group in (0, os.getpgrp()) and number in _ENDING_SIGNALS,
+    (signal, "raise_signal"): lambda number: number in _ENDING_SIGNALS,
 }
 
 _guards = ExitStack()
@@ -67,8 +69,8 @@ def same_folder_after() -> Iterator[None]:
 def _put_up_guards() -> None:
     _guards.enter_context(reaper.marking())
     _wrap(subprocess.Popen, "__init__", starting_program())
-    for name in _EXITS:
-        _wrap(os, name, functools.partial(_raising_in_trials, name))
+    for (module, name), ends in _EXITS.items():
+        _wrap(module, name, functools.partial(_raising_in_trials, f"{module.__name__}.{name}", ends))
 
 
 def _wrap(owner: object, name: str, wrapper: Callable[[Any], Any]) -> None:
@@ -77,14 +79,15 @@ def _wrap(owner: object, name: str, wrapper: Callable[[Any], Any]) -> None:
     _guards.callback(setattr, owner, name, real)
 
 
-def _raising_in_trials(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _raising_in_trials(
+    name: str, ends: Callable[..., bool], function: Callable[..., Any]
+) -> Callable[..., Any]:
     """Any other code, a forked child included, exits as before."""
 
     @functools.wraps(function)
     def guarded(*args: Any, **named: Any) -> Any:
-        if current_log.get() is not None and _EXITS[name](*args, **named):
-            given = ", ".join(map(str, (*args, *named.values())))
-            raise ProcessExit(f"os.{name}({given}) would have ended the whole run")
+        if current_log.get() is not None and ends(*args, **named):
+            raise ProcessExit(f"this call of {name} would have ended the whole run")
         return function(*args, **named)
 
     return guarded
