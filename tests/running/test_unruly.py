@@ -105,6 +105,7 @@ def test_a_crash_of_the_interpreter_costs_one_trial(place, deeds, status):
     assert (done.returncode, json.loads(done.stdout)["finished"]) == (0, True), done.stderr
     assert [trial.status for trial in trials()] == ["ok", *[status] * len(deeds), *["ok"] * 6]
     assert "Segmentation fault" in trials()[1].error
+    assert (trials()[1].interventions, trials()[1].seconds, trials()[1].cost_usd) == (0, None, None)
     assert "in segfaults" in trials()[1].traceback
     assert "process-crashed" in read_header(Path("b.db")).notices
     assert [path.name for path in Path().glob("*b.db*")] == ["b.db"]

@@ -75,8 +75,10 @@ async def run_guarded(rig: Rig, system: str, task: str, number: int) -> Trial:
     ticket = guard.ticket(*key)
     if ticket in guard.blamed:
         status, error, stack = guard.blamed[ticket]
-        bound = rig.tasks[task].spec.bound
-        return make_storable(Trial(*key, status, bound=bound, error=error, traceback=stack), rig.scrubber)
+        spec = rig.tasks[task].spec
+        trial = Trial(*key, status, bound=spec.bound, error=error, traceback=stack)
+        trial.interventions = None if spec.hints else 0  # Without hints, nobody can have helped.
+        return make_storable(trial, rig.scrubber)
     if guard.suspects:
         async with guard.turn:
             if guard.suspects:
