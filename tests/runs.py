@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from trialbook.book.reading import read_trials
-from trialbook.running.run import RunSettings, prepare, run_prepared
+from trialbook.running.preparing import RunSettings, prepare
+from trialbook.running.run import run_prepared
 from trialbook.suite.loading import load_suite
 
 

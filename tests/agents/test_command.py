@@ -6,7 +6,7 @@ import pytest
 
 from tests.runs import trial_of, trials_of, wait_until, write
 from tests.sandbox.marks import marked_processes
-from trialbook.running.run import RunSettings
+from trialbook.running.preparing import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -14,7 +14,7 @@ import pytest
 
 from tests.runs import OK, Reply, serving, trials_of, write
 from trialbook.book.reading import read_trials
-from trialbook.running.run import RunSettings
+from trialbook.running.preparing import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from trialbook.api.running import RunOptions, prepare_run
 from trialbook.book.reading import read_finished, read_header
@@ -12,6 +12,7 @@ from trialbook.records.text import counted
 from trialbook.reporting.document import Block, Paragraph, table
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
+from trialbook.running.cluster.settings import ClusterSettings
 from trialbook.running.forecast import Forecast, forecast
 from trialbook.suite.loading import SuiteSource
 
@@ -74,7 +75,9 @@ def dry_run(
     **options: Unpack[RunOptions],
 ) -> DryRun:
     """Check all that `run` would, and say what it would start. It calls no agent and writes no book."""
-    prepared = prepare_run(suite, book, resume, options)
+    # Workers would change neither the trials nor their cost, so the suite is checked on this machine.
+    here = {name: value for name, value in options.items() if name not in ClusterSettings.__slots__}
+    prepared = prepare_run(suite, book, resume, cast(RunOptions, here))
     keys = list(prepared.keys_left(read_finished(prepared.resumed) if prepared.resumed else {}))
     until = prepared.stopper.until if prepared.stopper and prepared.stopper.until.rule != "end" else None
     if until and prepared.resumed and not options.get("retry_errors"):

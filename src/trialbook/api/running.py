@@ -18,7 +18,8 @@ from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
 from trialbook.running.cluster.settings import ClusterSettings
-from trialbook.running.run import Prepared, Progress, RunSettings, prepare, run_prepared
+from trialbook.running.preparing import Prepared, RunSettings, prepare
+from trialbook.running.run import Progress, run_prepared
 from trialbook.running.selection import Selection
 from trialbook.running.until import UntilFlags
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite

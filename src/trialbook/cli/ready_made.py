@@ -1,12 +1,13 @@
 """The flags that put the user's agent into a ready-made suite."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from trialbook.cli.flags import as_words
 from trialbook.records.errors import TrialbookError
 
 if TYPE_CHECKING:
@@ -34,17 +35,6 @@ class ReadyMadeFlags:
         str | None, Option(metavar="TEXT", help="A starter suite's seed. A private one gives unseen tasks.")
     ] = None
 
-    def words(self) -> list[str]:
-        """The flags as they were given."""
-        values = {name: value if isinstance(value, list) else [value] for name, value in asdict(self).items()}
-        return [
-            word
-            for name, listed in values.items()
-            for value in listed
-            if value is not None
-            for word in (f"--{name.replace('_', '-')}", value)
-        ]
-
     def suite(self, name: str) -> "SuiteSource":
         settings = {key: getattr(self, key) for key in ("model", "effort", "endpoint", "key_env")}
         if name.startswith("starter:"):
@@ -59,7 +49,7 @@ class ReadyMadeFlags:
             if self.seed is not None:
                 raise TrialbookError("--seed is for suites such as starter:errands. Harbor tasks have none.")
             return harbor(name, [*(self.agent or ())], **settings)
-        if words := self.words():
+        if words := as_words(self):
             if not (name.endswith((".yaml", ".yml")) or os.path.exists(name)):  # noqa: PTH110
                 raise TrialbookError(f"{name}: there is no such file or folder.")
             raise TrialbookError(

@@ -1,67 +1,27 @@
-"""A whole run: check the suite, open the book, and run the trials that it lacks."""
+"""One sitting of a run: open the book, and run the trials that it lacks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from trialbook.agents.base import MAX_REPLY_MIB
-from trialbook.analysis.schemes import Scheme, named
 from trialbook.book.opening import Finished
-from trialbook.book.reading import read_header, read_plan
 from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
-from trialbook.models.account import Budget
-from trialbook.records.errors import Notice, TrialbookError
-from trialbook.records.trial import ERROR_STATUSES, Status, Trial, TrialKey
+from trialbook.records.errors import Notice
+from trialbook.records.trial import Trial, TrialKey
 from trialbook.running import books
 from trialbook.running.blocking import run_blocking
-from trialbook.running.cluster.settings import ClusterSettings
-from trialbook.running.fault_twins import with_twins
 from trialbook.running.guarding import guarding
 from trialbook.running.here import Here
-from trialbook.running.identity import Identity, identify
-from trialbook.running.resuming import never_begun
-from trialbook.running.rig import Rig, build_rig
+from trialbook.running.preparing import Prepared
 from trialbook.running.scheduler import run_trials
-from trialbook.running.selection import Pair, Selection
 from trialbook.running.storing import Storing
 from trialbook.running.tally import Tally
-from trialbook.running.until import UntilFlags
 from trialbook.running.venue import Facts, Venue
-from trialbook.suite.loading import Suite
-
-if TYPE_CHECKING:
-    from trialbook.running.stopping import Stopper
 
 #: Called with the trials done, passed and planned: once at the start, and then after each trial.
 Progress = Callable[[int, int, int], None]
-
-
-@dataclass(frozen=True, slots=True)
-class RunSettings:
-    book: Path | None = None
-    resume: bool = False
-    retry_errors: bool = False
-    selection: Selection = field(default_factory=Selection)
-    concurrency: int | None = None
-    max_reply_mib: float = MAX_REPLY_MIB
-    #: USD for the whole run, earlier sittings included.
-    budget: float | None = None
-    until: UntilFlags = field(default_factory=UntilFlags)
-    #: None where trials run in this process.
-    cluster: ClusterSettings | None = None
-
-    def __post_init__(self) -> None:
-        if self.retry_errors and not self.resume:
-            raise TrialbookError("--retry-errors runs a book's failed trials again. Add --resume.")
-        if self.concurrency is not None and self.concurrency < 1:
-            raise TrialbookError(f"--concurrency must be 1 or more, not {self.concurrency}.")
-        if self.until.until and self.selection.only_failed:
-            raise TrialbookError("--until draws from the whole suite, and --only-failed is a biased subset.")
-        if self.budget is not None and not self.budget >= 0:
-            raise TrialbookError(f"--budget must be an amount of USD, not {self.budget}.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,70 +38,6 @@ class RunInterrupted(KeyboardInterrupt):
     def __init__(self, book: Path) -> None:
         super().__init__(f"the finished trials are in {book}, and the run can be resumed")
         self.book = book
-
-
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    """A run that has passed every check, and has touched nothing yet."""
-
-    suite: Suite
-    settings: RunSettings
-    identity: Identity
-    rig: Rig
-    pairs: list[Pair]
-    trials: int
-    #: The book to resume.
-    resumed: Path | None
-    #: For a run with `--until`.
-    stopper: "Stopper | None" = None
-
-    @property
-    def notices(self) -> tuple[Notice, ...]:
-        return (*self.suite.notices, *self.rig.notices)
-
-    @property
-    def concurrency(self) -> int:
-        return self.settings.concurrency or self.suite.spec.concurrency
-
-    def keys_left(self, stored: Finished) -> Iterator[TrialKey]:
-        """Round by round, so that a run that stops early has tried its tasks equally often."""
-        for number in range(1, self.trials + 1):
-            for system, task in self.pairs:
-                if self.lacks(stored, key := (system, task, number)):
-                    yield key
-
-    def lacks(self, stored: Finished, key: TrialKey) -> bool:
-        return key not in stored or self.runs_again(stored[key][0])
-
-    def runs_again(self, status: Status) -> bool:
-        return self.settings.retry_errors and status in ERROR_STATUSES
-
-
-def prepare(suite: Suite, settings: RunSettings, scheme: Scheme | None = None) -> Prepared:
-    """`scheme` is the suite's own, which a rule goes by."""
-    if settings.resume and settings.book and not settings.book.exists():
-        suite = replace(suite, notices=(*suite.notices, never_begun(settings.book, suite.name)))
-        settings = replace(settings, resume=False, retry_errors=False)
-    identity, resumed, header, stopper = identify(suite), None, None, None
-    if settings.resume:
-        resumed = settings.book or books.latest_path(suite.name)
-        header = read_header(resumed)
-        books.check_same_run(resumed, header, identity, settings.selection)
-        pairs, trials = read_plan(resumed), header.trials
-    else:
-        pairs = with_twins(suite, settings.selection.pairs(suite.spec))
-        trials = settings.selection.trials or suite.spec.trials
-    if until := settings.until.rule(header):
-        from trialbook.running.stopping import Stopper
-
-        stopper = Stopper(until, scheme or named("pass@1"), suite.spec.tasks, pairs, trials)
-    if settings.cluster:
-        from trialbook.running.cluster.opening import build_coordinators_rig
-
-        rig = build_coordinators_rig(suite, identity, pairs, Budget(settings.budget))
-    else:
-        rig = build_rig(suite, pairs, settings.max_reply_mib, Budget(settings.budget))
-    return Prepared(suite, settings, identity, rig, pairs, trials, resumed, stopper)
 
 
 def run_prepared(prepared: Prepared, progress: Progress | None = None) -> Ending:

@@ -111,6 +111,10 @@ def test_functions_in_a_suite_reach_the_workers():
         trialbook.run(suite | {"setup": lambda: lock}, workers=1)
 
 
+def test_a_dry_run_needs_no_worker():
+    assert trialbook.dry_run(seeded_suite(), cluster="tcp://127.0.0.1:9").trials == 36
+
+
 def test_a_mistake_that_a_worker_finds_leaves_no_book(cli):
     suite = {"systems": [{"name": "s", "agent": {"python": "absent:solve"}}], "tasks": "tasks.csv"}
     write("suite.yaml", json.dumps(suite))

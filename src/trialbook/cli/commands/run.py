@@ -95,7 +95,7 @@ def command(
             foreseen = dry_run(source, **given)
         emit(foreseen, as_json)
         return
-    again = ["run", suite, *ready_made.words(), *as_words(worker_flags)]
+    again = ["run", suite, *as_words(ready_made), *as_words(worker_flags)]
     run = run_to_the_end(source, as_json, again, **given, **given_in(worker_flags))
     emit(run, as_json)
     say(f"To see where it fails: {shlex.join(['trialbook', 'show', str(run.book)])}")

@@ -60,6 +60,10 @@ _GERMAN = {
     "labels-not-random": "Die von Menschen geprüften Versuche wirken nicht wie eine Zufallsstichprobe.",
     "labels-only": "Eine Urteilstabelle enthält keine abgebrochenen Versuche. Ihre Quoten "
     "können zu hoch sein.",
+    "process-crashed": "Der Prozess ist während des Laufs abgestürzt. Der verursachende Versuch gilt als "
+    "gescheitert, andere laufende wurden neu begonnen.",
+    "worker-crashed": "Ein Worker ist abgestürzt, und seine Versuche wurden neu begonnen. Falls ein Agent "
+    "die Ursache war, ist sein Ergebnis zu hoch.",
     "loop-blocked": "Ein Agent hat andere Versuche aufgehalten. Die gemessenen Zeiten können zu hoch sein.",
     "missing-trials": "Einige Versuche des Laufs fehlen in den Daten.",
     "mixed-scales": "Nicht alle Aufgaben werden auf der Skala der Zählweise bewertet.",

@@ -29,7 +29,7 @@ from trialbook.suite.loading import Suite
 from trialbook.suite.mistakes import Mistakes
 
 if TYPE_CHECKING:
-    from trialbook.running.run import Prepared
+    from trialbook.running.preparing import Prepared
 
 
 def build_coordinators_rig(suite: Suite, identity: Identity, pairs: list[Pair], budget: Budget) -> Rig:

@@ -5,6 +5,7 @@ import pickle
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from trialbook.models.account import Budget, BudgetSpent
@@ -85,8 +86,8 @@ def main(descriptor: str, root: str) -> None:
     connection = socket.socket(fileno=int(descriptor))
     connection.set_inheritable(False)
     with connection.makefile("rb") as stream:
-        (length,) = LENGTH.unpack(stream.read(LENGTH.size))
-        job = pickle.loads(stream.read(length))
+        stream.read(LENGTH.size)
+        job = pickle.load(stream)
     # Before any event loop runs, since a user's module may start one as it is imported.
     try:
         worker = Worker(job, Path(root))
@@ -98,4 +99,6 @@ def main(descriptor: str, root: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    # The run may end before this process is ready.
+    with suppress(ConnectionError, EOFError, pickle.UnpicklingError):
+        main(*sys.argv[1:])
