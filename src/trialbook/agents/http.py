@@ -2,10 +2,11 @@
 
 import asyncio
 import json
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from trialbook.agents.base import Attempt
@@ -21,8 +22,6 @@ from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.trial import Fault
 from trialbook.suite.systems import HttpAgentSpec, SystemSpec
 
-_USUAL_BODY = {"task": "{prompt}", "context": "{context}", "tools": "{tools}"}
-
 
 class HttpAgent:
     def __init__(
@@ -31,8 +30,8 @@ class HttpAgent:
         self.records_steps = spec.steps or has_tools
         self._spec = spec
         self._url = _endpoint(spec)
-        self._body = Template(_USUAL_BODY if spec.body is None else spec.body, system)
-        if "prompt" not in self._body.names:
+        self._body = None if spec.body is None else Template(spec.body, system)
+        if self._body and "prompt" not in self._body.names:
             raise TrialbookError('the body never sends the prompt. Add "{prompt}" to it, in quotes.')
         self._headers = {"Content-Type": "application/json", **spec.headers}
         if key:
@@ -45,10 +44,8 @@ class HttpAgent:
             check_describable(name, tool)
 
     async def answer(self, attempt: Attempt) -> str:
-        filled, spec = self._body.fill(attempt), self._spec
-        if attempt.mcp and spec.body is None:
-            filled["mcp_url"] = attempt.mcp.url
-        body = json.dumps(filled).encode()
+        spec = self._spec
+        body = json.dumps(self._body.fill(attempt) if self._body else _usual_body(attempt)).encode()
         reply = await with_retries(
             lambda: self._try(attempt, body), attempt.account, spec.tries, spec.backoff, "agent_error"
         )
@@ -101,11 +98,7 @@ class HttpAgent:
             if kind := fault_of(status):
                 raise Faulted(kind, detail, asked_wait(response.headers))
             raise AgentFailed(detail)
-        text = _text(content, response)
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise AgentFailed(f"the reply is not JSON: {text or '(empty)'}") from error
+        return _parsed(content, response)
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
@@ -122,6 +115,11 @@ class HttpAgent:
         return f"{self._url.origin()} answered HTTP {status}. {fix}"
 
 
+def _usual_body(attempt: Attempt) -> dict[str, Any]:
+    body = {"task": attempt.prompt, "context": attempt.context, "tools": list(attempt.tools)}
+    return {**body, "mcp_url": attempt.mcp.url} if attempt.mcp else body
+
+
 def _endpoint(spec: HttpAgentSpec) -> URL:
     usual = "/agent/cot-execute" if spec.steps else "/agent/execute"
     path, _, query = (usual if spec.path is None else spec.path).partition("?")
@@ -133,9 +131,19 @@ def _endpoint(spec: HttpAgentSpec) -> URL:
         raise TrialbookError(f"'{spec.http}' is not a URL: {error}. Check its host and port.") from error
 
 
+def _parsed(content: bytes, response: aiohttp.ClientResponse) -> Any:
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(content)
+    text = _text(content, response)
+    try:  # Slower, but it takes other encodings, NaN and lone surrogates.
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise AgentFailed(f"the reply is not JSON: {text or '(empty)'}") from error
+
+
 def _text(content: bytes, response: aiohttp.ClientResponse) -> str:
     try:
-        return content.decode().removeprefix("\ufeff")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         try:
             return content.decode(response.charset or "utf-8", "replace")

@@ -27,6 +27,9 @@ _GRADED = (
 )
 _UPDATE_TRIAL = f"UPDATE trials SET {', '.join(f'{name} = ?' for name in _GRADED)} WHERE id = ?"
 
+# The same value, found at once. Without an adapter, sqlite3 searches for one at each of a trial's nulls.
+sqlite3.register_adapter(type(None), lambda null: null)
+
 
 class BookWriteError(TrialbookError):
     """The book took no more. What it already holds is safe."""

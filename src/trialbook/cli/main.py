@@ -63,6 +63,8 @@ def run_program() -> None:
         from trialbook.host.supervisor import supervise
 
         supervise()
+    # Or numpy's import leaves a thread spinning on each further core for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         main()

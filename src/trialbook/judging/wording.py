@@ -103,8 +103,7 @@ def tree_digest(top: Path) -> str:
     return _hash(_text({str(path.relative_to(top)): file_digest(path) for path in files}))
 
 
-def _text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
+_text = json.JSONEncoder(sort_keys=True).encode
 
 
 def _hash(text: str) -> str:
