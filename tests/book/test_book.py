@@ -38,7 +38,7 @@ def full_trial():
 def book(tmp_path):
     path = tmp_path / "odd name?#.db"
     with writing(path, contents()) as writer:
-        writer.add(full_trial())
+        writer.add_all([(full_trial(), False)])
     return path
 
 
@@ -60,7 +60,7 @@ def test_the_table_has_facts_and_no_scores(book):
 
 def test_a_trial_cannot_be_stored_twice(book):
     with writing(book) as writer, pytest.raises(BookWriteError):
-        writer.add(full_trial())
+        writer.add_all([(full_trial(), False)])
     assert list(read_trials(book)) == [full_trial()]
 
 
@@ -88,6 +88,6 @@ def test_progress_resume_and_score_agree_on_what_passes(tmp_path_factory, others
     verdicts = [Verdict(str(at), m, *kind) for at, (m, kind) in enumerate([(met, counting), *others])]
     path = tmp_path_factory.mktemp("book") / "b.db"
     with writing(path, contents()) as writer:
-        writer.add(Trial("s'; --", "007", 1, verdicts=verdicts))
+        writer.add_all([(Trial("s'; --", "007", 1, verdicts=verdicts), False)])
         ((_, on_resume),) = writer.finished().values()
     assert verdicts_pass(verdicts) == on_resume == trialbook.score(path).systems[0].score.value

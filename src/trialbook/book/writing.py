@@ -1,10 +1,6 @@
 """Writes a book: one writer at a time, and each trial whole or not at all."""
 
-import dataclasses
-import fcntl
-import json
 import operator
-import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,11 +8,14 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from trialbook.book.layout import APPLICATION_ID, FORMAT_VERSION, TABLES, TRIAL_COLUMNS, Header
+from trialbook.book.layout import TRIAL_COLUMNS
+from trialbook.book.lock import only_writer
+from trialbook.book.making import Contents, as_json, create, put_header
 from trialbook.book.opening import Finished, finished_in, header_of, id_of, reading
-from trialbook.host.forks import kept_from_forks
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import Trial, Verdict
+
+__all__ = ["BookWriteError", "BookWriter", "Contents", "writing"]
 
 _ADD_TRIAL = f"INSERT INTO trials (unkept, {', '.join(TRIAL_COLUMNS)}) VALUES (?{', ?' * len(TRIAL_COLUMNS)})"
 _trial_values = operator.attrgetter(*TRIAL_COLUMNS)
@@ -35,16 +34,6 @@ class BookWriteError(TrialbookError):
     """The book took no more. What it already holds is safe."""
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Contents:
-    """What a book holds before its first trial. Systems and tasks are given as their JSON values."""
-
-    header: Header
-    systems: Iterable[Mapping[str, Any]]
-    tasks: Iterable[Mapping[str, Any]]
-    plan: Iterable[tuple[str, str]]
-
-
 class BookWriter:
     def __init__(self, path: Path, db: sqlite3.Connection) -> None:
         self.path = path
@@ -59,9 +48,6 @@ class BookWriter:
     def waiting(self) -> int:
         """How many of the stored trials await a judge."""
         return int(self.db.execute("SELECT total(waiting) FROM trials WHERE NOT replaced").fetchone()[0])
-
-    def add(self, trial: Trial, *, replace: bool = False) -> int:
-        return self.add_all([(trial, replace)])[0]
 
     def add_all(self, trials: Iterable[tuple[Trial, bool]]) -> list[int]:
         """Stores all of the trials or none, and returns their ids.
@@ -88,7 +74,7 @@ class BookWriter:
 
     def add_judges(self, specs: Mapping[str, Mapping[str, Any]]) -> None:
         with self._changing() as db:
-            rows = [(name, spec["model"], _json(spec)) for name, spec in specs.items()]
+            rows = [(name, spec["model"], as_json(spec)) for name, spec in specs.items()]
             db.executemany("INSERT OR REPLACE INTO judges VALUES (?, ?, ?)", rows)
 
     def add_sample(self, seed: int, population: int, trial_ids: Iterable[int]) -> None:
@@ -100,8 +86,8 @@ class BookWriter:
     def correct_tasks(self, tasks: Iterable[Mapping[str, Any]]) -> None:
         """Together with the header."""
         with self._changing() as db:
-            db.executemany("UPDATE tasks SET spec = ? WHERE id = ?", ((_json(t), t["id"]) for t in tasks))
-            _put_header(db, self.header)
+            db.executemany("UPDATE tasks SET spec = ? WHERE id = ?", ((as_json(t), t["id"]) for t in tasks))
+            put_header(db, self.header)
 
     def spent(self) -> float:
         """All that the run is known to have cost, over every sitting."""
@@ -110,7 +96,7 @@ class BookWriter:
 
     def save_header(self) -> None:
         with self._changing() as db:
-            _put_header(db, self.header)
+            put_header(db, self.header)
 
     @contextmanager
     def _changing(self) -> Iterator[sqlite3.Connection]:
@@ -126,11 +112,12 @@ class BookWriter:
     def _add_trial(self, trial: Trial, replace: bool) -> int:
         if replace:
             self.db.execute("UPDATE trials SET replaced = 1 WHERE id = ?", (id_of(self.db, trial),))
-        added = self.db.execute(_ADD_TRIAL, (_json(trial.unkept or None), *_trial_values(trial)))
+        added = self.db.execute(_ADD_TRIAL, (as_json(trial.unkept or None), *_trial_values(trial)))
         trial_id = int(added.lastrowid or 0)
         self._add_criteria(trial_id, trial.verdicts)
         self._add_verdicts(trial_id, 0, [v for v in trial.verdicts if v.judge is None or v.met is not None])
-        self._add_details(trial_id, trial)
+        if trial.steps or trial.fault_log or trial.files:
+            self._add_details(trial_id, trial)
         return trial_id
 
     def _wording(self, text: str) -> int:
@@ -143,7 +130,8 @@ class BookWriter:
         return self._wordings[text]
 
     def _verdict_values(self, v: Verdict) -> tuple[Any, ...]:
-        return v.criterion, self._wording(v.wording), v.met, v.weight, v.gate, v.judge, v.reason
+        met = None if v.met is None else int(v.met)  # sqlite3 is slow to bind a bool.
+        return v.criterion, self._wording(v.wording), met, v.weight, int(v.gate), v.judge, v.reason
 
     def _add_criteria(self, trial_id: int, verdicts: Iterable[Verdict]) -> None:
         for position, verdict in enumerate(verdicts):
@@ -164,7 +152,7 @@ class BookWriter:
         for position, s in enumerate(trial.steps):
             self.db.execute(
                 "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (trial_id, position, s.kind, s.name, _json(s.input), _json(s.output), s.error, s.seconds),
+                (trial_id, position, s.kind, s.name, as_json(s.input), as_json(s.output), s.error, s.seconds),
             )
         for position, f in enumerate(trial.fault_log):
             self.db.execute(
@@ -184,9 +172,9 @@ def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
                 path.parent.mkdir(parents=True, exist_ok=True)
             elif not path.is_file():
                 raise TrialbookError(f"{path}: there is no such book.")
-            stack.enter_context(_only_writer(path))
+            stack.enter_context(only_writer(path))
             if new:
-                _create(path, new)
+                create(path, new)
             else:
                 with reading(path) as checked:
                     header_of(checked)
@@ -200,74 +188,12 @@ def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
         yield BookWriter(path, db)
 
 
-def _create(path: Path, contents: Contents) -> None:
-    if path.exists():
-        raise TrialbookError(
-            f"{path} exists, and a book is never overwritten. Name another file, or finish it with --resume."
-        )
-    # Built aside and then moved, so that a kill never leaves half a book.
-    draft = path.with_name(f".{path.name}.draft")
-    draft.unlink(missing_ok=True)
-    try:
-        with closing(sqlite3.connect(draft)) as db:
-            db.executescript(
-                f"""PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID};
-                    PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {TABLES}"""
-            )
-            _fill(db, contents)
-            db.commit()
-        # SQLite would replay the log of a deleted book of the same name into this one.
-        for ending in ("-wal", "-shm", "-journal"):
-            path.with_name(path.name + ending).unlink(missing_ok=True)
-        draft.rename(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _fill(db: sqlite3.Connection, contents: Contents) -> None:
-    _put_header(db, contents.header)
-    db.executemany(
-        "INSERT INTO systems VALUES (?, ?, ?, ?, ?)",
-        ((s["name"], s.get("model"), s.get("harness"), s.get("effort"), _json(s)) for s in contents.systems),
-    )
-    db.executemany("INSERT INTO tasks VALUES (?, ?)", ((task["id"], _json(task)) for task in contents.tasks))
-    db.executemany("INSERT INTO plan VALUES (?, ?)", contents.plan)
-
-
-def _put_header(db: sqlite3.Connection, header: Header) -> None:
-    rows = [(key, json.dumps(value)) for key, value in dataclasses.asdict(header).items()]
-    db.executemany("INSERT OR REPLACE INTO header VALUES (?, ?)", rows)
-
-
 def _fold_into_one_file(db: sqlite3.Connection) -> None:
     """Leaves a book that can be copied alone, and opened in a read-only folder."""
     # With a reader attached or the disk full, the log stays beside the book, which is as good to SQLite.
     with suppress(sqlite3.Error):
         db.execute("PRAGMA busy_timeout = 200")
         db.execute("PRAGMA journal_mode = DELETE")
-
-
-@contextmanager
-def _only_writer(path: Path) -> Iterator[None]:
-    """A lock that ends with this process. It is not on the book itself, where SQLite keeps its own."""
-    lock_path = path.absolute().with_name(path.name + ".lock")
-    with lock_path.open("a") as lock, kept_from_forks(lock.fileno()):
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # A writer that just left may have removed the file between our opening and locking it.
-            held = os.path.samestat(os.fstat(lock.fileno()), lock_path.stat())
-        except (BlockingIOError, FileNotFoundError):
-            held = False
-        if not held:
-            raise TrialbookError(f"{path}: another run is writing this book. Wait for it, or stop it first.")
-        try:
-            yield
-        finally:
-            lock_path.unlink(missing_ok=True)
-
-
-def _json(value: Any) -> str | None:
-    return None if value is None else json.dumps(value)
 
 
 def _unwritable(path: Path, error: Exception) -> BookWriteError:
