@@ -7,19 +7,20 @@ import shutil
 
 import pytest
 
-from tests.cli.commands.test_analysis_docs import ROOT, blocks
+from tests.conftest import ROOT
+from tests.manual import blocks
 from tests.runs import write
 from trialbook.analysis.audit.about import KEYS
 from trialbook.analysis.audit.findings import Finding
 
-PAGES = ["audit.md", "choosing.md"]
+PAGES = ["docs/audit.md", "docs/choosing.md"]
 
 
 @pytest.fixture
 def examples(cli):
     for folder in ("choosing", "claims", "designs"):
         shutil.copytree(ROOT / "examples" / folder, f"examples/{folder}")
-    write("about.yaml", blocks("audit.md", "yaml")[0])
+    write("about.yaml", blocks("docs/audit.md", "yaml")[0])
     for folder in ("choosing", "designs"):
         runpy.run_path(f"examples/{folder}/simulate.py", run_name="__main__")
 
@@ -37,7 +38,7 @@ def test_the_page_is_true(cli, examples, page):
 
 
 def test_every_finding_and_key_is_documented():
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "audit.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/audit.md").read_text(), re.MULTILINE)
     assert {*KEYS, *(kind.code for kind in Finding.__subclasses__())} <= set(
         re.findall("`(.*?)`", "".join(rows))
     )

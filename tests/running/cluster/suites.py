@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.runs import write
 
 AGENT = """
-import os, random, signal, time
+import ctypes, os, random, time
 from pathlib import Path
 from helpers.luck import chance
 
@@ -18,7 +18,7 @@ def solve(prompt, trial):
     marks = Path(trial.context["marks"])
     (marks / f"{trial.task}-{trial.number}-{os.getpid()}-{os.environ.get('WORKER', '')}").touch()
     if prompt == "crash":
-        os.kill(os.getpid(), signal.SIGSEGV)
+        ctypes.string_at(0)
     while trial.number > 1 and (marks.parent / "hold").exists():
         time.sleep(0.02)
     return "ok" if random.Random(f"{trial.task} {trial.number}").random() < chance() else "no"
