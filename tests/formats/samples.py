@@ -390,7 +390,7 @@ FILES = {
         {"task": "a", "criteria": [{"id": "c", "met": True}], "tags": ["x"]},
         {"task": "b", "reward": 0},
     ],
-    "labels.csv": "task,criterion,judge,met\na,c,human,true\na,c,j1,false\nb,c,human,false\n",
+    "labels.csv": "system,task,criterion,judge,met\nl,a,c,human,true\nl,a,c,j1,false\nl,b,c,human,false\n",
     "inspect.json": inspect_log(),
     "deflate.eval": inspect_eval(inspect_log()),
     "zstd.eval": inspect_eval(inspect_log(), zstd=True),
