@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -71,6 +72,51 @@ def test_resume_loses_and_doubles_nothing(cli, sent, code):
     assert [starts[f"t{task} 1"] for task in range(10)] == [1] * 10
 
 
+@pytest.mark.slow
+def test_the_command_to_go_on_keeps_the_budget():
+    write_suite(STALLS_LATE.replace("return prompt", "return trial.usage(cost_usd=0.01) or prompt"))
+    with subprocess.Popen([*RUN, "--budget", "5"], stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: len(stored()) == 10)
+        process.terminate()
+        assert "run suite.yaml --budget 5.0 --resume --book b.db" in process.communicate(timeout=60)[1]
+
+
+@pytest.mark.slow
+def test_ctrl_c_is_not_lost_in_an_import_that_catches_everything():
+    write_suite("import time\ntry: open('importing', 'w'); time.sleep(30)\nexcept: pass\nsolve = lambda p: p")
+    with subprocess.Popen(RUN, stderr=subprocess.PIPE, text=True) as process:
+        wait_until(Path("importing").exists)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate(timeout=60)[1]
+    assert (process.returncode, said, Path("b.db").exists()) == (130, "", False)
+
+
+@pytest.mark.slow
+def test_a_trial_that_ran_out_of_time_while_the_run_was_suspended_starts_over():
+    write_suite(STALLS_LATE, timeout=3, concurrency=30)
+    with subprocess.Popen(RUN, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        wait_until(lambda: len(stored()) == 10 and len(Path("started").read_text().splitlines()) == 30)
+        os.killpg(process.pid, signal.SIGSTOP)
+        Path("go").touch()
+        time.sleep(3.5)
+        os.killpg(process.pid, signal.SIGCONT)
+        said = process.communicate(timeout=60)[1]
+    assert [trial.status for trial in read_trials(Path("b.db"))] == ["ok"] * 30
+    assert "The run was suspended" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("call", "error"), [("input('Name? ')", "EOFError"), ("breakpoint()", "BdbQuit")])
+def test_an_agent_that_reads_the_terminal_fails_at_once(call, error):
+    write_suite(f"def solve(prompt):\n    {call}\n    return prompt", timeout=20)
+    ours, theirs = pty.openpty()
+    subprocess.run([*RUN, "--limit", "1", "--trials", "1"], stdin=theirs, capture_output=True, check=True)
+    os.close(ours)
+    os.close(theirs)
+    (trial,) = read_trials(Path("b.db"))
+    assert (trial.status, error in trial.error) == ("agent_error", True)
+
+
 def test_a_terminals_ctrl_c_counts_once_though_it_reaches_both_processes():
     write_suite(
         STALLS_LATE + "\n    def down(): time.sleep(0.5); open('torn down', 'a').close()",
@@ -121,6 +167,13 @@ def test_a_book_that_cannot_grow_stops_the_run_and_still_opens(cli):
     assert (done.returncode, "cannot write the book" in done.stderr) == (3, True)
     assert 0 < len(stored()) == json.loads(done.stdout)["systems"][0]["trials"] < 30
     assert cli("run", "--resume", "--book", "b.db").code == 0
+    assert stored() == ALL_KEYS
+
+
+@pytest.mark.slow
+def test_a_run_needs_no_standard_streams():
+    write_suite("def solve(prompt): return prompt")
+    subprocess.run(RUN, preexec_fn=lambda: os.closerange(0, 3), check=True)
     assert stored() == ALL_KEYS
 
 

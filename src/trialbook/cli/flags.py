@@ -17,9 +17,14 @@ def given_in(group: Any) -> dict[str, Any]:
 
 def as_words(group: Any) -> list[str]:
     """A group's flags as they were given. Each must take a value."""
+    return words_for(given_in(group))
+
+
+def words_for(flags: dict[str, Any]) -> list[str]:
     return [
         word
-        for name, given in given_in(group).items()
+        for name, given in flags.items()
+        if given is not None
         for value in (given if isinstance(given, list) else [given])
         for word in (f"--{name.replace('_', '-')}", str(value))
     ]

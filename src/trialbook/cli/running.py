@@ -10,6 +10,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
+from trialbook.cli.flags import words_for
 from trialbook.cli.output import Exit, emit, say, warn
 from trialbook.host.supervised import interrupt
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
     from trialbook.api.running import Run
     from trialbook.suite.loading import SuiteSource
+
+#: Limits that a resumed run has only if it is given them again.
+_NOT_IN_THE_BOOK = ("budget", "concurrency", "max_reply_mib", "max_suite_mib")
 
 
 def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], **options: Any) -> "Run":
@@ -28,16 +32,20 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
 
     gc.freeze()  # The libraries stay to the end, so no collection need search them.
 
-    def resuming(book: "Path") -> str:
-        return shlex.join(["trialbook", *resume_with, "--resume", "--book", str(book)])
+    def resuming(book: "Path", budget_spent: bool = False) -> str:
+        kept = {
+            name: options.get(name) for name in _NOT_IN_THE_BOOK if not (name == "budget" and budget_spent)
+        }
+        return shlex.join(["trialbook", *resume_with, *words_for(kept), "--resume", "--book", str(book)])
 
     try:
-        with stdout_reserved(), _terminating_as_interrupt(), showing_progress(sys.stderr) as progress:
+        with stdout_reserved(), showing_progress(sys.stderr) as progress:
             prepared = prepare_run(
                 suite, options.pop("book", None), options.pop("resume"), cast(Any, options)
             )
             warn(() if as_json else prepared.notices)
-            result = finish_run(prepared, progress)
+            with _terminating_as_interrupt():
+                result = finish_run(prepared, progress)
     except RunInterrupted as interrupted:
         say(f"Interrupted. The finished trials are stored. To go on: {resuming(interrupted.book)}")
         sys.exit(Exit.INTERRUPTED)
@@ -45,7 +53,7 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
         result = replace(result, warnings=result.warnings[len(prepared.notices) :])
     if not result.finished:
         emit(result, as_json)
-        say(f"The run stopped early. To go on: {resuming(result.book)}")
+        say(f"The run stopped early. To go on: {resuming(result.book, prepared.rig.meters.budget.used_up)}")
         sys.exit(Exit.STOPPED_EARLY)
     return result
 
@@ -68,10 +76,7 @@ def stdout_reserved() -> Iterator[None]:
 @contextmanager
 def _terminating_as_interrupt() -> Iterator[None]:
     """A CI job is cancelled with SIGTERM, and a shell starts background jobs with SIGINT ignored."""
-    before = {
-        number: signal.signal(number, interrupt)
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:

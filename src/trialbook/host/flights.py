@@ -8,6 +8,7 @@ import faulthandler
 import json
 import mmap
 import re
+import signal
 import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.host.forks import kept_from_forks
+
+#: Starts the cause of a process that was ended for its silence.
+STUCK = "was stuck"
 
 _COUNT = struct.Struct("Q")
 _SLOT = struct.Struct("QQ??6x")
@@ -77,8 +81,8 @@ class Wreck:
     #: How it ended. Empty where it was killed from outside, or where nobody saw it.
     cause: str
     #: The thread that crashed, where that is known, and its calls.
-    thread: int | None
-    stack: str | None
+    thread: int | None = None
+    stack: str | None = None
 
 
 @contextmanager
@@ -100,6 +104,14 @@ def recording_flights(path: Path, count: int, notes: dict[str, Any]) -> Iterator
                     faulthandler.enable(file)
                     stack.callback(faulthandler.disable)
         yield flights
+
+
+def cause_of_exit(code: int) -> str:
+    return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+
+
+def cause_of_silence(seconds: float) -> str:
+    return f"{STUCK} for {seconds:g} s in a call that never lets other threads run"
 
 
 def note_ending(path: Path, cause: str) -> None:

@@ -30,13 +30,17 @@ def begin(parent: int, telling: int, straying: int) -> None:
     os.set_blocking(telling, False)
     os.register_at_fork(after_in_child=_leave)
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, interrupt)
+        signal.signal(number, _exit_at_once)
     faulthandler.disable()  # The record of flights needs it.
-    if sys.stdout and sys.stderr:
-        sys.stdout, sys.stderr = _Results(sys.stdout), _Own(sys.stderr)
-        os.dup2(straying, 1)
-        os.dup2(straying, 2)
+    sys.stdout, sys.stderr = _Results(sys.stdout), _Own(sys.stderr)
+    os.dup2(straying, 1)
+    os.dup2(straying, 2)
     os.close(straying)
+
+
+def _exit_at_once(number: int, frame: object) -> None:
+    """While there is nothing to clean up. An exception could get lost in an import."""
+    os._exit(130)
 
 
 def is_supervised() -> bool:
@@ -55,12 +59,16 @@ def interrupt(number: int, frame: object) -> None:
 def running_trials(book: Path, record: Path, patience: float) -> Iterator[None]:
     """An end within the block is a crash. So is a time of `patience` seconds with no `beat`."""
     _tell(json.dumps({"book": str(book), "record": str(record), "patience": patience}))
+    if is_supervised():
+        # A trial's prompt goes to its log, so nobody would know that it waits for an answer.
+        with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), 0)
     try:
         yield
     finally:
         _tell("{}")
         if is_supervised():
-            atexit.register(_end_multiprocessing)  # The latest runs first.
+            atexit.register(end_multiprocessing)  # The latest runs first.
 
 
 def beat() -> None:
@@ -81,7 +89,7 @@ def _leave() -> None:
         _telling = None
 
 
-def _end_multiprocessing() -> None:
+def end_multiprocessing() -> None:
     """Python would wait at exit for these, which a trial may have left running."""
     if multiprocessing := sys.modules.get("multiprocessing"):
         for process in multiprocessing.active_children():

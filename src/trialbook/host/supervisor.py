@@ -26,6 +26,7 @@ _STOPPED_EARLY = 3
 
 def supervise() -> None:
     """Returns only in a child. After a crash that is a new one, with `--resume` added to `sys.argv`."""
+    _open_closed_streams()
     while True:
         (news, telling), (strays, straying) = os.pipe(), os.pipe()
         parent = os.getpid()
@@ -46,17 +47,21 @@ def supervise() -> None:
         _prepare_resume(child, code)
 
 
+def _open_closed_streams() -> None:
+    """Or a pipe or the book would get a standard stream's descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+
+
 def _prepare_resume(child: "_Child", code: int) -> None:
-    from trialbook.host.flights import note_ending, read_wreck
+    from trialbook.host.flights import cause_of_exit, cause_of_silence, note_ending, read_wreck
 
     time.sleep(_TICK)  # Whoever killed the child from outside may be about to kill its parent.
     if child.interrupted:
         _exit_as(130)
     record, book = Path(child.run["record"]), child.run["book"]
-    if child.stuck:
-        cause = f"was stuck for {child.run['patience']:g} s in a call that never lets other threads run"
-    else:
-        cause = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+    cause = cause_of_silence(child.run["patience"]) if child.stuck else cause_of_exit(code)
     note_ending(record, cause)
     wreck = read_wreck(record)
     if not (wreck and wreck.flights and wreck.cause):

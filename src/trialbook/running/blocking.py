@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from trialbook.host import supervised
 from trialbook.host.hosting import hosting
+from trialbook.host.pauses import pauses
 
 T = TypeVar("T")
 
@@ -31,8 +32,9 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         # In short waits, since a signal that lands on another thread does not wake this one.
         while not concurrent.futures.wait([ended], timeout=0.1).done:
             supervised.beat()
+            pauses.tick()
 
-    with hosting():
+    with hosting(), pauses.watching():
         try:
             threading.Thread(target=serve, name="trialbook-run", daemon=True).start()
             wait()

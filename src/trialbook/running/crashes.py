@@ -1,9 +1,10 @@
-"""Works out which trial brought the process down, from the record that it left beside the book."""
+"""Works out which trial brought the process down, from the record that it left."""
 
 from dataclasses import dataclass, field
 
-from trialbook.host.flights import Flight, Wreck
-from trialbook.records.trial import Status
+from trialbook.host.flights import STUCK, Flight, Wreck
+from trialbook.records.trial import Status, Trial, TrialKey
+from trialbook.suite.tasks import TaskSpec
 
 
 @dataclass(slots=True)
@@ -37,10 +38,19 @@ def findings_from(wreck: Wreck, supervised: bool, earlier: Findings) -> Findings
     return findings
 
 
+def unfinished_trial(
+    key: TrialKey, task: TaskSpec, status: Status, error: str, stack: str | None = None
+) -> Trial:
+    """The record of a trial that no process lived to give."""
+    trial = Trial(*key, status, bound=task.bound, error=error, traceback=stack)
+    trial.interventions = None if task.hints else 0  # Without hints, nobody can have helped.
+    return trial
+
+
 def _blame(flight: Flight, wreck: Wreck) -> tuple[int, Status, str, str | None]:
     stack = wreck.stack and f"Most recent call first:\n{wreck.stack}"
     if flight.acting:
-        status: Status = "timeout" if wreck.cause.startswith("was stuck") else "agent_error"
+        status: Status = "timeout" if wreck.cause.startswith(STUCK) else "agent_error"
         return flight.ticket, status, f"the agent's process {wreck.cause}", stack
     where = " in set-up, a tool, a check or tear-down" if flight.thread else ""
     return flight.ticket, "infra_error", f"the process {wreck.cause}{where}", stack

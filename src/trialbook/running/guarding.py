@@ -10,8 +10,9 @@ from trialbook.book.writing import BookWriter
 from trialbook.host import supervised
 from trialbook.host.flights import Flights, current_flight, read_wreck, recording_flights
 from trialbook.host.hosting import same_folder_after
-from trialbook.records.trial import Trial, TrialKey
-from trialbook.running.crashes import Findings, findings_from
+from trialbook.host.pauses import pauses
+from trialbook.records.trial import ERROR_STATUSES, Trial, TrialKey
+from trialbook.running.crashes import Findings, findings_from, unfinished_trial
 from trialbook.running.rig import Rig
 from trialbook.running.storable import make_storable
 from trialbook.running.trial import run_trial
@@ -71,37 +72,43 @@ async def run_guarded(rig: Rig, system: str, task: str, number: int) -> Trial:
     """`run_trial`, with what `guarding` knows. Outside that block, crashes are left to the caller."""
     key = system, task, number
     if (guard := _guard.get()) is None:
-        return await _run_unhindered(rig, key, Flights(), 0)
+        return await run_unhindered(rig, key, Flights(), 0)
     ticket = guard.ticket(*key)
     if ticket in guard.blamed:
-        status, error, stack = guard.blamed[ticket]
-        spec = rig.tasks[task].spec
-        trial = Trial(*key, status, bound=spec.bound, error=error, traceback=stack)
-        trial.interventions = None if spec.hints else 0  # Without hints, nobody can have helped.
+        trial = unfinished_trial(key, rig.tasks[task].spec, *guard.blamed[ticket])
         return make_storable(trial, rig.scrubber)
     if guard.suspects:
         async with guard.turn:
             if guard.suspects:
                 try:
-                    return await _run_unhindered(rig, key, guard.flights, ticket, alone=True)
+                    return await run_unhindered(rig, key, guard.flights, ticket, alone=True)
                 finally:
                     guard.suspects.discard(ticket)
-    return await _run_unhindered(rig, key, guard.flights, ticket)
+    return await run_unhindered(rig, key, guard.flights, ticket)
 
 
-async def _run_unhindered(
+async def run_unhindered(
     rig: Rig, key: TrialKey, flights: Flights, ticket: int, alone: bool = False
 ) -> Trial:
-    """A trial that ran out of time behind another's async function has not had its chance."""
+    """A trial that ran out of time in a pause, or behind another's async function, has not had its chance."""
     for _ in range(_MOST_STARTS):
-        flight = flights.start(ticket, alone)
+        flight, paused_before = flights.start(ticket, alone), pauses.count
         current_flight.set(flight)
         try:
             trial = await run_trial(rig, *key)
         finally:
             flights.end(flight)
-        if trial.status == "ok" or not flight.held_up:
+        if trial.status != "ok" and flight.held_up:
+            hindrance = "other trials' async functions blocked the event loop"
+        elif trial.status in ("timeout", *ERROR_STATUSES) and await _paused_since(paused_before):
+            hindrance = "the run was suspended"
+        else:
             return trial
-    trial.status = "infra_error"
-    trial.error = f"other trials' async functions blocked the event loop at each of {_MOST_STARTS} starts"
+    trial.status, trial.error = "infra_error", f"{hindrance} at each of {_MOST_STARTS} starts"
     return trial
+
+
+async def _paused_since(count: int) -> bool:
+    while pauses.undecided:
+        await asyncio.sleep(0.01)
+    return pauses.count > count

@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from trialbook.host.output import routing_prints
+from trialbook.host.pauses import pauses
 from trialbook.host.shared_loop import shared_loop
 from trialbook.records.errors import Notice
 from trialbook.records.trial import Trial
 from trialbook.running.guarding import run_guarded
 from trialbook.running.rig import ReadySystem, Rig
-from trialbook.running.venue import LOOP_BLOCKED, Facts, SystemFacts
+from trialbook.running.venue import LOOP_BLOCKED, RUN_SUSPENDED, Facts, SystemFacts
 
 
 class Here:
@@ -18,6 +19,7 @@ class Here:
         self.facts = Facts({name: _facts_of(system) for name, system in rig.systems.items()}, dict(rig.code))
         self._rig = rig
         self._blocked_before = shared_loop.times_blocked
+        self._paused_before = pauses.count
 
     @asynccontextmanager
     async def opened(self, concurrency: int) -> AsyncIterator["Here"]:
@@ -38,7 +40,11 @@ class Here:
         return ()
 
     def doubts(self) -> Sequence[Notice]:
-        return [LOOP_BLOCKED] if shared_loop.times_blocked > self._blocked_before else []
+        happened = {
+            LOOP_BLOCKED: shared_loop.times_blocked > self._blocked_before,
+            RUN_SUSPENDED: pauses.count > self._paused_before,
+        }
+        return [notice for notice in happened if happened[notice]]
 
 
 def _facts_of(system: ReadySystem) -> SystemFacts:

@@ -1,10 +1,11 @@
 """Builds a suite's judges, and finds what would keep them from judging."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from trialbook.models.pool import ModelPool
-from trialbook.records.errors import Notice
+from trialbook.records.errors import Notice, TrialbookError
 from trialbook.running.selection import Pair
 from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.spec import SuiteSpec
@@ -40,6 +41,13 @@ def build_judges(spec: SuiteSpec, pool: ModelPool, mistakes: Mistakes) -> "list[
         with mistakes.at("judges", at):
             judges.append(Judge(judge, pool))
     return judges
+
+
+def note_judges_keys(spec: SuiteSpec, pool: ModelPool) -> None:
+    """Where no judge is built, their keys may still be set, and must reach neither agents nor the book."""
+    for judge in spec.judges:
+        with suppress(TrialbookError):  # The key is not set here.
+            pool.upstream(judge)
 
 
 def panel_notices(panel: Sequence[object]) -> Iterator[Notice]:

@@ -20,7 +20,7 @@ from trialbook.records.errors import Notice
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import Verdict
 from trialbook.running.fault_twins import twins_of, unreached
-from trialbook.running.judges import build_judges, check_judged, needs_judges, panel_notices
+from trialbook.running.judges import build_judges, check_judged, needs_judges, note_judges_keys, panel_notices
 from trialbook.running.meters import Meters
 from trialbook.running.selection import Pair
 from trialbook.sandbox.sandbox import Sandbox
@@ -132,6 +132,8 @@ def build_rig(
                 () if mistakes else wordings.blanks(task),
             )
     judges = build_judges(spec, meters.pool, mistakes) if judging and needs_judges(spec, pairs) else []
+    if not judges:
+        note_judges_keys(spec, meters.pool)
     mistakes.raise_any()
     meters.check_clients_priced()
     scrubber = Scrubber([*keys, *meters.pool.keys, *toolbox.keys])

@@ -12,6 +12,11 @@ LOOP_BLOCKED = Notice(
     "An async function blocked its event loop past a time-out. Other async trials that ran out of time "
     "behind it started over. Await slow calls, or use a plain def.",
 )
+RUN_SUSPENDED = Notice(
+    "run-suspended",
+    "The run was suspended, as by Ctrl-Z. Trials that ran out of time meanwhile started over. The others "
+    "that were in flight have the pause in their seconds, and may have failed by it.",
+)
 
 
 class VenueClosed(Exception):

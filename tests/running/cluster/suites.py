@@ -19,6 +19,8 @@ def solve(prompt, trial):
     (marks / f"{trial.task}-{trial.number}-{os.getpid()}-{os.environ.get('WORKER', '')}").touch()
     if prompt == "crash":
         ctypes.string_at(0)
+    if prompt == "list":
+        return os.listdir()
     while trial.number > 1 and (marks.parent / "hold").exists():
         time.sleep(0.02)
     return "ok" if random.Random(f"{trial.task} {trial.number}").random() < chance() else "no"

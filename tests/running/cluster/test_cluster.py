@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -172,3 +173,31 @@ def test_no_scheduler_and_no_worker_are_clear_errors():
                 _, err = run.communicate(timeout=60)
             assert (run.returncode, complaint in err, "Traceback" in err) == (2, True, False), err
     assert not Path("runs").exists()
+
+
+@pytest.mark.slow
+def test_a_crash_costs_one_trial_and_the_tls_key_stays_here():
+    suite, tls = seeded_suite(["go", "crash", "list"], trials=1), tls_flags("own")
+    key = write("suite/client.key", Path(tls[-1]).read_text())
+    with laboratory(tls) as lab:
+        lab.add_worker("only")
+        lab.wait_for_workers()
+        flags = ["--cluster", lab.address, *tls[:-1], key, "--book", "b.db"]
+        with start_run(suite, *flags, within=lab.hub.enter) as run:
+            ended(run)
+    _, crashed, listing = read_trials(Path("b.db"))
+    assert (crashed.status, "in solve" in crashed.traceback) == ("agent_error", True)
+    assert ("suite.yaml" in listing.answer, "client.key" in listing.answer) == (True, False)
+
+
+@pytest.mark.slow
+def test_ctrl_c_while_the_scheduler_is_silent_ends_quietly():
+    silent = (
+        "import socket; c = socket.create_server(('127.0.0.1', 9000)).accept(); open('met', 'w'); input()"
+    )
+    with laboratory() as lab:
+        lab.hub.start(sys.executable, "-c", silent, stdin=subprocess.PIPE)
+        with start_run(seeded_suite(), "--cluster", "tcp://127.0.0.1:9000", within=lab.hub.enter) as run:
+            wait_until(Path("met").exists)
+            run.terminate()
+            assert (run.communicate(timeout=20), run.returncode) == (("", ""), 130)

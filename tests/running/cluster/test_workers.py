@@ -10,6 +10,7 @@ import pytest
 
 import trialbook
 from tests.gateway.vendors import PRICES, cost_of, model
+from tests.judging.judged import fair, judge_at
 from tests.running.cluster.suites import ended, figures, held, rows, seeded_suite, start_run, starts
 from tests.runs import is_running, serving, wait_until, write
 from trialbook.book.reading import read_trials
@@ -41,7 +42,68 @@ def test_an_agent_that_crashes_its_process_costs_one_trial():
     trials = list(read_trials(run.book))
     assert [trial.status for trial in trials] == ["ok", "agent_error", "ok"]
     assert "Segmentation fault" in trials[1].error
+    assert (trials[1].interventions, "in solve" in trials[1].traceback) == (0, True)
+    assert [start[0] for start in starts()].count("t1") == 1  # It has no second chance.
     assert "worker-crashed" not in [warning.code for warning in run.warnings]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("deed", ["ctypes.string_at(0)", "ctypes.PyDLL(None).sleep(999)"])
+def test_a_check_that_ends_its_process_is_no_failure_of_the_agent(deed):
+    write(
+        "own.py", f"import ctypes\ndef solve(p): return p\ndef check(answer): return answer == 'ok' or {deed}"
+    )
+    tasks = [{"id": p, "prompt": p, "criteria": [{"id": "c", "python": "own:check"}]} for p in ("bad", "ok")]
+    suite = {"timeout": 1, "systems": [{"name": "s", "agent": {"python": "own:solve"}}], "tasks": tasks}
+    run = trialbook.run(suite | {"trials": 1}, workers=1, worker_timeout=2)
+    assert [trial.status for trial in read_trials(run.book)] == ["infra_error", "ok"]
+
+
+@pytest.mark.slow
+def test_suspects_share_a_process_again_once_the_cause_is_found():
+    code = """
+        import asyncio, ctypes, os
+        async def solve(prompt):
+            await asyncio.sleep(0.5 if prompt == "crash" else 1)
+            return ctypes.string_at(0) if prompt == "crash" else str(os.getpid())
+    """
+    write("suite/awaited.py", code)
+    systems = [{"name": "s", "agent": {"python": "awaited:solve"}}]
+    suite = seeded_suite(["crash", *["go"] * 29], systems=systems, trials=1, concurrency=30)
+    crashed, *others = read_trials(trialbook.run(suite, workers=1).book)
+    assert (crashed.status, {trial.status for trial in others}) == ("agent_error", {"ok"})
+    assert len({trial.answer for trial in others}) < 15
+
+
+@pytest.mark.slow
+def test_a_worker_exits_by_itself_past_a_thread_that_a_trial_left():
+    code = """
+        import atexit, threading, time
+        def solve(prompt):
+            threading.Thread(target=time.sleep, args=[999], daemon=False).start()
+            atexit.register(open, "exited", "w")
+    """
+    write("suite/leaving.py", code)
+    trialbook.run(
+        seeded_suite(["go"], systems=[{"name": "s", "agent": {"python": "leaving:solve"}}]), workers=1
+    )
+    assert Path("exited").exists()
+
+
+@pytest.mark.slow
+def test_a_judges_key_reaches_neither_a_command_nor_the_book(monkeypatch):
+    monkeypatch.setenv("JUDGE_AUTH", "the-judges-own-secret")
+    systems = [
+        {"name": "function", "agent": {"python": lambda prompt: os.environ["JUDGE_AUTH"]}},
+        {"name": "command", "agent": {"command": ["sh", "-c", "echo ${JUDGE_AUTH:-unset}"]}},
+    ]
+    tasks = [{"id": "t", "prompt": "go", "criteria": [{"id": "c", "judge": "It says ok"}]}]
+    with serving(fair) as server:
+        judges = [judge_at(server) | {"key_env": "JUDGE_AUTH"}]
+        suite = {"systems": systems, "tasks": tasks, "judges": judges, "sandbox": "off", "trials": 1}
+        run = trialbook.run(suite, workers=1)
+    answers = {trial.system: trial.answer.strip() for trial in read_trials(run.book)}
+    assert answers == {"function": "[redacted]", "command": "unset"}
 
 
 @pytest.mark.slow

@@ -64,6 +64,7 @@ _GERMAN = {
     "gescheitert, andere laufende wurden neu begonnen.",
     "worker-crashed": "Ein Worker ist abgestürzt, und seine Versuche wurden neu begonnen. Falls ein Agent "
     "die Ursache war, ist sein Ergebnis zu hoch.",
+    "run-suspended": "Der Lauf war zeitweise angehalten. Die gemessenen Zeiten können zu hoch sein.",
     "loop-blocked": "Ein Agent hat andere Versuche aufgehalten. Die gemessenen Zeiten können zu hoch sein.",
     "missing-trials": "Einige Versuche des Laufs fehlen in den Daten.",
     "mixed-scales": "Nicht alle Aufgaben werden auf der Skala der Zählweise bewertet.",

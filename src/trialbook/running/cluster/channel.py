@@ -5,11 +5,10 @@ import itertools
 import math
 import pickle
 import struct
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from trialbook.running.cluster.lines import CHUNK_BYTES, Crashed, Froze, Line, Lost
+from trialbook.running.cluster.lines import CHUNK_BYTES, Crashed, Line, Lost
 
 #: Stands before each message, and says how long it is.
 LENGTH = struct.Struct("!Q")
@@ -62,13 +61,13 @@ class Channel:
             raise type(result)(*result.args)
         return result
 
-    async def serve(self, patience: float = math.inf) -> None:
-        """Until the line ends, or is silent for `patience` seconds."""
+    async def serve(self) -> None:
+        """Until the line ends."""
         ending: Exception = Lost("its connection was closed")
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._write())
-                await self._read(group, patience)
+                await self._read(group)
         except* (Lost, Crashed) as endings:
             ending = endings.exceptions[0]
         finally:
@@ -76,19 +75,14 @@ class Channel:
                 if not waiting.done():
                     waiting.set_result(ending)
 
-    async def _read(self, group: asyncio.TaskGroup, patience: float) -> None:
-        heard = time.monotonic()
+    async def _read(self, group: asyncio.TaskGroup) -> None:
         while True:
             for number, name, content in self._take():
                 if name is not None:
                     group.create_task(self._answer(number, name, content))
                 elif (reply := self._open_calls.get(number)) and not reply.done():
                     reply.set_result(content)
-            if data := await self._line.receive():
-                self._inbox += data
-                heard = time.monotonic()
-            elif time.monotonic() - heard > patience:
-                raise Froze(f"froze for {patience:g} s")
+            self._inbox += await self._line.receive()
 
     async def _answer(self, number: int, name: str, arguments: tuple[Any, ...]) -> None:
         self._say(number, None, await self._handlers[name](*arguments))

@@ -1,18 +1,19 @@
 """Gives each trial to a worker, and to another if that one is lost. Only one result is ever taken."""
 
 import asyncio
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from trialbook.records.errors import Notice, TrialbookError
 from trialbook.records.text import counted
-from trialbook.records.trial import Status, Trial, TrialKey
+from trialbook.records.trial import Trial, TrialKey
 from trialbook.running.cluster.crew import Crew
-from trialbook.running.cluster.lines import Crashed, Froze, Lost
+from trialbook.running.cluster.lines import Crashed, Lost
 from trialbook.running.cluster.link import Link
+from trialbook.running.crashes import Findings, findings_from, unfinished_trial
 from trialbook.running.venue import Facts, VenueClosed
-from trialbook.suite.spec import SuiteSpec
-from trialbook.suite.systems import PythonAgentSpec
+from trialbook.suite.tasks import TaskSpec
 
 #: A trial that this many workers were lost with may well be the cause, as by using up their memory.
 _MOST_LOSSES = 4
@@ -24,41 +25,64 @@ _MOST_ALONE = 4
 class Coordinator:
     crew: Crew
     facts: Facts
-    suite: SuiteSpec
+    tasks: dict[str, TaskSpec]
+    _tickets: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     _doubts: set[Notice] = field(default_factory=set)
     _moved: set[TrialKey] = field(default_factory=set)
-    #: The processes that crashed, and those of them that had a trial which then crashed its own too.
-    _crashed: set[Link] = field(default_factory=set)
+    #: The processes that crashed, and those of them for which a trial was found to be the cause.
+    _crashed: dict[Link, Findings] = field(default_factory=dict)
     _explained: set[Link] = field(default_factory=set)
     _deserted: bool = False
     _alone: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_ALONE))
 
     async def run_trial(self, system: str, task: str, number: int) -> Trial:
-        key, losses, crashed = (system, task, number), 0, None
+        key, ticket, losses = (system, task, number), next(self._tickets), 0
+        suspect_of: Link | None = None
         while losses < _MOST_LOSSES:
             _, link = await self._idlest()
             try:
-                return await (self._run_alone(key, crashed) if crashed else self._run_on(link, key))
-            except Crashed:
-                # Any trial in that process may be the cause. In one of its own, each shows whether it is.
-                self._crashed.add(crashed := link)
+                if suspect_of:
+                    async with self._alone:
+                        if suspect_of not in self._explained:
+                            return await self._run_alone(key, ticket, suspect_of)
+                    suspect_of = None  # Another trial has proved to be the cause meanwhile.
+                    continue
+                return await self._run_on(link, key, ticket)
+            except Crashed as crash:
+                found = self._findings(link, crash)
+                if found.blamed and found.blamed[0][0] == ticket:
+                    self._explained.add(link)
+                    return unfinished_trial(key, self.tasks[task], *found.blamed[0][1:])
+                # With no record to go by, any trial may be the cause.
+                if ticket in found.suspects or not (found.blamed or found.suspects):
+                    suspect_of = link
             except (Lost, TrialbookError):
                 self._moved.add(key)
                 losses += 1
-        return self._failed(key, "infra_error", f"{losses} workers were lost while they had this trial")
+        error = f"{losses} workers were lost while they had this trial"
+        return unfinished_trial(key, self.tasks[task], "infra_error", error)
 
-    async def _run_on(self, link: Link, key: TrialKey) -> Trial:
-        trial = await link.run(key)
+    def _findings(self, link: Link, crash: Crashed) -> Findings:
+        if link not in self._crashed:
+            self._crashed[link] = findings_from(crash.wreck, True, Findings())
+        return self._crashed[link]
+
+    async def _run_on(self, link: Link, key: TrialKey, ticket: int, alone: bool = False) -> Trial:
+        trial = await link.run(key, ticket, alone)
         self._doubts.update(link.doubts)
         return trial
 
-    async def _run_alone(self, key: TrialKey, crashed: Link) -> Trial:
-        async with self._alone, self.crew.process_on((await self._idlest())[0]) as link:
+    async def _run_alone(self, key: TrialKey, ticket: int, suspect_of: Link) -> Trial:
+        """In a process of its own, a trial shows whether it is the cause."""
+        async with self.crew.process_on((await self._idlest())[0]) as link:
             try:
-                return await self._run_on(link, key)
+                return await self._run_on(link, key, ticket, alone=True)
             except Crashed as crash:
-                self._explained.add(crashed)
-                return self._failed(key, self._status_of(key[0], crash), f"the process that ran it {crash}")
+                self._explained.add(suspect_of)
+                if blamed := findings_from(crash.wreck, True, Findings()).blamed:
+                    return unfinished_trial(key, self.tasks[key[1]], *blamed[0][1:])
+                error = f"the process {crash.wreck.cause}"
+                return unfinished_trial(key, self.tasks[key[1]], "infra_error", error)
 
     async def _idlest(self) -> tuple[str, Link]:
         if not self._deserted:
@@ -67,17 +91,6 @@ class Coordinator:
             self._deserted = True
             raise VenueClosed
         return min(links.items(), key=lambda named: named[1].in_flight)
-
-    def _status_of(self, system: str, crash: Crashed) -> Status:
-        """Other kinds of agent run outside the process, so for them a tool or a check ended it."""
-        name = self.facts.systems[system].spec_name
-        if not any(s.name == name and isinstance(s.agent, PythonAgentSpec) for s in self.suite.systems):
-            return "infra_error"
-        return "timeout" if isinstance(crash, Froze) else "agent_error"
-
-    def _failed(self, key: TrialKey, status: Status, error: str) -> Trial:
-        bound = next(task.bound for task in self.suite.tasks if task.id == key[1])
-        return Trial(*key, status, bound=bound, error=error)
 
     def notices(self) -> Sequence[Notice]:
         notices = list(self.crew.notices)
@@ -95,5 +108,5 @@ class Coordinator:
         )
         return [
             *self._doubts,
-            *([Notice("worker-crashed", message)] if self._crashed - self._explained else []),
+            *([Notice("worker-crashed", message)] if self._crashed.keys() - self._explained else []),
         ]

@@ -68,11 +68,11 @@ class Crew:
     @asynccontextmanager
     async def process_on(self, name: str) -> AsyncIterator[Link]:
         """A new process that is ready for trials."""
-        line = await self.workers.start(name)
+        line = await self.workers.start(name, self.patience)
         link = Link(line, self.meters)
         try:
             await self._prepare(link)
-            serving = asyncio.create_task(link.channel.serve(self.patience))
+            serving = asyncio.create_task(link.channel.serve())
             try:
                 yield link
             finally:
@@ -85,7 +85,8 @@ class Crew:
         try:
             facts, notices = await link.prepare(self.job)
         except Crashed as crash:
-            raise TrialbookError(f"its process {crash} as it loaded the suite. See its output.") from None
+            cause = crash.wreck.cause
+            raise TrialbookError(f"its process {cause} as it loaded the suite. See its output.") from None
         finally:
             self._preparing -= 1
         self._facts = self._facts or facts

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from os import fspath
 from pathlib import Path
@@ -54,7 +54,7 @@ class DaskWorkers:
             return sorted(await _within(self.timeout, self.client.nthreads))
         return []
 
-    async def start(self, name: str) -> Line:
+    async def start(self, name: str, patience: float) -> Line:
         from distributed import wait
 
         made = self.client.submit(TrialProcess, __version__, actor=True, workers=[name], pure=False)
@@ -62,7 +62,7 @@ class DaskWorkers:
         if made.status == "error":
             raise TrialbookError(_unfit(await made.exception()))
         line = ActorLine(await _within(self.timeout, made.result), self.timeout)
-        await line.call("start", self.timeout)
+        await line.call("start", patience, self.timeout)
         return line
 
 
@@ -92,23 +92,28 @@ async def connected(settings: ClusterSettings) -> AsyncIterator[DaskWorkers]:
     except ImportError:
         raise TrialbookError("--cluster needs Dask. Install it: pip install 'trialbook[cluster]'") from None
     address, timeout = settings.cluster or "", settings.worker_timeout
-    with _quiet("distributed"), _quiet("tornado"):
+    async with AsyncExitStack() as stack:
+        for name in ("distributed", "tornado"):
+            stack.enter_context(_quiet(name))
         try:
-            client = await distributed.Client(
+            client = distributed.Client(
                 address,
                 timeout=timeout,
                 security=_security(settings),
                 asynchronous=True,
                 set_as_default=False,
             )
+            stack.push_async_callback(_close, client, timeout)  # Also after Ctrl-C as it connects.
+            await client
         except (OSError, ValueError, RuntimeError, TypeError) as error:
             raise TrialbookError(_unreachable(address, error)) from error
-        try:
-            with client.as_current():  # Actors call through the current client.
-                yield DaskWorkers(client, timeout)
-        finally:
-            with suppress(Lost):
-                await _within(timeout, client.close)
+        with client.as_current():  # Actors call through the current client.
+            yield DaskWorkers(client, timeout)
+
+
+async def _close(client: Any, timeout: float) -> None:
+    with suppress(Lost):
+        await _within(timeout, client.close)
 
 
 def _security(settings: ClusterSettings) -> Any:

@@ -5,6 +5,8 @@ import socket
 from contextlib import suppress
 from typing import Protocol
 
+from trialbook.host.flights import Wreck
+
 #: No call on a line waits longer than this for the other end to have something to say.
 TICK_SECONDS = 0.5
 #: The most that one call carries, so that a slow network is not taken for a lost worker.
@@ -18,11 +20,11 @@ class Lost(Exception):
 
 
 class Crashed(Exception):
-    """The process ended while its machine still answered, so one of its trials may be the cause."""
+    """The process ended or froze while its machine still answered, so one of its trials may be the cause."""
 
-
-class Froze(Crashed):
-    """As when an extension module holds the interpreter for ever."""
+    def __init__(self, wreck: Wreck) -> None:
+        super().__init__(wreck)
+        self.wreck = wreck
 
 
 class Line(Protocol):

@@ -25,10 +25,11 @@ class Link:
             raise reply
         return reply
 
-    async def run(self, key: TrialKey) -> Trial:
+    async def run(self, key: TrialKey, ticket: int, alone: bool) -> Trial:
+        """`ticket` names the trial in the process's record of flights."""
         self.in_flight += 1
         try:
-            ending, spent, self.doubts = await self.channel.call("run", *key)
+            ending, spent, self.doubts = await self.channel.call("run", key, ticket, alone)
         finally:
             self.in_flight -= 1
         await self._note_spent(spent)

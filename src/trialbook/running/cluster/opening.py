@@ -72,12 +72,13 @@ async def coordinating(
                 f"{len(crew.links)} workers share {prepared.concurrency} trials in flight, so some idle."
             )
             crew.notices.append(Notice("idle-workers", f"{message} Raise --concurrency."))
-        yield Coordinator(crew, facts, spec)
+        yield Coordinator(crew, facts, {task.id: task for task in spec.tasks})
 
 
 def _job(prepared: "Prepared", settings: ClusterSettings, book: Path) -> Job:
     suite, identity = prepared.suite, prepared.identity
     values = [identity.settings, identity.systems, identity.tasks]
+    private = {Path(file).resolve() for file in settings.tls_files.values()}
     return Job(
         suite=pickled(suite),
         folder=suite.folder,
@@ -86,6 +87,6 @@ def _job(prepared: "Prepared", settings: ClusterSettings, book: Path) -> Job:
         max_reply_mib=prepared.settings.max_reply_mib,
         budget=prepared.settings.budget,
         book=book,
-        files=pack(suite, values, settings.max_send_mib) if settings.cluster else None,
+        files=pack(suite, values, settings.max_send_mib, private) if settings.cluster else None,
         import_path=list(sys.path),
     )

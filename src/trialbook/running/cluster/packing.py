@@ -3,7 +3,7 @@
 import io
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,18 @@ _STAYING = ("runs", "__pycache__", "node_modules")
 _LONGEST_PATH = 255
 
 
-def pack(suite: Suite, values: Any, max_mib: float) -> bytes:
-    """A tar archive, in which each file has its whole path. `values` are the suite's, as JSON."""
+def pack(suite: Suite, values: Any, max_mib: float, private: Collection[Path] = ()) -> bytes:
+    """A tar archive, in which each file has its whole path. `values` are the suite's, as JSON.
+
+    The files in `private` stay behind, wherever they lie.
+    """
     packed = io.BytesIO()
     try:
         paths = {path for top in set(_named(values, suite.folder)) for path in _whole(top)}
         paths.update(_beside(suite.folder, code_only=not suite.files), suite.files)
-        sizes = {path: path.stat().st_size for path in paths if path.is_file()}
+        sizes = {
+            path: path.stat().st_size for path in paths if path.is_file() and path.resolve() not in private
+        }
         _check_size(sizes, suite.folder, max_mib)
         with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, dereference=True) as archive:
             for path in sorted({suite.folder, *sizes, *filter(Path.is_dir, paths)}):

@@ -6,18 +6,23 @@ modules behind for the next run.
 
 import asyncio
 import math
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from trialbook.host import reaper
+from trialbook.host.flights import Wreck, cause_of_exit, cause_of_silence, read_wreck
 from trialbook.records.errors import TrialbookError
 from trialbook.records.version import __version__
 from trialbook.running.cluster.lines import GRACE_SECONDS, TICK_SECONDS, Crashed, Lost, SocketLine
+
+#: The record of the trials in flight, in the process's folder.
+RECORD = ".running"
 
 
 class TrialProcess:
@@ -27,8 +32,10 @@ class TrialProcess:
             raise TrialbookError(f"it has trialbook {__version__}. Install {version} there, as it is here.")
         self._closed = False
 
-    async def start(self, lease: float = math.inf) -> None:
-        """The process ends once nobody has listened to it for `lease` seconds."""
+    async def start(self, patience: float, lease: float = math.inf) -> None:
+        """In seconds: how long the process may be silent, and how long it lasts with nobody listening."""
+        self._patience = patience
+        self._silence = -math.inf  # Loading the suite may take any time.
         self._folder = tempfile.TemporaryDirectory(prefix=reaper.folder_prefix(), ignore_cleanup_errors=True)
         ours, theirs = socket.socketpair()
         with theirs:
@@ -45,14 +52,23 @@ class TrialProcess:
     async def receive(self) -> bytes:
         self._listened = time.monotonic()
         try:
-            # A fork of the process may hold the connection open.
-            if (data := await self._line.receive()) or self._process.poll() is None:
-                return data
+            data = await self._line.receive()
         except Lost:
             if self._closed:
                 raise
             await self._wait(TICK_SECONDS)
-        raise Crashed(_ending(self._process.returncode))
+            raise self._crashed(_ending(self._process.returncode)) from None
+        # By ticks and not by the clock, which also runs while this process is suspended.
+        self._silence = 0 if data else self._silence + TICK_SECONDS
+        if not data and self._process.poll() is not None:  # A fork of it holds the connection open.
+            raise self._crashed(_ending(self._process.returncode))
+        if self._silence > self._patience:
+            raise self._crashed(cause_of_silence(self._patience))
+        return data
+
+    def _crashed(self, cause: str) -> Crashed:
+        wreck = read_wreck(Path(self._folder.name, RECORD))
+        return Crashed(replace(wreck, cause=cause) if wreck else Wreck([], {}, cause))
 
     async def close(self, grace: float = 0) -> None:
         if self._closed:
@@ -91,6 +107,4 @@ def _spawn(arguments: Sequence[str], connection: int) -> "subprocess.Popen[bytes
 
 
 def _ending(code: int | None) -> str:
-    if code is None:
-        return "closed its connection"
-    return f"was ended by a signal ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+    return "closed its connection" if code is None else cause_of_exit(code)

@@ -1,6 +1,8 @@
 """The process that runs trials for a coordinator. It has its own sandbox and gateway, and no book."""
 
 import asyncio
+import atexit
+import os
 import pickle
 import socket
 import sys
@@ -8,6 +10,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from trialbook.host.flights import recording_flights
+from trialbook.host.supervised import end_multiprocessing
 from trialbook.models.account import Budget, BudgetSpent
 from trialbook.models.limiter import Limiter
 from trialbook.models.pool import ModelPool
@@ -18,6 +22,8 @@ from trialbook.running.blocking import run_blocking
 from trialbook.running.cluster.channel import LENGTH, Channel, framed
 from trialbook.running.cluster.job import Job
 from trialbook.running.cluster.lines import TICK_SECONDS, SocketLine
+from trialbook.running.cluster.process import RECORD
+from trialbook.running.guarding import run_unhindered
 from trialbook.running.here import Here
 from trialbook.running.rig import build_rig
 
@@ -54,19 +60,23 @@ class Worker:
         self.rig = build_rig(suite, job.pairs, job.max_reply_mib, self._budget, pool, judging=False)
         self.rig.clear_to_start(job.book)
         self.here = Here(self.rig)
+        self._record = root / RECORD
 
     async def serve(self, connection: socket.socket, concurrency: int) -> None:
         """Until the coordinator has gone."""
         self._channel = Channel(await SocketLine.over(connection), {"run": self._run})
-        async with self.here.opened(concurrency):
-            reporting = asyncio.create_task(self._report())
-            await self._channel.serve()
-            reporting.cancel()
+        with recording_flights(self._record, concurrency, {}) as self._flights:
+            async with self.here.opened(concurrency):
+                reporting = asyncio.create_task(self._report())
+                await self._channel.serve()
+                reporting.cancel()
 
-    async def _run(self, *key: *TrialKey) -> tuple[Trial | Exception, float, Sequence[Notice]]:
+    async def _run(
+        self, key: TrialKey, ticket: int, alone: bool
+    ) -> tuple[Trial | Exception, float, Sequence[Notice]]:
         ending: Trial | Exception
         try:
-            ending = await self.here.run_trial(*key)
+            ending = await run_unhindered(self.rig, key, self._flights, ticket, alone)
         except (SystemStopped, BudgetSpent) as stop:
             ending = stop
         return ending, self._budget.spent, self.here.doubts()
@@ -98,7 +108,17 @@ def main(descriptor: str, root: str) -> None:
     run_blocking(worker.serve(connection, job.concurrency))
 
 
+def _leave() -> None:
+    """Python would wait for the threads and processes that trials left behind."""
+    end_multiprocessing()
+    atexit._run_exitfuncs()
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+    os._exit(0)
+
+
 if __name__ == "__main__":
     # The run may end before this process is ready.
     with suppress(ConnectionError, EOFError, pickle.UnpicklingError):
         main(*sys.argv[1:])
+    _leave()

@@ -12,7 +12,7 @@ class Workers(Protocol):
     async def names(self) -> Sequence[str]:
         """Those that are there now."""
 
-    async def start(self, name: str) -> Line:
+    async def start(self, name: str, patience: float) -> Line:
         """A new process on that worker. Raises `Lost`, or `TrialbookError` if it can run no trials."""
 
 
@@ -25,6 +25,6 @@ class LocalWorkers:
     async def names(self) -> Sequence[str]:
         return [str(number) for number in range(1, self.count + 1)]
 
-    async def start(self, name: str) -> Line:
-        await (process := TrialProcess()).start()
+    async def start(self, name: str, patience: float) -> Line:
+        await (process := TrialProcess()).start(patience)
         return process
