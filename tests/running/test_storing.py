@@ -57,9 +57,11 @@ def test_a_trial_that_the_book_refuses_costs_no_other(book, bad, error):
     assert committed(book) == {1: "check 1", 2: "check 2"}
 
 
-def test_a_trial_is_stored_though_the_run_is_cancelled_before_the_commit(book):
+@pytest.mark.parametrize("just_before", [0, 20])
+def test_a_trial_is_stored_though_the_run_is_cancelled_before_the_commit(book, just_before):
     async def main():
         storing = Storing(book)
+        await asyncio.gather(*(storing.add(trial(2 + at)) for at in range(just_before)))
 
         async def finish():
             asyncio.current_task().cancel()
@@ -68,4 +70,4 @@ def test_a_trial_is_stored_though_the_run_is_cancelled_before_the_commit(book):
         await asyncio.gather(finish(), return_exceptions=True)
         return committed(book)
 
-    assert asyncio.run(main()) == {1: "check 1"}
+    assert asyncio.run(main()) == {number: f"check {number}" for number in range(1, just_before + 2)}
