@@ -25,7 +25,7 @@ class Storing:
         """The trial's id, once it is committed. It is stored even if the caller is cancelled meanwhile."""
         if not self._entries:
             self._loop.call_later(_GATHERING if self._busy else 0, self._commit_all)
-        stored = self._loop.create_future()
+        stored: asyncio.Future[int] = self._loop.create_future()
         self._entries.append((trial, replace, stored))
         try:
             return await stored
