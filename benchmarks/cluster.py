@@ -3,7 +3,7 @@
 It measures `--workers` and `--cluster`, the latter with a Dask scheduler and workers on loopback. It needs
 Linux, and runs in a network namespace of its own.
 
-    python benchmarks/cluster.py [--seconds 30] [--trials 20000]
+    python benchmarks/cluster.py [--seconds 30] [--repeats 3] [--trials 20000]
 """
 
 import argparse
@@ -13,9 +13,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
+from itertools import product
 from pathlib import Path
+from statistics import median
 
 import psutil
 from distributed import Client
@@ -68,20 +71,22 @@ def whole_run(*flags: str) -> float:
     return time.monotonic() - began
 
 
-def speed_up(seconds: float) -> None:
+def speed_up(seconds: float, repeats: int) -> None:
     began = time.process_time()
     sum(n * n for n in range(10**7))
     squares = int(10**7 * seconds / BUSY_TRIALS / (time.process_time() - began))
-    write_suite(BUSY_TRIALS, squares, 8)
-    print(f"| {BUSY_TRIALS} CPU-bound trials | One worker, s | Two, s | Faster by |\n|---|--:|--:|--:|")
-    local = [whole_run("--workers", str(workers)) for workers in (1, 2)]
-    remote = []
-    for workers in (1, 2):
+    times: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+    for _, workers in product(range(repeats), (1, 2)):
+        # One trial for each worker, since threads that fight over one interpreter would flatter the ratio.
+        write_suite(BUSY_TRIALS, squares, workers)
+        times["--workers", workers].append(whole_run("--workers", str(workers)))
         with dask(workers):
-            remote.append(whole_run("--cluster", ADDRESS))
-    for name, (one, two) in {"--workers": local, "--cluster": remote}.items():
-        print(f"| `{name}` | {one:.1f} | {two:.1f} | {one / two:.2f} |")
-    print(f"With no workers: {whole_run():.1f} s.\n", flush=True)
+            times["--cluster", workers].append(whole_run("--cluster", ADDRESS))
+    print(f"| {BUSY_TRIALS} CPU-bound trials | One worker, s | Two, s | Faster by |\n|---|--:|--:|--:|")
+    for flag in ("--workers", "--cluster"):
+        one, two = median(times[flag, 1]), median(times[flag, 2])
+        print(f"| `{flag}` | {one:.1f} | {two:.1f} | {one / two:.2f} |", flush=True)
+    print()
 
 
 def steady_cpu(watched: list[psutil.Process], **options: object) -> list[float]:
@@ -114,12 +119,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30, help="the CPU time of the busy trials together")
     parser.add_argument("--trials", type=int, default=20_000, help="empty trials")
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     if list(psutil.net_if_addrs()) != ["lo"]:
         inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, *sys.argv]
         os.execvp("unshare", ["unshare", "-rn", *inside])
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        speed_up(options.seconds)
+        speed_up(options.seconds, options.repeats)
         ceiling(options.trials)
 
 
