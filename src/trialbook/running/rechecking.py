@@ -139,7 +139,7 @@ class Rechecking:
             trial, task, [(checks[b.criterion], b) for b in running], needs_files, scratch
         )
         whole = (all_programs or not programs) and not gaps.keys() & programs and scratch.status == "ok"
-        for name in ("objective", "bound"):
+        for name in ("objective", "bound", "reward"):
             if whole or getattr(scratch, name) is not None:
                 setattr(trial, name, getattr(scratch, name))
         trial.traceback = scratch.traceback or trial.traceback
@@ -196,7 +196,9 @@ async def _run_checks(
             answer=trial.answer or "",
             steps=tuple(trial.steps),
         )
-        return [await checked(check, blank, outcome, noted_in, task.timeout) for check, blank in checks]
+        return [
+            await checked(check, blank, outcome, noted_in, task.grader_timeout) for check, blank in checks
+        ]
     except OSError as error:
         note_failure(noted_in, "grader_error", error, "the work folder")
         return [replace(blank, reason=noted_in.error) for _, blank in checks]

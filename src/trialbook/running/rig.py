@@ -48,6 +48,11 @@ class ReadyTask:
     #: An undecided verdict for each criterion, judged ones included. By default, for those of `rubric`.
     blanks: Sequence[Verdict] = ()
 
+    @property
+    def grader_timeout(self) -> float:
+        """For set-up, each check and tear-down."""
+        return self.spec.grader_timeout or self.timeout
+
 
 @dataclass(frozen=True, slots=True)
 class ReadySystem:

@@ -46,17 +46,12 @@ async def run_trial(rig: Rig, system: str, task_id: str, number: int) -> Trial:
     return make_storable(trial, rig.scrubber)
 
 
-def _seconds(task: ReadyTask) -> float:
-    """For set-up, each check and tear-down."""
-    return task.spec.grader_timeout or task.timeout
-
-
 async def _set_up(rig: Rig, task: ReadyTask, outcome: Outcome, trial: Trial) -> bool:
     try:
         if task.files:
             outcome.workdir  # noqa: B018  A file that cannot be copied is no failure of the agent's.
         if rig.setup:
-            outcome.state = await within(_seconds(task), outcome.lane.call(rig.setup.bound_to(outcome)))
+            outcome.state = await within(task.grader_timeout, outcome.lane.call(rig.setup.bound_to(outcome)))
     except Exception as error:
         note_failure(trial, "infra_error", error, "set-up")
     return trial.status == "ok"
@@ -80,7 +75,7 @@ async def _grade(task: ReadyTask, outcome: Outcome, trial: Trial) -> None:
         trial.verdicts = [replace(blank, reason=trial.error) for blank in blanks]
         return
     checks = {criterion.id: criterion.check for criterion in task.rubric}
-    seconds = _seconds(task)
+    seconds = task.grader_timeout
     for blank in blanks:
         if blank.judge:
             trial.verdicts.append(replace(blank))
@@ -92,6 +87,6 @@ async def _tear_down(rig: Rig, task: ReadyTask, outcome: Outcome) -> None:
     """The verdicts stand whatever happens here."""
     if rig.teardown:
         try:
-            await within(_seconds(task), outcome.lane.call(rig.teardown.bound_to(outcome)))
+            await within(task.grader_timeout, outcome.lane.call(rig.teardown.bound_to(outcome)))
         except Exception as error:
             outcome.lane.log.write(f"\n{TEARDOWN_FAILED}\n{users_traceback(error) or summary(error)}")
