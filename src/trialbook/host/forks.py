@@ -15,6 +15,7 @@ from trialbook.host.output import current_log
 Ending = tuple[Any, BaseException | None]
 
 _starting = threading.RLock()
+_forking = threading.local()
 _private: set[int] = set()
 
 
@@ -66,6 +67,17 @@ def end_child(error: BaseException | None) -> NoReturn:
     os._exit(code & 0xFF)
 
 
+def _before_fork() -> None:
+    _take_turn()
+    # Until the child has its own handler. Python drops a signal that comes sooner.
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _in_parent() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+    _end_turn()
+
+
 def _in_child() -> None:
     _starting._at_fork_reinit()  # type: ignore[attr-defined]
     if _private:
@@ -76,7 +88,8 @@ def _in_child() -> None:
     if signal.getsignal(signal.SIGTERM) is signal.getsignal(signal.SIGINT):
         # The run takes SIGTERM for Ctrl-C, but `Pool.terminate` counts on it to end a process.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
     current_log.set(None)  # Nobody reads the child's copy.
 
 
-os.register_at_fork(before=_take_turn, after_in_parent=_end_turn, after_in_child=_in_child)
+os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

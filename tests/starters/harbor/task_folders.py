@@ -65,8 +65,13 @@ def podman(*words, check=True):
 
 def containers_of(image):
     """Those of a build too."""
-    listed = podman("ps", "--all", "--external", "--format={{.Names}} {{.Image}}")
-    return [line for line in listed.splitlines() if image in line]
+    words = ("ps", "--all", "--external", "--format={{.Names}} {{.Image}}")
+    for tries_left in reversed(range(5)):
+        try:
+            return [line for line in podman(*words).splitlines() if image in line]
+        except subprocess.CalledProcessError:  # A container was removed as podman listed it.
+            if not tries_left:
+                raise
 
 
 def build_image(folder):
@@ -87,6 +92,7 @@ def build_image(folder):
         shutil.copy(source, target)
     write(root / "etc/passwd", "root:x:0:0::/root:/bin/bash\nann:x:1001:1001::/home/ann:/bin/bash\n")
     write(root / "etc/group", "root:x:0:\nann:x:1001:\n")
+    write(root / "etc/image", name)  # Or tests that run side by side would share one image under two names.
     for empty in ("tmp", "root"):
         (root / empty).mkdir()
     write(folder / "Dockerfile", "FROM scratch\nCOPY root/ /\nENV FROM_IMAGE=yes\nWORKDIR /app\n")

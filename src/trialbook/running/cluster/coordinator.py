@@ -39,14 +39,13 @@ class Coordinator:
         key, ticket, losses = (system, task, number), next(self._tickets), 0
         suspect_of: Link | None = None
         while losses < _MOST_LOSSES:
-            _, link = await self._idlest()
             try:
                 if suspect_of:
                     async with self._alone:
                         if suspect_of not in self._explained:
                             return await self._run_alone(key, ticket, suspect_of)
                     suspect_of = None  # Another trial has proved to be the cause meanwhile.
-                    continue
+                _, link = await self._idlest()
                 return await self._run_on(link, key, ticket)
             except Crashed as crash:
                 found = self._findings(link, crash)
