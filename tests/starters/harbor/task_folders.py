@@ -63,15 +63,15 @@ def podman(*words, check=True):
     return subprocess.run(["podman", *words], capture_output=True, text=True, check=check).stdout
 
 
-def containers_of(image):
+def containers_of(image, tries=5):
     """Those of a build too."""
-    words = ("ps", "--all", "--external", "--format={{.Names}} {{.Image}}")
-    for tries_left in reversed(range(5)):
-        try:
-            return [line for line in podman(*words).splitlines() if image in line]
-        except subprocess.CalledProcessError:  # A container was removed as podman listed it.
-            if not tries_left:
-                raise
+    try:
+        listed = podman("ps", "--all", "--external", "--format={{.Names}} {{.Image}}")
+    except subprocess.CalledProcessError:  # A container was removed as podman listed it.
+        if tries == 1:
+            raise
+        return containers_of(image, tries - 1)
+    return [line for line in listed.splitlines() if image in line]
 
 
 def build_image(folder):
