@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from tests.agents.turns import Turn, calling, endpoint, loop_trial, results_in
 from tests.conftest import ROOT
 from tests.local_model import EXAMPLE, local_model  # noqa: F401
+from tests.manual import blocks
 from tests.runs import serving, trial_of, write
 from trialbook.book.reading import read_trials
 from trialbook.suite.loops import LoopAgentSpec
@@ -21,8 +22,8 @@ from trialbook.suite.tools import BUILT_IN_TOOLS, McpSpec
 pytestmark = pytest.mark.usefixtures("here")
 
 PAGE = (ROOT / "docs" / "tool-loop.md").read_text()
-FIRST_SUITE, SERVERS, SCRIPTED, PLAYED = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
-REFUND, SOLVE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+FIRST_SUITE, SERVERS, SCRIPTED, PLAYED = blocks("docs/tool-loop.md", "yaml")
+REFUND, SOLVE = blocks("docs/tool-loop.md", "python")
 
 
 def defined(source, name):

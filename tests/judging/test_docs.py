@@ -8,28 +8,29 @@ from pathlib import Path
 
 from tests.conftest import ROOT
 from tests.judging.judged import YES
+from tests.manual import blocks
 from tests.runs import serving, write
 from trialbook.api.loading import load_labels
 from trialbook.book.layout import FORMAT_VERSION, TABLES
 
-JUDGES, BOOK = ((ROOT / "docs" / name).read_text() for name in ("judges.md", "book.md"))
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+BOOK = (ROOT / "docs/book.md").read_text()
 
 
 def test_the_commands_snippets_and_queries_run(cli, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("y\nn\n"))
     write("my_agent.py", "def solve(prompt):\n    return 'Sorry. Order 1042 is refunded.'")
     with serving(YES) as server:
-        page = JUDGES.replace("http://127.0.0.1:8080/v1", server.url)
-        write("suite.yaml", *blocks(page, "yaml"))
-        for command in "".join(blocks(page, "sh")).splitlines():
+
+        def shown(language):
+            found = blocks("docs/judges.md", language)
+            return [block.replace("http://127.0.0.1:8080/v1", server.url) for block in found]
+
+        write("suite.yaml", *shown("yaml"))
+        for command in "".join(shown("sh")).splitlines():
             ran = cli(*shlex.split(command)[1:])
             assert ran.code == 0, ran.err
-        exec(*blocks(page, "python"), {})
-    rows = sqlite3.connect("first.db").execute(*blocks(BOOK, "sql")).fetchall()
+        exec(*shown("python"), {})
+    rows = sqlite3.connect("first.db").execute(*blocks("docs/book.md", "sql")).fetchall()
     assert {row[4] for row in rows} == {"code", "first-judge", "second-judge", "third-judge", "human"}
     assert sorted(rows) == sorted(row[:6] for row in load_labels("first.db").frame.rows())
     assert Path("ann.csv").exists()

@@ -1,7 +1,6 @@
 """What a confined command can and cannot see, on files and servers that each test sets up."""
 
 import json
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.agents.harnesses.scripted_model import INPUT, scripted_model
-from tests.conftest import ROOT
+from tests.manual import blocks
 from tests.runs import OK, serving, trial_of, trials_of, write
 from tests.sandbox.marks import needs_sandbox
 from trialbook import TrialbookError
@@ -272,7 +271,7 @@ def test_mistakes(sandbox, message):
 
 @needs_sandbox
 def test_the_manuals_settings(cli):
-    (suite,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/sandbox.md").read_text(), re.DOTALL)
+    (suite,) = blocks("docs/sandbox.md", "yaml")
     write("suite.yaml", suite)
     write("prompts/answer", "42")
     write("cache/old", "")

@@ -6,6 +6,7 @@ import re
 
 import trialbook
 from tests.conftest import ROOT
+from tests.manual import blocks
 
 #: Both kinds of seed.
 SEEDS = [*range(100), *(f"private-{number}" for number in range(100))]
@@ -31,9 +32,7 @@ def documented(page, system):
 
 
 def snippet(page):
-    (code,) = re.findall(
-        r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE
-    )
+    (code,) = blocks(f"docs/{page}", "python")
     return code
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tests.agents.harnesses.scripted_model import ANSWER, scripted_model
 from tests.conftest import ROOT
+from tests.manual import blocks
 from tests.runs import write
 from trialbook import TrialbookError
 from trialbook.book.reading import read_trials
@@ -25,7 +26,7 @@ SUITE = """
 
 
 def test_the_manuals_suites():
-    suites = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/harnesses.md").read_text(), re.DOTALL)
+    suites = blocks("docs/harnesses.md", "yaml")
     single, matrix = (load_suite(write("suite.yaml", text)).spec.systems for text in suites)
     assert single[0].harness == "codex"
     pairs = ["large+codex", "large+loop", "large+pi-reader", "other+loop", "other+pi-reader"]

@@ -10,6 +10,7 @@ import pytest
 import trialbook
 from tests.analysis.judges.labels import said
 from tests.judging.judged import DOWN, YES, by_model, fair, judge_at, suite_of
+from tests.manual import blocks
 from tests.runs import serving
 from trialbook.api.judges import judges
 
@@ -122,14 +123,11 @@ def test_the_manual_shows_what_is_printed(cli):
     page = (ROOT / "docs" / "judge-audit.md").read_text()
     runpy.run_path(str(ROOT / "examples" / "judged" / "simulate.py"), run_name="__main__")
     (command,) = re.findall(r"^\$ trialbook (.*)", page, re.MULTILINE)
-    printed, shown = (
-        cli(*shlex.split(command)).out,
-        re.findall(r"^```text\n(.*?)^```", page, re.DOTALL | re.M),
-    )
+    printed, shown = cli(*shlex.split(command)).out, blocks("docs/judge-audit.md", "text")
     assert shown
     for part in shown:
         assert part in printed
-    (snippet,) = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    (snippet,) = blocks("docs/judge-audit.md", "python")
     exec(snippet, {})
 
 

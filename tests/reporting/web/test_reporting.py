@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 
 import trialbook
 from tests.browsing import MARKUP
+from tests.manual import blocks
 from trialbook.analysis.audit.findings import Finding
 from trialbook.api.reporting import report
 from trialbook.records.errors import Notice
@@ -276,6 +277,6 @@ def test_the_commands_and_the_snippet_of_the_docs_run(cli, here):
     page = (ROOT / "docs" / "report.md").read_text()
     commands = re.findall(r"^trialbook (report .*?)(?: +#.*)?$", page, re.MULTILINE)
     assert [cli(*shlex.split(command)).code for command in commands] == [0, 0, 0]
-    (snippet,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (snippet,) = blocks("docs/report.md", "python")
     exec(snippet, {})
     assert {"report.html", "report.md", "bericht.html", "week-12.html"} <= {it.name for it in here.iterdir()}

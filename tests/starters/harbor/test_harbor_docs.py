@@ -1,6 +1,5 @@
 """Runs what the page on Harbor tasks shows."""
 
-import re
 import shlex
 import shutil
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 
 import trialbook
 from tests.conftest import ROOT
+from tests.manual import blocks
 from tests.runs import write
 from tests.sandbox.marks import needs_sandbox
 from tests.starters.harbor.task_folders import trials
@@ -19,7 +19,7 @@ EXAMPLE = ROOT / "examples/harbor_tasks"
 
 
 def block(language):
-    (found,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/harbor.md").read_text(), re.DOTALL)
+    (found,) = blocks("docs/harbor.md", language)
     return found
 
 
