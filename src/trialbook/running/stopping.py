@@ -28,7 +28,7 @@ class Stopper:
     ) -> None:
         check_systems(until, pairs)
         check_scheme(scheme)
-        self.until, self._scheme, self._trials = until, scheme, trials
+        self.until, self._scheme = until, scheme
         self._systems = list(dict.fromkeys(system for system, _ in pairs))
         planned = {task for _, task in pairs}
         self._tasks = {task.id: task for task in tasks if task.id in planned}

@@ -84,9 +84,11 @@ class Coordinator:
                 return unfinished_trial(key, self.tasks[key[1]], "infra_error", error)
 
     async def _idlest(self) -> tuple[str, Link]:
-        if not self._deserted:
+        links = self.crew.links
+        if not links and not self._deserted:
             await self.crew.wait_for_one()
-        if not (links := self.crew.links):
+            links = self.crew.links
+        if not links:
             self._deserted = True
             raise VenueClosed
         return min(links.items(), key=lambda named: named[1].in_flight)
