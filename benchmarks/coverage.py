@@ -17,7 +17,7 @@ import polars as pl
 from scipy.special import betaincinv, ndtri
 
 from trialbook.analysis import intervals, power, ranking, repeats
-from trialbook.api.planning import plan
+from trialbook.api.plan import plan
 
 TASKS = (10, 20, 50, 85, 200)
 RATES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)

@@ -21,7 +21,7 @@ from trialbook.analysis.judges.agreement import kappa_t
 from trialbook.analysis.judges.correction import Sample
 from trialbook.analysis.judges.preference import Peer, Places, preference_t
 from trialbook.api.judges import judges
-from trialbook.api.loading import load_labels
+from trialbook.api.load import load_labels
 
 LEAST_COVERAGE, MOST_FALSE_FLAGS = 0.93, 0.06
 PLANTED, MOST_BIAS = 0.023, 0.002

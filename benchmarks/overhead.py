@@ -13,13 +13,13 @@ from functools import partial
 from statistics import median
 
 from runners import peers
-from runners.measuring import Bench, Measured, benching
+from runners.measuring import JudgeRunner, Measured, benching
 
 BARE, OURS, LOOP = "bare aiohttp loop", "trialbook run", "trialbook run, tool loop"
 EVALS, INSPECT = f"pydantic-evals {peers.PYDANTIC_EVALS}", f"Inspect AI {peers.INSPECT}"
 
 
-def compare(bench: Bench, trials: int, concurrency: int, repeats: int, with_peers: bool) -> None:
+def compare(bench: JudgeRunner, trials: int, concurrency: int, repeats: int, with_peers: bool) -> None:
     runners: dict[str, Callable[[int], Measured]] = {
         BARE: partial(bench.script, "bare_loop.py", concurrency=concurrency),
         OURS: partial(bench.trialbook, attempts=1, concurrency=concurrency),

@@ -27,7 +27,7 @@ from trialbook.analysis.stopping import Decided
 from trialbook.records.drawing import DRAW, Until
 from trialbook.records.table import conform
 from trialbook.records.trial import Trial, Verdict
-from trialbook.running.stopping import Stopper
+from trialbook.runner.stopping import Stopper
 from trialbook.suite.tasks import TaskSpec
 
 TASKS, TRIALS, CONCURRENCY, RATE = 500, 3, 8, 0.6

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("here")
 
 PAGES = [
     ROOT / "README.md",
-    *sorted((ROOT / "docs").glob("*.md")),
+    *sorted((ROOT / "docs").rglob("*.md")),
     *sorted(ROOT.glob("examples/*/README.md")),
 ]
 SMALLEST = {
@@ -47,26 +47,35 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/suites.md", "docs/agents.md", "docs/grading.md", "docs/metering.md"]
+    "page",
+    [
+        "README.md",
+        "docs/reference/suites.md",
+        "docs/reference/agents.md",
+        "docs/reference/grading.md",
+        "docs/guides/metering.md",
+    ],
 )
 def test_suites_are_valid(page):
     assert all(load_suite(suite).spec.tasks for suite in suites(page))
 
 
 def test_the_task_file():
-    write("tasks.csv", blocks("docs/suites.md", "csv")[0])
+    write("tasks.csv", blocks("docs/reference/suites.md", "csv")[0])
     one, two = load_suite(SMALLEST | {"tasks": "tasks.csv"}).spec.tasks
     assert (one.id, one.tags, two.columns) == ("007", ["sums", "short"], {"difficulty": "hard"})
 
 
 def test_set_up_and_tear_down():
-    write("shop.py", blocks("docs/suites.md", "python")[0])
+    write("shop.py", blocks("docs/reference/suites.md", "python")[0])
     write("my_agent.py", "def solve(prompt): return 'e'")
-    assert run_suite(suites("docs/suites.md")[1])["pass@1"].value == 1
+    assert run_suite(suites("docs/reference/suites.md")[1])["pass@1"].value == 1
 
 
 def test_the_python_agent_and_its_tool():
-    for name, code in zip(("my_agent.py", "shop.py"), blocks("docs/agents.md", "python"), strict=True):
+    for name, code in zip(
+        ("my_agent.py", "shop.py"), blocks("docs/reference/agents.md", "python"), strict=True
+    ):
         write(name, code)
     task = {
         "id": "t",
@@ -76,15 +85,15 @@ def test_the_python_agent_and_its_tool():
         "expect": "We have refunded $120.00.",
     }
     metrics = run_suite(
-        suites("docs/agents.md")[1] | {"tasks": [task], "setup": lambda: {"1": {"amount": 120}}}
+        suites("docs/reference/agents.md")[1] | {"tasks": [task], "setup": lambda: {"1": {"amount": 120}}}
     )
     assert [metrics[name].value for name in ("tcr", "dcr", "cost_per_task")] == [1, 0, 0.003]
 
 
 def test_the_python_check():
-    write("checks.py", blocks("docs/grading.md", "python")[0])
+    write("checks.py", blocks("docs/reference/grading.md", "python")[0])
     write("my_agent.py", "def solve(prompt): return 'L'")
-    assert run_suite(suites("docs/grading.md")[1])["gated"].value == pytest.approx(0.4 + 0.6 * 0.8)
+    assert run_suite(suites("docs/reference/grading.md")[1])["gated"].value == pytest.approx(0.4 + 0.6 * 0.8)
 
 
 def output_of(page, cli):
@@ -94,13 +103,13 @@ def output_of(page, cli):
     return "".join(done.out for done in ran.values())
 
 
-@pytest.mark.parametrize("page", ["docs/running.md", "docs/cluster.md"])
+@pytest.mark.parametrize("page", ["docs/guides/running.md", "docs/guides/cluster.md"])
 def test_the_commands_for_running(page, cli):
     assert "Score: 75.0%" in output_of(page, cli)
 
 
 def test_getting_started(cli):
-    page = "docs/getting-started.md"
+    page = "docs/start/getting-started.md"
     assert blocks(page, "text")[0].strip() in output_of(page, cli)
 
 
@@ -109,7 +118,7 @@ def test_the_python_api():
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env={}) as server:
         try:
             url = server.stdout.readline().strip()
-            for snippet in blocks("docs/python.md", "python"):
+            for snippet in blocks("docs/reference/python.md", "python"):
                 assert "assert" in snippet
                 exec(snippet.replace("http://127.0.0.1:8000/v1", url), {"__name__": "snippet"})
         finally:
@@ -124,7 +133,7 @@ def test_the_readme_shows_real_output(cli):
 
 
 def test_the_guide_to_writing_a_suite(cli):
-    guide, example = "docs/writing-a-suite.md", ROOT / "examples" / "own_suite"
+    guide, example = "docs/start/writing-a-suite.md", ROOT / "examples" / "own_suite"
     assert all(block in (example / "rooms.py").read_text() for block in blocks(guide, "python"))
     assert all(block in (example / "suite.yaml").read_text() for block in blocks(guide, "yaml"))
     shutil.copytree(example, ".", dirs_exist_ok=True)

@@ -12,24 +12,24 @@ from trialbook.records.version import __version__
 if TYPE_CHECKING:
     from trialbook.agents.handle import TrialHandle
     from trialbook.api import calc
-    from trialbook.api.auditing import audit
-    from trialbook.api.bridging import bridge
-    from trialbook.api.checking import check
-    from trialbook.api.choosing import choose
-    from trialbook.api.comparing import compare
-    from trialbook.api.dry_running import dry_run
+    from trialbook.api.audit import audit
+    from trialbook.api.bridge import bridge
+    from trialbook.api.check import check
+    from trialbook.api.choose import choose
+    from trialbook.api.compare import compare
+    from trialbook.api.dry_run import dry_run
     from trialbook.api.evaluators import AgentEvaluator, CoTEvaluator, StepResult
-    from trialbook.api.exporting import export
-    from trialbook.api.grading import grade
+    from trialbook.api.export import export
+    from trialbook.api.grade import grade
     from trialbook.api.history import history
     from trialbook.api.judges import judges
-    from trialbook.api.loading import load
-    from trialbook.api.planning import plan
-    from trialbook.api.reporting import report
-    from trialbook.api.running import run
-    from trialbook.api.scoring import score
-    from trialbook.api.showing import show
-    from trialbook.api.starting import harbor, starter
+    from trialbook.api.load import load
+    from trialbook.api.plan import plan
+    from trialbook.api.report import report
+    from trialbook.api.run import run
+    from trialbook.api.score import score
+    from trialbook.api.show import show
+    from trialbook.api.starter import harbor, starter
 
 __all__ = [
     "AgentEvaluator",
@@ -67,24 +67,24 @@ _HOMES = {
     "CoTEvaluator": "api.evaluators",
     "StepResult": "api.evaluators",
     "TrialHandle": "agents.handle",
-    "audit": "api.auditing",
-    "bridge": "api.bridging",
-    "check": "api.checking",
-    "choose": "api.choosing",
-    "compare": "api.comparing",
-    "dry_run": "api.dry_running",
-    "export": "api.exporting",
-    "grade": "api.grading",
-    "harbor": "api.starting",
+    "audit": "api.audit",
+    "bridge": "api.bridge",
+    "check": "api.check",
+    "choose": "api.choose",
+    "compare": "api.compare",
+    "dry_run": "api.dry_run",
+    "export": "api.export",
+    "grade": "api.grade",
+    "harbor": "api.starter",
     "history": "api.history",
     "judges": "api.judges",
-    "load": "api.loading",
-    "plan": "api.planning",
-    "report": "api.reporting",
-    "run": "api.running",
-    "score": "api.scoring",
-    "show": "api.showing",
-    "starter": "api.starting",
+    "load": "api.load",
+    "plan": "api.plan",
+    "report": "api.report",
+    "run": "api.run",
+    "score": "api.score",
+    "show": "api.show",
+    "starter": "api.starter",
 }
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.isolation.sandbox.marks import marked_processes
 from tests.runs import trial_of, trials_of, wait_until, write
-from tests.sandbox.marks import marked_processes
-from trialbook.running.preparing import RunSettings
+from trialbook.runner.preparing import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
 

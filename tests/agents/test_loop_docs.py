@@ -1,4 +1,4 @@
-"""Runs what docs/tool-loop.md and its examples show."""
+"""Runs what docs/guides/tool-loop.md and its examples show."""
 
 import os
 import re
@@ -21,9 +21,9 @@ from trialbook.suite.tools import BUILT_IN_TOOLS, McpSpec
 
 pytestmark = pytest.mark.usefixtures("here")
 
-PAGE = (ROOT / "docs" / "tool-loop.md").read_text()
-FIRST_SUITE, SERVERS, SCRIPTED, PLAYED = blocks("docs/tool-loop.md", "yaml")
-REFUND, SOLVE = blocks("docs/tool-loop.md", "python")
+PAGE = (ROOT / "docs/guides/tool-loop.md").read_text()
+FIRST_SUITE, SERVERS, SCRIPTED, PLAYED = blocks("docs/guides/tool-loop.md", "yaml")
+REFUND, SOLVE = blocks("docs/guides/tool-loop.md", "python")
 
 
 def defined(source, name):

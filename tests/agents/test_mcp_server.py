@@ -16,8 +16,8 @@ import trialbook
 from tests.agents.harnesses import scripted_model as scripted
 from tests.agents.harnesses.installs import search_path
 from tests.conftest import ROOT
+from tests.isolation.sandbox.marks import needs_sandbox
 from tests.runs import OK, Reply, serving, trial_of, trials_of
-from tests.sandbox.marks import needs_sandbox
 from trialbook.suite.commands import HARNESSES
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -1,4 +1,4 @@
-"""Programs, services and values at their worst cost one trial. tests/running has Python's misdeeds."""
+"""Programs, services and values at their worst cost one trial. tests/runner has Python's misdeeds."""
 
 import gzip
 import json
@@ -14,7 +14,7 @@ import pytest
 
 from tests.runs import OK, Reply, serving, trials_of, write
 from trialbook.book.reading import read_trials
-from trialbook.running.preparing import RunSettings
+from trialbook.runner.preparing import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
 

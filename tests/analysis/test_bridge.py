@@ -4,8 +4,8 @@ import random
 import pytest
 
 from tests.analysis.tables import criterion, table, tries
-from trialbook.api.bridging import bridge
-from trialbook.api.scoring import score
+from trialbook.api.bridge import bridge
+from trialbook.api.score import score
 from trialbook.records.errors import TrialbookError
 
 SCHEMES = ["lifeval-wtp", "ple", "gdpx", "pass^2", "best", "gated-reward,errors=exclude,split=hidden"]

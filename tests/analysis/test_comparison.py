@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from benchmarks import coverage
 from tests.analysis.tables import codes, table, tries
 from trialbook.analysis.ranking import holm
-from trialbook.api.comparing import compare
+from trialbook.api.compare import compare
 from trialbook.records.errors import TrialbookError
 
 outcomes = st.text("01", min_size=1, max_size=4)

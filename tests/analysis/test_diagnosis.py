@@ -3,8 +3,8 @@ import random
 import pytest
 
 from tests.analysis.tables import criterion, table, tries
-from trialbook.api.bridging import bridge
-from trialbook.api.showing import show
+from trialbook.api.bridge import bridge
+from trialbook.api.show import show
 
 
 def test_hardest_and_flakiest_tasks():

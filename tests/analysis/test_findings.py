@@ -7,9 +7,9 @@ import pytest
 
 from tests.analysis.tables import criterion, table, tries
 from trialbook.analysis.audit.findings import Finding
-from trialbook.api.auditing import audit
+from trialbook.api.audit import audit
 from trialbook.records.table import Source
-from trialbook.reporting.pages.audit import worded
+from trialbook.reporting.sections.audit import worded
 
 
 def rewards(*tasks, **columns):

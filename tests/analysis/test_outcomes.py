@@ -3,7 +3,7 @@
 import pytest
 
 from tests.analysis.tables import codes, criterion, table
-from trialbook.api.scoring import score
+from trialbook.api.score import score
 from trialbook.records.errors import TrialbookError
 
 

@@ -4,7 +4,7 @@ import pytest
 from benchmarks import coverage
 from tests.analysis.tables import table, tries
 from trialbook.analysis.power import Variation, power
-from trialbook.api.planning import plan
+from trialbook.api.plan import plan
 from trialbook.records.errors import TrialbookError
 
 

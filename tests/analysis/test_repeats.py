@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.analysis.tables import table, tries
 from trialbook.analysis.repeats import all_pass, any_passes
-from trialbook.api.scoring import score
+from trialbook.api.score import score
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=9), st.data())

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.analysis.tables import codes, table, tries
 from trialbook.analysis.schemes import METRICS
-from trialbook.api.scoring import score
+from trialbook.api.score import score
 from trialbook.records.errors import TrialbookError
 
 COLUMNS = "task passed status interventions faults agent_faults steps_correct steps_total seconds cost_usd"

@@ -5,11 +5,11 @@ import pytest
 import trialbook
 from tests.analysis.tables import codes, table, tries
 from tests.conftest import ROOT
-from tests.judging.judged import fair, judge_at, suite_of
+from tests.grading.judges.judged import fair, judge_at, suite_of
 from tests.runs import serving, write
-from trialbook.api.auditing import audit
-from trialbook.api.labelling import Labelling
-from trialbook.judging.samples import draw
+from trialbook.api.audit import audit
+from trialbook.api.label import Labelling
+from trialbook.grading.judges.samples import draw
 from trialbook.records.errors import TrialbookError
 from trialbook.records.table import Source
 

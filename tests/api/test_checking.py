@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from tests.analysis.tables import table, tries
-from trialbook.api.checking import check
+from trialbook.api.check import check
 
 
 def passing(count, **columns):

@@ -7,7 +7,7 @@ from scipy import stats
 import trialbook
 from tests.analysis.tables import codes, table, tries
 from tests.runs import write
-from trialbook.api.choosing import choose
+from trialbook.api.choose import choose
 from trialbook.records.errors import TrialbookError
 
 

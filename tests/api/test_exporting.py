@@ -6,8 +6,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tests.formats.samples import FILES, KEY, harbor_job, harbor_trial, write
-from trialbook.api.exporting import export
-from trialbook.api.loading import load, load_labels, load_trials
+from trialbook.api.export import export
+from trialbook.api.load import load, load_labels, load_trials
 from trialbook.records.errors import TrialbookError
 
 ENDINGS = ["csv", "tsv", "jsonl", "parquet", "xlsx", "csv.gz"]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.formats.samples import codes, write
 from tests.formats.test_damage import check, damage_bytes
-from trialbook.api.loading import load, load_trials
+from trialbook.api.load import load, load_trials
 from trialbook.records.errors import TrialbookError
 
 SUITE = """

@@ -9,8 +9,8 @@ import pytest
 import trialbook
 from tests.analysis.tables import tries
 from tests.runs import write
-from trialbook.api.exporting import export
-from trialbook.api.scoring import check_scheme
+from trialbook.api.export import export
+from trialbook.api.score import check_scheme
 from trialbook.records.errors import TrialbookError
 from trialbook.suite.tasks import TaskSpec
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.analysis.tables import codes, table, tries
-from trialbook.api.scoring import check_scheme, score
+from trialbook.api.score import check_scheme, score
 from trialbook.records.errors import TrialbookError
 from trialbook.records.table import Source
 

@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 import trialbook
-from tests.judging.judged import PRICES, fair, judge_at
+from tests.grading.judges.judged import PRICES, fair, judge_at
 from tests.runs import serving, write
 from trialbook.book.layout import FORMAT_VERSION
 

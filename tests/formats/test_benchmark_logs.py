@@ -4,7 +4,7 @@ import pytest
 
 from tests.formats import samples
 from tests.formats.samples import codes, said, write
-from trialbook.api.loading import load, load_trials
+from trialbook.api.load import load, load_trials
 from trialbook.records.errors import TrialbookError
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.formats.samples import FILES, TABLE, write, zipped
 from tests.formats.test_table import parquet, workbook
-from trialbook.api.loading import load, load_trials
+from trialbook.api.load import load, load_trials
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import STATUSES
 

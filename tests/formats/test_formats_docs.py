@@ -15,7 +15,7 @@ from trialbook.formats import registry
 
 pytestmark = pytest.mark.usefixtures("here")
 
-FORMATS, TABLES = "docs/formats.md", "docs/tables.md"
+FORMATS, TABLES = "docs/reference/formats.md", "docs/reference/tables.md"
 
 
 def test_the_commands(cli):

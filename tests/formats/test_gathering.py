@@ -10,7 +10,7 @@ import tempfile
 import pytest
 
 from tests.formats.samples import TABLE, codes, harbor_job, harbor_trial, said, tau_results, write, zipped
-from trialbook.api.loading import load, load_trials
+from trialbook.api.load import load, load_trials
 from trialbook.formats import registry
 from trialbook.formats.options import Limits
 from trialbook.records.errors import TrialbookError

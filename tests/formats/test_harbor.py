@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.formats.samples import KEY, codes, harbor_job, harbor_trial, said, terminal_bench_run, write
-from trialbook.api.loading import load, load_trials
+from trialbook.api.load import load, load_trials
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.formats.samples import KEY, codes, inspect_eval, inspect_log, inspect_sample, said, write
-from trialbook.api.loading import load, load_trials
+from trialbook.api.load import load, load_trials
 from trialbook.records.errors import TrialbookError
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.formats.samples import JUNIT, codes, write
-from trialbook.api.loading import load
+from trialbook.api.load import load
 from trialbook.records.errors import TrialbookError
 
 

@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from tests.formats.samples import attributes, codes, otel_export, otel_spans, said, span, usage, write
-from trialbook.api.loading import load, load_trials
+from trialbook.api.load import load, load_trials
 from trialbook.records.errors import TrialbookError
 
 

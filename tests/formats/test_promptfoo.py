@@ -1,5 +1,5 @@
 from tests.formats.samples import codes, promptfoo_output, promptfoo_row, write
-from trialbook.api.loading import load
+from trialbook.api.load import load
 
 
 def read(tmp_path, content, **options):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from tests.formats.samples import TABLE, codes, said, write
-from trialbook.api.loading import as_table, load, load_labels
+from trialbook.api.load import as_table, load, load_labels
 from trialbook.records.errors import TrialbookError
 
 COLUMNS = ("system", "task", "trial", "passed", "reward", "cost_usd", "seconds", "domain")
@@ -67,7 +67,7 @@ SAVED = {
 def read(request, tmp_path, monkeypatch):
     """Each test runs through both CSV readers, which must agree."""
     if request.param == "fast":
-        monkeypatch.setattr("trialbook.formats.table._LARGE", 0)
+        monkeypatch.setattr("trialbook.formats.table.format._LARGE", 0)
     return lambda content, **options: load(write(tmp_path / "t.csv", content), **options)
 
 

@@ -7,10 +7,10 @@ import pytest
 
 import trialbook
 from tests.formats.samples import codes, said, write
-from trialbook.api.exporting import export
-from trialbook.api.loading import load
+from trialbook.api.export import export
+from trialbook.api.load import load
 from trialbook.records.errors import TrialbookError
-from trialbook.sheets.rows import read_rows
+from trialbook.tables.rows import read_rows
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 import trialbook
 from tests.runs import serving, trial_of, write
-from trialbook.grading.numbers import last_number
-from trialbook.grading.steps import count_steps
+from trialbook.grading.checks.number import last_number
+from trialbook.grading.checks.steps import count_steps
 from trialbook.records.trial import Step
 from trialbook.suite.criteria import ExpectedStep
 

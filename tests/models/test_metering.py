@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.gateway.vendors import JSON, STREAM, chat, model
+from tests.models.gateway.vendors import JSON, STREAM, chat, model
 from tests.runs import Reply, serving, trial_of
 from trialbook.models.events import EventSplitter
 from trialbook.models.limiter import Limiter

@@ -10,18 +10,18 @@ from rich.console import Console
 
 from tests.analysis.tables import criterion, table
 from trialbook.analysis.figures import Figure
-from trialbook.api.bridging import bridge
-from trialbook.api.checking import check
-from trialbook.api.comparing import compare
+from trialbook.api.bridge import bridge
+from trialbook.api.check import check
+from trialbook.api.compare import compare
 from trialbook.api.history import history
-from trialbook.api.planning import plan
-from trialbook.api.scoring import score
-from trialbook.api.showing import show
+from trialbook.api.plan import plan
+from trialbook.api.score import score
+from trialbook.api.show import show
 from trialbook.records.trial import Fault, Step, Trial, Verdict
 from trialbook.reporting import numbers
-from trialbook.reporting.markdown import markdown
-from trialbook.reporting.pages.show import trial_page
-from trialbook.reporting.terminal import plain_text
+from trialbook.reporting.render.markdown import markdown
+from trialbook.reporting.render.terminal import plain_text
+from trialbook.reporting.sections.show import trial_page
 
 ODD = "[red]<b>|*x*\x1b[2J\n[a](b)"
 

@@ -7,7 +7,7 @@ import pytest
 
 import trialbook
 from tests.runs import Reply, serving, write
-from trialbook.api.starting import with_agents
+from trialbook.api.starter import with_agents
 
 pytestmark = pytest.mark.usefixtures("here")
 

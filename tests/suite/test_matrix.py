@@ -26,7 +26,7 @@ SUITE = """
 
 
 def test_the_manuals_suites():
-    suites = blocks("docs/harnesses.md", "yaml")
+    suites = blocks("docs/guides/harnesses.md", "yaml")
     single, matrix = (load_suite(write("suite.yaml", text)).spec.systems for text in suites)
     assert single[0].harness == "codex"
     pairs = ["large+codex", "large+loop", "large+pi-reader", "other+loop", "other+pi-reader"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from trialbook.agents.tools import Tool
-from trialbook.host.lane import Lane
-from trialbook.host.work_folder import WorkFolder
+from trialbook.isolation.functions import FunctionRunner
+from trialbook.isolation.work_folder import WorkFolder
 from trialbook.models.access import GatewayAccess, ToolAccess
 from trialbook.models.account import Account
 from trialbook.records.recording import AgentFailed, Recording
@@ -29,7 +29,7 @@ class Attempt:
     for_tools: object
     hints: list[HintSpec]
     folder: WorkFolder
-    lane: Lane
+    lane: FunctionRunner
     max_reply_mib: float
     #: Where this trial's model calls are booked and limited.
     account: Account

@@ -5,9 +5,9 @@ from dataclasses import replace
 from trialbook.agents.base import Agent
 from trialbook.agents.command import build_command_agent
 from trialbook.agents.python import PythonAgent
-from trialbook.agents.workshop import Workshop
+from trialbook.agents.workshop import BuildContext
+from trialbook.isolation.sandbox.environment import only_inside
 from trialbook.models.upstream import key_in
-from trialbook.sandbox.environment import only_inside
 from trialbook.suite.code import make_plugin
 from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
 from trialbook.suite.loops import LoopAgentSpec
@@ -19,36 +19,36 @@ def key_of(system: SystemSpec) -> str | None:
     return key_in(name, f"system '{system.name}'") if name else None
 
 
-def build_agent(system: SystemSpec, key: str | None, shop: Workshop) -> Agent:
-    if (environments := shop.sandbox.environments) is None:
-        return _agent(system, key, shop)
+def build_agent(system: SystemSpec, key: str | None, build: BuildContext) -> Agent:
+    if (environments := build.sandbox.environments) is None:
+        return _agent(system, key, build)
     if isinstance(system.agent, CommandAgentSpec):
         # It runs inside, where it needs no tool, and may name what only the image has.
-        inside = only_inside(system.agent.command, shop.code.folder)
-        shop = replace(shop, suite=shop.suite.model_copy(update={"tools": {}}), work_files=inside)
-    agent = _agent(system, key, shop)
-    environments.admit(system, shop.code, agent.records_steps, getattr(agent, "version", None))
+        inside = only_inside(system.agent.command, build.code.folder)
+        build = replace(build, suite=build.suite.model_copy(update={"tools": {}}), work_files=inside)
+    agent = _agent(system, key, build)
+    environments.admit(system, build.code, agent.records_steps, getattr(agent, "version", None))
     return agent
 
 
-def _agent(system: SystemSpec, key: str | None, shop: Workshop) -> Agent:
+def _agent(system: SystemSpec, key: str | None, build: BuildContext) -> Agent:
     spec = system.agent
     if isinstance(spec, PythonAgentSpec):
-        return PythonAgent(shop.code.function(spec.python))
+        return PythonAgent(build.code.function(spec.python))
     if isinstance(spec, CommandAgentSpec):
-        return build_command_agent(spec, system, shop)
+        return build_command_agent(spec, system, build)
     # These load heavy libraries, which a suite without such an agent should not wait for.
     if isinstance(spec, HttpAgentSpec):
         from trialbook.agents.http import HttpAgent
 
-        return HttpAgent(spec, system, key, shop.has_tools)
+        return HttpAgent(spec, system, key, build.has_tools)
     if isinstance(spec, HarnessAgentSpec):
         from trialbook.agents.harnesses.agent import build_harness_agent
 
-        return build_harness_agent(spec, system, shop)
+        return build_harness_agent(spec, system, build)
     if isinstance(spec, LoopAgentSpec):
         from trialbook.agents.loop import build_loop_agent
 
-        return build_loop_agent(spec, system, shop)
+        return build_loop_agent(spec, system, build)
     agent: Agent = make_plugin("trialbook.agents", spec.plugin, spec.args)
     return agent

@@ -8,10 +8,10 @@ from trialbook.agents.offered import check_describable
 from trialbook.agents.program import Program
 from trialbook.agents.templates import Template
 from trialbook.agents.tools import Tool
-from trialbook.agents.workshop import Workshop
+from trialbook.agents.workshop import BuildContext
+from trialbook.isolation.sandbox.needs import SCRIPT_ENDINGS
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text
-from trialbook.sandbox.needs import SCRIPT_ENDINGS
 from trialbook.suite.code import is_work_file
 from trialbook.suite.commands import CommandAgentSpec
 from trialbook.suite.systems import SystemSpec
@@ -47,11 +47,11 @@ class CommandAgent:
         pass
 
 
-def build_command_agent(spec: CommandAgentSpec, system: SystemSpec, shop: Workshop) -> CommandAgent:
-    words = shop.code.command(spec.command, shop.work_files)
-    _check_script(words, shop.code.folder, shop.work_files)
-    program = Program(shop.sandbox, words, spec.env, spec.key_env)
-    return CommandAgent(program, Template(words, system), Template(spec.env, system), shop.has_tools)
+def build_command_agent(spec: CommandAgentSpec, system: SystemSpec, build: BuildContext) -> CommandAgent:
+    words = build.code.command(spec.command, build.work_files)
+    _check_script(words, build.code.folder, build.work_files)
+    program = Program(build.sandbox, words, spec.env, spec.key_env)
+    return CommandAgent(program, Template(words, system), Template(spec.env, system), build.has_tools)
 
 
 def _check_script(words: list[str], folder: Path, work_files: Collection[str]) -> None:

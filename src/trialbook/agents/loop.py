@@ -7,7 +7,7 @@ from trialbook.agents.offered import OfferedTools, check_describable
 from trialbook.agents.shell_tool import join_ends
 from trialbook.agents.tools import Tool
 from trialbook.agents.users import SimulatedUser
-from trialbook.agents.workshop import Workshop
+from trialbook.agents.workshop import BuildContext
 from trialbook.models.conversation import Conversation, Model
 from trialbook.models.wire import Reply, Request, ToolCall, ToolResult
 from trialbook.records.errors import TrialbookError
@@ -18,13 +18,13 @@ from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.systems import SystemSpec
 
 
-def build_loop_agent(spec: LoopAgentSpec, system: SystemSpec, shop: Workshop) -> Agent:
+def build_loop_agent(spec: LoopAgentSpec, system: SystemSpec, build: BuildContext) -> Agent:
     if system.model is None:
         raise TrialbookError(f"system '{system.name}' names no model for the tool loop. Add `model: NAME`.")
     request = Request(
         system.model, system.effort, max_tokens=spec.max_tokens, stream=spec.stream, params=spec.params
     )
-    return LoopAgent(spec, Model.at(spec, request, shop.models))
+    return LoopAgent(spec, Model.at(spec, request, build.models))
 
 
 @dataclass(frozen=True, slots=True)

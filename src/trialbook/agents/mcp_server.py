@@ -9,7 +9,7 @@ from typing import Any
 
 from trialbook.agents.base import Attempt
 from trialbook.agents.offered import OfferedTools
-from trialbook.host.lane import UserCodeError
+from trialbook.isolation.functions import UserCodeError
 from trialbook.models.access import MCP_SERVER
 from trialbook.models.wire import ToolCall
 from trialbook.records.recording import AgentFailed

@@ -6,7 +6,7 @@ from trialbook.agents.arguments import BadArguments
 from trialbook.agents.base import Attempt
 from trialbook.agents.desk import ask_person
 from trialbook.agents.tools import Tool, ToolFailed, recording_call
-from trialbook.host.lane import UserCodeError
+from trialbook.isolation.functions import UserCodeError
 from trialbook.models.wire import ToolCall, ToolOffer, wire_name
 from trialbook.records.errors import InfraError, ToolOutage, TrialbookError, suggest
 from trialbook.records.plain import as_text, plain

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from trialbook.agents.base import Attempt
-from trialbook.host.process import Finished
+from trialbook.isolation.process import Finished
+from trialbook.isolation.sandbox.bubblewrap import Door
+from trialbook.isolation.sandbox.sandbox import HINT, Sandbox
 from trialbook.records.recording import AgentFailed
-from trialbook.sandbox.bubblewrap import Door
-from trialbook.sandbox.sandbox import HINT, Sandbox
 
 
 class Program:

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from trialbook.agents.desk import Desk
 from trialbook.agents.tools import Tool, ToolFailed
-from trialbook.host.output import Log
+from trialbook.isolation.output import Log
+from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.records.recording import AgentFailed
-from trialbook.sandbox.sandbox import Sandbox
 
 _KEPT_AT_EACH_END = 20_000
 

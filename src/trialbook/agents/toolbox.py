@@ -10,8 +10,8 @@ from trialbook.agents.desk import Desk
 from trialbook.agents.shell_tool import shell_tool
 from trialbook.agents.tools import Tool
 from trialbook.agents.users import SimulatedUser
-from trialbook.agents.workshop import Workshop
-from trialbook.host.work_folder import WorkFolder
+from trialbook.agents.workshop import BuildContext
+from trialbook.isolation.work_folder import WorkFolder
 from trialbook.models.upstream import key_in
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.suite.mistakes import Mistakes
@@ -38,21 +38,21 @@ class OffersTools(Protocol):
 
 
 class Toolbox:
-    def __init__(self, shop: Workshop, mistakes: Mistakes) -> None:
-        self._shop = shop
+    def __init__(self, build: BuildContext, mistakes: Mistakes) -> None:
+        self._shop = build
         #: The MCP servers' keys, to keep out of the book.
         self.keys: list[str] = []
-        self._tools: dict[str, Tool | None] = dict.fromkeys(shop.suite.tools)
+        self._tools: dict[str, Tool | None] = dict.fromkeys(build.suite.tools)
         #: The names of each MCP server's tools.
         self._served: dict[str, list[str]] = {}
         self._user_model: Model | None = None
-        for name, reference in shop.suite.tools.items():
+        for name, reference in build.suite.tools.items():
             with mistakes.at("tools", name):
                 built_in = isinstance(reference, str) and reference in BUILT_IN_TOOLS
                 self._tools[name] = (
-                    self._built_in(str(reference)) if built_in else Tool(shop.code.function(reference))
+                    self._built_in(str(reference)) if built_in else Tool(build.code.function(reference))
                 )
-        for name, server in shop.suite.mcp.items():
+        for name, server in build.suite.mcp.items():
             with mistakes.at("mcp", name):
                 self._add_server(name, server)
         self._needs_desk = any(tool and "desk" in tool.filled for tool in self._tools.values())
@@ -119,14 +119,14 @@ class Toolbox:
     def _add_server(self, name: str, spec: McpSpec) -> None:
         from trialbook.agents.mcp_tools import McpServer
 
-        shop, key = self._shop, None
+        build, key = self._shop, None
         if spec.key_env:
             self.keys.append(key := key_in(spec.key_env, f"the MCP server '{name}'"))
-        words = shop.code.command(spec.command, shop.work_files) if spec.command else None
+        words = build.code.command(spec.command, build.work_files) if spec.command else None
         # A server may read its task's files as it starts, so it gets those of a task that names it.
-        tasks = shop.suite.tasks
+        tasks = build.suite.tasks
         task = next((task for task in tasks if task.tools is None or name in task.tools), tasks[0])
-        folder = WorkFolder(sources_of(task.files, shop.code.folder))
+        folder = WorkFolder(sources_of(task.files, build.code.folder))
         try:
             tools = McpServer(name, spec, words, key).list_tools(folder.path)
         finally:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from trialbook.agents.arguments import Arguments, TypedArguments
-from trialbook.host.lane import UserCodeError
+from trialbook.isolation.functions import UserCodeError
 from trialbook.records.errors import ToolOutage, TrialbookError
 from trialbook.records.recording import Recording
 from trialbook.records.trial import Fault, Step

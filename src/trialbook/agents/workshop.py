@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.models.pool import ModelPool
-from trialbook.sandbox.sandbox import Sandbox
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.spec import SuiteSpec
 
 
 @dataclass(frozen=True, slots=True)
-class Workshop:
+class BuildContext:
     suite: SuiteSpec
     code: SuiteCode
     #: The names that tasks put in the work folder.

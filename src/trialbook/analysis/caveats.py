@@ -8,7 +8,8 @@ from trialbook.analysis.outcomes import IS_ERROR, REWARD, VERDICT, Outcomes, exa
 from trialbook.analysis.schemes import PUBLISHED, Scheme
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.analysis.tally import Tally, shared_tasks
-from trialbook.records.errors import Notice, suggest
+from trialbook.records.errors import suggest
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted
 
 

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import polars as pl
 
-from trialbook.analysis import worth
+from trialbook.analysis import trial_value as worth
 from trialbook.analysis.comparison import Difference, difference
 from trialbook.analysis.figures import Figure, Unit, stated, tidy
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.tally import Tally
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 
 Kind = Literal["min", "min_low", "max", "max_cost", "no_regression", "finished", "unbiased"]
 

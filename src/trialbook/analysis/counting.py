@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from trialbook.analysis import repeats, worth
+from trialbook.analysis import repeats
+from trialbook.analysis import trial_value as worth
 from trialbook.analysis.intervals import Floats
 from trialbook.analysis.outcomes import HELD, Outcomes, examples
 from trialbook.analysis.schemes import K_REPEATS, VALUES, Scheme, with_k

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from trialbook.analysis import worth
+from trialbook.analysis import trial_value as worth
 from trialbook.analysis.coupling import CoupledPair, coupled_pairs
 from trialbook.analysis.figures import tidy
 from trialbook.analysis.outcomes import IS_ERROR, REWARD, Outcomes

@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from trialbook.analysis import intervals, worth
+from trialbook.analysis import intervals
+from trialbook.analysis import trial_value as worth
 from trialbook.analysis.counting import by_task
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.outcomes import Outcomes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted, shorten
 from trialbook.records.trial import ERROR_STATUSES
 

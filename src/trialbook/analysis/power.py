@@ -18,7 +18,7 @@ from trialbook.analysis.figures import tidy
 from trialbook.analysis.student import critical_value
 from trialbook.analysis.tally import Tally
 
-#: Assumed where no pilot says. docs/comparing.md gives the values measured on published trials.
+#: Assumed where no pilot says. docs/guides/comparing.md gives the values measured on published trials.
 CONSISTENCY = 0.5
 LIKENESS = 0.6
 

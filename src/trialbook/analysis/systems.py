@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from trialbook.analysis import worth
+from trialbook.analysis import trial_value as worth
 from trialbook.analysis.figures import tidy
 from trialbook.analysis.outcomes import REWARD, Outcomes
 from trialbook.analysis.schemes import Scheme

@@ -13,9 +13,10 @@ from trialbook.analysis.audit.about import About, Keys, read_key, text
 from trialbook.analysis.audit.claims import Claim
 from trialbook.analysis.schemes import K_REPEATS, Scheme, checked, with_k
 from trialbook.api.counting import find_scheme
-from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Notice
 from trialbook.records.table import Source
-from trialbook.sheets.cells import parse_number
+from trialbook.tables.cells import parse_number
 
 #: These files are a few dozen lines. Anything much longer is some other file.
 _MOST_MIB = 8

@@ -8,8 +8,9 @@ from typing import Any
 from trialbook.analysis import arithmetic
 from trialbook.analysis.figures import tidy
 from trialbook.analysis.schemes import GATED_WEIGHTS, check_gated_weights
-from trialbook.analysis.worth import gated_value
-from trialbook.records.errors import Notice, TrialbookError
+from trialbook.analysis.trial_value import gated_value
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.numbers import percent, significant
 from trialbook.reporting.result import Result

@@ -13,10 +13,11 @@ from trialbook.analysis.counting import settle
 from trialbook.analysis.groups import usable_column
 from trialbook.analysis.outcomes import Outcomes, derive
 from trialbook.analysis.schemes import K_REPEATS, POOLED, Scheme, checked, named, with_k
-from trialbook.api.loading import Data, as_table
+from trialbook.api.load import Data, as_table
 from trialbook.formats.base import status_stated
 from trialbook.records.drawing import DRAW
-from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Notice
 from trialbook.records.table import Source, TrialTable
 
 #: A scheme's name or YAML file, with any changes after commas: `reward,split=hidden`.

@@ -8,9 +8,10 @@ from typing import Any, TypedDict
 
 from trialbook.analysis.choice.delegation import Adoption, Estimate, Gain, Terms, gain
 from trialbook.api.calc import check_share
-from trialbook.api.loading import StrPath
-from trialbook.records.errors import Notice, TrialbookError, suggest
-from trialbook.sheets.cells import parse_number, reads_two_ways
+from trialbook.api.load import StrPath
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Notice
+from trialbook.tables.cells import parse_number, reads_two_ways
 
 
 class Delegation(TypedDict, total=False):
@@ -73,7 +74,7 @@ def stated_gain(given: Delegation, terms: Terms) -> Gain:
 def read_usage(usage: StrPath | Sequence[Mapping[str, Any]], notices: list[Notice]) -> tuple[Adoption, ...]:
     rows: Sequence[tuple[int, Mapping[str, Any]]]
     if isinstance(usage, str | PathLike):
-        from trialbook.sheets.rows import read_rows
+        from trialbook.tables.rows import read_rows
 
         sheet = read_rows(Path(usage).expanduser(), _USAGE_COLUMNS)
         name, unit, rows = str(usage), "line", sheet.rows

@@ -14,10 +14,10 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.recording import Recording
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import Trial
-from trialbook.running.blocking import run_blocking
-from trialbook.running.here import Here
-from trialbook.running.rig import ReadySystem, ReadyTask, Rig
-from trialbook.running.scheduler import run_trials
+from trialbook.runner.blocking import run_blocking
+from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
+from trialbook.runner.executors.local import LocalExecutor
+from trialbook.runner.scheduler import run_trials
 from trialbook.suite.mistakes import validated
 from trialbook.suite.systems import HttpAgentSpec, SystemSpec
 from trialbook.suite.tasks import TaskSpec
@@ -107,13 +107,15 @@ class _Evaluator:
         # By position, because ids may repeat here.
         ready = {str(at): _ready(task, str(at), seconds) for at, task in enumerate(tasks)}
         agent = _WatchedAgent(spec, self._key, {key for key, task in ready.items() if task.rubric})
-        rig = Rig({_SYSTEM: ReadySystem(agent.system, agent)}, ready, Scrubber(filter(None, [self._key])))
+        context = RunContext(
+            {_SYSTEM: ReadySystem(agent.system, agent)}, ready, Scrubber(filter(None, [self._key]))
+        )
         trials: list[Trial] = []
 
         async def run_all() -> dict[str, str]:
-            async with Here(rig).opened(concurrency) as here:
+            async with LocalExecutor(context).opened(concurrency) as here:
                 keys = ((_SYSTEM, key, 1) for key in ready)
-                return await run_trials(rig, here, keys, concurrency, trials.append)
+                return await run_trials(context, here, keys, concurrency, trials.append)
 
         stopped = run_blocking(run_all())
         by_key = {trial.task: trial for trial in trials}

@@ -11,10 +11,10 @@ from trialbook.analysis.history import Entry
 from trialbook.analysis.schemes import Scheme
 from trialbook.api.counting import Counting, SchemeName, matching, prepare
 from trialbook.api.joining import together
-from trialbook.api.loading import Data, ReadOptions, as_table, paths_in
+from trialbook.api.load import Data, ReadOptions, as_table, paths_in
 from trialbook.reporting.document import Block
-from trialbook.reporting.pages.compare import history_page
 from trialbook.reporting.result import Result, flat
+from trialbook.reporting.sections.compare import history_page
 
 
 @dataclass(frozen=True, repr=False)

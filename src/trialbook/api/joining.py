@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from trialbook.api.loading import Data, as_table, paths_in
-from trialbook.records.errors import Notice
+from trialbook.api.load import Data, as_table, paths_in
+from trialbook.records.messages import Notice
 from trialbook.records.table import Source, TrialTable
 
 

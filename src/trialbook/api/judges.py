@@ -17,13 +17,14 @@ from trialbook.analysis.judges.values import Grading
 from trialbook.analysis.judges.verdicts import Verdicts, find_reference, grid
 from trialbook.analysis.schemes import VALUES, Scheme
 from trialbook.api.counting import Counting, SchemeName, Trials, prepare
-from trialbook.api.loading import Data, ReadOptions, as_labels, as_table
-from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.api.load import Data, ReadOptions, as_labels, as_table
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Notice
 from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import CODE
 from trialbook.reporting.document import Block
-from trialbook.reporting.pages.judges import judges_page
 from trialbook.reporting.result import Result, flat
+from trialbook.reporting.sections.judges import judges_page
 
 DEFAULT_WIDTH = 0.1
 #: The values of a trial that verdicts move.

@@ -16,16 +16,17 @@ from trialbook.analysis.diagnosis import diagnose
 from trialbook.analysis.flips import Standing
 from trialbook.analysis.ranking import leaderboard
 from trialbook.analysis.schemes import REPEATS, VALUES, Scheme
+from trialbook.api.audit import audit_trials
 from trialbook.api.audit_files import success_scheme
-from trialbook.api.auditing import audit_trials
-from trialbook.api.choosing import choose
+from trialbook.api.choose import choose
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, SchemeName, Trials, prepare
 from trialbook.api.judges import JudgeAudit, judges
-from trialbook.api.loading import Data, ReadOptions, StrPath, _details, _read, as_table, paths_in
-from trialbook.api.scoring import Score, score
+from trialbook.api.load import Data, ReadOptions, StrPath, _details, _read, as_table, paths_in
+from trialbook.api.score import Score, score
 from trialbook.book.reading import read_header
 from trialbook.formats.trial_rows import trial_of
-from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 from trialbook.records.table import TrialTable
 from trialbook.records.text import shorten
 from trialbook.records.trial import CODE, Trial

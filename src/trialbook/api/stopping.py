@@ -13,7 +13,7 @@ from trialbook.analysis.schemes import Scheme
 from trialbook.api.counting import prepare
 from trialbook.book.reading import read_header, read_plan
 from trialbook.records.drawing import Until
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.table import TrialTable
 from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Paragraph

@@ -7,7 +7,7 @@ import polars as pl
 
 from trialbook.book.layout import Header
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS, Until, draws, relative_weights
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trialbook.host.forks import kept_from_forks
-from trialbook.host.locks import take_lock
+from trialbook.isolation.forks import kept_from_forks
+from trialbook.isolation.locks import take_lock
 from trialbook.records.errors import TrialbookError
 
 

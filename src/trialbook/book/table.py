@@ -12,7 +12,8 @@ from trialbook.book import verdicts
 from trialbook.book.drawn import as_drawn, label_notices
 from trialbook.book.layout import SYSTEM_COLUMNS, TABLE_COLUMNS, TASK_COLUMNS, TRIALS_IN_ORDER, Header
 from trialbook.book.opening import header_of, systems_in
-from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Notice
 from trialbook.records.table import CRITERION, SCHEMA, Source, TrialTable, conform
 from trialbook.records.text import counted
 from trialbook.records.trial import PANEL, is_person

@@ -13,7 +13,7 @@ import typer
 from trialbook.cli.commands import COMMANDS
 from trialbook.cli.flags import spread_groups
 from trialbook.cli.output import Exit, say
-from trialbook.host.encoding import admit_any_text
+from trialbook.isolation.encoding import admit_any_text
 from trialbook.records.errors import TrialbookError
 from trialbook.records.version import __version__
 
@@ -60,7 +60,7 @@ def run_program() -> None:
     """`main`, in a process that is ours to tune and to end."""
     admit_any_text()
     if sys.argv[1:2] == ["run"]:
-        from trialbook.host.supervisor import supervise
+        from trialbook.isolation.supervisor import supervise
 
         supervise()
     # Or numpy's import leaves a thread spinning on each further core for a tenth of a second.

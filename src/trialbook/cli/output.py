@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any, Protocol
 
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.text import printable
 
 #: Wide enough that no table is folded in a pipe or a log.

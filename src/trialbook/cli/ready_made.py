@@ -38,13 +38,13 @@ class ReadyMadeFlags:
     def suite(self, name: str) -> "SuiteSource":
         settings = {key: getattr(self, key) for key in ("model", "effort", "endpoint", "key_env")}
         if name.startswith("starter:"):
-            from trialbook.api.starting import with_agents
+            from trialbook.api.starter import with_agents
             from trialbook.starters.catalogue import starter_suite
 
             suite = starter_suite(name.removeprefix("starter:"), self.seed or 0)
             return with_agents(suite, self.agent or (), settings)
         if self._names_harbor_tasks(Path(name)):
-            from trialbook.api.starting import harbor
+            from trialbook.api.starter import harbor
 
             if self.seed is not None:
                 raise TrialbookError("--seed is for suites such as starter:errands. Harbor tasks have none.")

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 from trialbook.cli.flags import words_for
 from trialbook.cli.output import Exit, emit, say, warn
-from trialbook.host.supervised import interrupt
+from trialbook.isolation.supervised import interrupt
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from trialbook.api.running import Run
+    from trialbook.api.run import Run
     from trialbook.suite.loading import SuiteSource
 
 #: Limits that a resumed run has only if it is given them again.
@@ -26,9 +26,9 @@ _NOT_IN_THE_BOOK = ("budget", "concurrency", "max_reply_mib", "max_suite_mib")
 
 def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], **options: Any) -> "Run":
     """Prints and exits unless the run finishes. `resume_with` is the command that names the same suite."""
-    from trialbook.api.running import finish_run, prepare_run
+    from trialbook.api.run import finish_run, prepare_run
     from trialbook.reporting.progress import showing_progress
-    from trialbook.running.run import RunInterrupted
+    from trialbook.runner.run import RunInterrupted
 
     gc.freeze()  # The libraries stay to the end, so no collection need search them.
 
@@ -53,7 +53,8 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
         result = replace(result, warnings=result.warnings[len(prepared.notices) :])
     if not result.finished:
         emit(result, as_json)
-        say(f"The run stopped early. To go on: {resuming(result.book, prepared.rig.meters.budget.used_up)}")
+        budget_spent = prepared.context.meters.budget.used_up
+        say(f"The run stopped early. To go on: {resuming(result.book, budget_spent)}")
         sys.exit(Exit.STOPPED_EARLY)
     return result
 

@@ -17,7 +17,7 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted, printable
 
 if TYPE_CHECKING:
-    from trialbook.api.loading import ReadOptions
+    from trialbook.api.load import ReadOptions
     from trialbook.records.table import TrialTable
     from trialbook.records.trial import Trial
 
@@ -74,7 +74,7 @@ class SourceFlags:
     ] = _DEFAULT.archive_members
 
     def load(self, paths: Sequence[Path]) -> "TrialTable":
-        from trialbook.api.loading import load
+        from trialbook.api.load import load
 
         with self.options() as options:
             return load(*paths, **options)
@@ -86,7 +86,7 @@ class SourceFlags:
         task: str | None = None,
         trial: int | None = None,
     ) -> "list[Trial]":
-        from trialbook.api.loading import load_trials
+        from trialbook.api.load import load_trials
 
         with self.options() as options:
             return load_trials(*paths, system=system, task=task, trial=trial, **options)

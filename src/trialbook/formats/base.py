@@ -8,7 +8,8 @@ import polars as pl
 
 from trialbook.formats.files import File
 from trialbook.formats.options import Options
-from trialbook.records.errors import Notice, TrialbookError, suggest
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Notice
 from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import Trial
 

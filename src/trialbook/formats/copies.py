@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from trialbook.formats.gathering import Origin
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted
 
 HAS_OUTCOME = pl.any_horizontal(pl.col("passed", "reward", "criteria", "criteria_met").is_not_null())

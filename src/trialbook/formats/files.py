@@ -18,8 +18,9 @@ from typing import IO, Any, Literal, cast
 import msgspec
 
 from trialbook.formats.options import Limits, size_text
-from trialbook.records.errors import Notice, TrialbookError
-from trialbook.sheets import jsontext
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
+from trialbook.tables import jsontext
 
 Opener = Callable[[], IO[bytes]]
 JsonKind = Literal["object", "array", "lines"]

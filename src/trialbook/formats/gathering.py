@@ -20,7 +20,8 @@ from trialbook.formats.files import File
 from trialbook.formats.options import Options
 from trialbook.formats.settings import redact, split_secrets
 from trialbook.formats.trial_rows import RowBuffer, row_of
-from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted, encodable
 from trialbook.records.trial import Trial
 

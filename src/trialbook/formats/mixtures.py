@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted, shorten
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from trialbook.formats.gathering import Origin
 from trialbook.formats.options import Options
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted, encodable
 
 _PARTS = ("model", "harness", "effort")

@@ -9,7 +9,8 @@ from trialbook.formats import copies, naming, scales, traces
 from trialbook.formats.base import SourceWithoutStatuses
 from trialbook.formats.gathering import Gathered, Origin
 from trialbook.formats.mixtures import mixtures
-from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 from trialbook.records.table import Source, TrialTable, conform
 from trialbook.records.text import counted, encodable
 

@@ -4,26 +4,26 @@ import functools
 import importlib
 from collections.abc import Iterable, Iterator
 
-from trialbook.formats import table
 from trialbook.formats.base import Format
 from trialbook.formats.files import File
+from trialbook.formats.table import format as table
 from trialbook.records.errors import TrialbookError
 
 #: Modules of this package, in the order in which they are asked.
 _BUILT_IN = (
     "book",
-    "inspect_ai",
-    "harbor",
-    "terminal_bench",
-    "tau_bench",
-    "tau2_bench",
-    "promptfoo",
-    "otel",
-    "atif",
-    "humaneval",
-    "swe_bench",
-    "openhands",
-    "junit",
+    "logs.inspect_ai",
+    "logs.harbor",
+    "logs.terminal_bench",
+    "logs.tau_bench",
+    "logs.tau2_bench",
+    "logs.promptfoo",
+    "logs.otel",
+    "logs.atif",
+    "logs.humaneval",
+    "logs.swe_bench",
+    "logs.openhands",
+    "logs.junit",
 )
 
 

@@ -7,7 +7,8 @@ import polars as pl
 
 from trialbook.formats.gathering import Origin
 from trialbook.formats.options import Options
-from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 
 _USUAL_TOPS = (1.0, 5.0, 10.0, 100.0)
 _ROUNDING = 1e-6

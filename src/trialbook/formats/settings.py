@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from trialbook.sheets.cells import normal_header
+from trialbook.tables.cells import normal_header
 
 _SECRET = re.compile(
     r"(^|_)((api|access|secret)?_?keys?|token|secrets?|password|passwd|credentials?|auth|authorization|cookie)($|_)"

@@ -4,7 +4,8 @@ import polars as pl
 
 from trialbook.formats.copies import HAS_OUTCOME
 from trialbook.formats.gathering import Origin
-from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted
 
 _OUTCOMES = ("passed", "reward", "criteria")

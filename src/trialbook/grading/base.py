@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from trialbook.host.lane import Lane
-from trialbook.host.work_folder import WorkFolder
+from trialbook.isolation.functions import FunctionRunner
+from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.trial import Step
 from trialbook.suite.tasks import TaskSpec
 
@@ -24,7 +24,7 @@ class Outcome:
     #: This trial's copy, which set-up may add to before the agent gets it.
     context: dict[str, Any]
     folder: WorkFolder
-    lane: Lane
+    lane: FunctionRunner
     max_bytes: int
     #: What set-up returned, as the tools have left it.
     state: Any = None

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from trialbook.grading.base import Check, Decision
-from trialbook.grading.numbers import number_test
-from trialbook.grading.programs import CHECK_PARAMETERS, CommandCheck, PythonCheck
-from trialbook.grading.steps import NotCalled, StepsInOrder
-from trialbook.grading.values import Test, TextTest, ValueCheck
-from trialbook.host.offering import offer
-from trialbook.sandbox.sandbox import Sandbox
+from trialbook.grading.checks.number import number_test
+from trialbook.grading.checks.programs import CHECK_PARAMETERS, CommandCheck, PythonCheck
+from trialbook.grading.checks.steps import NotCalled, StepsInOrder
+from trialbook.grading.checks.text import Test, TextTest, ValueCheck
+from trialbook.isolation.offering import offer
+from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.suite.code import SuiteCode, make_plugin
 from trialbook.suite.criteria import CriterionSpec
 from trialbook.suite.mistakes import Mistakes, Place
@@ -63,7 +63,7 @@ def _build_check(
 
 def _build_test(spec: CriterionSpec, code: SuiteCode) -> Test:
     if spec.json_schema is not None:
-        from trialbook.grading.schemas import schema_test
+        from trialbook.grading.checks.json_schema import schema_test
 
         return schema_test(spec.json_schema, code.folder)
     if spec.number is not None:

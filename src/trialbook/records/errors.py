@@ -1,19 +1,12 @@
-"""Errors and notices that are meant for the user's eyes."""
+"""Errors that are meant for the user's eyes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from trialbook.records.messages import Message
 
 
 class TrialbookError(Exception):
     """Bad input or usage. The message names the file, the line or field, and the fix."""
-
-
-@dataclass(frozen=True, slots=True)
-class Notice:
-    """Something to know before trusting a figure. Appears under `warnings` in JSON."""
-
-    code: str
-    message: str
 
 
 def suggest(word: str, known: Iterable[str], most: int = 20) -> str:
@@ -22,11 +15,13 @@ def suggest(word: str, known: Iterable[str], most: int = 20) -> str:
 
     names = {name.casefold(): name for name in known}
     if close := difflib.get_close_matches(word.casefold(), names, n=1):
-        return f"Did you mean '{names[close[0]]}'?"
+        return Message("Did you mean '{name}'?", name=names[close[0]])
     if not names:
-        return "There is none to choose from."
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return f"Choose from: {', '.join(list(names.values())[:most])}{more}."
+        return Message("There is none to choose from.")
+    listed = ", ".join(list(names.values())[:most])
+    if len(names) > most:
+        return Message("Choose from: {names} and {more} more.", names=listed, more=len(names) - most)
+    return Message("Choose from: {names}.", names=listed)
 
 
 class Refused(Exception):
@@ -34,7 +29,7 @@ class Refused(Exception):
 
 
 class InfraError(Exception):
-    """Raise this where the test rig failed, and not the agent. The trial's status is `infra_error`."""
+    """Raise this where the infrastructure failed, and not the agent. The trial's status is `infra_error`."""
 
 
 class ToolOutage(Exception):

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 
 CRITERION = pl.Struct(
     {"id": pl.String, "weight": pl.Float64, "met": pl.Boolean, "gate": pl.Boolean, "judge": pl.String}

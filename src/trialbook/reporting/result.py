@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.reporting.document import Block, Paragraph
-from trialbook.reporting.html import html
-from trialbook.reporting.markdown import markdown
+from trialbook.reporting.render.html import html
+from trialbook.reporting.render.markdown import markdown
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from trialbook.reporting.terminal import Terminal
+    from trialbook.reporting.render.terminal import Terminal
 
 #: The version of the JSON that commands print.
 SCHEMA = 1
@@ -51,12 +51,12 @@ class Result(ABC):
         return [*self.blocks(), *(Paragraph(f"Note: {notice.message}") for notice in self.warnings)]
 
     def __rich__(self) -> "Terminal":
-        from trialbook.reporting.terminal import Terminal
+        from trialbook.reporting.render.terminal import Terminal
 
         return Terminal(self.blocks())
 
     def __repr__(self) -> str:
-        from trialbook.reporting.terminal import plain_text
+        from trialbook.reporting.render.terminal import plain_text
 
         return plain_text(self._with_warnings())
 

@@ -6,7 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 from trialbook.suite.commands import HarnessAgentSpec
 from trialbook.suite.matrix import expand
 from trialbook.suite.mistakes import Mistakes, Place, validated

@@ -6,12 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from trialbook.records.errors import Notice, TrialbookError
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 from trialbook.records.trial import RESERVED_COLUMNS
-from trialbook.sheets.cells import parse_number
-from trialbook.sheets.rows import read_rows
 from trialbook.suite.criteria import CHECKS
 from trialbook.suite.tasks import TaskSpec
+from trialbook.tables.cells import parse_number
+from trialbook.tables.rows import read_rows
 
 _KEYS = frozenset(TaskSpec.model_fields)
 _NUMBERS = ("weight", "timeout", "bound")

@@ -9,10 +9,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from trialbook.records.errors import Notice, TrialbookError
-from trialbook.sheets.encoding import decode
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
 from trialbook.suite.mistakes import Place
 from trialbook.suite.values import Bare
+from trialbook.tables.encoding import decode
 
 _CORE = "tag:yaml.org,2002:"
 _FIXES = {

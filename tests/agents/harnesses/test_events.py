@@ -6,7 +6,7 @@ import pytest
 
 from trialbook.agents.harnesses.agent import PRESETS
 from trialbook.agents.harnesses.transcript import EventStream, Transcript
-from trialbook.host.output import Log
+from trialbook.isolation.output import Log
 from trialbook.records.trial import Step
 from trialbook.suite.commands import HARNESSES
 

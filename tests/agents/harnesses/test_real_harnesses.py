@@ -15,11 +15,11 @@ from tests.agents.harnesses import scripted_model as scripted
 from tests.agents.harnesses.installs import PINS, search_path
 from tests.agents.harnesses.scripted_model import ANSWER, CACHED, INPUT, OUTPUT, scripted_model
 from tests.conftest import ROOT
+from tests.isolation.sandbox.marks import needs_sandbox
 from tests.manual import blocks
 from tests.runs import trial_of
-from tests.sandbox.marks import needs_sandbox
 from trialbook.book.reading import read_systems, read_trials
-from trialbook.host.reaper import end_group
+from trialbook.isolation.reaper import end_group
 from trialbook.suite.commands import HARNESSES
 
 pytestmark = [pytest.mark.slow, needs_sandbox, pytest.mark.usefixtures("here")]
@@ -30,7 +30,7 @@ TASK = {
     "files": {"in.txt": "hello"},
     "criteria": [{"file": "out.txt", "equals": "HELLO"}],
 }
-DOCS = (ROOT / "docs/harnesses.md").read_text()
+DOCS = (ROOT / "docs/guides/harnesses.md").read_text()
 
 
 def run(harness, protocol, model, monkeypatch, name="scripted"):
@@ -93,7 +93,7 @@ def test_the_translating_proxy_example(here):
     shutil.copytree(ROOT / "examples/translating_proxy", here, dirs_exist_ok=True)
     path = f"{search_path('pi', 'claude-code', 'codex', 'litellm')}:{Path(sys.executable).parent}"
     model = shlex.join([sys.executable, scripted.__file__, "8080", COMMAND])
-    (steps,) = blocks("docs/harnesses.md", "sh")
+    (steps,) = blocks("docs/guides/harnesses.md", "sh")
     # In a network of its own, where the example's ports are free and LiteLLM reaches nothing else.
     command = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "sh", "-c", f"{model} &\n{steps}"]
     environment = {"PATH": path, "HOME": os.environ["HOME"]}

@@ -5,7 +5,7 @@ import pytest
 from tests.analysis.judges.labels import said
 from tests.analysis.tables import codes
 from trialbook.api.judges import judges
-from trialbook.api.loading import as_labels
+from trialbook.api.load import as_labels
 from trialbook.records.errors import TrialbookError
 
 

@@ -5,7 +5,7 @@ import pytest
 from tests.analysis.judges.labels import frame, said
 from tests.analysis.tables import codes
 from trialbook.api.judges import judges
-from trialbook.api.scoring import score
+from trialbook.api.score import score
 
 
 @pytest.fixture

@@ -10,7 +10,12 @@ import pytest
 from tests.conftest import ROOT
 from tests.manual import blocks
 
-PAGES = ["docs/one-data-set.md", "docs/scoring.md", "docs/comparing.md", "docs/ci.md"]
+PAGES = [
+    "docs/start/one-data-set.md",
+    "docs/reference/scoring.md",
+    "docs/guides/comparing.md",
+    "docs/guides/ci.md",
+]
 
 
 @pytest.fixture

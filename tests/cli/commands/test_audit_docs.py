@@ -13,14 +13,14 @@ from tests.runs import write
 from trialbook.analysis.audit.about import KEYS
 from trialbook.analysis.audit.findings import Finding
 
-PAGES = ["docs/audit.md", "docs/choosing.md"]
+PAGES = ["docs/guides/audit.md", "docs/guides/choosing.md"]
 
 
 @pytest.fixture
 def examples(cli):
     for folder in ("choosing", "claims", "designs"):
         shutil.copytree(ROOT / "examples" / folder, f"examples/{folder}")
-    write("about.yaml", blocks("docs/audit.md", "yaml")[0])
+    write("about.yaml", blocks("docs/guides/audit.md", "yaml")[0])
     for folder in ("choosing", "designs"):
         runpy.run_path(f"examples/{folder}/simulate.py", run_name="__main__")
 
@@ -38,7 +38,7 @@ def test_the_page_is_true(cli, examples, page):
 
 
 def test_every_finding_and_key_is_documented():
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/audit.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/guides/audit.md").read_text(), re.MULTILINE)
     assert {*KEYS, *(kind.code for kind in Finding.__subclasses__())} <= set(
         re.findall("`(.*?)`", "".join(rows))
     )

@@ -9,7 +9,7 @@ import pytest
 
 import trialbook
 from tests.analysis.judges.labels import said
-from tests.judging.judged import DOWN, YES, by_model, fair, judge_at, suite_of
+from tests.grading.judges.judged import DOWN, YES, by_model, fair, judge_at, suite_of
 from tests.manual import blocks
 from tests.runs import serving
 from trialbook.api.judges import judges
@@ -120,14 +120,14 @@ def test_a_table_of_labels_corrects_a_book_and_its_crash_stays_in(cli, run):
 
 
 def test_the_manual_shows_what_is_printed(cli):
-    page = (ROOT / "docs" / "judge-audit.md").read_text()
+    page = (ROOT / "docs/guides/judge-audit.md").read_text()
     runpy.run_path(str(ROOT / "examples" / "judged" / "simulate.py"), run_name="__main__")
     (command,) = re.findall(r"^\$ trialbook (.*)", page, re.MULTILINE)
-    printed, shown = cli(*shlex.split(command)).out, blocks("docs/judge-audit.md", "text")
+    printed, shown = cli(*shlex.split(command)).out, blocks("docs/guides/judge-audit.md", "text")
     assert shown
     for part in shown:
         assert part in printed
-    (snippet,) = blocks("docs/judge-audit.md", "python")
+    (snippet,) = blocks("docs/guides/judge-audit.md", "python")
     exec(snippet, {})
 
 

@@ -59,7 +59,7 @@ def test_show_prints_a_failed_trial_with_its_steps(cli, shared_data):
 def test_scoring_imports_no_library_that_it_does_not_need(tmp_path):
     (tmp_path / "trials.csv").write_text("task,passed,seconds\na,1,2\nb,0,3\n")
     script = (
-        "import sys; from trialbook.api.scoring import score; repr(score('trials.csv')); print(*sys.modules)"
+        "import sys; from trialbook.api.score import score; repr(score('trials.csv')); print(*sys.modules)"
     )
     ran = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True

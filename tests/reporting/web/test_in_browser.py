@@ -8,7 +8,7 @@ from itertools import permutations
 import pytest
 
 from tests.browsing import MARKUP, chromium, table_in, visiting
-from trialbook.api.reporting import report
+from trialbook.api.report import report
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ import trialbook
 from tests.browsing import MARKUP
 from tests.manual import blocks
 from trialbook.analysis.audit.findings import Finding
-from trialbook.api.reporting import report
-from trialbook.records.errors import Notice
+from trialbook.api.report import report
+from trialbook.records.messages import Notice
 from trialbook.reporting.language import ENGLISH, GERMAN
 from trialbook.reporting.web import notices
 from trialbook.reporting.web.sections import questions
@@ -274,9 +274,9 @@ def test_bad_input_gets_one_message_and_no_file(cli, here, flags, message):
 
 def test_the_commands_and_the_snippet_of_the_docs_run(cli, here):
     trialbook.run(suite(lambda prompt: "ok"))
-    page = (ROOT / "docs" / "report.md").read_text()
+    page = (ROOT / "docs/guides/report.md").read_text()
     commands = re.findall(r"^trialbook (report .*?)(?: +#.*)?$", page, re.MULTILINE)
     assert [cli(*shlex.split(command)).code for command in commands] == [0, 0, 0]
-    (snippet,) = blocks("docs/report.md", "python")
+    (snippet,) = blocks("docs/guides/report.md", "python")
     exec(snippet, {})
     assert {"report.html", "report.md", "bericht.html", "week-12.html"} <= {it.name for it in here.iterdir()}

@@ -16,7 +16,7 @@ from trialbook.starters.engineering import baselines, checks
 from trialbook.starters.engineering.prompts import KINDS, design_in
 from trialbook.starters.engineering.suite import engineering_suite, make_task
 
-PAGE = "starters-engineering.md"
+PAGE = "reference/starters-engineering.md"
 CLAIM = "Done. The design holds every gate, meets every requirement and is the cheapest."
 FIRST_TRY = SimpleNamespace(number=1)
 

@@ -19,7 +19,7 @@ from trialbook.starters.professional.kinds import KINDS
 from trialbook.starters.professional.model import always, write_csv
 from trialbook.starters.professional.suite import make_task, professional_suite
 
-PAGE = "starters-professional.md"
+PAGE = "reference/starters-professional.md"
 
 
 @pytest.fixture(scope="module")

@@ -13,9 +13,9 @@ from trialbook.agents.harnesses.transcript import EventStream, Transcript
 from trialbook.agents.offered import check_describable
 from trialbook.agents.program import Program
 from trialbook.agents.tools import Tool
-from trialbook.agents.workshop import Workshop
-from trialbook.host.process import Finished
-from trialbook.host.work_folder import WorkFolder
+from trialbook.agents.workshop import BuildContext
+from trialbook.isolation.process import Finished
+from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.recording import AgentFailed
 from trialbook.suite.commands import HARNESSES, HarnessAgentSpec, mismatch, served_by, shared_protocol
@@ -129,7 +129,7 @@ def _read_trajectory(path: Path, events: EventStream, most_bytes: int) -> None:
             events.take(path.read_bytes())
 
 
-def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, shop: Workshop) -> Agent:
+def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, build: BuildContext) -> Agent:
     name, preset, spoken = spec.harness, PRESETS[spec.harness], HARNESSES[spec.harness]
     if system.model is None or system.endpoint is None:
         vendor = spoken[0] if spoken[0] in ("anthropic", "gemini") else "openai"
@@ -148,7 +148,7 @@ def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, shop: Worksh
             f"{name} has no effort '{system.effort}'. {suggest(system.effort, preset.efforts)}"
         )
     try:
-        words = shop.code.command([spec.program or preset.program, *spec.args], shop.work_files)
+        words = build.code.command([spec.program or preset.program, *spec.args], build.work_files)
     except TrialbookError:
         if spec.program:
             raise
@@ -157,18 +157,18 @@ def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, shop: Worksh
             f"Run `{preset.install}`, or give its path as `program`."
         ) from None
     env, catalogue = {**preset.quiet, **spec.env}, ""
-    version = version_of((words[0], preset.version_flag), env, shop.sandbox)
+    version = version_of((words[0], preset.version_flag), env, build.sandbox)
     if preset.catalogue:
         args, keys = preset.catalogue
-        catalogue = output_of((words[0], *args), {**env, **keys}, shop.sandbox)
+        catalogue = output_of((words[0], *args), {**env, **keys}, build.sandbox)
     setting = functools.partial(
         Setting,
         model=system.model,
         effort=system.effort,
         protocol=protocol,
-        confined=shop.sandbox.confines or shop.sandbox.environments is not None,
+        confined=build.sandbox.confines or build.sandbox.environments is not None,
         served=served_by(system.endpoint),
         catalogue=catalogue,
     )
-    program = Program(shop.sandbox, words, spec.env, spec.key_env)
+    program = Program(build.sandbox, words, spec.env, spec.key_env)
     return HarnessAgent(spec, preset, program, words, setting, version)

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary
 
-from trialbook.host.output import Log
-from trialbook.host.process import Finished
-from trialbook.host.work_folder import WorkFolder
+from trialbook.isolation.output import Log
+from trialbook.isolation.process import Finished
+from trialbook.isolation.sandbox.sandbox import Sandbox
+from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.errors import TrialbookError
-from trialbook.sandbox.sandbox import Sandbox
 
 _SECONDS = 180
 #: A matrix names the same program many times, and some take seconds to start.

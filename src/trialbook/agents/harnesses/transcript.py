@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-from trialbook.host.output import Log
+from trialbook.isolation.output import Log
 from trialbook.records.trial import Step
 
 Reader = Callable[[dict[str, Any], "Transcript"], None]

@@ -17,7 +17,7 @@ from trialbook.analysis.judges.preference import Kin, Preference, preferences
 from trialbook.analysis.judges.values import Graded, Grading
 from trialbook.analysis.judges.verdicts import Column, Reference, Verdicts, is_person
 from trialbook.analysis.schemes import Scheme
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.trial import CODE
 
 

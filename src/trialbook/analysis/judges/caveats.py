@@ -12,7 +12,7 @@ from trialbook.analysis.outcomes import examples
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.student import two_tails
 from trialbook.analysis.task_index import codes
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.text import counted
 
 #: How often a random sample may be taken for one that is not.

@@ -3,7 +3,7 @@
 import polars as pl
 
 from trialbook.analysis.judges.verdicts import TRIAL
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.table import TrialTable, conform
 from trialbook.records.text import counted
 from trialbook.records.trial import CODE

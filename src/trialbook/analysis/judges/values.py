@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from trialbook.analysis import worth
+from trialbook.analysis import trial_value as worth
 from trialbook.analysis.intervals import Floats
 from trialbook.analysis.judges.verdicts import Bools, Column, Reference, Verdicts
 from trialbook.analysis.outcomes import IS_ERROR, Outcomes, derive

@@ -29,6 +29,6 @@ def command(
     Example:
       trialbook bridge runs/first.db --from reward --to pass^3
     """
-    from trialbook.api.bridging import bridge
+    from trialbook.api.bridge import bridge
 
     emit(bridge(source.load(paths), start, end, via=via or (), system=system, **counting.choices()), as_json)

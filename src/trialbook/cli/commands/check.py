@@ -81,7 +81,7 @@ def command(
     Example:
       trialbook check new.db --min pass^3=60% --max-cost 5 --baseline main.db --junit check.xml
     """
-    from trialbook.api.checking import check
+    from trialbook.api.check import check
 
     _refuse_overwriting([junit, markdown], [*paths, baseline])
     result = check(

@@ -83,7 +83,7 @@ def command(
       trialbook choose --direct 50s --brief 15s --pass-rate 80% --agent-seconds 20
       trialbook choose --usage orders.csv
     """
-    from trialbook.api.choosing import choose
+    from trialbook.api.choose import choose
 
     choice = choose(
         source.load(paths) if paths else None,

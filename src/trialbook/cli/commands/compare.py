@@ -28,7 +28,7 @@ def command(
     Example:
       trialbook compare runs/before.db runs/after.db --scheme pass^3
     """
-    from trialbook.api.comparing import compare
+    from trialbook.api.compare import compare
 
     table = source.load(paths)
     emit(

@@ -22,10 +22,10 @@ def command(
     Example:
       trialbook demo --seed 7
     """
-    from trialbook.api.reporting import report
+    from trialbook.api.report import report
     from trialbook.reporting.document import Verbatim
-    from trialbook.reporting.pages.demo import demo_page
-    from trialbook.reporting.terminal import Terminal
+    from trialbook.reporting.render.terminal import Terminal
+    from trialbook.reporting.sections.demo import demo_page
     from trialbook.starters.errands.baselines import DESCRIPTIONS
     from trialbook.starters.errands.suite import errands_suite
 

@@ -41,7 +41,7 @@ def command(
     Example:
       trialbook export runs/support.db -o trials.xlsx
     """
-    from trialbook.api.exporting import export
+    from trialbook.api.export import export
 
     to_screen = output is None or str(output) == "-"
     if to_screen and format in ("parquet", "xlsx") and sys.stdout.isatty():

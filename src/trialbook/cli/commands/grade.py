@@ -57,7 +57,7 @@ def command(
     Example:
       trialbook grade runs/first.db --judge other-model --openai http://127.0.0.1:8080/v1
     """
-    from trialbook.api.grading import grade
+    from trialbook.api.grade import grade
 
     keys = {name: value for name, value in asdict(flags).items() if value is not None}
     if flags.model and len(judge or ()) > 1:

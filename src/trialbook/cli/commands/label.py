@@ -10,8 +10,8 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted, printable
 
 if TYPE_CHECKING:
-    from trialbook.api.labelling import Labelling
-    from trialbook.judging.samples import Item
+    from trialbook.api.label import Labelling
+    from trialbook.grading.judges.samples import Item
 
 _KEYS = "y = true, n = false, s = skip, b = back, q = quit. A reason may follow y or n."
 _WORDS = {word: word[0] for word in ("yes", "no", "skip", "back", "quit", *"ynsbq")}
@@ -45,8 +45,8 @@ def command(
     Example:
       trialbook label runs/first.db --sample 50
     """
-    from trialbook.api.labelling import Labelling, check_new_sheet
-    from trialbook.judging.samples import draw
+    from trialbook.api.label import Labelling, check_new_sheet
+    from trialbook.grading.judges.samples import draw
 
     labelling = Labelling.of(book, name, judged_only)
     if back:
@@ -96,7 +96,7 @@ def _ask_all(labelling: "Labelling", size: int) -> None:
 
 
 def _show(item: "Item", size: int) -> None:
-    from trialbook.api.labelling import texts_of
+    from trialbook.api.label import texts_of
 
     print(f"\n=== Trial {item.number:,} of {size:,} ===")
     for title, text in texts_of(item).items():

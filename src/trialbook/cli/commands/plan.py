@@ -40,7 +40,7 @@ def command(
     Example:
       trialbook plan --rate 70% --gap 5% --tasks 100 --trials 3 --cost 0.04
     """
-    from trialbook.api.planning import plan
+    from trialbook.api.plan import plan
 
     result = plan(
         source.load(paths) if paths else None,

@@ -38,7 +38,7 @@ def command(
     Example:
       trialbook report runs/first.db -o report.html
     """
-    from trialbook.api.reporting import report
+    from trialbook.api.report import report
 
     to_screen = str(output) == "-"
     with source.options() as reading:

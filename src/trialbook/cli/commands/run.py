@@ -89,7 +89,7 @@ def command(
     given = given_in(flags)
     source = ready_made.suite(suite)
     if dry:
-        from trialbook.api.dry_running import dry_run
+        from trialbook.api.dry_run import dry_run
 
         with stdout_reserved():
             foreseen = dry_run(source, **given)

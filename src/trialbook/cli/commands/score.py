@@ -31,6 +31,6 @@ def command(
     Example:
       trialbook score runs/first.db --scheme pass^3 --by domain
     """
-    from trialbook.api.scoring import score
+    from trialbook.api.score import score
 
     emit(score(source.load(paths), scheme=scheme, by=by or (), system=system, **counting.choices()), as_json)

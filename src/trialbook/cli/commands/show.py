@@ -35,7 +35,7 @@ def command(
     Example:
       trialbook show runs --system ours --task refund-1
     """
-    from trialbook.api.showing import show
+    from trialbook.api.show import show
 
     with source.options() as reading:
         result = show(

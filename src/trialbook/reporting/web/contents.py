@@ -15,7 +15,7 @@ from trialbook.analysis.judges.audit import Audit
 from trialbook.analysis.ranking import Leaderboard
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.scoring import Scores, SystemScore
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.table import Source
 from trialbook.records.trial import Trial
 from trialbook.reporting.web.samples import TaskGrid

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from trialbook.records.errors import Notice
+from trialbook.records.messages import Notice
 from trialbook.records.text import shorten
 from trialbook.reporting.language import GERMAN, Language
 

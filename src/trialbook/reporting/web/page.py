@@ -6,7 +6,7 @@ from typing import Any
 from trialbook.records.version import __version__
 from trialbook.reporting.document import Heading, Paragraph
 from trialbook.reporting.language import GERMAN, Language
-from trialbook.reporting.markdown import bullets, markdown
+from trialbook.reporting.render.markdown import bullets, markdown
 from trialbook.reporting.web import notices, wording
 from trialbook.reporting.web.contents import Contents
 from trialbook.reporting.web.parts import Aside, Bullets, Part, Section

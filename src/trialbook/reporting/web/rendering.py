@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from trialbook.records.text import printable
-from trialbook.reporting.markdown import COMMAND
+from trialbook.reporting.render.markdown import COMMAND
 
 #: A command, or a flag with its value.
 _CODE = re.compile(

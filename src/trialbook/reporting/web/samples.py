@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from trialbook.analysis import worth
+from trialbook.analysis import trial_value as worth
 from trialbook.analysis.outcomes import IS_ERROR, REWARD, Outcomes
 from trialbook.analysis.schemes import Scheme
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from trialbook.reporting.language import Language
-from trialbook.reporting.markdown import COMMAND
-from trialbook.reporting.pages.audit import worded
+from trialbook.reporting.render.markdown import COMMAND
+from trialbook.reporting.sections.audit import worded
 from trialbook.reporting.web.contents import Contents
 from trialbook.reporting.web.parts import Question
 

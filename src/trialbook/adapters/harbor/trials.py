@@ -1,0 +1,110 @@
+"""A Harbor task's trial: its own solution and its verifier."""
+
+import asyncio
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trialbook.adapters.harbor.folders import HarborTask
+from trialbook.adapters.harbor.rewards import reward_in
+from trialbook.adapters.harbor.settings import filled
+from trialbook.agents.handle import TrialHandle
+from trialbook.grading.base import CannotGrade, Decision
+from trialbook.isolation.process import Finished
+from trialbook.isolation.sandbox.environment import Call, Environment
+from trialbook.isolation.work_folder import WorkFolder
+from trialbook.records.errors import InfraError
+from trialbook.records.secrets import Scrubber
+
+# Into a file, so that a service that the script starts can go on writing after it.
+_SCRIPT = '"$1" >"$2" 2>&1; code=$?; tail -c 8000 "$2"; exit $code'
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    """The trial's `state`."""
+
+    task: HarborTask
+    environment: Environment
+    agent_is_inside: bool
+    #: This machine's variables that the verifier and the solution may have.
+    passed: Mapping[str, str]
+    #: Holds `tests` and `verifier`, which only the verifier sees.
+    private: WorkFolder = field(default_factory=lambda: WorkFolder({}))
+
+    async def start(self) -> None:
+        await self.environment.start()
+        for name in ("tests", "verifier"):
+            (self.private.path / name).mkdir()
+        # The task's tests join those that the image has, as they are before the agent starts.
+        await self.environment.take("/tests", self.private.path / "tests")
+
+    async def remove(self) -> None:
+        try:
+            await self.environment.remove()
+        finally:
+            self.private.remove()
+
+    def script(self, path: str, log: str, env: Mapping[str, str]) -> Call:
+        return Call(["bash", "-c", _SCRIPT, "bash", path, log], filled(env, self.passed))
+
+    def said(self, done: Finished) -> str:
+        return Scrubber(self.passed.values()).text(done.stdout + done.complaint).strip()
+
+
+#: The trials in flight, by their work folders.
+STARTED: dict[Path, Started] = {}
+
+
+async def oracle(prompt: str, trial: TrialHandle) -> str:
+    """Runs the task's own solution. As in Harbor, the verifier decides, whatever the script's exit code."""
+    started = STARTED[trial.workdir]
+    await started.environment.add("/solution", started.task.folder / "solution")
+    env = {"DEBIAN_FRONTEND": "noninteractive", **started.task.settings.solution.env}
+    done = await started.environment.run(started.script("/solution/solve.sh", "/logs/agent/oracle.txt", env))
+    trial.step("solve.sh", output=started.said(done), error=f"it {done.ending()}" if done.code else None)
+    return started.said(done)
+
+
+def nop(prompt: str) -> str:
+    """Does nothing. A task that it passes measures nothing."""
+    return ""
+
+
+async def verify(state: Started) -> Decision:
+    verifier, private = state.task.settings.verifier, state.private.path
+    await asyncio.to_thread(_lay_out_tests, state)
+    call = state.script("/tests/test.sh", "/logs/verifier/test-stdout.txt", verifier.env)
+    folders = {"/tests": private / "tests", "/logs/verifier": private / "verifier"}
+    try:
+        done = await state.environment.run_last(call, verifier.user_name, folders, verifier.timeout_sec)
+    except TimeoutError:
+        raise CannotGrade(f"the verifier did not finish within {verifier.timeout_sec:g} s") from None
+    except (InfraError, OSError) as error:
+        raise CannotGrade(f"the verifier could not start: {error}") from None
+    await state.environment.remove()  # Nothing can change the reward while it is read.
+    if (reward := reward_in(private / "verifier")) is None:
+        raise CannotGrade(
+            f"the verifier {done.ending()}, and wrote neither reward.txt nor reward.json in "
+            f"/logs/verifier\n{state.said(done)[-2000:]}".strip()
+        )
+    return Decision(reward == 1, f"reward {reward:g}\n{state.said(done)}".strip(), reward=reward)
+
+
+def _lay_out_tests(state: Started) -> None:
+    """The verifier may run as any user."""
+    tests = state.task.folder / "tests"
+    given = (path for path in tests.rglob("*") if path.is_symlink() or not path.is_dir() or _is_empty(path))
+    state.private.add({f"tests/{path.relative_to(tests)}": path for path in given})
+    for path in state.private.path.rglob("*"):
+        if not stat.S_ISLNK(mode := path.lstat().st_mode):
+            path.chmod(0o777 if mode & stat.S_IXUSR or path.name == "test.sh" else 0o666)
+
+
+def _is_empty(folder: Path) -> bool:
+    return not any(folder.iterdir())
+
+
+async def remove(workdir: Path) -> None:
+    await STARTED.pop(workdir).remove()

@@ -1,0 +1,101 @@
+"""`grade`: grade a book's trials again, with another judge or a corrected suite."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from trialbook.api.run import Run
+from trialbook.api.score import Score, score
+from trialbook.book.reading import read_table
+from trialbook.grading.judges.runner import Work
+from trialbook.records.table import TrialTable
+from trialbook.reporting.document import MISSING, Block, Paragraph, table
+from trialbook.reporting.numbers import amount
+from trialbook.reporting.result import Result
+from trialbook.runner.blocking import run_blocking
+from trialbook.runner.regrading import Progress, Regrading, regrade
+from trialbook.suite.loading import SuiteSource, load_suite
+
+#: A judge's name, or its keys as a suite's `judges` has them.
+JudgeChoice: TypeAlias = str | Mapping[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Grade(Result):
+    """What was graded, and the figures after it. Any function that takes trials takes this."""
+
+    book: Path
+    #: False where it stopped early. The same call then goes on.
+    finished: bool
+    #: What each judge did in this call. Checks are the judge `code`.
+    work: tuple[Work, ...]
+    #: Whose verdicts count in `table` and `score`. None for the suite's own judges.
+    judge: str | None
+    table: TrialTable
+    #: None where no trial is graded.
+    score: Score | None
+
+    def blocks(self) -> Sequence[Block]:
+        header = ["Judge", "Verdicts", "Undecided", "Tokens in", "Tokens out", "Cost"]
+        idle = "No verdict was missing, so none was asked for." if self.finished else "No verdict was given."
+        blocks: list[Block] = [table(header, map(_cells, self.work)) if self.work else Paragraph(idle)]
+        if self.score and self.judge:
+            blocks.append(
+                Paragraph(
+                    f"These figures count the verdicts of '{self.judge}', as --judge {self.judge} does."
+                )
+            )
+        return [*blocks, *(self.score.blocks() if self.score else ())]
+
+    def _entries(self) -> dict[str, Any]:
+        work = [{key: value for key, value in row.items() if value is not None} for row in self._rows()]
+        figures = self.score._entries() if self.score else {"systems": []}
+        chosen = {"judge": self.judge} if self.judge else {}
+        return {**figures, **chosen, "graded": work, "book": str(self.book), "finished": self.finished}
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [asdict(work) for work in self.work]
+
+
+def _cells(work: Work) -> list[str]:
+    counts = (work.verdicts, work.undecided, work.input_tokens, work.output_tokens)
+    cost = "unknown" if work.cost_usd is None else amount(work.cost_usd, "usd")
+    return [work.judge, *(MISSING if count is None else f"{count:,}" for count in counts), cost]
+
+
+def grade(
+    book: str | PathLike[str] | Run | Grade,
+    judge: JudgeChoice | Sequence[JudgeChoice] = (),
+    *,
+    suite: SuiteSource | None = None,
+    recheck: bool = False,
+    concurrency: int | None = None,
+    budget: float | None = None,
+    progress: Progress | None = None,
+) -> Grade:
+    """Give a book's trials the verdicts that they lack. No agent runs, and every earlier verdict is kept.
+
+    Args:
+        book: Its path, or what `run` returned.
+        judge: By default the book's own judges. Keys given for a known judge replace its stored ones.
+        suite: The corrected suite. Its criteria and judges become the book's own.
+        recheck: With `suite`, also run the checks that seem unchanged.
+        concurrency: Trials in flight at once.
+        budget: USD after which this call asks no judge.
+        progress: Called with the trials done, and all that there are to do.
+    """
+    path = book.book if isinstance(book, Run | Grade) else Path(book).expanduser()
+    choices = [judge] if isinstance(judge, str | Mapping) else judge
+    judges = [{"name": choice} if isinstance(choice, str) else choice for choice in choices]
+    loaded = None if suite is None else load_suite(suite)
+    done = run_blocking(regrade(Regrading(path, judges, loaded, recheck, concurrency, budget), progress))
+    trials = read_table(path, done.other_judge)
+    scored = score(trials) if trials.frame.height else None
+    warnings = (
+        *(loaded.notices if loaded else ()),
+        *done.notices,
+        *(scored.warnings if scored else trials.notices),
+    )
+    return Grade(path, done.finished, done.work, done.other_judge, trials, scored, warnings=warnings)

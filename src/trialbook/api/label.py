@@ -1,0 +1,150 @@
+"""People's labels on a book's sample: given one by one, or through a sheet that goes out and comes back."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from trialbook.book.writing import writing
+from trialbook.grading.judges import samples
+from trialbook.grading.judges.samples import Ask, Item
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
+from trialbook.records.plain import as_text
+from trialbook.records.secrets import Scrubber
+from trialbook.records.text import counted, encodable
+from trialbook.records.trial import Verdict, is_person
+from trialbook.tables.cells import is_unknown, parse_flag
+from trialbook.tables.rows import read_rows
+
+_COLUMNS = ("item", "task", "steps", "files", "answer", "criterion", "met", "reason", "key")
+#: A spreadsheet's cell holds a little more.
+_CELL_SIZE = 32_000
+_CUT = "\n[Cut here. `trialbook label` shows all of it.]"
+
+
+@dataclass(frozen=True, slots=True)
+class Labelling:
+    book: Path
+    #: `human`, or `human:NAME`.
+    person: str
+    #: Whether the criteria that code decides are left out.
+    judged_only: bool = False
+
+    @staticmethod
+    def of(book: Path, name: str | None, judged_only: bool) -> "Labelling":
+        name = encodable(name or "").strip() or "human"
+        return Labelling(book, name if is_person(name) else f"human:{name}", judged_only)
+
+    def items(self, size: int | None = None) -> Iterator[Item]:
+        return samples.items(self.book, self.person, self.judged_only, size)
+
+    def save(self, ask: Ask, met: bool, reason: str | None) -> None:
+        self._store([(ask.trial_id, _label(ask, met, reason))])
+
+    def count(self, size: int | None = None) -> tuple[int, int]:
+        """The sampled trials that the person has labelled in full, and all of them."""
+        whole = [item.is_labelled for item in self.items(size)]
+        return sum(whole), len(whole)
+
+    def write_sheet(self, path: Path, size: int | None) -> tuple[int, list[Notice]]:
+        """A row for each label that the person has yet to give. Returns how many those are."""
+        import polars as pl
+
+        from trialbook.formats.writing import write_table
+
+        kind = check_new_sheet(path)
+        rows = [
+            {"item": str(item.number), **texts_of(item), "criterion": ask.statement, "key": ask.key}
+            for item in self.items(size)
+            for ask in item.open_asks
+        ]
+        if not rows:
+            raise TrialbookError(
+                f"'{self.person}' has labelled the whole sample. A larger --sample adds to it."
+            )
+        long = [(row, name) for row in rows for name in row if kind == "xlsx" and len(row[name]) > _CELL_SIZE]
+        for row, name in long:
+            row[name] = row[name][:_CELL_SIZE] + _CUT
+        names = [name for name in _COLUMNS if name not in ("steps", "files") or any(name in r for r in rows)]
+        content = io.BytesIO()
+        write_table(pl.DataFrame(rows, dict.fromkeys(names, pl.String)), content, kind)
+        try:
+            with path.open("xb") as file:
+                # Without the mark, Excel reads a CSV file in the system's old encoding.
+                file.write((codecs.BOM_UTF8 if kind == "csv" else b"") + content.getvalue())
+        except OSError as error:
+            raise TrialbookError(
+                f"{path} cannot be written: {error.strerror}. Choose another place."
+            ) from None
+        cut = f"{counted(len(long), 'cell')} had to be cut short. Label those in the terminal, or as CSV."
+        return len(rows), [Notice("cells-cut", cut)] if long else []
+
+    def read_sheet(self, path: Path) -> tuple[int, list[Notice]]:
+        """Stores all of the sheet's labels, or none. Returns how many were new or changed."""
+        asks = {ask.key: ask for item in replace(self, judged_only=False).items() for ask in item.asks}
+        sheet = read_rows(path, _COLUMNS)
+        labels: dict[str, Verdict] = {}
+        for line, cells in sheet.rows:
+            if (label := _read_label(cells, asks, f"{path}, line {line}")) is None:
+                continue
+            if labels.setdefault(cells["key"].strip(), label).met != label.met:
+                raise TrialbookError(f"{path}, line {line}: an earlier row with this key says the opposite.")
+        if not labels:
+            raise TrialbookError(f"{path} holds no labels. Write yes or no in its column 'met'.")
+        new = [(asks[key].trial_id, label) for key, label in labels.items() if label != asks[key].label]
+        self._store(new)
+        return len(new), sheet.notices
+
+    def _store(self, labels: list[tuple[int, Verdict]]) -> None:
+        with writing(self.book) as book:
+            book.add_labels(labels)
+
+
+def check_new_sheet(path: Path) -> str:
+    """Its kind."""
+    if (kind := path.suffix.lower()[1:]) not in ("csv", "xlsx"):
+        raise TrialbookError(f"{path}: a sheet for labels ends in .csv or .xlsx.")
+    if path.exists():
+        raise TrialbookError(f"{path} exists, and may hold someone's labels. Name a new file.")
+    return kind
+
+
+def texts_of(item: Item) -> dict[str, str]:
+    """The task, steps, files and answer as a person reads them."""
+    shown = item.shown
+    texts = {"task": shown["task"] or ""}
+    if "steps" in shown:
+        steps = (
+            "; ".join(f"{key}: {as_text(part)}" for key, part in step.items()) for step in shown["steps"]
+        )
+        texts["steps"] = "\n".join(f"{at}. {step}" for at, step in enumerate(steps, 1)) or "(none)"
+    if "files" in shown:
+        files = (f"== {name} ==\n{as_text(content)}" for name, content in shown["files"].items())
+        texts["files"] = "\n".join(files) or "(none)"
+    return {**texts, "answer": shown["answer"] or ""}
+
+
+def _label(ask: Ask, met: bool, reason: str | None) -> Verdict:
+    return replace(ask.label, met=met, reason=Scrubber().text(reason.strip()) if reason else None)
+
+
+def _read_label(cells: dict[str, Any], asks: dict[str, Ask], place: str) -> Verdict | None:
+    if is_unknown(text := as_text(cells.get("met", ""))):
+        return None
+    if not isinstance(key := cells.get("key"), str):
+        raise TrialbookError(
+            f"{place}: this row has no 'key'. Fill in a sheet that `trialbook label --export` wrote. "
+            "A label table of your own goes to `trialbook judges` beside the book."
+        )
+    if key.strip() not in asks:
+        raise TrialbookError(
+            f"{place}: the key '{key}' is not in this book's sample. The sheet is of another book, or the "
+            "criterion has been reworded since. Name the right book, or delete the row."
+        )
+    try:
+        return _label(asks[key.strip()], parse_flag(text), as_text(cells.get("reason", "")))
+    except ValueError as error:
+        raise TrialbookError(f"{place}: under 'met', {error}. Write yes or no, or leave it empty.") from None

@@ -1,0 +1,220 @@
+"""Reads books, tables and other tools' logs."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
+
+import polars as pl
+
+from trialbook.book.reading import read_trials
+from trialbook.formats.base import Reading
+from trialbook.formats.files import File
+from trialbook.formats.gathering import Gathered, Origin, Progress
+from trialbook.formats.options import Limits, Options
+from trialbook.formats.pooling import pool
+from trialbook.formats.table import columns as table_columns
+from trialbook.formats.table import format as table
+from trialbook.formats.table import labels
+from trialbook.formats.table.cells import Sheet
+from trialbook.formats.table.rows import typed_rows
+from trialbook.formats.trial_rows import trial_of
+from trialbook.records.errors import TrialbookError
+from trialbook.records.table import TrialTable
+from trialbook.records.trial import Trial
+
+
+class HasTable(Protocol):
+    @property
+    def table(self) -> TrialTable: ...
+
+
+StrPath: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = (
+    StrPath | Sequence[StrPath] | TrialTable | pl.DataFrame | Sequence[Mapping[str, Any]] | HasTable
+)
+
+
+class ReadOptions(TypedDict, total=False):
+    """The keywords of `load`."""
+
+    columns: Mapping[str, str] | None
+    merge: bool
+    apart: bool
+    skip_bad: bool
+    scorer: str | None
+    judge: str | None
+    score_range: tuple[float, float] | None
+    limits: Limits | None
+    progress: Progress | None
+
+
+def load(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> TrialTable:
+    """The trials in these books, tables, logs, folders and archives, as one table.
+
+    Args:
+        columns: Your tables' names for the trial table's columns, such as `{"task": "question"}`.
+        merge: Pool the systems of one name, also from different books or with different settings.
+        apart: Keep the systems of one name from different paths apart, as `name@path`.
+        skip_bad: Leave out damaged files, each with a notice, and read the others.
+        scorer: The score to take, where a log has several.
+        judge: The model or person whose verdicts count, in place of the suite's judges.
+        score_range: The scores that mean no credit and full credit, where those are not 0 and 1.
+        limits: Other limits on the size of JSON documents and archives.
+        progress: Called with the file in hand and the number of trials read so far.
+    """
+    with _read(_flat(paths), options) as (found, _):
+        return _public(found)
+
+
+def load_trials(
+    *paths: StrPath | Iterable[StrPath],
+    system: str | None = None,
+    task: str | None = None,
+    trial: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> list[Trial]:
+    """The matching trials in full, with their steps, under the names and numbers that `load` gives them."""
+    return read_in_full(_flat(paths), options, system=system, task=task, trial=trial)[1]
+
+
+def load_labels(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> TrialTable:
+    """As `load`, but the frame is the label table: a row for each verdict."""
+    with _read(_flat(paths), options, labels=True) as (found, _):
+        return dataclasses.replace(found, frame=labels.label_table(found.frame))
+
+
+def as_labels(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
+    """The label table of whatever `as_table` takes. A run's result leads back to its book."""
+    if (paths := paths_in(data)) is not None:
+        return load_labels(*paths, **options)
+    if isinstance(book := getattr(data, "book", None), Path):
+        return load_labels(book, **options)
+    found = _as_table(data, options, labels=True)
+    is_one = "criterion" in found.frame.columns and "criteria" not in found.frame.columns
+    return found if is_one else dataclasses.replace(found, frame=labels.label_table(found.frame))
+
+
+def as_table(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
+    """The trial table of paths, a DataFrame, a list of dicts, or a run's result."""
+    if (paths := paths_in(data)) is not None:
+        return load(*paths, **options)
+    if options.get("judge") and isinstance(book := getattr(data, "book", None), Path):
+        return load(book, **options)
+    return _judged(_as_table(data, options, labels=False), options)
+
+
+def _as_table(data: Data, options: ReadOptions, labels: bool) -> TrialTable:
+    if isinstance(data, TrialTable):
+        return data
+    if isinstance(data, pl.DataFrame):
+        return _from_sheet(table.sheet_of_frame(data, "The DataFrame"), options, labels)
+    if isinstance(data, Sequence) and all(isinstance(row, Mapping) for row in data):
+        rows: Any = enumerate(data, 1)
+        return _from_sheet(
+            dataclasses.replace(table.sheet_of_records(rows, "The list"), lines=None), options, labels
+        )
+    if isinstance(found := getattr(data, "table", None), TrialTable):
+        return found
+    raise TrialbookError(
+        f"Cannot read trials from this {type(data).__name__}. Give paths, a polars DataFrame, "
+        "a list of dicts (from pandas: `frame.to_dict('records')`), or what `load` or `run` returned."
+    )
+
+
+def _flat(given: Iterable[StrPath | Iterable[StrPath]]) -> list[StrPath]:
+    paths: list[Any] = []
+    for each in given:
+        paths += each if isinstance(each, Iterable) and not isinstance(each, str) else [each]
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise TrialbookError(f"This {type(path).__name__} is no path. Give paths, or a list of them.")
+    return paths
+
+
+def paths_in(data: Data) -> list[StrPath] | None:
+    items: Any = [data] if isinstance(data, str | os.PathLike) else data
+    if isinstance(items, Sequence) and all(isinstance(item, str | os.PathLike) for item in items):
+        return list(items)
+    return None
+
+
+def read_in_full(
+    paths: Sequence[StrPath], options: ReadOptions, **wanted: str | int | None
+) -> tuple[TrialTable, list[Trial]]:
+    """The whole table, and in full the trials that have the wanted values."""
+
+    def keep(trial: Trial) -> bool:
+        # A trace learns its task only when it is joined to its row.
+        return wanted.get("task") in (None, trial.task) or "trace_id" in trial.columns
+
+    with _read(paths, options, keep) as (found, gathered):
+        matches = [pl.col(name) == value for name, value in wanted.items() if value is not None]
+        rows = found.frame.filter(*matches) if matches else found.frame
+        trials = [trial_of(row, _details(row, gathered)) for row in rows.iter_rows(named=True)]
+        return _public(found), trials
+
+
+def _details(row: dict[str, Any], gathered: Gathered) -> Trial | None:
+    origin = gathered.origins[row["_origin"]]
+    if origin.format == "book":
+        key = row["_book_system"], row["task"], row["_book_trial"]
+        (stored,) = read_trials(origin.file.local, *key, gathered.options.judge)
+        return stored
+    return None if row.get("_detail") is None else gathered.details[row["_detail"]]
+
+
+@contextmanager
+def _read(
+    paths: Sequence[StrPath],
+    options: ReadOptions,
+    keep: Callable[[Trial], bool] | None = None,
+    labels: bool = False,
+) -> Iterator[tuple[TrialTable, Gathered]]:
+    if not paths:
+        raise TrialbookError(
+            "Nothing to read. Give the path of a book, a table or a log, or of their folder."
+        )
+    chosen = dataclasses.replace(_options(options), details=keep is not None, labels=labels)
+    gathered = Gathered(chosen, keep, options.get("progress"))
+    with ExitStack() as cleanup:
+        cleanup.callback(gathered.release)
+        gathered.gather([Path(path).expanduser() for path in paths], cleanup)
+        yield _judged(pool(gathered, ", ".join(map(str, paths[:3]))), options), gathered
+
+
+def _judged(found: TrialTable, options: ReadOptions) -> TrialTable:
+    if judge := options.get("judge"):
+        labels.check_judge_counts(found.frame, judge)
+    return found
+
+
+def _options(given: ReadOptions) -> Options:
+    if unknown := given.keys() - ReadOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+    chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    chosen.pop("progress", None)
+    options = Options(**chosen)
+    table_columns.check_roles(options.columns)
+    if options.merge and options.apart:
+        raise TrialbookError("--merge and --apart contradict each other. Give one of them.")
+    if options.score_range and not 0 < options.score_range[1] - options.score_range[0] < float("inf"):
+        raise TrialbookError("--score-range needs the lower score first, such as 0:10.")
+    return options
+
+
+def _from_sheet(sheet: Sheet, options: ReadOptions, of_labels: bool) -> TrialTable:
+    gathered = Gathered(dataclasses.replace(_options(options), labels=of_labels))
+    reading, file = Reading(gathered.options, alone=True), File.in_memory("trials")
+    rows = typed_rows(sheet, reading)
+    rows = labels.as_trials(rows, sheet.name, reading) if "met" in rows.columns else rows
+    gathered.origins.append(Origin(file, table.NAME, reading, file.name))
+    gathered.rows.frames.append(rows.with_columns(_origin=pl.lit(0, pl.UInt32)))
+    return _public(pool(gathered, sheet.name.lower()))
+
+
+def _public(found: TrialTable) -> TrialTable:
+    own = [name for name in found.frame.columns if name.startswith("_")]
+    return dataclasses.replace(found, frame=found.frame.drop(own))

@@ -1,0 +1,1 @@
+"""One file for each format of another tool's logs."""

@@ -1,0 +1,257 @@
+"""Harbor jobs: a folder for each trial, with its `result.json` and an ATIF trajectory."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from trialbook.formats.base import Found, Reading
+from trialbook.formats.files import File
+from trialbook.formats.logs import atif
+from trialbook.formats.logs import common as logs
+from trialbook.records.errors import TrialbookError
+from trialbook.records.text import counted
+from trialbook.records.trial import Status, Trial
+from trialbook.tables.cells import normal_header
+
+NAME = "harbor"
+
+#: By the exception's name, first match. Any other exception is the agent's if the agent had started.
+_STATUSES: tuple[tuple[str, Status], ...] = (
+    ("^AgentTimeout", "timeout"),
+    ("Refusal", "refused"),
+    ("^(Verifier|RewardFile|AddTestsDir|DownloadVerifierDir)", "grader_error"),
+    (
+        "^(Api|UnknownApi|Network|Environment|AgentSetup|Sandbox|Healthcheck|Cancelled|ModelNotFound)",
+        "infra_error",
+    ),
+    ("Authentication|Credential|RateLimit", "infra_error"),
+)
+# Agents put their settings into `metadata`, among facts of the one trial such as its exit code.
+_SETTING_IN_METADATA = re.compile(r"(^|_)(mode|arm|variant|preset|profile|strategy|effort|temperature)$")
+
+
+class _Times(msgspec.Struct):
+    started_at: str | None = None
+    finished_at: str | None = None
+
+
+class _Model(msgspec.Struct):
+    name: str | None = None
+
+
+class _Agent(msgspec.Struct):
+    name: str | None = None
+    version: str | None = None
+    model_info: _Model | None = None
+
+
+class _AgentConfig(msgspec.Struct):
+    model_name: str | None = None
+    kwargs: dict[str, Any] | None = None
+    env: dict[str, Any] | None = None
+    skills: list[Any] | None = None
+    mcp_servers: list[Any] | None = None
+
+
+class _Config(msgspec.Struct):
+    agent: _AgentConfig | None = None
+    job_id: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    n_input_tokens: logs.Count | None = None
+    n_cache_tokens: logs.Count | None = None
+    n_output_tokens: logs.Count | None = None
+    cost_usd: float | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class _Verdict(msgspec.Struct):
+    rewards: dict[str, float | None] | None = None
+    #: Where the first versions kept their one reward.
+    reward: float | None = None
+
+
+class _Exception(msgspec.Struct):
+    exception_type: str = "Exception"
+    exception_message: str = ""
+    exception_traceback: str | None = None
+
+
+class _Stage(msgspec.Struct):
+    step_name: str = ""
+    agent_result: _Usage | None = None
+    agent_execution: _Times | None = None
+    exception_info: _Exception | None = None
+
+
+class _Result(msgspec.Struct):
+    task_name: str
+    trial_name: str
+    agent_info: _Agent
+    verifier_result: _Verdict | None = None
+    id: str | None = None
+    source: str | None = None
+    config: _Config | None = None
+    agent_result: _Usage | None = None
+    exception_info: _Exception | None = None
+    started_at: str | None = None
+    agent_execution: _Times | None = None
+    step_results: list[_Stage] | None = None
+
+
+class _Evaluation(msgspec.Struct):
+    #: The trials' names, by the reward's name and value.
+    reward_stats: dict[str, dict[str, list[str]]] = {}
+    exception_stats: dict[str, list[str]] = {}
+
+
+class _Stats(msgspec.Struct):
+    evals: dict[str, _Evaluation] = {}
+
+
+class _Job(msgspec.Struct):
+    n_total_trials: logs.Count
+    stats: _Stats
+    trial_results: list[_Result] | None = None
+
+
+def detect(file: File) -> bool:
+    if file.json_kind != "object":
+        return False
+    shapes = ({"trial_name", "agent_info"}, {"n_total_trials", "stats"}, {"trial_name", "task"}, {"job_name"})
+    return any(shape <= file.keys for shape in shapes[: 4 if file.base == "config.json" else 2])
+
+
+def read(file: File, reading: Reading) -> Iterator[Found]:
+    if "agent_info" in file.keys:
+        # The agent's own files lie below, and may look like anything.
+        reading.owns_folder = (
+            file.nearby("config.json") is not None or file.nearby("agent/trajectory.json") is not None
+        )
+        yield _found(file.decode(_Result), file, "", reading)
+    elif "stats" in file.keys:
+        yield from _job(file, reading)
+    elif "trial_name" in file.keys:
+        reading.owns_folder = True
+        if file.nearby("result.json") is None:
+            reading.note(
+                "unfinished-run", f"The trial beside {file.name} has no result.json, and is not counted."
+            )
+
+
+def _job(file: File, reading: Reading) -> Iterator[Found]:
+    """A job's trials are read from their own folders. Its summary shows which of them are missing."""
+    job: _Job = file.decode(_Job)
+    embedded = {result.trial_name: result for result in job.trial_results or ()}
+    listed = dict.fromkeys(embedded)
+    for evaluation in job.stats.evals.values():
+        groups = [*evaluation.exception_stats.values()]
+        groups += [names for by_value in evaluation.reward_stats.values() for names in by_value.values()]
+        listed |= dict.fromkeys(name for names in groups for name in names)
+    absent = 0
+    for name in listed:
+        own = file.nearby(f"{name}/result.json") if "/" not in name else None
+        if own is None and name in embedded:
+            yield _found(embedded[name], file, None, reading)
+        elif own is None:
+            absent += 1
+        elif reading.alone:
+            yield _found(own.decode(_Result), file, f"{name}/", reading)
+    if absent:
+        message = (
+            f"{file.name} lists {counted(absent, 'trial')} whose folders are missing, and are not counted."
+        )
+        reading.note("missing-trials", f"{message} Give the whole folder of the job.")
+    if listed and len(listed) < job.n_total_trials:
+        reading.note(
+            "unfinished-run", f"{file.name}: {len(listed):,} of {job.n_total_trials:,} trials have ended."
+        )
+
+
+def _found(result: _Result, file: File, folder: str | None, reading: Reading) -> Found:
+    config = result.config or _Config()
+    agent, info = config.agent or _AgentConfig(), result.agent_info
+    stages = result.step_results or []
+    trial = Trial("", result.task_name, harness=info.name, domain=result.source)
+    trial.model = (info.model_info.name if info.model_info else None) or agent.model_name
+    trial.effort, trial.started = logs.effort_in(agent.kwargs), logs.moment(result.started_at)
+    reading.started = min(filter(None, (reading.started, trial.started)), default=None)
+
+    spans = [times for times in (result.agent_execution, *(s.agent_execution for s in stages)) if times]
+    seconds = [
+        logs.between(times.started_at, times.finished_at)
+        for times in spans[: 1 if result.agent_execution else None]
+    ]
+    trial.seconds = sum(filter(None, seconds)) if seconds and None not in seconds else None
+    usages = (
+        [result.agent_result] if result.agent_result else [s.agent_result for s in stages if s.agent_result]
+    )
+    _take_usage(trial, usages)
+    _take_outcome(trial, result, file, reading, started=bool(spans))
+    places = [f"steps/{stage.step_name}/" for stage in stages if "/" not in stage.step_name] or [""]
+    trajectories = [
+        file.nearby(f"{folder}{place}agent/trajectory.json") for place in places if folder is not None
+    ]
+    _take_steps(trial, [found for found in trajectories if found], reading)
+
+    declared = {
+        "kwargs": agent.kwargs or {},
+        "skills": agent.skills or [],
+        "mcp_servers": agent.mcp_servers or [],
+    }
+    metadata = (usages[0].metadata if usages else None) or {}
+    reported = {
+        key: value for key, value in metadata.items() if _SETTING_IN_METADATA.search(normal_header(key))
+    }
+    version = {"version": None if info.version == "unknown" else info.version}
+    # What an agent reports may drift within a job. What the job declares for it may not.
+    run = f"{config.job_id or '/'.join(file.folders[:-1])} {hash(repr((declared, agent.env)))}"
+    return Found(trial, result.id, declared | {"env": agent.env or {}} | reported | version, run)
+
+
+def _take_steps(trial: Trial, trajectories: list[File], reading: Reading) -> None:
+    try:
+        parts = [part for found in trajectories for part in atif.read_parts(found)]
+    except TrialbookError as error:
+        if not reading.options.skip_bad:
+            raise
+        reading.note("skipped-file", f"Skipped: {error} Its trial counts, without steps.")
+        return
+    if parts:
+        atif.take_trajectory(trial, parts)
+
+
+def _take_usage(trial: Trial, usages: list[_Usage]) -> None:
+    # Agents that do not report their usage leave zeros.
+    if any(usage.n_input_tokens or usage.n_output_tokens for usage in usages):
+        trial.input_tokens = logs.total(usage.n_input_tokens for usage in usages)
+        trial.output_tokens = logs.total(usage.n_output_tokens for usage in usages)
+        trial.cached_tokens = logs.total(usage.n_cache_tokens for usage in usages)
+    if all(usage.cost_usd is not None for usage in usages):
+        trial.cost_usd = logs.price(sum(usage.cost_usd or 0 for usage in usages))
+
+
+def _take_outcome(trial: Trial, result: _Result, file: File, reading: Reading, started: bool) -> None:
+    verdict = result.verifier_result or _Verdict()
+    rewards = verdict.rewards or ({} if verdict.reward is None else {"reward": verdict.reward})
+    if scorer := reading.choose_scorer(file.name, sorted(rewards), preferred="reward"):
+        trial.reward = rewards[scorer]
+        trial.columns |= {
+            f"score_{normal_header(name)}": str(v) for name, v in rewards.items() if name != scorer
+        }
+    raised = (result.exception_info, *(stage.exception_info for stage in result.step_results or ()))
+    if error := next(filter(None, raised), None):
+        kind = error.exception_type
+        trial.error, trial.traceback = f"{kind}: {error.exception_message}", error.exception_traceback
+        trial.columns["exception"] = kind
+        if (trial.reward or 0) < 1:
+            otherwise: Status = "agent_error" if started else "infra_error"
+            trial.status = next((status for name, status in _STATUSES if re.search(name, kind)), otherwise)
+    elif trial.reward is None:
+        trial.status = "grader_error"
+    if 0 < (trial.reward or 0) < 1:
+        message = "Harbor's own mean gives partial credit, as --scheme reward does, and pass@1 does not."
+        reading.note("headline-differs", message)

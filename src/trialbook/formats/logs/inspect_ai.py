@@ -1,0 +1,203 @@
+"""Inspect AI logs: `.eval`, a zip of JSON members, and `.json`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from trialbook.formats.base import Found, Reading
+from trialbook.formats.files import File
+from trialbook.formats.logs import common as logs
+from trialbook.formats.logs.inspect_samples import Sample, as_reward, scores_of, trial_of
+from trialbook.formats.zips import read_json_member
+from trialbook.records.text import counted, shorten
+from trialbook.records.trial import Trial
+from trialbook.tables.cells import normal_header
+from trialbook.tables.jsontext import parse
+
+NAME = "inspect"
+
+# A run that was killed has only the second.
+_HEADERS = ("header.json", "_journal/start.json")
+# A very large sample is a folder, whose `sample.json` has all but the messages.
+_SAMPLE = re.compile(r"samples/.*_epoch_\d+(?:/sample)?\.json", re.DOTALL)
+
+
+class _Config(msgspec.Struct):
+    epochs_reducer: list[str] | None = None
+
+
+class _Spec(msgspec.Struct):
+    task: str
+    model: str | None = None
+    task_id: str | None = None
+    created: str | None = None
+    task_args: dict[str, Any] | None = None
+    solver: str | None = None
+    solver_args: dict[str, Any] | None = None
+    model_args: dict[str, Any] | None = None
+    model_generate_config: dict[str, Any] | None = None
+    config: _Config | None = None
+
+
+class _Plan(msgspec.Struct):
+    steps: list[dict[str, Any]] | None = None
+    config: dict[str, Any] | None = None
+
+
+class _Metric(msgspec.Struct):
+    value: float | None = None
+
+
+class _Stated(msgspec.Struct):
+    name: str = ""
+    scorer: str | None = None
+    reducer: str | None = None
+    metrics: dict[str, _Metric] = {}
+
+    @property
+    def full_name(self) -> str:
+        return self.name if self.scorer in (None, self.name) else f"{self.scorer}.{self.name}"
+
+
+class _Headline(msgspec.Struct):
+    scorer: str | None = None
+    score: str | None = None
+
+
+class _Results(msgspec.Struct):
+    total_samples: int | None = None
+    scores: list[_Stated] | None = None
+    headline: _Headline | None = None
+
+
+class _Log(msgspec.Struct):
+    eval: _Spec
+    status: str = "started"
+    plan: _Plan | None = None
+    results: _Results | None = None
+    samples: list[msgspec.Raw] | None = None
+
+
+def detect(file: File) -> bool:
+    if file.zip:
+        return any(name in file.zip.NameToInfo for name in _HEADERS)
+    return file.json_kind == "object" and "eval" in file.keys and not file.keys.isdisjoint(("plan", "status"))
+
+
+def read(file: File, reading: Reading) -> Iterator[Found]:
+    log, samples = _open(file)
+    spec, plan = log.eval, log.plan or _Plan()
+    reading.started = logs.moment(spec.created)
+    trials: list[tuple[Trial, dict[str, Any]]] = []
+    for sample in samples:
+        trial = trial_of(sample, spec.task, spec.model, reading.options.details)
+        trial.harness, trial.effort = spec.solver, logs.effort_in(plan.config, spec.model_generate_config)
+        if sample.invalidation:
+            trial.status, trial.error = "infra_error", "The sample was marked as invalid."
+        if not reading.options.details:
+            trial.steps, trial.prompt, trial.answer = [], None, None
+        trials.append((trial, {} if sample.invalidation else scores_of(sample)))
+    _take_scores(file, log, trials, reading)
+    _explain(file, log, [trial for trial, _ in trials], reading)
+
+    # A task brings its own solvers and options, so those are compared only between runs of one task.
+    settings = {
+        "model_args": spec.model_args or {},
+        "generate": spec.model_generate_config,
+        "solver_args": spec.solver_args or {},
+        spec.task: {"args": spec.task_args, "config": plan.config, "solvers": _solvers(plan)},
+    }
+    for trial, _ in trials:
+        # A retry of a run keeps its task_id, and copies the samples that had finished.
+        yield Found(trial, spec.task_id and f"{spec.task_id}:{trial.trial}", settings)
+
+
+def _solvers(plan: _Plan) -> list[dict[str, Any]]:
+    return [
+        {"solver": step.get("solver"), "params": step.get("params_passed", step.get("params"))}
+        for step in plan.steps or ()
+    ]
+
+
+def _open(file: File) -> tuple[_Log, Iterator[Sample]]:
+    if file.zip is None:
+        log: _Log = file.decode(_Log)
+        numbered = enumerate(log.samples or (), 1)
+        return log, (parse(raw, Sample, f"{file.name}, sample {number}") for number, raw in numbered)
+    # Of two members with one name, this holds the later, which supersedes the other.
+    members = file.zip.NameToInfo
+
+    def member(name: str, shape: Any) -> Any:
+        return parse(read_json_member(file, members[name]), shape, f"{file.name}/{name}")
+
+    header = next(name for name in _HEADERS if name in members)
+    return member(header, _Log), (member(name, Sample) for name in members if _SAMPLE.fullmatch(name))
+
+
+def _take_scores(file: File, log: _Log, trials: list[tuple[Trial, dict[str, Any]]], reading: Reading) -> None:
+    names = dict.fromkeys(name for _, scores in trials for name in scores)
+    numeric = [name for name in names if any(as_reward(scores.get(name)) is not None for _, scores in trials)]
+    results = log.results or _Results()
+    head = results.headline or _Headline()
+    stated = [
+        f"{head.scorer}.{head.score}",
+        head.scorer,
+        *(score.full_name for score in results.scores or ()),
+    ]
+    preferred = next((name for name in (*stated, *numeric) if name in numeric), None)
+    scorer = reading.choose_scorer(file.name, names, preferred)
+    unreadable = []
+    for trial, scores in trials:
+        value = scores.pop(scorer, None) if scorer else None
+        trial.reward = as_reward(value)
+        if trial.reward is None and value is not None:
+            unreadable.append(value)
+        trial.columns |= {
+            f"score_{normal_header(name)}": shorten(str(other), 100) for name, other in scores.items()
+        }
+    if unreadable:
+        reading.note(
+            "unreadable-scores",
+            f"{file.name}: {counted(len(unreadable), 'score')} such as '{shorten(str(unreadable[0]), 40)}' "
+            "cannot be read as a number, and left their trials with no outcome.",
+        )
+
+
+def _explain(file: File, log: _Log, trials: list[Trial], reading: Reading) -> None:
+    results = log.results or _Results()
+    score = next((s for s in results.scores or () if reading.scorer in (None, s.full_name)), _Stated())
+    stated = (score.metrics.get("accuracy") or score.metrics.get("mean") or _Metric()).value
+    claim = "" if stated is None else f" It states a score of {stated:.4g}, which cannot be checked."
+    if not trials:
+        reading.note("no-samples", f"{file.name} holds no samples (its status is '{log.status}').{claim}")
+        return
+    if all(trial.reward is None for trial in trials) and any(trial.error is None for trial in trials):
+        reading.ungraded = True
+        reading.note(
+            "no-outcomes", f"{file.name} has samples and no scores: `inspect score` adds them.{claim}"
+        )
+        return
+    missing = (results.total_samples or 0) > len(trials)
+    if log.status != "success" or missing:
+        planned = f" of {results.total_samples:,}" if missing else ""
+        message = f"{file.name} has the status '{log.status}', and holds {len(trials):,}{planned} samples."
+        reading.note("unfinished-run", f"{message} The figures cover only those.")
+    if stated is not None and all(0 <= (trial.reward or 0) <= 1 for trial in trials):
+        reducer = score.reducer or next(iter((log.eval.config or _Config()).epochs_reducer or ()), "mean")
+        ours = logs.pass_at_1((trial.task, trial.reward == 1) for trial in trials)
+        reading.check_headline(file, stated, ours, _reason(trials, reducer, missing))
+
+
+def _reason(trials: list[Trial], reducer: str, missing: bool) -> str:
+    unscored = sum(trial.reward is None for trial in trials)
+    reasons = {
+        f"Inspect leaves out {counted(unscored, 'sample')} with no score, as --errors exclude does": unscored,
+        "Inspect gives partial credit, as --scheme reward does": any(0 < (t.reward or 0) < 1 for t in trials),
+        f"Inspect combines a task's epochs by '{reducer}', not by their mean": reducer != "mean",
+        "the log does not hold all of its samples": missing,
+    }
+    return (
+        "; ".join(text for text, holds in reasons.items() if holds) or "the log's metric is not a plain mean"
+    )

@@ -1,0 +1,251 @@
+"""promptfoo results, versions 2 and 3. A system is one provider with one prompt."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from trialbook.formats.base import Found, Reading
+from trialbook.formats.files import File
+from trialbook.formats.logs import common as logs
+from trialbook.formats.settings import redact
+from trialbook.records.text import counted, shorten
+from trialbook.records.trial import Trial, Verdict
+
+NAME = "promptfoo"
+
+_ERROR = 2
+_LONGEST_NAME = 80
+
+
+class _Provider(msgspec.Struct):
+    id: str | None = None
+    label: str | None = None
+
+
+class _Prompt(msgspec.Struct):
+    raw: Any = None
+    label: str | None = None
+    display: str | None = None
+
+
+class _Tokens(msgspec.Struct):
+    prompt: logs.Count | None = None
+    completion: logs.Count | None = None
+    cached: logs.Count | None = None
+
+
+class _Response(msgspec.Struct, rename="camel"):
+    output: Any = None
+    cached: bool | None = None
+    token_usage: _Tokens | None = None
+
+
+class _Grading(msgspec.Struct, rename="camel"):
+    passed: bool | None = msgspec.field(default=None, name="pass")
+    reason: Any = None
+    assertion: dict[str, Any] | None = None
+    component_results: "list[_Grading] | None" = None
+
+
+class _Test(msgspec.Struct):
+    description: str | None = None
+    vars: dict[str, Any] | None = None
+    assertions: list[Any] | None = msgspec.field(default=None, name="assert")
+    metadata: dict[str, Any] | None = None
+
+
+class _Row(msgspec.Struct, rename="camel"):
+    success: bool
+    provider: _Provider | str
+    prompt: _Prompt
+    id: str | None = None
+    prompt_idx: int | None = None
+    vars: dict[str, Any] | None = None
+    test_case: _Test | None = None
+    response: _Response | None = None
+    error: str | None = None
+    failure_reason: int | None = None
+    score: float | None = None
+    named_scores: dict[str, float | None] | None = None
+    latency_ms: logs.Amount | None = None
+    cost: float | None = None
+    grading_result: _Grading | None = None
+
+    @property
+    def provider_name(self) -> tuple[str, str]:
+        """Its id, and the name to show."""
+        provider = _Provider(self.provider) if isinstance(self.provider, str) else self.provider
+        return provider.id or "provider", provider.label or provider.id or "provider"
+
+    @property
+    def template(self) -> str:
+        return self.prompt.label or self.prompt.display or ""
+
+
+class _Stats(msgspec.Struct):
+    successes: logs.Count = 0
+    failures: logs.Count = 0
+    errors: logs.Count = 0
+
+
+class _Summary(msgspec.Struct):
+    results: list[_Row]
+    timestamp: str | None = None
+    stats: _Stats | None = None
+
+
+class _Config(msgspec.Struct):
+    providers: Any = None
+
+
+class _Output(msgspec.Struct):
+    results: _Summary
+    config: _Config | None = None
+
+
+def detect(file: File) -> bool:
+    wrapped = "results" in file.keys and not file.keys.isdisjoint(("evalId", "shareableUrl"))
+    shapes = ({"results", "version", "stats"}, {"provider", "prompt", "success", "vars"})
+    return wrapped or any(shape <= file.keys for shape in shapes)
+
+
+def read(file: File, reading: Reading) -> Iterator[Found]:
+    if "results" not in file.keys:
+        output = _Output(_Summary([row for _, row in file.records(_Row, reading.notices)]))
+    else:
+        output = _Output(file.decode(_Summary)) if "version" in file.keys else file.decode(_Output)
+    rows, reading.started = output.results.results, logs.moment(output.results.timestamp)
+    scorer = reading.choose_scorer(file.name, ["score", *(n for row in rows for n in row.named_scores or ())])
+    tasks, prompts = _task_names(rows), _prompt_names(rows, reading)
+    for row, task, prompt in zip(rows, tasks, prompts, strict=True):
+        trial = _trial(row, task, scorer)
+        trial.harness = prompt
+        trial.system = "+".join(filter(None, (row.provider_name[1], prompt)))
+        settings = {"prompt": _digest(row.template), "config": _provider_config(output.config, row)}
+        yield Found(trial, row.id, settings, f"{file.name} {trial.system}")
+    _explain(file, output.results, tasks, prompts, reading)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:6]
+
+
+def _task_names(rows: list[_Row]) -> list[str]:
+    """A test is known by its description or variables, not its index: a repeat has an index of its own."""
+    named: list[tuple[str, str | None]] = []
+    contents: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in rows:
+        test = row.test_case or _Test()
+        given = row.vars if test.vars is None else test.vars
+        values = {key: value for key, value in sorted((given or {}).items()) if not key.startswith("_")}
+        name = test.description or ", ".join(f"{key}={logs.text_of(value)}" for key, value in values.items())
+        name = " ".join(redact(name, ()).split()) or "test"
+        name = name if len(name) <= _LONGEST_NAME else f"{shorten(name, _LONGEST_NAME - 7)}#{_digest(name)}"
+        checks = test.assertions if row.test_case else [part.assertion for part in _parts(row)]
+        # A version 2 row that ended in an error does not show its assertions.
+        content = _digest([values, checks]) if row.test_case or row.grading_result else None
+        named.append((name, content))
+        contents[name] |= {content: None} if content else {}
+    return [
+        name if len(contents[name]) < 2 else f"{name}#{content or next(iter(contents[name]))}"
+        for name, content in named
+    ]
+
+
+def _prompt_names(rows: list[_Row], reading: Reading) -> list[str | None]:
+    ordered = sorted(rows, key=lambda row: row.prompt_idx or 0)
+    templates = {
+        text: f"prompt-{n}" for n, text in enumerate(dict.fromkeys(row.template for row in ordered), 1)
+    }
+    if len(templates) > 1:
+        listed = "; ".join(
+            f"{name} is '{shorten(' '.join(text.split()), 40)}'" for text, name in templates.items()
+        )
+        reading.note("prompts", f"Each provider and prompt is a system: {shorten(redact(listed, ()), 500)}.")
+    # A provider may be listed twice with different settings, and then only the column tells them apart.
+    columns: dict[tuple[str, str], dict[int | None, None]] = defaultdict(dict)
+    for row in ordered:
+        columns[row.provider_name[1], row.template][row.prompt_idx] = None
+    names: list[str | None] = []
+    for row in rows:
+        twins = list(columns[row.provider_name[1], row.template])
+        name = templates[row.template] if len(templates) > 1 or len(twins) > 1 else None
+        names.append(f"{name}#{twins.index(row.prompt_idx) + 1}" if len(twins) > 1 else name)
+    return names
+
+
+def _provider_config(config: _Config | None, row: _Row) -> Any:
+    listed = config.providers if config else None
+    if not isinstance(listed, list):
+        return None
+    own = (
+        p for p in listed if isinstance(p, dict) and (p.get("label") or p.get("id")) == row.provider_name[1]
+    )
+    return next((provider.get("config") for provider in own), None) or {}
+
+
+def _parts(row: _Row) -> list[_Grading]:
+    grading = row.grading_result or _Grading()
+    return [part for part in grading.component_results or [grading] if part.assertion]
+
+
+def _trial(row: _Row, task: str, scorer: str | None) -> Trial:
+    response = row.response or _Response()
+    trial = Trial("", task, model=row.provider_name[0], cost_usd=logs.price(row.cost))
+    if scorer == "score":
+        trial.passed, trial.reward = row.success, row.score
+    else:
+        trial.reward = (row.named_scores or {}).get(scorer or "")
+    # Version 2 also sets `error` for an assertion that failed.
+    crashed = row.failure_reason == _ERROR or bool(row.error and row.grading_result is None)
+    if crashed and not row.success:
+        trial.status, trial.error = "infra_error", row.error
+    trial.prompt, trial.answer = logs.text_of(row.prompt.raw), logs.text_of(response.output)
+    if not _is_cached(row):
+        trial.seconds = None if row.latency_ms is None else row.latency_ms / 1000
+        if (used := response.token_usage) and (used.prompt or used.completion):
+            trial.input_tokens, trial.output_tokens = used.prompt, used.completion
+    logs.take_metadata(trial, row.test_case.metadata if row.test_case else None)
+    seen: dict[str, int] = defaultdict(int)
+    for part in _parts(row):
+        check = part.assertion or {}
+        name, weight = str(check.get("metric") or check.get("type") or "assertion"), check.get("weight")
+        seen[name] += 1
+        criterion = name if seen[name] == 1 else f"{name}-{seen[name]}"
+        weight = weight if isinstance(weight, int | float) and 0 <= weight < 1e15 else 1.0
+        trial.verdicts.append(Verdict(criterion, part.passed, weight, reason=logs.text_of(part.reason)))
+    return trial
+
+
+def _is_cached(row: _Row) -> bool:
+    used = row.response.token_usage if row.response else None
+    return bool(row.response and (row.response.cached or (used and used.cached and not used.prompt)))
+
+
+def _explain(
+    file: File, summary: _Summary, tasks: list[str], prompts: list[str | None], reading: Reading
+) -> None:
+    rows = summary.results
+    if not rows:
+        reading.note("no-samples", f"{file.name} holds no results.")
+        return
+    if unchecked := sum(row.success and not _parts(row) for row in rows):
+        reading.note(
+            "no-assertions", f"{file.name}: {counted(unchecked, 'row')} passed with no assertion to check."
+        )
+    cached = [
+        (row.provider_name, *key) for row, *key in zip(rows, tasks, prompts, strict=True) if _is_cached(row)
+    ]
+    if len(set(cached)) < len(cached):
+        message = (
+            f"{file.name}: repeats of a test came from promptfoo's cache, so they are no independent trials."
+        )
+        reading.note("cached-repeats", f"{message} Run it with --no-cache.")
+    stats = summary.stats or _Stats()
+    if stated := stats.successes + stats.failures + stats.errors:
+        ours = sum(row.success for row in rows) / len(rows)
+        reason = f"its totals cover {stated:,} rows, and it holds {len(rows):,}"
+        reading.check_headline(file, stats.successes / stated, ours, reason)

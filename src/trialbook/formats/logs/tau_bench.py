@@ -1,0 +1,84 @@
+"""τ-bench result files: a list of `{task_id, trial, reward, info, traj}`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from trialbook.formats.base import Found, Reading
+from trialbook.formats.files import File
+from trialbook.formats.logs import common as logs
+from trialbook.formats.logs.chat import Message, conversation
+from trialbook.records.trial import Trial, Verdict
+
+NAME = "tau-bench"
+
+# The run is described only in the file's name, as `tau_bench/run.py` builds it.
+_RUN_NAME = re.compile(
+    r"(?P<strategy>tool-calling|act|react|few-shot)-(?P<model>.+)-(?P<temperature>\d+(?:\.\d+)?)"
+    r"_range_.*?_user-(?P<user>.+)_\d+"
+)
+_DOMAIN_IN_NAME = re.compile(r"(?P<model>.+)[-_](?P<domain>airline|retail)")
+_POLICY = re.compile(r"#\s*(airline|retail) agent policy", re.IGNORECASE)
+
+
+class _RewardInfo(msgspec.Struct):
+    info: dict[str, Any] | None = None
+
+
+class _Info(msgspec.Struct):
+    error: str | None = None
+    traceback: str | None = None
+    reward_info: _RewardInfo | None = None
+
+
+class _Result(msgspec.Struct):
+    task_id: int | str
+    reward: float | None
+    trial: logs.Count | None = None
+    info: _Info | None = None
+    traj: list[Message] | None = None
+
+
+def detect(file: File) -> bool:
+    return {"task_id", "reward", "traj"} <= file.keys
+
+
+def read(file: File, reading: Reading) -> Iterator[Found]:
+    run, named = _RUN_NAME.match(file.stem), _DOMAIN_IN_NAME.fullmatch(file.stem)
+    model = run["model"] if run else named["model"] if named else None
+    settings = {"temperature": float(run["temperature"]), "user": run["user"]} if run else {}
+    reading.named_by_file = True
+    # A trial that crashed has no messages, so the domain is looked for in the whole file first.
+    policies = (_domain(result) for _, result in file.records(_Result, []))
+    domain = next(filter(None, policies), named["domain"] if named else None)
+    for _, result in file.records(_Result, reading.notices):
+        trial = _trial(result, model, _domain(result) or domain)
+        trial.harness = run["strategy"] if run else None
+        yield Found(trial, settings=settings)
+
+
+def _domain(result: _Result) -> str | None:
+    policy = _POLICY.search(logs.text_of(result.traj[0].content) or "") if result.traj else None
+    return policy[1].lower() if policy else None
+
+
+def _trial(result: _Result, model: str | None, domain: str | None) -> Trial:
+    info = result.info or _Info()
+    task = f"{domain}/{result.task_id}" if domain else str(result.task_id)
+    trial = Trial("", task, result.trial, model=model, domain=domain, reward=result.reward)
+    if result.reward is not None:
+        trial.passed = abs(result.reward - 1) <= 1e-6
+    if info.error is not None:
+        trial.status, trial.error, trial.traceback = "agent_error", info.error, info.traceback
+    checks = (info.reward_info.info if info.reward_info else None) or {}
+    trial.verdicts = [
+        Verdict(name, checks[f"r_{name}"] == 1) for name in ("actions", "outputs") if f"r_{name}" in checks
+    ]
+    steps = conversation(trial, result.traj or ())
+    for step in steps:
+        if step.kind == "tool" and isinstance(step.output, str) and step.output.startswith("Error"):
+            step.error = step.output
+    logs.take_steps(trial, steps)
+    return trial

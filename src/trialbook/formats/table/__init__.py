@@ -1,0 +1,1 @@
+"""Trial tables and label tables, as people and programs write them."""

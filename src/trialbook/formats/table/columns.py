@@ -1,0 +1,107 @@
+"""Decides which of a table's columns is which of the trial table's."""
+
+import re
+from collections.abc import Mapping
+
+from trialbook.formats.base import WrongOptionError
+from trialbook.records.errors import suggest
+from trialbook.records.table import SCHEMA
+from trialbook.tables.cells import normal_header
+
+#: Usual names, best first. A name that leaves the unit open, such as `duration`, is not among them.
+_USUAL = {
+    "system": "system_name system_id",
+    "model": "model_name model_id llm",
+    "harness": "harness_name agent agent_name scaffold",
+    "effort": "reasoning_effort",
+    "task": "task_id task_name instance_id problem_id question_id sample_id test_id case_id test_name "
+    "test_case problem test case id",
+    "trial": "trial_number trial_no trial_index attempt epoch repeat repetition run run_number run_index",
+    "domain": "category",
+    "weight": "task_weight",
+    "passed": "success pass resolved correct solved is_success is_correct is_resolved succeeded successful",
+    "reward": "score partial_credit",
+    "seconds": "execution_time_sec duration_seconds duration_sec duration_s elapsed_seconds elapsed_sec "
+    "elapsed_s time_seconds time_sec time_s latency_seconds latency_s runtime_seconds runtime_s "
+    "duration_ms elapsed_ms latency_ms time_ms",
+    "cost_usd": "total_cost_usd cost total_cost usd",
+    "input_tokens": "n_input_tokens prompt_tokens total_input_tokens tokens_in",
+    "output_tokens": "n_output_tokens completion_tokens total_output_tokens tokens_out",
+    "cached_tokens": "n_cache_tokens cache_read_tokens",
+    "criterion": "criterion_id requirement",
+    "judge": "grader rater annotator labeller labeler",
+    "met": "satisfied verdict label",
+}
+LABEL_ROLES = ("criterion", "judge", "met")
+ROLES = (*(name for name in SCHEMA if name != "source_file"), "trial_id", "trace_id", *LABEL_ROLES)
+#: Columns that hold the outcome in some tables and something else in others: their cells decide.
+MAYBE_OUTCOMES = ("result", "outcome", "verdict", "pass_fail", "grade", "status")
+OUTCOMES = ("passed", "reward", "criteria", "criteria_met", "optimality", "objective", "gate")
+KNOWN = frozenset({*ROLES, *" ".join(_USUAL.values()).split(), *MAYBE_OUTCOMES})
+
+_RUN = re.compile(
+    r"(?:(?:passed|pass|success|reward|score|result)_?)?"
+    r"(?:run|trial|attempt|try|epoch|repeat|rep|seed|sample|lauf|versuch|r|t)_?(\d{1,9})"
+    r"(?:_(?:passed|pass|success|reward|score|result))?"
+    r"|(?:(?:passed|success|reward|score|result)_?)?(\d{1,3})"
+)
+
+
+def check_roles(columns: Mapping[str, str]) -> None:
+    for role in columns:
+        if role not in ROLES:
+            raise WrongOptionError(
+                f"--column {role}=…: the trial table has no '{role}'. {suggest(role, ROLES)}"
+            )
+
+
+def assign(header: list[str], chosen: Mapping[str, str], name: str) -> dict[str, str]:
+    """The table's column for each role that it fills: the user's choice, the role's own name, a usual one."""
+    roles: dict[str, str] = {}
+    for role, typed in chosen.items():
+        if typed and normal_header(typed) not in header:
+            raise WrongOptionError(f"{name} has no column '{typed}'. {suggest(normal_header(typed), header)}")
+        if typed:
+            roles[role] = normal_header(typed)
+    free = [column for column in header if column not in roles.values()]
+    open_roles = [role for role in ROLES if role not in chosen]
+    roles |= {role: role for role in open_roles if role in free}
+    for role in open_roles:
+        if role in LABEL_ROLES[1:] and "criterion" not in roles:
+            continue
+        usual = (column for column in _USUAL.get(role, "").split() if column in free)
+        if role not in roles and (column := next(usual, None)):
+            roles[role] = column
+    if (
+        "criteria" not in roles
+        and roles.get("criterion") == "criterion"
+        and "met" not in roles
+        and "passed" in roles
+    ):
+        roles["met"] = roles.pop("passed")
+    if "criteria" in roles or not {"criterion", "met"} <= roles.keys():
+        roles = {role: column for role, column in roles.items() if role not in LABEL_ROLES}
+    return roles
+
+
+def names_of(role: str) -> list[str]:
+    return [role, *_USUAL.get(role, "").split()]
+
+
+def amounts(header: list[str], chosen: Mapping[str, str], name: str) -> set[str]:
+    """The columns that hold numbers or outcomes, and not names."""
+    roles = assign(header, chosen, name)
+    counted = [role for role in SCHEMA if SCHEMA[role].is_numeric()] + ["passed", "gate", "met"]
+    named = (roles[role] for role in counted if role in roles)
+    return {*named, *MAYBE_OUTCOMES, *run_columns(header)}
+
+
+def rivals(role: str, roles: Mapping[str, str], header: list[str]) -> list[str]:
+    """The unused columns that could have filled this role too."""
+    return [column for column in names_of(role)[1:] if column in header and column not in roles.values()]
+
+
+def run_columns(header: list[str]) -> dict[str, int]:
+    """The columns of a wide layout, such as `Run 1` and `Run 2`, with their numbers."""
+    matches = {column: found for column in header if (found := _RUN.fullmatch(column))}
+    return {column: int(found[1] or found[2]) for column, found in matches.items()}

@@ -1,0 +1,178 @@
+"""Trial tables and label tables: CSV, JSONL, Parquet and xlsx, and tables in memory."""
+
+import io
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+import polars as pl
+
+from trialbook.formats.base import NoTrialsError, Reading
+from trialbook.formats.files import File
+from trialbook.formats.table import columns as table_columns
+from trialbook.formats.table import labels
+from trialbook.formats.table.cells import Sheet, as_text
+from trialbook.formats.table.fast import plain_sheet
+from trialbook.formats.table.rows import typed_rows
+from trialbook.records.errors import TrialbookError
+from trialbook.records.text import encodable
+from trialbook.tables import grid
+from trialbook.tables.cells import normal_header
+from trialbook.tables.encoding import decode, wide_encoding
+from trialbook.tables.native import native_noise_hidden
+
+NAME = "table"
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".tab")
+#: From this size on, a CSV file is first tried with polars' reader, which cannot name lines.
+_LARGE = 1 << 18
+_BATCH = 20_000
+
+
+def detect(file: File) -> bool:
+    if file.head.startswith(b"PAR1") or _is_workbook(file):
+        return True
+    if file.json_kind is not None:
+        return bool(file.keys)
+    if file.zip or not file.head.strip() or (b"\0" in file.head[:512] and not wide_encoding(file.head)):
+        return file.suffix in _TEXT_SUFFIXES and bool(file.head.strip()) and not file.zip
+    if file.suffix in _TEXT_SUFFIXES:
+        return True
+    if file.suffix in (".md", ".py", ".yaml", ".yml", ".html", ".xml", ".log", ".json", ".jsonl"):
+        return False
+    _, lines = grid.sniff(
+        file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"), table_columns.KNOWN
+    )
+    return grid.find_header(lines[:5], table_columns.KNOWN)[1] >= 2
+
+
+def is_plainly_one(file: File) -> bool:
+    """Whether name and content agree that it is a table, so that no log's reader need be loaded."""
+    if file.suffix not in _TEXT_SUFFIXES:
+        return file.head.startswith(b"PAR1")
+    return file.json_kind is None and b"\0" not in file.head[:100] and b"<" not in file.head[:100]
+
+
+def _is_workbook(file: File) -> bool:
+    if file.zip:
+        return "xl/workbook.xml" in file.zip.NameToInfo or file.suffix == ".ods"
+    return file.suffix == ".xls" and file.head.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
+    known = table_columns.KNOWN | {normal_header(name) for name in reading.options.columns.values() if name}
+    if file.head.startswith(b"PAR1"):
+        rows = typed_rows(sheet_of_frame(_parquet(file), file.name), reading)
+    elif _is_workbook(file):
+        from trialbook.tables.workbook import read_workbook
+
+        found = read_workbook(
+            file.read(),
+            known,
+            file.name,
+            lambda header: table_columns.amounts(header, reading.options.columns, file.name),
+        )
+        rows = typed_rows(_sheet_of_grid(found, file.name, "workbook", reading), reading)
+    elif file.json_kind is not None:
+        rows = _json_rows(file, reading)
+    else:
+        rows = _delimited_rows(file, known, reading)
+    if rows.is_empty():
+        reading.note("no-rows", f"{file.name} has column names and no rows.")
+    yield labels.as_trials(rows, file.name, reading) if "met" in rows.columns else rows
+
+
+def _parquet(file: File) -> pl.DataFrame:
+    data = file.read()
+    try:
+        with native_noise_hidden():
+            return pl.read_parquet(io.BytesIO(data))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise TrialbookError(f"{file.name}: the Parquet file is damaged ({cause}). Write it again.") from None
+
+
+def _json_rows(file: File, reading: Reading) -> pl.DataFrame:
+    chosen = reading.options.columns
+    if file.json_kind == "object" and file.suffix not in (".jsonl", ".ndjson"):
+        # One object is a table only if it plainly is one trial.
+        roles = table_columns.assign([normal_header(key) for key in file.keys], {}, file.name)
+        named = not file.keys.isdisjoint(chosen.values())
+        if not named and (roles.get("task", "id") == "id" or not {"passed", "reward"} & roles.keys()):
+            from trialbook.formats.registry import known_formats
+
+            raise NoTrialsError(f"{file.name} is JSON in no format that trialbook knows. {known_formats()}")
+    return typed_rows(sheet_of_records(file.records(dict[str, Any], reading.notices), file.name), reading)
+
+
+def _delimited_rows(file: File, known: frozenset[str], reading: Reading) -> pl.DataFrame:
+    if file.gzipped or file.size >= _LARGE:
+        before = len(reading.notices)
+        try:
+            if sheet := plain_sheet(file, known, reading.options.columns):
+                return typed_rows(sheet, reading)
+        except (TrialbookError, pl.exceptions.PolarsError):
+            del reading.notices[before:]
+    found = grid.read_delimited(decode(file.read(), file.name), known, file.name)
+    return typed_rows(_sheet_of_grid(found, file.name, "csv", reading), reading)
+
+
+def _sheet_of_grid(found: grid.Grid, name: str, kind: Literal["csv", "workbook"], reading: Reading) -> Sheet:
+    reading.notices += found.notices
+    columns = {
+        header: [cells[at] or None for _, cells in found.rows] for at, header in enumerate(found.header)
+    }
+    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    return Sheet(name, frame, [line for line, _ in found.rows], kind=kind, typed=found.typed)
+
+
+def sheet_of_frame(frame: pl.DataFrame, name: str) -> Sheet:
+    names = {column: normal for column in frame.columns if (normal := normal_header(column))}
+    if len(set(names.values())) < len(names):
+        raise TrialbookError(f"{name}: two columns' names differ only in case or spacing. Rename one.")
+    typed = {normal: column for column, normal in names.items()}
+    return Sheet(name, pl.DataFrame({normal: frame[column] for normal, column in typed.items()}), typed=typed)
+
+
+def sheet_of_records(records: Iterable[tuple[int, Mapping[str, Any]]], name: str) -> Sheet:
+    """Every value becomes text, so no row's type is guessed from another's. `a.b` becomes `a_b`."""
+    headers: dict[str, str] = {}
+    lines: list[int] = []
+    frames = []
+
+    def cells(record: Mapping[str, Any], prefix: str, row: dict[str, str | None]) -> dict[str, str | None]:
+        for key, value in record.items():
+            if (header := headers.get(path := f"{prefix}{key}")) is None:
+                header = headers[path] = encodable(normal_header(path))
+            if type(value) is dict and not prefix and header != "criteria":
+                cells(value, f"{key}.", row)
+            elif header in row:
+                raise TrialbookError(
+                    f"{name}, line {lines[-1]}: two keys both read as '{header}'. Rename one."
+                )
+            elif header and not _is_transcript(header, value):
+                row[header] = encodable(value) if type(value) is str else as_text(value)
+        return row
+
+    remaining = iter(records)
+    while True:
+        rows = []
+        for line, record in itertools.islice(remaining, _BATCH):
+            lines.append(line)
+            rows.append(cells(record, "", {}))
+        if not rows:
+            break
+        present = dict.fromkeys(header for header in headers.values() if any(header in row for row in rows))
+        columns = {header: [row.get(header) for row in rows] for header in present}
+        frames.append(pl.DataFrame(columns, dict.fromkeys(columns, pl.String)))
+    typed = {header: encodable(path) for path, header in headers.items()}
+    return Sheet(name, pl.concat(frames, how="diagonal") if frames else pl.DataFrame(), lines, typed=typed)
+
+
+def _is_transcript(header: str, value: Any) -> bool:
+    """Lists of messages and the like are no use for grouping, and can be most of a file."""
+    return (
+        type(value) is list
+        and header not in table_columns.KNOWN
+        and any(type(item) is dict for item in value)
+    )

@@ -1,0 +1,223 @@
+"""Turns a sheet into rows of the trial table or the label table."""
+
+import polars as pl
+
+from trialbook.formats.base import NoTrialsError, Reading
+from trialbook.formats.table import columns as table_columns
+from trialbook.formats.table import judges as table_judges
+from trialbook.formats.table import statuses as table_statuses
+from trialbook.formats.table import units as table_units
+from trialbook.formats.table import wide as table_wide
+from trialbook.formats.table.cells import CellError, Sheet
+from trialbook.formats.table.needs import require
+from trialbook.records.errors import TrialbookError
+from trialbook.records.table import SCHEMA
+from trialbook.records.text import counted
+from trialbook.tables.cells import is_flag, normal_header, number_in
+
+_NOT_NEGATIVE = ("weight", "criteria_met", "criteria_total", "seconds", "cost_usd")
+
+
+def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
+    """The columns that the sheet has, in their types. A label table keeps `criterion`, `judge` and `met`."""
+    sheet = table_judges.as_label_rows(sheet, reading)
+    header = sheet.frame.columns
+    chosen = reading.options.columns
+    if not reading.alone and {normal_header(name) for name in chosen.values()}.isdisjoint(header):
+        # The user's names are meant for other files of the folder, unless this one holds outcomes too.
+        usual = table_columns.assign(header, {}, sheet.name)
+        if chosen and usual.keys().isdisjoint(table_columns.OUTCOMES) and any(chosen.values()):
+            raise NoTrialsError(f"{sheet.name} has none of the columns that --column names.")
+    roles = table_columns.assign(header, chosen, sheet.name)
+    _settle_by_content(sheet, roles, reading)
+    runs = table_wide.find_runs(sheet, roles, reading)
+    require(sheet, roles, bool(runs or roles.keys() & {*table_columns.OUTCOMES, "met"}), reading)
+    _tell_choices(roles, header, reading)
+
+    sheet.numeric = [column for role, column in roles.items() if role in SCHEMA and SCHEMA[role].is_numeric()]
+    sheet.numeric += runs
+    columns = {role: _typed(sheet, role, column, reading) for role, column in roles.items()}
+    joined = _join_other_names(sheet, roles, columns, reading)
+    for role in {"task", "criterion"} & roles.keys():
+        if columns[role].has_nulls():
+            sheet.refuse(
+                roles[role], columns[role].is_null(), f"the {role} is missing. Fill it in, or delete the row"
+            )
+    _check_together(sheet, roles, columns)
+    for role in ("system", "model", "task", "domain", "judge"):
+        if role in columns:
+            _tell_near_twins(sheet, roles[role], columns[role], reading)
+    for column in header:
+        if column not in (*roles.values(), *runs, *joined, "source_file"):
+            taken = column in SCHEMA or column in columns or column in ("trial_id", "trace_id", "met")
+            columns[f"source_{column}" if taken else column] = sheet.unguarded(column)
+    frame = pl.DataFrame(columns)
+    if roles["task"] == roles.get("trace_id"):
+        frame = frame.with_columns(_task_is_trace=pl.lit(1, pl.UInt32))
+    if "status" in roles:
+        frame = table_statuses.with_own_failures(frame, sheet, roles["status"], reading)
+    return table_wide.lengthen(frame, sheet, runs, reading, _typed) if runs else frame
+
+
+def _join_other_names(
+    sheet: Sheet, roles: dict[str, str], columns: dict[str, pl.Series], reading: Reading
+) -> list[str]:
+    """Rows from different writers may call one thing `passed` and `success`. Returns the columns joined."""
+    joined = []
+    for role in [role for role in roles if role != "trial" and role not in reading.options.columns]:
+        others = table_columns.rivals(role, roles, sheet.frame.columns)
+        if role == "passed":
+            maybe = (name for name in table_columns.MAYBE_OUTCOMES if name in sheet.frame.columns)
+            others += [name for name in maybe if name not in roles.values()]
+        for other in others:
+            empty, filled = columns[role].is_null(), sheet.frame[other].is_not_null()
+            if empty.all() or not (empty & filled).any():
+                continue
+            try:
+                values = _typed(sheet, role, other, reading)
+            except CellError:
+                continue
+            rows = f"{counted(int((empty & filled).sum()), 'row')} with no '{roles[role]}'"
+            if not (filled & ~empty).any():
+                columns[role] = values.zip_with(empty, columns[role])
+                joined.append(other)
+                reading.note("columns-taken", f"Took '{other}' as the {role} in {rows}.")
+            elif role in table_columns.OUTCOMES:
+                message = f"{sheet.name}: did not take '{other}' in {rows}, as other rows have both."
+                reading.note("columns-taken", f"{message} --column {role}={other} takes it in all.")
+    return joined
+
+
+def _settle_by_content(sheet: Sheet, roles: dict[str, str], reading: Reading) -> None:
+    chosen = reading.options.columns
+    if "trace_id" in roles and ("task" not in roles or (roles["task"] == "id" and "task" not in chosen)):
+        roles["task"] = roles["trace_id"]
+    if not {"passed", "met"} & roles.keys() and "passed" not in chosen:
+        for column in table_columns.MAYBE_OUTCOMES:
+            if (
+                column in sheet.frame.columns
+                and column not in chosen.values()
+                and table_statuses.states_outcomes(sheet, column)
+            ):
+                roles["passed"] = column
+                if "status" not in chosen:
+                    roles.setdefault("status", column)
+                break
+    guessed_reward = roles.get("reward", "reward") != "reward" and "reward" not in chosen
+    if guessed_reward and "passed" in roles and not reading.options.score_range:
+        plain = sheet.strings(roles["reward"]).cast(pl.Float64, strict=False)
+        if not plain.fill_nan(None).is_between(0, 1).all():
+            message = f"Did not take '{roles.pop('reward')}' as the reward, because it is not within 0..1."
+            reading.note("score-range", f"{message} --score-range LOW:HIGH states its scale.")
+    # `trial_id` is a number within the task in some tables, and an id in others. `run` may be a name.
+    if "trial_id" in roles and "trial_id" not in chosen and _counts_up(sheet, roles["trial_id"]):
+        roles.setdefault("trial", roles.pop("trial_id"))
+    if (
+        roles.get("trial", "trial") != "trial"
+        and "trial" not in chosen
+        and not _counts_up(sheet, roles["trial"])
+    ):
+        del roles["trial"]
+
+
+def _counts_up(sheet: Sheet, column: str) -> bool:
+    return bool(sheet.strings(column).str.contains(r"^\s*\d{1,9}(\.0)?\s*$").all())
+
+
+def _tell_choices(roles: dict[str, str], header: list[str], reading: Reading) -> None:
+    taken = [
+        f"{role}={column}"
+        for role, column in roles.items()
+        if role != column
+        and role not in reading.options.columns
+        and (role, column) != ("status", roles.get("passed"))
+    ]
+    if not taken:
+        return
+    unused = [
+        f"'{column}' could be the {role} too. "
+        for role in ("task", "passed")
+        if roles.get(role, role) != role and role not in reading.options.columns
+        for column in table_columns.rivals(role, roles, header)
+    ]
+    reading.note(
+        "columns-taken", f"Took the columns {', '.join(taken)}. {''.join(unused)}--column changes that."
+    )
+
+
+def _typed(sheet: Sheet, role: str, column: str, reading: Reading) -> pl.Series:
+    dtype = pl.Boolean() if role == "met" else SCHEMA.get(role, pl.String())
+    table_units.check_unit(sheet, role, column)
+    if role == "status":
+        return table_statuses.statuses(sheet, column, reading)
+    if role == "passed" and column in table_columns.MAYBE_OUTCOMES:
+        return sheet.mapped(
+            column, sheet.text(column), table_statuses.flag_among_statuses, dtype, "Write pass or fail"
+        )
+    if role == "reward":
+        return _rewards(sheet, column, reading)
+    if dtype == pl.Float64:
+        return _amounts(sheet, role, column)
+    if role in ("tags", "criteria"):
+        return sheet.tags(column) if role == "tags" else sheet.criteria(column)
+    if dtype == pl.String:
+        return sheet.text(column)
+    return sheet.flags(column) if dtype == pl.Boolean else sheet.counts(column)
+
+
+def _amounts(sheet: Sheet, role: str, column: str) -> pl.Series:
+    unit = table_units.seconds_in_unit(column) if role == "seconds" else 1
+    numbers = sheet.numbers(column, timed=role == "seconds" and unit == 1)
+    if role in _NOT_NEGATIVE:
+        sheet.check(column, numbers < 0, "is negative. Leave the cell empty if the value is unknown")
+    if role == "optimality":
+        sheet.check(
+            column, ~numbers.is_between(0, 1), "is outside 0..1. Give the bound divided by the objective"
+        )
+    return numbers / round(1 / unit) if unit < 1 else numbers * unit
+
+
+def _rewards(sheet: Sheet, column: str, reading: Reading) -> pl.Series:
+    try:
+        numbers = sheet.numbers(column)
+    except CellError:
+        cells = sheet.text(column).drop_nulls().unique().to_list()
+        words = [cell for cell in cells if number_in(cell) is None]
+        if not any(map(is_flag, words)) or not all(map(is_flag, set(cells) - set(words))):
+            raise
+        return sheet.flags(column).cast(pl.Float64)
+    low, high = reading.options.score_range or (0, 1)
+    rule = f"is outside {low:g}..{high:g}. State the scale with --score-range LOW:HIGH, such as 0:100"
+    if "%" in sheet.typed.get(column, "") and not reading.options.score_range and _is_bare(sheet, column):
+        message = f"Took '{sheet.typed[column].strip()}' as shares, so that 1 is full credit."
+        reading.note("score-range", f"{message} If 1 is one percent, give --score-range 0:100.")
+    sheet.check(column, ~numbers.is_between(low - 1e-9, high + 1e-9), rule)
+    return ((numbers - low) / (high - low) if (low, high) != (0, 1) else numbers).clip(0, 1)
+
+
+def _is_bare(sheet: Sheet, column: str) -> bool:
+    return not sheet.strings(column).str.contains("%", literal=True).any()
+
+
+def _check_together(sheet: Sheet, roles: dict[str, str], columns: dict[str, pl.Series]) -> None:
+    if "criteria_met" in roles and "criteria_total" not in roles:
+        raise TrialbookError(f"{sheet.name} has 'criteria_met' and no 'criteria_total'. Add that column.")
+    for part, whole in (("criteria_met", "criteria_total"), ("steps_correct", "steps_total")):
+        if part in roles and whole in roles:
+            sheet.check(
+                roles[part], columns[part] > columns[whole], f"is more than '{roles[whole]}'. Correct one"
+            )
+    if "system" in roles and 0 < columns["system"].null_count() < sheet.frame.height and "model" not in roles:
+        problem = "the system is missing, and other rows have one. Fill it in, also where cells were merged"
+        sheet.refuse(roles["system"], columns["system"].is_null(), problem)
+
+
+def _tell_near_twins(sheet: Sheet, column: str, values: pl.Series, reading: Reading) -> None:
+    names = sheet.distinct.get(column, values).unique().drop_nulls()
+    plain = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    if plain.n_unique() < names.len():
+        one, other, *_ = names.filter(plain == plain.filter(plain.is_duplicated()).min()).sort()
+        message = f"{sheet.name}, column '{column}': '{one}' and '{other}' differ only in case or form"
+        reading.note(
+            "near-duplicate-names", f"{message}, and were kept apart. Spell them alike if they are one."
+        )

@@ -1,0 +1,111 @@
+"""Tables with one column for each run."""
+
+import re
+from collections.abc import Callable
+
+import polars as pl
+
+from trialbook.formats.base import Reading
+from trialbook.formats.table import columns as table_columns
+from trialbook.formats.table.cells import Sheet
+from trialbook.formats.table.statuses import is_failure, statuses
+from trialbook.records.errors import TrialbookError
+from trialbook.records.table import SCHEMA
+from trialbook.records.text import counted, shorten
+from trialbook.tables.cells import is_flag, is_unknown, number_in
+
+#: `r1`, `score_2` or `3` beside an outcome may as well be parts of it.
+_PLAINLY_A_RUN = re.compile("run|trial|attempt|try|epoch|rep|seed|lauf|versuch")
+
+
+def find_runs(sheet: Sheet, roles: dict[str, str], reading: Reading) -> dict[str, int]:
+    """The columns that are runs. An outcome beside them only sums them up, and is taken out of `roles`."""
+    runs = table_columns.run_columns([name for name in sheet.frame.columns if name not in roles.values()])
+    outcomes = [role for role in (*table_columns.OUTCOMES, "met") if role in roles]
+    if not outcomes:
+        return runs
+    asked_for = any(role in reading.options.columns for role in outcomes)
+    if len(runs) < 2 or asked_for or "trial" in roles or not {"passed", "reward"}.issuperset(outcomes):
+        return {}
+    if not _hold_outcomes(sheet, runs, reading):
+        return {}
+    summaries = [roles[role] for role in outcomes]
+    named = " and ".join(f"'{column}'" for column in summaries)
+    if not all(_PLAINLY_A_RUN.search(column) for column in runs):
+        reading.note(
+            "wide-layout",
+            f"Took each row as one trial, with its outcome in {named}. If the columns {_listed(runs)} are "
+            f"runs, give {' '.join(f'--column {role}=' for role in outcomes)} to count each.",
+        )
+        return {}
+    reading.note(
+        "wide-layout",
+        f"Took {named} as a summary of the runs, which is not counted. "
+        f"--column {outcomes[0]}={summaries[0]} counts it in their place.",
+    )
+    for role in [role for role, column in roles.items() if column in summaries]:
+        del roles[role]
+    return runs
+
+
+def _listed(runs: dict[str, int]) -> str:
+    return shorten(", ".join(runs), 80)
+
+
+def _cells(sheet: Sheet, runs: dict[str, int]) -> pl.Series:
+    return pl.concat([sheet.text(column).alias("cell") for column in runs]).drop_nulls()
+
+
+def _hold_outcomes(sheet: Sheet, runs: dict[str, int], reading: Reading) -> bool:
+    """Most cells are enough, so that a slip in one is refused and does not change the layout."""
+    low, high = reading.options.score_range or (0, 1)
+
+    def is_outcome(cell: str) -> bool:
+        number = number_in(cell)
+        return is_flag(cell) or is_failure(cell) or (number is not None and low <= number <= high)
+
+    cells = _cells(sheet, runs).gather_every(1 + sheet.frame.height // 500)
+    known = [cell for cell in cells if not is_unknown(cell)]
+    return 2 * sum(map(is_outcome, known)) > len(known)
+
+
+def lengthen(
+    frame: pl.DataFrame,
+    sheet: Sheet,
+    runs: dict[str, int],
+    reading: Reading,
+    typed: Callable[[Sheet, str, str, Reading], pl.Series],
+) -> pl.DataFrame:
+    """One row for each filled cell."""
+    if len(set(runs.values())) < len(runs):
+        raise TrialbookError(
+            f"{sheet.name}: several columns have one run's number. Keep one outcome for each run."
+        )
+    words = _cells(sheet, runs).unique().to_list()
+    partial = any(number_in(word) is not None and not is_flag(word) for word in words)
+    role = "reward" if partial or any(re.search("reward|score", column) for column in runs) else "passed"
+    failures = [word for word in words if is_failure(word)]
+    # A row's time or cost may be a sum or a mean, so it is not any one trial's.
+    per_row = [
+        name for name in frame.columns if name in SCHEMA and SCHEMA[name].is_numeric() and name != "weight"
+    ]
+    rows = frame.with_columns(pl.col(per_row).cast(pl.String)).rename({n: f"row_{n}" for n in per_row})
+    of_row = pl.col("status") if "status" in rows.columns else pl.lit(None, pl.String)
+    parts = []
+    for column, number in runs.items():
+        cells = sheet.text(column)
+        failed = cells.is_in(failures).fill_null(False)
+        status = statuses(sheet, column, reading, cells.set(~failed, None))
+        if failed.any():
+            sheet.frame = sheet.frame.with_columns(cells.set(failed, None))
+        outcome = typed(sheet, role, column, reading).alias(role)
+        part = rows.with_row_index("_row").with_columns(
+            outcome, status=pl.coalesce(status, of_row), trial=pl.lit(number, pl.Int64)
+        )
+        parts.append(part.filter(failed | outcome.is_not_null()))
+    long = pl.concat(parts)
+    message = f"Took the columns {_listed(runs)} as one trial each, holding '{role}'."
+    if empty := len(runs) * frame.height - long.height:
+        message += f" Took {counted(empty, 'empty cell')} as not run."
+    reading.note("wide-layout", message)
+    return long.sort("_row", maintain_order=True).drop("_row")

@@ -1,0 +1,1 @@
+"""The checks that code decides, one file for each family."""

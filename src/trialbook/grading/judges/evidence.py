@@ -1,0 +1,59 @@
+"""What a judge or a person is shown of a trial. Nothing here names its system, model or other verdicts."""
+
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import Any
+
+from trialbook.grading.base import CannotGrade
+from trialbook.grading.identity import Question
+from trialbook.records.errors import TrialbookError
+from trialbook.records.trial import Step, Trial
+from trialbook.tables.encoding import decode, wide_encoding
+
+
+def evidence(trial: Trial, questions: Iterable[Question]) -> dict[str, Any]:
+    """All that these questions ask to see, as a JSON value. No text is cut short."""
+    questions = list(questions)
+    shown: dict[str, Any] = {"task": trial.prompt}
+    if any(question.steps for question in questions):
+        shown["steps"] = [told for step in trial.steps if (told := _step(step))]
+    names = [*trial.files] if any(question.files for question in questions) else []
+    names += [_normal(question.file) for question in questions if question.file]
+    if any(question.files or question.file for question in questions):
+        shown["files"] = {name: _file(name, trial) for name in names}
+    return {**shown, "answer": trial.answer}
+
+
+def check_kept(trial: Trial, question: Question) -> None:
+    """A verdict on a file that nobody can see would be a guess."""
+    if (question.files or question.file) and "." in trial.unkept and not trial.files:
+        raise CannotGrade("the book kept none of the trial's files. Raise `sandbox: {keep_mib: ...}`.")
+    if question.file and trial.files.get(_normal(question.file), b"") is None:
+        raise CannotGrade(f"the book did not keep {question.file}. Raise `sandbox: {{keep_mib: ...}}`.")
+
+
+def _normal(name: str) -> str:
+    return str(PurePosixPath(name))
+
+
+def _step(step: Step) -> dict[str, Any] | None:
+    if step.kind == "model":
+        # Its name is the model's. Its reasoning is not the agent's work, and its calls follow as steps.
+        said = step.output.get("text") if isinstance(step.output, dict) else step.output
+        return {"agent says": said} if said else None
+    parts = {step.kind: step.name, "input": step.input, "output": step.output, "error": step.error}
+    return {key: value for key, value in parts.items() if value is not None}
+
+
+def _file(name: str, trial: Trial) -> str | dict[str, str]:
+    """Its text, or else a mapping, which no file's text can pass for."""
+    if name not in trial.files:
+        return {"not shown": "the agent wrote no such file"}
+    if (content := trial.files[name]) is None:
+        return {"not shown": "it exists, and is too large"}
+    if b"\0" not in content[:4096] or wide_encoding(content[:4096]):
+        try:
+            return decode(content, name)
+        except TrialbookError:
+            pass
+    return {"not shown": f"it is no text, and has {len(content):,} bytes"}

@@ -1,0 +1,151 @@
+"""Finds out whether bubblewrap works here, and runs a program in it."""
+
+import asyncio
+import functools
+import os
+import re
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialbook.isolation.memory import has_ended
+from trialbook.isolation.process import Finished
+from trialbook.isolation.sandbox.layout import Layout, Rule, arguments
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/etc/localtime")
+_PACKAGE_STORES = ("/nix/store", "/run/current-system", "/home/linuxbrew/.linuxbrew")
+_PROCESSOR_FACTS = ("/sys/devices/system/cpu",)
+# There is no --new-session: the process already has a session of its own, and is ended by its group.
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+_KERNEL = ("--proc", "/proc", "--dev", "/dev")
+# Root may write these without any capability, and bubblewrap's own test for that can miss /proc/sys.
+_KERNEL_SETTINGS = ("--ro-bind", "/proc/sys", "/proc/sys")
+_RELAY = Path(__file__).with_name("relay.py")
+
+
+@dataclass(frozen=True, slots=True)
+class Door:
+    """A Unix socket, and the loopback port at which it answers inside the private network."""
+
+    port: int
+    socket: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Bubblewrap:
+    program: str
+    #: Versions before 0.7 cannot limit the size of a scratch folder.
+    limits_scratch: bool
+
+    def words(self, steps: list[tuple[Path, Rule]], network: bool, scratch_bytes: int) -> list[str]:
+        size = ["--size", str(scratch_bytes)] if self.limits_scratch else []
+        # /dev comes before the files, because the folder for temporary files may be /dev/shm.
+        return [
+            self.program,
+            *_ISOLATION,
+            *(["--share-net"] if network else []),
+            *_KERNEL,
+            *_KERNEL_SETTINGS,
+            *size,
+            *("--tmpfs", "/dev/shm"),
+            *arguments(steps, size),
+        ]
+
+
+def find_bubblewrap() -> Bubblewrap | str:
+    """Or else why there is none."""
+    program = shutil.which("bwrap")
+    return _tried(program) if program else "bubblewrap (bwrap) is not installed"
+
+
+@functools.cache
+def _tried(program: str) -> Bubblewrap | str:
+    complaint = ""
+    for found in (Bubblewrap(program, True), Bubblewrap(program, False)):
+        words = [*found.words(system_layout().steps(), False, 2**20), "/bin/sh", "-c", ":"]
+        try:
+            done = subprocess.run(words, capture_output=True, timeout=60, stdin=subprocess.DEVNULL, env={})
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return f"bubblewrap cannot start ({error})"
+        if done.returncode == 0:
+            return found
+        complaint = done.stderr.decode(errors="replace").strip()
+    return f"bubblewrap does not work here ({complaint})"
+
+
+def is_system(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in _SYSTEM)
+
+
+def system_layout() -> Layout:
+    return _system_layout().copy()
+
+
+@functools.cache
+def _system_layout() -> Layout:
+    layout = Layout()
+    paths = map(Path, (*_SYSTEM, *_PACKAGE_STORES, *_PROCESSOR_FACTS))
+    layout.add(Rule.NEEDED, filter(os.path.exists, paths))
+    layout.add(Rule.COVERED, [Path("/etc/environment"), *_not_for_everyone("/etc")])
+    return layout
+
+
+def _not_for_everyone(top: str) -> Iterator[Path]:
+    """A confined program keeps its user, and root owns the machine's passwords and private keys."""
+    for folder, folders, files in os.walk(top):
+        for name in (*folders, *files):
+            path = Path(folder, name)
+            if os.access(path, os.R_OK) and not path.lstat().st_mode & stat.S_IROTH:
+                yield path
+
+
+def relay_needs() -> list[Path]:
+    return [_RELAY, Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), _python()]
+
+
+def relay_words(status: int, door: Door) -> list[str]:
+    """They go before a command. The relay tells the descriptor `status` whether that started."""
+    return [*map(str, (_python(), "-I", "-S", _RELAY, status, door.port, door.socket))]
+
+
+def _python() -> Path:
+    # A venv's python may be a copy, which does not start without the rest of the venv.
+    return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+
+async def run_confined(
+    start: Callable[[list[str], Sequence[int]], Awaitable[Finished]],
+    bwrap: list[str],
+    words: Sequence[str],
+    door: Door | None,
+) -> Finished:
+    """Raises OSError where the program never started, which an exit code alone would not tell."""
+    # bubblewrap closes its own descriptor before the command starts, so the relay gets a second one.
+    with tempfile.TemporaryFile("a+b") as status, os.fdopen(os.dup(status.fileno()), "ab") as relays:
+        descriptors = [status.fileno()]
+        if door:
+            descriptors.append(relays.fileno())
+            words = [*relay_words(relays.fileno(), door), *words]
+        command = [*bwrap, "--json-status-fd", str(status.fileno()), "--", *words]
+        finished = await start(command, descriptors)
+        status.seek(0)
+        said = status.read()
+    if first := re.search(rb'"child-pid": (\d+)', said):
+        await _wait_for_end(int(first[1]))
+    started = b"exit-code" in said and (not door or (b"starting" in said and b"failed" not in said))
+    if finished.code > 0 and not started:
+        raise OSError(finished.complaint.strip().removeprefix("bwrap: "))
+    return finished
+
+
+async def _wait_for_end(first_process: int) -> None:
+    """It ends after all the others, so nothing of the agent's is left to see the graders' files."""
+    for _ in range(1000):
+        if has_ended(first_process):
+            return
+        await asyncio.sleep(0.002)

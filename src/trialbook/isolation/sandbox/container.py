@@ -1,0 +1,169 @@
+"""A trial's podman container."""
+
+import asyncio
+import json
+import os
+import shlex
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trialbook.isolation.process import Finished, run_process
+from trialbook.isolation.sandbox.carrying import copy_in, name_inside, open_door, volumes, with_own_node
+from trialbook.isolation.sandbox.environment import Blueprint, Call
+from trialbook.isolation.sandbox.keeper import Keeper
+from trialbook.isolation.sandbox.podman import Podman, ulimits
+from trialbook.records.errors import InfraError
+from trialbook.records.recording import AgentFailed
+
+_READY, _FAILED = "[started]", "[failed]"
+# One process starts and removes the container, so that no kill can fall between the two.
+_KEEP = f"""
+name=$1 first=$2; shift 2
+PODMAN run --detach "--name=$name" "$@" </dev/null >/dev/null && echo '{_READY}' || echo '{_FAILED}'
+read -r line
+PODMAN kill "$first"
+for try in 1 2 3; do PODMAN rm --force --time=0 --depend --volumes --ignore "$name" && break; sleep 1; done
+"""
+# It outlives an agent that ends every `sleep`.
+_IDLE = ("sh", "-c", "while sleep 86400 || [ $? -gt 128 ]; do :; done")
+_PREPARE = 'set -e; mkdir -p "$@"; shift; for folder; do chmod 777 "$folder"; done'
+_ABSENT = "trialbook: the image has no program"
+_LAUNCH = f"""
+cd "$1"; PATH=$PATH$2; program=$3; shift 3
+[ "$program" != bash ] || command -v bash >/dev/null || program=sh
+command -v "$program" >/dev/null || {{ echo "{_ABSENT} $program" >&2; exit 127; }}
+exec "$program" "$@"
+"""
+_MARK = "TRIALBOOK_COMMAND"
+# Twice, for a child that was born during the first round.
+_END_MARKED = """
+for round in 1 2; do for process in /proc/[0-9]*; do
+    case $(cat "$process/environ") in *"$1"*) kill -9 "-${process#/proc/}" "${process#/proc/}";; esac
+done; done 2>/dev/null
+"""
+# Linux lets no process look into one that has a capability which it lacks. This one does no harm.
+_OUT_OF_REACH = "--cap-add=WAKE_ALARM"
+#: With these, podman may be speaking for itself and not for the program.
+_PODMANS_CODES = (125, 126, 127, 255)
+
+
+class Container:
+    def __init__(self, podman: Podman, image: str, blueprint: Blueprint) -> None:
+        self.workdir = "/"
+        self._podman, self._image, self._blueprint = podman, image, blueprint
+        self._name = f"trialbook-{os.urandom(8).hex()}"
+        self._keepers: list[Keeper] = []
+        self._facts: dict[str, Any] = {}
+        self._image_env: list[str] = []
+
+    async def start(self) -> None:
+        blueprint = self._blueprint
+        options = [] if blueprint.network else ["--network=none"]
+        await self._create(self._name, [*options, *volumes(blueprint.mounts), "--", self._image])
+        self._facts, image = json.loads(await self._podman.must("inspect", "--", self._name, self._image))
+        self._image_env = image["Config"].get("Env") or []
+        self.workdir = blueprint.workdir or self._facts["Config"]["WorkingDir"] or "/"
+        preparing = ("sh", "-c", _PREPARE, "sh", self.workdir, *blueprint.outputs)
+        await self._podman.must("exec", "--user=0", self._name, *preparing)
+        if blueprint.files:
+            given = {f"{self.workdir}/{path.name}": path for path in blueprint.files.iterdir()}
+            await copy_in(self._podman, self._name, given, for_all=False)
+
+    async def add(self, inside: str, folder: Path) -> None:
+        await copy_in(self._podman, self._name, {inside: folder}, for_all=True)
+
+    async def take(self, inside: str, folder: Path) -> None:
+        done = await self._podman.call("cp", f"{self._name}:{inside}/.", str(folder))
+        if done.code and "could not be found" not in done.complaint:
+            raise InfraError(f"{inside} could not be copied from the container: {done.complaint.strip()}")
+
+    async def run(self, call: Call) -> Finished:
+        """What a program leaves running stays, since a task may ask for a service."""
+        program, *arguments = with_own_node(call.words)
+        call = replace(call, words=[name_inside(program), *arguments])
+        process = self._facts["State"]["Pid"]
+        async with (
+            open_door(call.door, process, self._podman.rootless) if call.door else nullcontext(),
+            self._lending(call.writable),
+        ):
+            return await self._exec(self._name, self._blueprint.user, call)
+
+    async def run_last(
+        self, call: Call, user: str | None, folders: Mapping[str, Path], seconds: float
+    ) -> Finished:
+        """In a second container, which has the files, network and processes of the first."""
+        name, config = f"{self._name}-last", self._facts["Config"]
+        options = [f"--{space}=container:{self._name}" for space in ("network", "pid", "ipc", "uts")]
+        options += [f"--volumes-from={self._name}", _OUT_OF_REACH]
+        options += [f"--volume={folder}:{inside}:z" for inside, folder in folders.items()]
+        options += [f"--env={v}" for v in self._image_env if v.partition("=")[0] not in self._blueprint.env]
+        # A user other than the container's own would not get that capability.
+        options += [f"--user={user}"] if (user := user or config["User"]) else []
+        await self._create(name, [*options, "--rootfs", await self._root()])
+        async with asyncio.timeout(seconds):
+            return await self._exec(name, user, call)
+
+    async def remove(self) -> None:
+        while self._keepers:
+            await self._keepers.pop().release()
+
+    async def _root(self) -> str:
+        merged = (self._facts["GraphDriver"]["Data"] or {}).get("MergedDir")
+        mounting = ("unshare", self._podman.words[0], "mount") if self._podman.rootless else ("mount",)
+        return str(merged or (await self._podman.must(*mounting, self._name)).strip())
+
+    async def _create(self, name: str, words: Sequence[str]) -> None:
+        cpus, memory = self._blueprint.cpus, self._blueprint.memory_mib
+        options = ["--pull=never", *ulimits(), *([f"--memory={memory}m"] if memory else [])]
+        options += [f"--cpus={min(cpus, os.cpu_count() or 1)}"] if cpus else []
+        options += [] if self._blueprint.network else ["--http-proxy=false"]
+        options += [f"--env={variable}={value}" for variable, value in self._blueprint.env.items()]
+        script = _KEEP.replace("PODMAN", shlex.join(self._podman.words))
+        keeper = Keeper(["/bin/sh", "-c", script, "sh", name, self._name, *options, *words, *_IDLE])
+        self._keepers.append(keeper)
+        await keeper.wait(lambda: keeper.said().endswith((_READY, _FAILED)))
+        if not (said := keeper.said()).endswith(_READY):
+            raise InfraError(f"the container did not start: {said.removesuffix(_FAILED).strip()}")
+
+    @asynccontextmanager
+    async def _lending(self, folders: Sequence[Path]) -> AsyncIterator[None]:
+        for folder in folders:
+            await self.add(str(folder), folder)
+        try:
+            yield
+        finally:
+            for folder in folders:
+                await self.take(str(folder), folder)
+
+    async def _exec(self, name: str, user: str | None, call: Call) -> Finished:
+        entering = ["exec", "--workdir=/", *([f"--user={user}"] if user else [])]
+        keys, mark = call.keys(), os.urandom(8).hex()
+        options = [
+            f"--env={n}" if n in keys else f"--env={n}={v}" for n, v in {**call.env, _MARK: mark}.items()
+        ]
+        options += ["--interactive"] if call.stdin else []
+        launch = ("sh", "-c", _LAUNCH, "sh", self.workdir, self._blueprint.more_path(), *call.words)
+        done = None
+        try:
+            done = await run_process(
+                [*self._podman.words, *entering, *options, name, *launch],
+                folder=Path("/"),
+                stdin=call.stdin,
+                log=call.log,
+                most_bytes=call.most_bytes,
+                env={**os.environ, **keys},
+                on_output=call.on_output,
+            )
+        finally:
+            if done is None or done.flooded:  # Ending podman's client does not end the program.
+                ending = self._podman.call(*entering, name, "sh", "-c", _END_MARKED, "sh", mark)
+                await asyncio.wait([asyncio.ensure_future(ending)], timeout=30)
+        if done.code == 127 and done.complaint.startswith(_ABSENT):
+            raise OSError(done.complaint.strip().removeprefix("trialbook: "))
+        doubtful = done.code in _PODMANS_CODES and "Error: " in done.complaint
+        if doubtful and (await self._podman.call(*entering, name, "sh", "-c", ":")).code:
+            raise AgentFailed(f"nothing can run in the container: {done.complaint.strip()}", "infra_error")
+        return done

@@ -1,0 +1,120 @@
+"""A trial's own environment, such as a container, in which its programs run in place of the sandbox."""
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from trialbook.isolation.output import Log
+from trialbook.isolation.process import Finished
+from trialbook.isolation.sandbox.bubblewrap import Door
+from trialbook.records.messages import Notice
+from trialbook.records.secrets import names_a_secret
+from trialbook.suite.code import SuiteCode
+from trialbook.suite.systems import SystemSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Blueprint:
+    env: Mapping[str, str] = field(default_factory=dict)
+    workdir: str | None = None
+    #: The agent's. None is the image's own.
+    user: str | None = None
+    network: bool = False
+    cpus: float | None = None
+    memory_mib: int | None = None
+    #: A folder whose files are put in the working directory.
+    files: Path | None = None
+    #: The agent's own files, shown read-only at their paths on this machine.
+    mounts: Sequence[Path] = ()
+    #: Folders that may be written, besides the working directory.
+    outputs: Sequence[str] = ()
+
+    def more_path(self) -> str:
+        """What follows PATH: the folders on this machine's that are mounted."""
+        folders = os.environ.get("PATH", "").split(os.pathsep)
+        return "".join(f":{f}" for f in folders if any(Path(f).is_relative_to(m) for m in self.mounts))
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A program to run, with the arguments of `Sandbox.run`."""
+
+    words: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    stdin: str = ""
+    log: Log = field(default_factory=Log)
+    most_bytes: int = 2**20
+    door: Door | None = None
+    writable: Sequence[Path] = ()
+    on_output: Callable[[bytes], None] | None = None
+
+    def keys(self) -> dict[str, str]:
+        """The variables that must not stand among a program's arguments, which any user can list."""
+        return {n: v for n, v in self.env.items() if names_a_secret(n) or os.environ.get(n) == v}
+
+
+class Environment(Protocol):
+    #: Known once it has started.
+    workdir: str
+
+    async def start(self) -> None:
+        """The caller removes it, also where this fails."""
+
+    async def add(self, inside: str, folder: Path) -> None:
+        """Copies the folder in, for any user to read, write and run."""
+
+    async def take(self, inside: str, folder: Path) -> None:
+        """Copies the files of a folder out, if there is such a folder."""
+
+    async def run(self, call: Call) -> Finished:
+        """As the agent. Raises OSError where the program cannot start."""
+
+    async def run_last(
+        self, call: Call, user: str | None, folders: Mapping[str, Path], seconds: float
+    ) -> Finished:
+        """Shows `folders` to this program, and to none that the agent left. Raises TimeoutError."""
+
+    async def remove(self) -> None: ...
+
+
+class Environments(ABC):
+    """A suite's `setup` that gives each trial an environment. The methods that check raise TrialbookError."""
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Forgets an earlier run of the same suite."""
+
+    @abstractmethod
+    def admit(self, system: SystemSpec, code: SuiteCode, records_steps: bool, version: str | None) -> None:
+        """Checks a system that will run, and finds the files that go in with it."""
+
+    @abstractmethod
+    def check_task(self, task_id: str, systems: Collection[str]) -> None:
+        """Checks a task that will run with these systems."""
+
+    @abstractmethod
+    def try_out(self) -> None:
+        """Checks what only a started environment can show."""
+
+    @abstractmethod
+    def notices(self) -> list[Notice]: ...
+
+    @abstractmethod
+    def at(self, folder: Path) -> Environment | None:
+        """That of the trial with this work folder."""
+
+    @abstractmethod
+    def holds_agent(self, folder: Path) -> bool:
+        """Whether that trial's agent is a program inside, which needs no tool to get there."""
+
+
+def only_inside(command: Sequence[str], folder: Path) -> list[str]:
+    """Its program and script, where this machine lacks them. The image may have them."""
+    program, *script = command[:2]
+    here = shutil.which(program) or os.path.exists(folder / program)  # noqa: PTH110
+    absent = [word for word in script if word.startswith("/") and not os.path.exists(word)]  # noqa: PTH110
+    return absent if here else [program, *absent]

@@ -1,0 +1,103 @@
+"""The environment of a task that names no image: this machine's programs, in bubblewrap."""
+
+import asyncio
+import itertools
+import math
+import os
+import shutil
+from collections.abc import Awaitable, Mapping, Sequence
+from pathlib import Path
+
+from trialbook.isolation.process import Finished, run_process
+from trialbook.isolation.sandbox.bubblewrap import Bubblewrap, relay_needs, run_confined, system_layout
+from trialbook.isolation.sandbox.carrying import with_own_node
+from trialbook.isolation.sandbox.environment import Blueprint, Call
+from trialbook.isolation.sandbox.layout import Rule, arguments
+from trialbook.isolation.work_folder import WorkFolder
+
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_HOME = "/root"
+_SCRATCH_BYTES = 2**30
+_turns = itertools.count()
+
+
+class Imageless:
+    """A few folders last from one program to the next. No process does, and the rest is read-only."""
+
+    def __init__(self, bubblewrap: Bubblewrap, blueprint: Blueprint, hidden: Sequence[Path]) -> None:
+        self.workdir = blueprint.workdir or "/app"
+        self._bubblewrap, self._blueprint, self._hidden = bubblewrap, blueprint, hidden
+        self._store = WorkFolder({})
+        self._folders: dict[str, Path] = {}
+
+    async def start(self) -> None:
+        for inside in ("/tmp", "/var/tmp", _HOME, self.workdir, *self._blueprint.outputs):
+            self._keep(inside)
+        if self._blueprint.files:
+            shutil.copytree(self._blueprint.files, self._folders[self.workdir], dirs_exist_ok=True)
+
+    async def add(self, inside: str, folder: Path) -> None:
+        for path in shutil.copytree(folder, self._keep(inside), dirs_exist_ok=True).rglob("*"):
+            path.chmod(0o777)
+
+    async def take(self, inside: str, folder: Path) -> None:
+        """No image has brought any."""
+
+    async def run(self, call: Call) -> Finished:
+        return await self._run(call, self._folders, self._blueprint.mounts)
+
+    async def run_last(
+        self, call: Call, user: str | None, folders: Mapping[str, Path], seconds: float
+    ) -> Finished:
+        async with asyncio.timeout(seconds):
+            return await self._run(call, {**self._folders, **folders}, ())
+
+    async def remove(self) -> None:
+        self._store.remove()
+
+    def _keep(self, inside: str) -> Path:
+        """Side by side, so that no program can put a link in the place of one."""
+        folder = self._folders.setdefault(inside, self._store.path / str(len(self._folders)))
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    async def _run(self, call: Call, folders: Mapping[str, Path], mounts: Sequence[Path]) -> Finished:
+        blueprint, keys = self._blueprint, call.keys()
+        door = None if blueprint.network else call.door
+        layout = system_layout()
+        layout.add(Rule.COVERED, self._hidden)
+        layout.add(Rule.NEEDED, mounts)
+        layout.add(Rule.WRITABLE, call.writable)
+        layout.add(Rule.MOUNTED, [*relay_needs(), door.socket] if door else [])
+        words = [*_pinned(blueprint.cpus), *self._bubblewrap.words([], blueprint.network, _SCRATCH_BYTES)]
+        for inside, folder in sorted(folders.items()):
+            words += ["--bind", str(folder), inside]
+        words += [*arguments(layout.steps(), []), "--remount-ro", "/", "--chdir", self.workdir]
+        # As arguments, because a task's LD_PRELOAD must not reach bubblewrap itself.
+        env = {"PATH": _PATH + blueprint.more_path(), "HOME": _HOME, "LANG": "C.UTF-8", **blueprint.env}
+        for name, value in {**env, **call.env}.items():
+            words += [] if name in keys else ["--setenv", name, value]
+
+        def start(command: Sequence[str], descriptors: Sequence[int]) -> Awaitable[Finished]:
+            return run_process(
+                command,
+                folder=self._store.path,
+                stdin=call.stdin,
+                log=call.log,
+                most_bytes=call.most_bytes,
+                env=keys,
+                most_memory=blueprint.memory_mib and blueprint.memory_mib * 2**20,
+                on_output=call.on_output,
+                pass_fds=descriptors,
+            )
+
+        return await run_confined(start, words, with_own_node(call.words), door)
+
+
+def _pinned(cpus: float | None) -> list[str]:
+    """To whole cores, which programs get in turn."""
+    cores = sorted(os.sched_getaffinity(0))
+    if not cpus or cpus >= len(cores):
+        return []
+    chosen = (cores[next(_turns) % len(cores)] for _ in range(math.ceil(cpus)))
+    return ["taskset", "--cpu-list", ",".join(map(str, chosen))]

@@ -1,0 +1,228 @@
+"""Works out which files an ordinary command needs: its program, that program's home, and its scripts."""
+
+import copy
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from trialbook.isolation.sandbox import imports
+
+_NODE_ENDINGS = (".js", ".mjs", ".cjs", ".ts", ".mts")
+SCRIPT_ENDINGS = (".py", ".sh", ".rb", ".pl", *_NODE_ENDINGS)
+_SHELLS = ("sh", "bash", "dash", "zsh")
+#: What an agent's own shell commands expect to find as its user does.
+USUAL_PROGRAMS = ("python3", "python", "node")
+#: Each marks the folder above `bin` as one installation: a venv, conda, Python, Node.js, a JDK, Ruby or Go.
+_PREFIX_MARKS = (
+    "pyvenv.cfg",
+    "conda-meta",
+    "lib/python3*/os.py",
+    "include/node",
+    "jmods",
+    "lib/ruby",
+    "pkg/tool",
+)
+_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+
+
+def is_script(path: Path) -> bool:
+    return os.path.isfile(path) and (path.suffix in SCRIPT_ENDINGS or bool(shebang_of(path)))  # noqa: PTH113
+
+
+class Needs:
+    """Gathers `paths`. Give it only words that the suite wrote, never a prompt or a model's words."""
+
+    def __init__(self, suite_folder: Path, env: Mapping[str, str]) -> None:
+        self.paths: set[Path] = set()
+        #: Folders among `paths` that are someone's working copy, and so may hold more than code.
+        self.projects: set[Path] = set()
+        self._suite_folder = suite_folder
+        self._search_path = env.get("PATH", os.defpath)
+        self._seen: set[tuple[str, Path]] = set()
+        #: Folders on the module path of which only the imported modules are shown.
+        self._roots: set[Path] = set()
+        self._modules: set[str] = set()
+        for entry in filter(os.path.isabs, env.get("PYTHONPATH", "").split(os.pathsep)):
+            self._module_root(Path(entry))
+
+    def copy(self) -> "Needs":
+        copied = copy.copy(self)
+        vars(copied).update({name: set(held) for name, held in vars(self).items() if isinstance(held, set)})
+        return copied
+
+    def command(self, words: Sequence[str]) -> None:
+        """Files beside the suite are already absolute."""
+        self.program(words[0])
+        shell = Path(words[0]).name in _SHELLS
+        for before, word in itertools.pairwise(words):
+            path = Path(word.partition("=")[2] if word.startswith("--") else word)
+            if path.is_absolute() and is_script(path):
+                self._file(path)
+            elif path.is_relative_to(self._suite_folder) and os.path.isfile(path):  # noqa: PTH113
+                self.paths.add(path)
+            elif shell and re.fullmatch(r"-\w*c", before):
+                self._shell_text(word, None)
+            elif before == "-c":
+                self._modules.update(name for _, name in imports.python_imports(word))
+            elif before == "-m":
+                self._modules.add(word)
+            elif Path(words[0]).name in ("env", "timeout", "nice", "xvfb-run"):
+                self.program(word)
+        self._follow_imports()
+
+    def program(self, name: str) -> None:
+        found = shutil.which(name, path=self._search_path)
+        if found and Path(found).is_absolute():
+            self._file(Path(found))
+
+    def _first_time(self, role: str, path: Path) -> bool:
+        new = (role, path) not in self._seen
+        self._seen.add((role, path))
+        return new
+
+    def _file(self, path: Path) -> None:
+        if not self._first_time("file", path):
+            return
+        self.paths.add(path)
+        real = path.resolve()
+        installed = [self._installation(step) for step in _links_from(path)]
+        interpreter = shebang_of(real)
+        for word in interpreter:
+            self.program(word)
+        kinds = {real.suffix, *(Path(word).name.rstrip("0123456789.") for word in interpreter)}
+        if kinds & {".py", "python", "uv"}:
+            if not installed[-1]:
+                self._roots.add(real.parent)
+            self._python_file(real)
+        elif kinds & {*_NODE_ENDINGS, "node"} and not installed[-1]:
+            self._node_file(real)
+        elif (
+            kinds & {".sh", *_SHELLS} and not real.is_relative_to("/usr/bin") and path.parent.name != "shims"
+        ):
+            self._shell_text(imports.text_of(real), real.parent)
+
+    def _installation(self, program: Path) -> bool:
+        """Adds the environment or package folder that the program is part of, if there is one."""
+        prefix = program.parent.parent
+        if packages := [folder for folder in program.parents if folder.name == "node_modules"]:
+            self._node_modules(packages[-1])
+        elif program.parent.name == "shims":  # pyenv and its kind
+            self._whole(prefix)
+            for version in prefix.glob("versions/*"):
+                self._prefix(version)
+        elif program.parent.name == "bin" and any(any(prefix.glob(mark)) for mark in _PREFIX_MARKS):
+            self._prefix(prefix)
+        else:
+            return False
+        return True
+
+    def _whole(self, prefix: Path) -> None:
+        shared = prefix == Path.home() / ".local" or any(
+            folder.is_relative_to(prefix) for folder in (self._suite_folder, Path.home())
+        )
+        self.paths.update([prefix / part for part in _PREFIX_PARTS] if shared else [prefix])
+
+    def _prefix(self, prefix: Path) -> None:
+        if not self._first_time("prefix", prefix):
+            return
+        self._whole(prefix)
+        settings = imports.text_of(prefix / "pyvenv.cfg")
+        if home := re.search(r"(?m)^home *= *(/.*)$", settings):
+            self._installation(Path(home[1].strip(), "python"))
+        own = [prefix, prefix / "local"]
+        sites = [site for top in own for site in top.glob("lib/python3*/*-packages")]
+        if not settings or re.search(r"system-site-packages *= *true", settings):
+            versions = (library.name for library in prefix.glob("lib/python3.*"))
+            users = [Path.home() / ".local/lib" / version / "site-packages" for version in versions]
+            sites += filter(os.path.isdir, users)
+        for site in sites:
+            self.paths.add(site)
+            roots, modules = imports.editable_sources(site)
+            for root in roots:
+                self._module_root(root)
+            for module in modules:
+                self.paths.add(module)
+                self._roots.add(module.resolve().parent)
+
+    def _module_root(self, root: Path) -> None:
+        real = root.resolve()
+        if self._suite_folder.is_relative_to(real) or Path.home().is_relative_to(real):
+            self._roots.add(root if root.is_symlink() else real)
+        else:
+            self.paths.add(root)
+            self.projects.add(real)
+
+    def _python_file(self, path: Path) -> None:
+        if self._first_time("python", path):
+            for dots, name in imports.python_imports(imports.text_of(path)):
+                if not dots:
+                    self._modules.add(name)
+                elif dots <= len(path.parents):
+                    self._python_module(path.parents[dots - 1], name)
+
+    def _python_module(self, root: Path, name: str) -> None:
+        if not self._first_time(f"module {name}", root):
+            return
+        for found in imports.python_module(root, name, self._suite_folder):
+            self.paths.add(found)
+            if self._first_time("package", found):
+                for file in found.rglob("*.py") if found.is_dir() else found.parent.glob(f"{found.stem}.py"):
+                    self._python_file(file)
+
+    def _follow_imports(self) -> None:
+        done: set[str] = set()
+        while names := self._modules - done:
+            done |= names
+            for root in list(self._roots):
+                for name in names:
+                    self._python_module(root, name)
+
+    def _node_file(self, script: Path) -> None:
+        for folder in script.parents:
+            self.paths.update(folder.glob("package.json"))
+            for packages in folder.glob("node_modules"):
+                self._node_modules(packages)
+        for path in imports.node_imports(script):
+            self._file(path)
+
+    def _node_modules(self, folder: Path) -> None:
+        if self._first_time("node_modules", folder):
+            self.paths.add(folder)
+            # `npm link` and workspaces put links here.
+            linked = (path for path in (*folder.glob("*"), *folder.glob("@*/*")) if path.is_symlink())
+            for package in linked:
+                self.paths.add(package)
+                self.projects.add(package.resolve())
+
+    def _shell_text(self, text: str, folder: Path | None) -> None:
+        """A wrapper names programs on PATH, and scripts by their full path or from its own folder."""
+        for word in set(re.findall(r"[\w./+-]+", re.sub(r"(?m)^\s*#.*", "", text))):
+            if "/" not in word:
+                self.program(word)
+            for path in (Path(word), *([folder / word.lstrip("/")] if folder else [])):
+                if path.is_absolute() and (is_script(path) or _is_installed_program(path)):
+                    self._file(path)
+
+
+def _is_installed_program(path: Path) -> bool:
+    return path.parent.name == "bin" and os.path.isfile(path)  # noqa: PTH113
+
+
+def _links_from(path: Path) -> Iterable[Path]:
+    """A venv's python leads to another installation's, and both are needed."""
+    steps = [path]
+    while steps[-1].is_symlink() and len(steps) < 40:
+        steps.append(Path(os.path.normpath(steps[-1].parent.resolve() / steps[-1].readlink())))
+    return [*steps, path.resolve()]
+
+
+def shebang_of(path: Path) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            line = file.readline(512)
+    except OSError:
+        return []
+    return os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []

@@ -1,0 +1,192 @@
+"""Runs a program in a trial's work folder, confined where that can be done."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from pathlib import Path
+
+from trialbook.isolation.output import Log
+from trialbook.isolation.process import Finished, run_process
+from trialbook.isolation.sandbox.bubblewrap import (
+    Bubblewrap,
+    Door,
+    find_bubblewrap,
+    relay_needs,
+    run_confined,
+)
+from trialbook.isolation.sandbox.environment import Call, Environments
+from trialbook.isolation.sandbox.layout import Rule
+from trialbook.isolation.sandbox.views import View, Views
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Notice
+from trialbook.suite.loading import Suite
+from trialbook.suite.sandbox import SandboxSpec
+from trialbook.suite.systems import PythonAgentSpec
+
+HINT = (
+    "It ran in the sandbox. If it lacks a file, a variable or the network, give the suite's `sandbox:` "
+    "`mounts: [PATH]`, `env: [NAME]` or `network: true`. `sandbox: off` turns the sandbox off."
+)
+_SOUNDS_CONFINED = re.compile(
+    r"no such file|not ?found|no module|cannot (find|open|import)|can't open|does not exist|ENOENT|read-only"
+    r"|permission denied|KeyError|not set|unset|unbound variable|missing|env\w* var|api.?key|connect"
+    r"|resol[vu]|unreachable|EAI_AGAIN|fetch failed",
+    re.IGNORECASE,
+)
+#: These say where programs are and how text and time are written, and nothing about the user.
+_HARMLESS = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ|PYENV_VERSION|VIRTUAL_ENV|CONDA_PREFIX|JAVA_HOME")
+_SHORTEST_KEY = 8
+_INSTALL = "Install it (apt install bubblewrap) on a Linux machine that allows user namespaces"
+
+
+class Sandbox:
+    def __init__(
+        self,
+        spec: SandboxSpec,
+        folder: Path,
+        *,
+        suite: Suite | None = None,
+        key_variables: Collection[str] = (),
+    ) -> None:
+        """`key_variables` hold endpoints' keys. More may join the collection until trials start."""
+        self._spec = spec
+        self._folder = folder.resolve()
+        self._key_variables = key_variables
+        self._views = Views(spec, folder, suite)
+        self._needed = False
+        self._bubblewrap: Bubblewrap | None = None
+        self._notices: list[Notice] = []
+        setup = suite.spec.setup if suite else None
+        #: Where the suite's set-up gives each trial an environment, its programs run there.
+        self.environments = setup if isinstance(setup, Environments) else None
+        if self.environments:
+            self.environments.begin()
+        systems = suite.spec.systems if suite and spec.mode == "required" else []
+        if names := [f"'{system.name}'" for system in systems if isinstance(system.agent, PythonAgentSpec)]:
+            message = (
+                f"The sandbox does not hold Python agents ({', '.join(names)}), which run inside trialbook. "
+                "To confine one, run it as a command."
+            )
+            self._notices.append(Notice("unconfined", message))
+
+    @property
+    def confines(self) -> bool:
+        self.need()
+        return self._bubblewrap is not None
+
+    def need(self) -> None:
+        """Called before the run by whatever will run programs. Raises TrialbookError if it may not."""
+        if self._needed or self._spec.mode == "off":
+            return
+        found = find_bubblewrap()
+        if isinstance(found, Bubblewrap):
+            self._bubblewrap = found
+        elif self._spec.mode == "required":
+            raise TrialbookError(f"the suite requires the sandbox, but {found}. {_INSTALL}.")
+        else:
+            message = (
+                f"Trials run unconfined, because {found}. Their commands can read the suite's answers, and "
+                f"reach your files and network. {_INSTALL}, or accept this with `sandbox: off`."
+            )
+            self._notices.append(Notice("unconfined", message))
+        self._needed = True
+
+    def notices(self) -> list[Notice]:
+        if self.environments:
+            return self.environments.notices()
+        if not self._bubblewrap:
+            return self._notices
+        unset = [name for name, value in self._spec.env.items() if value is None and name not in os.environ]
+        keys = [name for name in self._spec.env if name in self._key_variables]
+        messages = [
+            *(f"The sandbox's env names {name}, which is not set." for name in unset),
+            *(f"{name} holds an endpoint's key, so it stays out of the sandbox." for name in keys),
+            *self._views.remarks(),
+        ]
+        return [*self._notices, *(Notice("sandbox", message) for message in messages)]
+
+    def try_out(self) -> None:
+        """The last check before trials start, which may take long. A dry run leaves it out."""
+        if self.environments:
+            self.environments.try_out()
+
+    def hide_book(self, book: Path) -> None:
+        self._views.hide(Path(f"{book.resolve()}{ending}") for ending in ("", "-wal", "-shm"))
+
+    def view(
+        self, words: Sequence[str], env: Mapping[str, str] | None = None, *, grader: bool = False
+    ) -> View | None:
+        """What this command needs to see. The words must be the suite's own, with no prompt filled in."""
+        return self._views.of(words, self.environment(env), grader) if self.confines else None
+
+    def environment(self, added: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Never holds an endpoint's key, under any name."""
+        if self.confines:
+            env = {name: value for name, value in os.environ.items() if _HARMLESS.fullmatch(name)}
+            env = {"LANG": "C.UTF-8", **env, "HOME": str(Path.home())}
+        else:
+            env = dict(os.environ)
+        for name, value in self._spec.env.items():
+            if value is not None or name in os.environ:
+                env[name] = os.environ[name] if value is None else value
+        keys = {os.environ.get(name, "").strip() for name in self._key_variables} - {""}
+        # A local server's key may be a word such as `none`, which another variable holds by chance.
+        return {
+            name: value
+            for name, value in {**env, **(added or {})}.items()
+            if value.strip() not in keys or (name not in self._key_variables and len(value) < _SHORTEST_KEY)
+        }
+
+    def hint(self, complaint: str) -> str:
+        """A sentence to follow an error, where the sandbox may be its cause."""
+        return f". {HINT}" if self.confines and _SOUNDS_CONFINED.search(complaint) else ""
+
+    async def run(
+        self,
+        words: Sequence[str],
+        *,
+        folder: Path,
+        stdin: str,
+        log: Log,
+        most_bytes: int,
+        env: Mapping[str, str] | None = None,
+        view: View | None = None,
+        door: Door | None = None,
+        writable: Sequence[Path] = (),
+        on_output: Callable[[bytes], None] | None = None,
+    ) -> Finished:
+        """`env` adds variables. Raises OSError or ValueError where the program cannot start.
+
+        Without a `view`, the arguments bring no file into the sandbox, so a model may have written them.
+        """
+        if own := self.environments and self.environments.at(folder):
+            given = {name: value for name, value in self.environment(env).items() if name in (env or ())}
+            inside = [word.replace(str(folder), own.workdir) for word in words]
+            given = {name: value.replace(str(folder), own.workdir) for name, value in given.items()}
+            return await own.run(Call(inside, given, stdin, log, most_bytes, door, writable, on_output))
+        most_memory = int(self._spec.memory_mib * 2**20)
+
+        def start(command: Sequence[str], descriptors: Sequence[int] = ()) -> Awaitable[Finished]:
+            return run_process(
+                command,
+                folder=folder,
+                stdin=stdin,
+                log=log,
+                most_bytes=most_bytes,
+                env={**self.environment(env), "PWD": str(folder)},
+                most_memory=most_memory,
+                on_output=on_output,
+                pass_fds=descriptors,
+            )
+
+        view = view or self.view(words[:1])
+        if not (view and self._bubblewrap):
+            return await start(words)
+        door = None if self._spec.network else door
+        layout = self._views.layout(view)
+        layout.add(Rule.WRITABLE, [folder, *writable])
+        layout.add(Rule.MOUNTED, [*relay_needs(), door.socket] if door else [])
+        bwrap = self._bubblewrap.words(layout.steps(), self._spec.network, most_memory)
+        # The suite's folder must be there, if only empty, for a path that leads out of it by `..`.
+        last = ["--dir", str(self._folder), "--remount-ro", "/", "--chdir", str(folder)]
+        return await run_confined(start, [*bwrap, *last], words, door)

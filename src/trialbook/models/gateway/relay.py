@@ -1,0 +1,238 @@
+"""Passes one request to the endpoint and its reply back, and books the call on the way."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NoReturn
+from urllib.parse import urlencode
+
+import aiohttp
+from aiohttp import web
+
+from trialbook.models.account import Account, BudgetSpent
+from trialbook.models.call import Call, calling
+from trialbook.models.client import read_body
+from trialbook.models.events import DONE, EventSplitter, data_of, parse_json
+from trialbook.models.gateway.routes import Route
+from trialbook.models.injection import INJECTED
+from trialbook.models.rejections import is_filtered
+from trialbook.models.retries import fault_of
+from trialbook.models.upstream import Upstream
+from trialbook.records.plain import as_text
+from trialbook.records.recording import AgentFailed, SystemStopped
+from trialbook.records.secrets import REDACTED
+from trialbook.records.trial import Fault, FaultKind
+
+# These belong to one connection, to the body as it was encoded there, or to the trial's token.
+_NOT_PASSED = frozenset(
+    {"host", "connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}
+    | {"content-length", "content-encoding", "accept-encoding", "cookie", "set-cookie", "location"}
+    | {"authorization", "proxy-authorization", "x-api-key", "x-goog-api-key", "api-key"}
+)
+_INJECTED_STATUS = {"timeout": 504, "rate_limit": 429, "server_error": 503}
+_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
+
+
+def refusal(status: int, message: str) -> web.Response:
+    """In a shape that all three vendors' clients read."""
+    error = {"type": "api_error", "code": status, "message": f"trialbook gateway: {message}"}
+    return web.json_response({"type": "error", "error": error}, status=status)
+
+
+class Relay:
+    def __init__(self, request: web.BaseRequest, route: Route, upstream: Upstream, account: Account) -> None:
+        self._request, self._route, self._upstream, self._account = request, route, upstream, account
+        self._cut = False
+        self._hides_usage = False
+
+    async def respond(self) -> web.StreamResponse:
+        body = await read_body(self._request.content, self._account.max_reply_bytes)
+        if body is None:
+            return refusal(413, "the request is over the limit. --max-reply-mib raises it.")
+        try:
+            return await (self._metered if self._route.metered else self._free)(body)
+        except BudgetSpent:
+            return refusal(402, "the run's budget is spent.")
+        except (SystemStopped, AgentFailed) as halt:
+            return refusal(402, str(halt))
+
+    async def _free(self, body: bytes) -> web.StreamResponse:
+        try:
+            async with self._send(body) as reply:
+                return self._whole(reply, await self._read(reply))
+        except _BROKEN as error:
+            return refusal(502, f"{type(error).__name__}: {error}")
+
+    async def _metered(self, body: bytes) -> web.StreamResponse:
+        asked = parse_json(body)
+        if not isinstance(asked, dict):
+            return refusal(400, "the request is not a JSON object.")
+        if asked.get("background"):
+            return refusal(400, "a call in the background cannot be metered.")
+        self._account.admit()
+        named = self._route.model or asked.get("model")
+        model = named if isinstance(named, str) else None
+        self._book_nothing(model)
+        if injected := await self._inject():
+            return injected
+        if self._lacks_usage(asked):
+            self._hides_usage = True
+            options = {**(asked.get("stream_options") or {}), "include_usage": True}
+            body = json.dumps({**asked, "stream_options": options}).encode()
+        async with calling(self._upstream, self._account, model) as call:
+            try:
+                async with self._send(body) as reply:
+                    call.status = reply.status
+                    if reply.status == 200 and reply.content_type == "text/event-stream":
+                        return await self._stream(reply, call)
+                    return await self._reply(reply, call)
+            except _BROKEN as error:
+                call.sent = not isinstance(error, aiohttp.ClientConnectorError)
+                self._fault(
+                    "cut_stream" if call.status == 200 else "connection", f"{type(error).__name__}: {error}"
+                )
+                return self._hang_up()
+
+    def _book_nothing(self, model: str | None) -> None:
+        """A trial whose calls were all turned down is known to be free, and counts in the mean cost."""
+        priced = self._upstream.prices.find(self._upstream.url, model)
+        self._account.recording.add_usage(input_tokens=0, output_tokens=0, cost_usd=0.0 if priced else None)
+
+    def _lacks_usage(self, asked: dict[str, Any]) -> bool:
+        """A chat stream has usage only on request. So the gateway asks, and keeps that event to itself."""
+        options = asked.get("stream_options") or {}
+        streams = bool(asked.get("stream")) and self._route.path.endswith("completions")
+        return streams and isinstance(options, dict) and not options.get("include_usage")
+
+    async def _inject(self) -> web.StreamResponse | None:
+        injector = self._account.injector
+        if injector is None or (kind := injector.next_call()) is None:
+            return None
+        if kind == "cut_stream":
+            self._cut = True
+            return None
+        self._fault(kind, INJECTED)
+        if kind == "timeout":
+            await asyncio.sleep(injector.hang)
+        return (
+            self._hang_up() if kind == "connection" else refusal(_INJECTED_STATUS[kind], f"{INJECTED} fault.")
+        )
+
+    async def _reply(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
+        content = await self._read(reply)
+        denial = self._upstream.denial(reply.status, content)
+        # A content filter may answer 403 too, which is this trial's matter alone.
+        if denial and not is_filtered(content.decode("utf-8", "replace")):
+            self._account.halt(SystemStopped(denial))
+        if kind := fault_of(reply.status):
+            self._fault(kind, f"HTTP {reply.status}: {content.decode('utf-8', 'replace')}".rstrip(": "))
+        elif reply.status < 300:
+            call.reader.feed(parse_json(content))
+            call.reader.complete = True
+            content = self._without_key(content) if call.reader.error else content
+            if self._cut:
+                return await self._cut_short(reply, content)
+            if self._request.transport is None:
+                self._fault("timeout", "the agent stopped waiting for the reply")
+        return self._whole(reply, content)
+
+    async def _stream(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
+        response = web.StreamResponse(headers=self._headers_of(reply))
+        splitter, held_back, size = EventSplitter(), b"", 0
+        while chunk := await reply.content.readany():
+            size += len(chunk)
+            if size > self._account.max_reply_bytes:
+                self._halt_too_large()
+            passed = b"".join(event for event in splitter.split(chunk) if self._note(event, call))
+            held_back += self._without_key(passed) if call.reader.error else passed
+            # The endpoint bills the whole of a reply that is to be cut. At its end, waiting spares a write.
+            if self._cut or reply.content.at_eof() or _awaits_usage(call, passed):
+                continue
+            if held_back and not await self._write(response, held_back):
+                return response
+            held_back = b""
+        last = splitter.rest if self._note(splitter.rest, call) else b""
+        last = self._without_key(last) if call.reader.error else last
+        if self._cut:
+            return await self._cut_short(reply, held_back + last)
+        if not call.reader.complete and not call.reader.error:
+            self._fault("cut_stream", "the stream ended early")
+        await self._write(response, held_back + last, end=True)
+        return response
+
+    def _note(self, event: bytes, call: Call) -> bool:
+        """Reads the event before the agent can, and says whether to pass it on."""
+        if not call.reader.may_learn_from(event):
+            return True
+        data, failed = data_of(event), call.reader.error
+        call.reader.complete |= data is DONE
+        call.reader.feed(data)
+        if call.reader.error and not failed:
+            self._fault("server_error", f"the stream holds an error: {as_text(call.reader.error)}")
+        return not (
+            self._hides_usage and isinstance(data, dict) and data.get("usage") and not data.get("choices")
+        )
+
+    async def _write(self, response: web.StreamResponse, data: bytes, end: bool = False) -> bool:
+        """False where the agent has hung up."""
+        with suppress(ConnectionError):
+            await response.prepare(self._request)
+            await (response.write_eof(data) if end else response.write(data))
+            return True
+        return False
+
+    async def _cut_short(self, reply: aiohttp.ClientResponse, content: bytes) -> web.StreamResponse:
+        self._fault("cut_stream", INJECTED)
+        await self._write(web.StreamResponse(headers=self._headers_of(reply)), content[: len(content) // 2])
+        return self._hang_up()
+
+    def _send(self, body: bytes) -> "aiohttp.client._RequestContextManager":
+        request, upstream = self._request, self._upstream
+        query = request.query_string and urlencode(
+            [pair for pair in request.query.items() if pair[0] != "key"]
+        )
+        headers = {**_passed(request.headers), "accept-encoding": "identity", **upstream.headers}
+        url = upstream.url_of(self._route.path, query)
+        return upstream.session.request(
+            request.method, url, data=body or None, headers=headers, allow_redirects=False
+        )
+
+    async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
+        content = await read_body(reply.content, self._account.max_reply_bytes)
+        if content is None:
+            self._halt_too_large()
+        return content
+
+    def _halt_too_large(self) -> NoReturn:
+        self._account.halt(AgentFailed("a model's reply is over the limit. --max-reply-mib raises it."))
+
+    def _whole(self, reply: aiohttp.ClientResponse, content: bytes) -> web.Response:
+        body = self._without_key(content) if reply.status >= 300 else content
+        return web.Response(status=reply.status, body=body, headers=self._headers_of(reply))
+
+    def _without_key(self, error: bytes) -> bytes:
+        """An error may quote the key that it was sent."""
+        key = self._upstream.key
+        return error.replace(key.encode(), REDACTED.encode()) if key else error
+
+    def _headers_of(self, reply: aiohttp.ClientResponse) -> dict[str, str]:
+        key, headers = self._upstream.key, _passed(reply.headers).items()
+        return {name: text for name, text in headers if name == "content-type" or not key or key not in text}
+
+    def _fault(self, kind: FaultKind, detail: str) -> None:
+        self._account.recording.add_fault(Fault(kind, detail))
+
+    def _hang_up(self) -> web.Response:
+        if self._request.transport:
+            self._request.transport.close()
+        return web.Response(status=502)
+
+
+def _awaits_usage(call: Call, events: bytes) -> bool:
+    """Usage follows a chat stream's last choice, at which an agent may hang up. So that event waits."""
+    return call.reader.complete and call.reader.usage().output_tokens is None and b"[DONE]" not in events
+
+
+def _passed(headers: Mapping[str, str]) -> dict[str, str]:
+    return {lower: value for name, value in headers.items() if (lower := name.lower()) not in _NOT_PASSED}

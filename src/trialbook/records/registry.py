@@ -1,0 +1,108 @@
+"""Every agent kind, check, log format and metric, whether it is built in or comes from a plug-in.
+
+Each is one object that declares what it can do. A built-in one has a line in a table below, and a plug-in has
+an entry point in the registry's group. Both are imported at their first use, and pass the same validation.
+"""
+
+import pkgutil
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from trialbook.records.errors import TrialbookError, suggest
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+
+class Registry(Mapping[str, Any]):
+    """The objects of one kind by name: the built-in ones in their order, and then the plug-ins."""
+
+    def __init__(self, noun: str, group: str, validator: str, built_in: Mapping[str, str]) -> None:
+        """`validator` and the values of `built_in` are `module:name`.
+
+        The validator is called with a name and the object that was loaded. It returns the object to use, or
+        raises TypeError or ValueError with a sentence on what is wrong.
+        """
+        self.noun, self.group, self.built_in = noun, group, built_in
+        self._validator = validator
+        self._loaded: dict[str, Any] = {}
+
+    @cached_property
+    def plugins(self) -> Mapping[str, "EntryPoint"]:
+        """Looked for only when needed, because that reads the metadata of every installed package."""
+        from importlib.metadata import entry_points
+
+        return {entry.name: entry for entry in sorted(entry_points(group=self.group), key=lambda e: e.name)}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._loaded:
+            if name in self.built_in:
+                self._loaded[name] = self._validated(name, pkgutil.resolve_name(self.built_in[name]))
+            else:
+                self._loaded[name] = self.plugin(name)
+        return self._loaded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.built_in or name in self.plugins
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self.built_in
+        yield from (name for name in self.plugins if name not in self.built_in)
+
+    def __len__(self) -> int:
+        return len({*self.built_in, *self.plugins})
+
+    def find(self, name: str) -> Any:
+        """As `registry[name]`, for a name that a user typed."""
+        if name not in self:
+            raise TrialbookError(f"There is no {self.noun} '{name}'. {suggest(name, self)}")
+        return self[name]
+
+    def plugin(self, name: str) -> Any:
+        """The plug-in of this name, even where a built-in object has the same one."""
+        entry = self.plugins[name]
+        try:
+            return self._validated(name, entry.load())
+        except Exception as error:
+            raise TrialbookError(
+                f"The {self.noun} plug-in '{name}' ({entry.value}) cannot be loaded: "
+                f"{str(error).rstrip('.') or type(error).__name__}. Repair or uninstall it."
+            ) from error
+
+    def refresh(self) -> None:
+        """Looks for plug-ins again at the next use, for one that was installed while this process ran."""
+        vars(self).pop("plugins", None)
+        self._loaded.clear()
+
+    def _validated(self, name: str, loaded: object) -> Any:
+        return pkgutil.resolve_name(self._validator)(name, loaded)
+
+
+AGENTS = Registry(
+    "agent kind",
+    "trialbook.agents",
+    validator="trialbook.agents.base:validate_agent_kind",
+    built_in={},
+)
+
+CHECKS = Registry(
+    "check",
+    "trialbook.checks",
+    validator="trialbook.grading.base:validate_check_kind",
+    built_in={},
+)
+
+FORMATS = Registry(
+    "format",
+    "trialbook.formats",
+    validator="trialbook.formats.base:validate_format",
+    built_in={},
+)
+
+METRICS = Registry(
+    "metric",
+    "trialbook.metrics",
+    validator="trialbook.analysis.metrics:validate_metric",
+    built_in={},
+)

@@ -1,0 +1,193 @@
+"""Everything that trials need, built and checked before the first one starts."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from trialbook.agents.base import MAX_REPLY_MIB, Agent
+from trialbook.agents.building import build_agent, key_of
+from trialbook.agents.toolbox import Toolbox
+from trialbook.agents.tools import Tool
+from trialbook.agents.workshop import BuildContext
+from trialbook.grading.identity import Wordings
+from trialbook.grading.judges.runner import JudgeRunner
+from trialbook.grading.rubric import Criterion, build_rubric
+from trialbook.isolation.offering import Offered, offer
+from trialbook.isolation.sandbox.sandbox import Sandbox
+from trialbook.models.account import Budget
+from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import Upstream
+from trialbook.records.messages import Notice
+from trialbook.records.secrets import Scrubber
+from trialbook.records.trial import Verdict
+from trialbook.runner.fault_twins import twins_of, unreached
+from trialbook.runner.judges import build_judges, check_judged, needs_judges, note_judges_keys, panel_notices
+from trialbook.runner.meters import Meters
+from trialbook.runner.selection import Pair
+from trialbook.suite.code import SuiteCode
+from trialbook.suite.criteria import STEP_CHECKS
+from trialbook.suite.loading import Suite
+from trialbook.suite.loops import LoopAgentSpec
+from trialbook.suite.metering import FaultsSpec
+from trialbook.suite.mistakes import Mistakes
+from trialbook.suite.sandbox import SandboxSpec
+from trialbook.suite.systems import SystemSpec
+from trialbook.suite.tasks import TaskSpec, sources_of
+
+_SETUP_PARAMETERS = ("task", "data", "context", "workdir", "trial", "system")
+
+
+@dataclass(frozen=True, slots=True)
+class ReadyTask:
+    spec: TaskSpec
+    rubric: list[Criterion]
+    timeout: float
+    tools: Mapping[str, Tool | None]
+    files: Mapping[str, str | Path] = field(default_factory=dict)
+    grader_files: Mapping[str, str | Path] = field(default_factory=dict)
+    #: An undecided verdict for each criterion, judged ones included. By default, for those of `rubric`.
+    blanks: Sequence[Verdict] = ()
+
+    @property
+    def grader_timeout(self) -> float:
+        """For set-up, each check and tear-down."""
+        return self.spec.grader_timeout or self.timeout
+
+
+@dataclass(frozen=True, slots=True)
+class ReadySystem:
+    spec: SystemSpec
+    agent: Agent
+    #: Where the gateway sends its calls.
+    upstream: Upstream | None = None
+    faults: FaultsSpec | None = None
+
+    @property
+    def metered(self) -> bool:
+        return self.upstream is not None or isinstance(self.spec.agent, LoopAgentSpec)
+
+
+@dataclass(frozen=True, slots=True)
+class RunContext:
+    systems: Mapping[str, ReadySystem]
+    tasks: Mapping[str, ReadyTask]
+    scrubber: Scrubber
+    meters: Meters = field(default_factory=Meters)
+    judge_runner: JudgeRunner = field(default_factory=JudgeRunner)
+    toolbox: Toolbox | None = None
+    sandbox: Sandbox | None = None
+    setup: Offered | None = None
+    teardown: Offered | None = None
+    max_reply_mib: float = MAX_REPLY_MIB
+    #: How much of the files that a trial made is kept in the book.
+    keep_mib: float = 0.0
+    #: A hash of each of the user's source files that the suite names.
+    code: Mapping[str, str] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
+
+    def clear_to_start(self, book: Path) -> None:
+        """What a dry run leaves out."""
+        if self.sandbox:
+            self.sandbox.try_out()
+            self.sandbox.hide_book(book)
+
+
+def build_context(
+    suite: Suite,
+    pairs: Collection[Pair],
+    max_reply_mib: float,
+    budget: Budget,
+    pool: ModelPool | None = None,
+    judging: bool = True,
+) -> RunContext:
+    """Only for the systems and tasks that will run, so that `--system` needs no other system's key."""
+    spec, code, mistakes = suite.spec, SuiteCode(suite.folder), Mistakes(suite.where)
+    meters = Meters(pool or ModelPool(spec.prices), budget, spec.caps)
+    sandbox = Sandbox(SandboxSpec(), suite.folder)
+    with mistakes.at("sandbox"):
+        sandbox = Sandbox(spec.sandbox, suite.folder, suite=suite, key_variables=meters.pool.key_variables)
+    build = BuildContext(
+        spec, code, {name for task in spec.tasks for name in task.files}, meters.pool, sandbox
+    )
+    toolbox = Toolbox(build, mistakes)
+    keys: set[str] = set()
+    systems = _build_systems({system for system, _ in pairs}, build, meters, keys, mistakes)
+
+    setup = teardown = None
+    with mistakes.at("setup"):
+        setup = offer(code.function(spec.setup), _SETUP_PARAMETERS, "task") if spec.setup else None
+    with mistakes.at("teardown"):
+        names = ("state", *_SETUP_PARAMETERS)
+        teardown = offer(code.function(spec.teardown), names, "state") if spec.teardown else None
+
+    wordings = Wordings(code, [judge.called for judge in spec.judges])
+    tasks, task_ids = {}, {task for _, task in pairs}
+    agents = {system.spec.name: system.agent for system in systems.values()}
+    stepless = [name for name, agent in agents.items() if not agent.records_steps]
+    for at, task in enumerate(spec.tasks):
+        if task.id in task_ids:
+            _check_steps_are_seen(task, at, stepless, mistakes)
+            check_judged(spec, at, mistakes)
+            toolbox.check_agents(task, at, agents, mistakes)
+            tasks[task.id] = ReadyTask(
+                task,
+                build_rubric(task, code, sandbox, mistakes, ("tasks", at)),
+                task.timeout or spec.timeout,
+                toolbox.tools_of(task, at, mistakes),
+                sources_of(task.files, suite.folder),
+                sources_of(task.grader_files, suite.folder),
+                () if mistakes else wordings.blanks(task),
+            )
+    judges = build_judges(spec, meters.pool, mistakes) if judging and needs_judges(spec, pairs) else []
+    if not judges:
+        note_judges_keys(spec, meters.pool)
+    mistakes.raise_any()
+    meters.check_clients_priced()
+    scrubber = Scrubber([*keys, *meters.pool.keys, *toolbox.keys])
+    return RunContext(
+        systems=systems,
+        tasks=tasks,
+        scrubber=scrubber,
+        meters=meters,
+        judge_runner=JudgeRunner(judges, meters.budget, scrubber),
+        toolbox=toolbox,
+        sandbox=sandbox,
+        setup=setup,
+        teardown=teardown,
+        max_reply_mib=max_reply_mib,
+        keep_mib=spec.sandbox.keep_mib,
+        code=code.digests,
+        notices=(*sandbox.notices(), *unreached(spec), *panel_notices(judges)),
+    )
+
+
+def _build_systems(
+    names: set[str], build: BuildContext, meters: Meters, keys: set[str], mistakes: Mistakes
+) -> dict[str, ReadySystem]:
+    """Adds the agents' own keys to `keys`."""
+    systems, twins = {}, twins_of(build.suite)
+    for at, spec in enumerate(build.suite.systems):
+        twin = twins.get(spec.name)
+        if spec.name in names or twin in names:
+            with mistakes.at("systems", at, "agent"):
+                if key := key_of(spec):
+                    keys.add(key)
+                upstream = meters.upstream_of(spec)
+                meters.check_priced(spec)
+                systems[spec.name] = ReadySystem(spec, build_agent(spec, key, build), upstream)
+                if twin:
+                    systems[twin] = replace(systems[spec.name], faults=build.suite.faults)
+    return systems
+
+
+def _check_steps_are_seen(task: TaskSpec, at: int, stepless: list[str], mistakes: Mistakes) -> None:
+    """With no steps to look at, `called` would always fail and `not_called` always pass."""
+    for position, criterion in enumerate(task.criteria if stepless else ()):
+        if (criterion.check in STEP_CHECKS or "steps" in criterion.sees) and (
+            criterion.weight or criterion.gate
+        ):
+            mistakes.add(
+                ("tasks", at, "criteria", position),
+                f"'{criterion.check}' looks at steps, and system '{stepless[0]}' records none. Give a Python "
+                "agent the trial's handle, set `steps: true` on an http agent, or check the result instead.",
+            )

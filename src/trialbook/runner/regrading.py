@@ -1,0 +1,148 @@
+"""Grades a book's trials again, with other judges or a corrected suite, and runs no agent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trialbook.book.verdicts import judge_specs
+from trialbook.book.writing import BookWriter, writing
+from trialbook.grading.judges.judge import Judge
+from trialbook.grading.judges.runner import JudgeRunner, Work
+from trialbook.models.account import Budget
+from trialbook.models.pool import ModelPool
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Notice
+from trialbook.records.secrets import Scrubber
+from trialbook.records.text import counted
+from trialbook.records.trial import CODE
+from trialbook.runner.correcting import prepare_correction
+from trialbook.runner.judges import panel_notices
+from trialbook.runner.meters import Meters
+from trialbook.runner.rechecking import Rechecking
+from trialbook.suite.endpoints import VENDORS
+from trialbook.suite.judges import JudgeSpec
+from trialbook.suite.loading import Suite
+from trialbook.suite.metering import PriceSpec
+from trialbook.suite.mistakes import validated
+
+#: Called with the trials done and all that there are to do: for the checks, and then for the judges.
+Progress = Callable[[int, int], None]
+
+#: These belong to one endpoint, and must not follow a judge to another.
+_OF_ENDPOINT = (*VENDORS, "api", "key_env", "headers", "requests_per_minute")
+
+
+@dataclass(frozen=True, slots=True)
+class Regrading:
+    book: Path
+    #: Each names a judge, or gives keys of one, or both. One without a name stands for the whole panel.
+    judges: Sequence[Mapping[str, Any]] = ()
+    suite: Suite | None = None
+    recheck: bool = False
+    concurrency: int | None = None
+    budget: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.recheck and self.suite is None:
+            raise TrialbookError("--recheck runs the checks of a suite file. Name it with --suite.")
+        if self.concurrency is not None and self.concurrency < 1:
+            raise TrialbookError(f"--concurrency must be 1 or more, not {self.concurrency}.")
+        if self.budget is not None and not self.budget >= 0:
+            raise TrialbookError(f"--budget must be an amount of USD, not {self.budget}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Regraded:
+    work: tuple[Work, ...]
+    #: The one judge that was asked, where that is not the book's own.
+    other_judge: str | None
+    finished: bool
+    notices: tuple[Notice, ...]
+
+
+async def regrade(wanted: Regrading, progress: Progress | None) -> Regraded:
+    with writing(wanted.book) as book:
+        suite, settings = wanted.suite, book.header.settings
+        prices = {name: PriceSpec(**price) for name, price in settings.get("prices", {}).items()}
+        meters = Meters(ModelPool(prices | (suite.spec.prices if suite else {})), Budget(wanted.budget))
+        judges = [Judge(spec, meters.pool) for spec in _judges_to_ask(book, wanted)]
+        meters.check_clients_priced()
+        judge_runner = JudgeRunner(judges, meters.budget, Scrubber(meters.pool.keys), in_run=False)
+        correction = prepare_correction(book, suite, meters.pool, judge_runner.scrubber) if suite else None
+        concurrency = wanted.concurrency or (
+            suite.spec.concurrency if suite else settings.get("concurrency", 8)
+        )
+        judge_runner.enrol(book)
+        work, notices = [], []
+        if correction:
+            labels = _labels_in_use(book)
+            rechecking = Rechecking(book, correction, judge_runner.scrubber, wanted.recheck)
+            await rechecking.run(concurrency, progress)
+            undecided = rechecking.given.count(None)
+            work += [Work(CODE, len(rechecking.given) - undecided, undecided)] if rechecking.given else []
+            notices += [*correction.sandbox.notices(), *panel_notices(book.header.panel)]
+            notices += _set_aside(labels - _labels_in_use(book))
+        async with meters.opened():
+            await judge_runner.judge_all(book, concurrency, True, progress)
+        left, names = judge_runner.left_in(book, again=False), [judge.spec.called for judge in judges]
+        cut_short = bool(judge_runner.stopped) or (
+            meters.budget.used_up and bool(judge_runner.left_in(book, again=True))
+        )
+        if cut_short and meters.budget.used_up:
+            message = f"The judges have cost ${meters.budget.spent:.4g}, which is the whole --budget."
+            notices.append(Notice("budget-spent", message))
+        other = names[0] if len(names) == 1 and names != book.header.panel else None
+        work += judge_runner.work.values()
+        return Regraded(tuple(work), other, not left and not cut_short, (*notices, *judge_runner.notices()))
+
+
+def _judges_to_ask(book: BookWriter, wanted: Regrading) -> list[JudgeSpec]:
+    spec = wanted.suite.spec if wanted.suite else None
+    if spec:
+        judged = any(criterion.judge for task in spec.tasks for criterion in task.criteria)
+    else:
+        judged = bool(book.db.execute("SELECT 1 FROM criteria WHERE judge NOT NULL").fetchone())
+    if not judged:
+        if wanted.judges or not spec:
+            raise TrialbookError(
+                f"{book.path}: no trial has a `judge:` criterion, so a judge has nothing to decide. "
+                "To add one, or to correct a check, name the suite's file with --suite."
+            )
+        return []
+    known, panel = judge_specs(book.db), book.header.panel
+    if spec:
+        known |= {judge.called: judge.model_dump(exclude_defaults=True) for judge in spec.judges}
+        panel = [judge.called for judge in spec.judges]
+    chosen: dict[str, JudgeSpec] = {}
+    for given in wanted.judges or [{}]:
+        named = given.get("name") or given.get("model")
+        chosen |= {name: _judge(name, given, known) for name in ([str(named)] if named else panel)}
+    return list(chosen.values())
+
+
+def _judge(name: str, given: Mapping[str, Any], known: Mapping[str, dict[str, Any]]) -> JudgeSpec:
+    urls = {vendor: given[vendor] for vendor in VENDORS if vendor in given}
+    if name not in known and not urls:
+        raise TrialbookError(
+            f"--judge {name}: no judge has that name. {suggest(name, known)} "
+            "For a new one, add its endpoint with --openai URL or --anthropic URL."
+        )
+    base = known.get(name, {"model": name})
+    if any(base.get(vendor) != url for vendor, url in urls.items()):
+        base = {key: value for key, value in base.items() if key not in _OF_ENDPOINT}
+    return validated(JudgeSpec, {**base, **given, "name": name}, lambda _: f"--judge {name}")
+
+
+def _labels_in_use(book: BookWriter) -> int:
+    query = """SELECT count(*) FROM criteria JOIN latest v USING (trial_id, criterion, wording)
+               WHERE v.judge NOT IN (SELECT name FROM judges) AND v.judge NOT NULL"""
+    return int(book.db.execute(query).fetchone()[0])
+
+
+def _set_aside(count: int) -> list[Notice]:
+    message = (
+        f"{counted(count, 'label')} by people answered an earlier wording. The book keeps them, and they no "
+        "longer count. `trialbook label` asks for those criteria again."
+    )
+    return [Notice("labels-set-aside", message)] if count > 0 else []
