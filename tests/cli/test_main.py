@@ -19,9 +19,16 @@ def test_every_command_has_an_example(cli, command):
 
 
 def test_every_command_is_listed_in_a_whole_line(cli):
-    listed = cli("--help").out.partition("Commands:")[2].strip().splitlines()
+    lines = cli("--help").out.partition("Get started:")[2].splitlines()
+    listed = [line for line in lines if line.startswith(" ")]
     modules = {module.name for module in pkgutil.iter_modules(commands.__path__)}
     assert {line.split()[0] for line in listed} == modules
+
+
+def test_flags_are_grouped_with_the_limits_last(cli):
+    shown = cli("score", "--help").out
+    places = [shown.index(text) for text in ("Options:", "--by ", "How to count:", "--weighting", "Output:")]
+    assert places == sorted(places)
 
 
 def test_help_loads_no_heavy_library():

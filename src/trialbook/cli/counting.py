@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from trialbook.cli.help import COUNTING
 from trialbook.records.errors import TrialbookError
 
 if TYPE_CHECKING:
     from trialbook.api.counting import Counting
 
 _Number = TypeVar("_Number", int, float)
+_counting_flag = partial(typer.Option, rich_help_panel=COUNTING)
 
 
 def share(given: str | float) -> float:
@@ -29,7 +32,7 @@ def share(given: str | float) -> float:
 
 SchemeFlag = Annotated[
     str | None,
-    typer.Option(
+    _counting_flag(
         "--scheme",
         metavar="NAME",
         help="How trials become one number: pass@1, pass^3, reward, gated, tau, any metric, or a YAML file. "
@@ -42,19 +45,23 @@ SystemsFlag = Annotated[
 ]
 ErrorsFlag = Annotated[
     str | None,
-    typer.Option(
+    _counting_flag(
         metavar="fail|exclude",
         help="Count infrastructure and grader errors as 0 (default), or leave them out.",
     ),
 ]
-SplitFlag = Annotated[str | None, typer.Option(metavar="NAME", help="Only the tasks of this split.")]
+SplitFlag = Annotated[str | None, _counting_flag(metavar="NAME", help="Only the tasks of this split.")]
 PassAtFlag = Annotated[
     float | None,
-    typer.Option(parser=share, metavar="REWARD", help="The reward that passes, where a trial has only that."),
+    _counting_flag(
+        parser=share, metavar="REWARD", help="The reward that passes, where a trial has only that."
+    ),
 ]
 GatedWeightsFlag = Annotated[
     str | None,
-    typer.Option(metavar="P,G", help="The shares of a gated score for criteria and gates. Default: 0.4,0.6."),
+    _counting_flag(
+        metavar="P,G", help="The shares of a gated score for criteria and gates. Default: 0.4,0.6."
+    ),
 ]
 
 
@@ -78,7 +85,7 @@ def two_shares(text: str | None) -> tuple[float, float] | None:
 class CountingFlags:
     weighting: Annotated[
         str | None,
-        typer.Option(
+        _counting_flag(
             metavar="task|domain|weight|trial", help="What counts equally, or `weight` for that column."
         ),
     ] = None
@@ -86,7 +93,7 @@ class CountingFlags:
     split: SplitFlag = None
     k: Annotated[
         list[str] | None,
-        typer.Option(
+        _counting_flag(
             "--k", metavar="K", help="The k of pass@k, pass^k and tau. score takes several: 2,5,10."
         ),
     ] = None
@@ -94,7 +101,7 @@ class CountingFlags:
     gated_weights: GatedWeightsFlag = None
     cluster_by: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="Treat tasks that share this column's value as related."),
+        _counting_flag(metavar="COLUMN", help="Treat tasks that share this column's value as related."),
     ] = None
 
     def choices(self) -> "Counting":

@@ -1,4 +1,4 @@
-"""Lets commands share a group of flags, declared once as a dataclass."""
+"""Lets commands share a group of flags, declared once as a dataclass. `cli.help` has their headings."""
 
 import dataclasses
 import functools
@@ -8,7 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+from trialbook.cli.help import OUTPUT
+
+Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.", rich_help_panel=OUTPUT)]
 
 
 def given_in(group: Any) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
-from trialbook.cli.commands import COMMANDS
+from trialbook.cli.commands import COMMAND_GROUPS
 from trialbook.cli.flags import spread_groups
+from trialbook.cli.help import GroupedCommand, GroupedCommands
 from trialbook.cli.output import Exit, say
 from trialbook.isolation.encoding import admit_any_text
 from trialbook.records.errors import TrialbookError
@@ -40,11 +41,17 @@ def _root(
 
 def build_app(wanted: str | None = None) -> typer.Typer:
     """Where `wanted` names a command, the others are not loaded."""
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        cls=GroupedCommands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
     app.callback()(_root)
-    for name in [wanted] if wanted in COMMANDS else COMMANDS:
+    commands = {name: (job, line) for job, group in COMMAND_GROUPS.items() for name, line in group.items()}
+    for name in [wanted] if wanted in commands else commands:
+        job, line = commands[name]
         module = importlib.import_module(f"trialbook.cli.commands.{name}")
-        app.command(name, short_help=COMMANDS[name])(spread_groups(module.command))
+        app.command(name, cls=GroupedCommand, short_help=line, rich_help_panel=job)(
+            spread_groups(module.command)
+        )
     return app
 
 

@@ -1,25 +1,37 @@
 """One module for each command. It has a function `command`, whose docstring is the help."""
 
-#: In the order of use, each with its line in `trialbook --help`.
-COMMANDS = {
-    "demo": "See what it does, with no key and no network.",
-    "init": "Write a working suite and agent to edit.",
-    "run": "Run a suite, grade and store its trials, and score them.",
-    "score": "Give every figure, each with its interval.",
-    "show": "List the hardest tasks, or print one trial.",
-    "compare": "Compare two systems on their common tasks, or rank many.",
-    "history": "Follow runs or versions, with each one's change.",
-    "bridge": "Explain the gap between two schemes' numbers.",
-    "audit": "Answer the five questions, and say what to distrust.",
-    "choose": "Weigh score against cost, and model against harness.",
-    "report": "Write it all on one page to share.",
-    "view": "Browse a book's trials, also while it is being written.",
-    "grade": "Grade a book again, without running its agents.",
-    "label": "Label a random sample of trials yourself.",
-    "judges": "Measure how far each judge can be trusted.",
-    "check": "Gate a CI job on scores, cost or a regression.",
-    "plan": "Say how many tasks and trials it takes to detect a gap.",
-    "calc": "Do what-if arithmetic.",
-    "export": "Write trials or labels as a table, or trajectories.",
-    "schema": "Print the JSON Schema of suite files, for editors.",
+#: The commands by job, each with its line in `trialbook --help`.
+COMMAND_GROUPS = {
+    "Get started": {
+        "demo": "See what it does, with no key and no network.",
+        "init": "Write a working suite and agent to edit.",
+        "run": "Run a suite, grade and store its trials, and score them.",
+    },
+    "Read the results": {
+        "score": "Give every figure, each with its interval.",
+        "show": "List the hardest tasks, or print one trial.",
+        "view": "Browse a book's trials, also while it is being written.",
+        "report": "Write it all on one page to share.",
+        "export": "Write trials or labels as a table, or trajectories.",
+    },
+    "Compare and decide": {
+        "compare": "Compare two systems on their common tasks, or rank many.",
+        "check": "Gate a CI job on scores, cost or a regression.",
+        "history": "Follow runs or versions, with each one's change.",
+        "choose": "Weigh score against cost, and model against harness.",
+        "plan": "Say how many tasks and trials it takes to detect a gap.",
+    },
+    "Question a number": {
+        "audit": "Answer the five questions, and say what to distrust.",
+        "bridge": "Explain the gap between two schemes' numbers.",
+        "calc": "Do what-if arithmetic.",
+    },
+    "Grade and check the graders": {
+        "grade": "Grade a book again, without running its agents.",
+        "label": "Label a random sample of trials yourself.",
+        "judges": "Measure how far each judge can be trusted.",
+    },
+    "Set up your editor": {
+        "schema": "Print the JSON Schema of suite files.",
+    },
 }
