@@ -1,8 +1,11 @@
 """`choose`: model against harness, score against cost, and an agent against doing it directly."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
 
 import polars as pl
 
@@ -15,25 +18,49 @@ from trialbook.analysis.counting import count
 from trialbook.analysis.figures import stated
 from trialbook.analysis.outcomes import examples
 from trialbook.analysis.schemes import Scheme
-from trialbook.api.audit_files import success_scheme
 from trialbook.api.calc import check_share
-from trialbook.api.counting import Counting, SchemeName, one_system, prepare
-from trialbook.api.delegating import Delegation, read_terms, read_usage, stated_gain
+from trialbook.api.counting import Counting, SchemeName, one_system, prepare, success_scheme
 from trialbook.api.load import Data, StrPath
-from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Message, Notice
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
 from trialbook.reporting.sections.choose import options_page
 from trialbook.reporting.sections.delegation import adoption_page, delegation_page
 from trialbook.reporting.sections.effects import effects_page
+from trialbook.tables.cells import parse_number, reads_two_ways
 
 DEFAULT_MARGIN = 0.05
+#: The keys of `Delegation` that stand in for trials, and those that must be above 0.
+_AGENT_KEYS = ("pass_rate", "agent_seconds", "agent_cost")
+_POSITIVE_KEYS = ("direct", "redo", "hourly_rate")
+_USAGE_COLUMNS = ("period", "agent", "total")
+
+
+class Delegation(TypedDict, total=False):
+    """Times are in seconds for one task, and money is in USD. Each is also a flag of the command."""
+
+    #: The time that the task takes without an agent. Required.
+    direct: float
+    brief: float
+    check: float
+    #: The time to do it by hand after the agent has failed. The default is `direct`.
+    redo: float
+    hourly_rate: float
+    #: The person does something else meanwhile, so the agent's time is free.
+    unattended: bool
+    #: The last three keys describe the agent, for use when there are no trials.
+    pass_rate: float
+    agent_seconds: float
+    agent_cost: float
 
 
 @dataclass(frozen=True, repr=False)
 class Choice(Result):
-    """A part that nothing was given for is empty. `result["ours"].cost_per_success` is one figure."""
+    """The result of `choose`. A part is empty if its input was not given.
+
+    Index it by a system's name for that system's figures: `result["ours"].cost_per_success`.
+    """
 
     scheme: Scheme | None = None
     options: Options | None = None
@@ -108,14 +135,14 @@ def choose(
     """
     check_share("margin", margin)
     notices: list[Notice] = []
-    terms = read_terms(delegation, measured=data is not None) if delegation else None
-    adoption = () if usage is None else read_usage(usage, notices)
+    terms = _read_terms(delegation, measured=data is not None) if delegation else None
+    adoption = () if usage is None else _read_usage(usage, notices)
     if data is None:
         if not (terms or adoption):
             raise TrialbookError(
                 "Give the PATH of some trials, or --direct with --pass-rate, or --usage FILE."
             )
-        gains = (stated_gain(delegation, terms),) if delegation and terms else ()
+        gains = (_stated_gain(delegation, terms),) if delegation and terms else ()
         return Choice(terms=terms, gains=gains, adoption=adoption, warnings=tuple(notices))
     trials = prepare(data, counting, system)
     headline, fallback = trials.one_headline(scheme)
@@ -142,15 +169,103 @@ def _skewed_costs(options: Options) -> Iterator[Notice]:
     if names := [option.system for option in options.systems if option.failures_unpriced]:
         yield Notice(
             "failures-unpriced",
-            f"The unpriced trials of {examples(pl.Series(names))} failed more often than the priced ones, "
-            "so a success likely costs more than is shown.",
+            Message(
+                "The unpriced trials of {systems} failed more often than the priced ones, "
+                "so a success likely costs more than is shown.",
+                systems=examples(pl.Series(names)),
+            ),
         )
 
 
 def _gains(options: Sequence[Option], terms: Terms) -> Iterator[Gain]:
-    """A task is done or has to be redone, so this goes by pass@1 whatever the scheme."""
+    """The gain of each system. It uses pass@1 under any scheme, because a task is either done or redone."""
     for option in options:
         if (rate := option.pass_rate) is not None:
             yield gain(
                 option.system, terms, Estimate(rate.value, rate.low, rate.high), option.seconds, option.cost
             )
+
+
+def _read_terms(given: Delegation, measured: bool) -> Terms:
+    for key, number in given.items():
+        if key not in Delegation.__annotations__:
+            raise TypeError(f"`delegation` has no key '{key}'. {suggest(key, Delegation.__annotations__)}")
+        flag = f"--{key.replace('_', '-')}"
+        if measured and key in _AGENT_KEYS:
+            raise TrialbookError(
+                f"{flag} stands in for trials, and these have their own. Leave out one of the two."
+            )
+        least = "above 0" if key in _POSITIVE_KEYS else "0 or more"
+        if (
+            not isinstance(number, int | float)
+            or not 0 <= number < math.inf
+            or (key in _POSITIVE_KEYS and not number)
+        ):
+            raise TrialbookError(f"{flag} must be a number, {least}, not {number!r}.")
+    if "direct" not in given:
+        raise TrialbookError("Say how long the task takes without an agent, as in --direct 50s.")
+    direct = given["direct"]
+    times = direct, given.get("brief", 0.0), given.get("check", 0.0), given.get("redo", direct)
+    return Terms(*times, given.get("hourly_rate"), given.get("unattended", False))
+
+
+def _stated_gain(given: Delegation, terms: Terms) -> Gain:
+    if "pass_rate" not in given:
+        raise TrialbookError(
+            "Give the PATH of the agent's trials, or state how often it passes: --pass-rate 80%."
+        )
+    check_share("pass rate", given["pass_rate"])
+    name = Message("the agent")
+    return gain(
+        name, terms, Estimate(given["pass_rate"]), given.get("agent_seconds"), given.get("agent_cost")
+    )
+
+
+def _read_usage(usage: StrPath | Sequence[Mapping[str, Any]], notices: list[Notice]) -> tuple[Adoption, ...]:
+    rows: Sequence[tuple[int, Mapping[str, Any]]]
+    if isinstance(usage, str | PathLike):
+        from trialbook.tables.rows import read_rows
+
+        sheet = read_rows(Path(usage).expanduser(), _USAGE_COLUMNS)
+        name, unit, rows = str(usage), "line", sheet.rows
+        notices += sheet.notices
+    else:
+        name, unit, rows = "usage", "row", list(enumerate(usage, 1))
+    periods: dict[str, Adoption] = {}
+    for line, cells in rows:
+        found = _adoption(cells, f"{name}, {unit} {line}")
+        if periods.setdefault(found.period, found) is not found:
+            raise TrialbookError(
+                f"{name}, {unit} {line}: '{found.period}' is there twice. Give a period one row."
+            )
+    if not periods:
+        raise TrialbookError(f"{name} has no rows. Give it the columns period, agent and total.")
+    return tuple(periods.values())
+
+
+def _adoption(cells: Mapping[str, Any], where: str) -> Adoption:
+    for column in _USAGE_COLUMNS:
+        if cells.get(column) is None:
+            raise TrialbookError(
+                f"{where}: there is no '{column}'. Each row needs period, agent (the uses that went through "
+                "an agent) and total (all uses)."
+            )
+    agent, total = (_whole(cells[column], f"{where}, column '{column}'") for column in _USAGE_COLUMNS[1:])
+    if not total or agent > total:
+        raise TrialbookError(
+            f"{where}: 'total' must be above 0 and count the agent's {agent:,} uses too, not {total:,}."
+        )
+    return Adoption(str(cells["period"]).strip(), agent, total)
+
+
+def _whole(cell: Any, where: str) -> int:
+    """A count has no decimals, so the mark in `1,200` or `1.200` can only stand between thousands."""
+    text = str(cell)
+    try:
+        thousands = isinstance(cell, str) and reads_two_ways(text)
+        number = parse_number(text.replace(",", "").replace(".", "") if thousands else text)
+    except ValueError:
+        number = -1.0
+    if not (0 <= number <= 1e18 and number.is_integer()):
+        raise TrialbookError(f"{where}: '{text}' is not a count. Write it as 320000000 or 320e6.")
+    return int(number)

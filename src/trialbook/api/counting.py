@@ -164,6 +164,15 @@ def one_system(pattern: str, systems: Sequence[str]) -> str:
     return first
 
 
+def success_scheme(scheme: Scheme) -> Scheme:
+    """The scheme itself, for a command that needs a higher figure to be a better one."""
+    if not scheme.higher_is_better:
+        raise TrialbookError(
+            f"'{scheme.name}' does not measure success. Use a scheme such as pass@1 or reward."
+        )
+    return scheme
+
+
 def find_scheme(name: SchemeName, folder: Path = Path()) -> Scheme:
     text = fspath(name)
     base, *changes = [text] if _is_file_name(text) else text.split(",")

@@ -17,9 +17,8 @@ from trialbook.analysis.flips import Standing
 from trialbook.analysis.ranking import leaderboard
 from trialbook.analysis.schemes import REPEATS, VALUES, Scheme
 from trialbook.api.audit import audit_trials
-from trialbook.api.audit_files import success_scheme
 from trialbook.api.choose import choose
-from trialbook.api.counting import DEFAULT_SCHEME, Counting, SchemeName, Trials, prepare
+from trialbook.api.counting import DEFAULT_SCHEME, Counting, SchemeName, Trials, prepare, success_scheme
 from trialbook.api.judges import JudgeAudit, judges
 from trialbook.api.load import Data, ReadOptions, StrPath, _details, _read, as_table, paths_in
 from trialbook.api.score import Score, score

@@ -138,7 +138,7 @@ def prepare_run(
             )
         mistakes.raise_any()
     if loaded.spec.about:
-        from trialbook.api.audit_files import check_about
+        from trialbook.api.audit import check_about
 
         loaded = replace(loaded, notices=(*loaded.notices, *check_about(loaded.spec.about, loaded.where)))
     prepared = prepare(loaded, settings, find_scheme(loaded.spec.scheme or DEFAULT_SCHEME, loaded.folder))

@@ -36,8 +36,7 @@ def command(
       trialbook audit logs/ --about about.yaml
       trialbook audit their-claim.yaml other-claim.yaml
     """
-    from trialbook.api.audit import audit
-    from trialbook.api.audit_files import is_claim_file
+    from trialbook.api.audit import audit, is_claim_file
 
     data = paths if any(map(is_claim_file, paths)) else source.load(paths)
     emit(audit(data, about=about, scheme=scheme, system=system, **counting.choices()), as_json)
