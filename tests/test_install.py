@@ -1,7 +1,9 @@
-"""Installs the last commit as a user would, outside the checkout and with no pinned versions."""
+"""Installs the last commit as a user would, outside the checkout, at the newest and the oldest versions."""
 
+import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -36,3 +38,22 @@ def test_the_demo_and_a_report_from_an_install(source):
     assert "Score: 75.0%" in run(program, "run", "--workers", 2)
     assert "[cluster]" in run(program, "run", "--cluster", "tcp://127.0.0.1:9", code=2)
     assert list(Path("env").glob("lib/*/site-packages/trialbook/py.typed"))
+
+
+def test_the_quick_tests_pass_at_the_declared_lower_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    declared = [
+        *project["dependencies"],
+        *(line for name in extras if name != "dev" for line in extras[name]),
+    ]
+    Path("oldest.txt").write_text("\n".join(re.sub(r">=([\d.]+).*", r"==\1", line) for line in declared))
+    for_tests = [
+        line for line in extras["dev"] if not re.match("ruff|mypy|import-linter|types-|.*-stubs", line)
+    ]
+    run(sys.executable, "-m", "venv", "env")
+    run("env/bin/pip", "install", "--no-compile", "--requirement", "oldest.txt", ROOT, *for_tests)
+    python = Path("env/bin/python").absolute()
+    command = [python, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-5000:]

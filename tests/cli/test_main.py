@@ -27,7 +27,9 @@ def test_every_command_is_listed_in_a_whole_line(cli):
 
 def test_flags_are_grouped_with_the_limits_last(cli):
     shown = cli("score", "--help").out
-    places = [shown.index(text) for text in ("Options:", "--by ", "How to count:", "--weighting", "Output:")]
+    places = [
+        shown.index(text) for text in ("Options:", "--by COLUMN", "How to count:", "--weighting", "Output:")
+    ]
     assert places == sorted(places)
 
 
