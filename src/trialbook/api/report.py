@@ -13,9 +13,10 @@ from trialbook.api.report_contents import Request, gather
 from trialbook.api.score import Score
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
+from trialbook.reporting.contents import Contents
 from trialbook.reporting.language import Language, language
+from trialbook.reporting.translation import using_language
 from trialbook.reporting.web import page
-from trialbook.reporting.web.contents import Contents
 
 _HTML, _MARKDOWN = (".html", ".htm"), (".md", ".markdown")
 
@@ -30,10 +31,13 @@ class Report:
     _language: Language
 
     def to_html(self) -> str:
-        return page.as_html(self._language, self._contents, self.score.to_dict())
+        score = self.score.to_dict()
+        with using_language(self._language.code):
+            return page.as_html(self._language, self._contents, score)
 
     def to_markdown(self) -> str:
-        return page.as_markdown(self._language, self._contents)
+        with using_language(self._language.code):
+            return page.as_markdown(self._language, self._contents)
 
     def __repr__(self) -> str:
         return f"<Report {self._contents.title!r}>"

@@ -29,9 +29,9 @@ from trialbook.records.messages import Notice
 from trialbook.records.table import TrialTable
 from trialbook.records.text import shorten
 from trialbook.records.trial import CODE, Trial
+from trialbook.reporting import samples
+from trialbook.reporting.contents import Alternative, Contents, Walk
 from trialbook.reporting.language import Language
-from trialbook.reporting.web import samples
-from trialbook.reporting.web.contents import Alternative, Contents, Walk
 
 #: The page, and the pairs to test for the ranks, grow with the systems.
 MOST_SYSTEMS = 50

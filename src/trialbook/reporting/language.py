@@ -12,6 +12,7 @@ from trialbook.analysis.figures import Figure, Unit
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING
+from trialbook.reporting.translation import using_language
 
 _T = TypeVar("_T")
 
@@ -60,7 +61,8 @@ class Language:
         return f"{self.count(count)} {one if count == 1 else many}"
 
     def percent(self, rate: float, digits: int = 1) -> str:
-        return self.digits(numbers.percent(rate, digits))
+        with using_language(self.code):
+            return numbers.percent(rate, digits)
 
     def points(self, gap: float, signed: bool = False) -> str:
         """A difference of rates with its unit: `3.0 points`, or `+3.0 points`."""
@@ -74,18 +76,21 @@ class Language:
         return self.amount(usd, "usd")
 
     def amount(self, value: float, unit: Unit = "rate") -> str:
-        return self._with_unit(numbers.amount(value, unit))
+        with using_language(self.code):
+            return numbers.amount(value, unit)
 
     def change(self, value: float, unit: Unit = "rate") -> str:
         """Signed. A change in a rate is in points, and has no unit."""
-        return self._with_unit(numbers.change(value, unit))
+        with using_language(self.code):
+            return numbers.change(value, unit)
 
     def value(self, figure: Figure | None) -> str:
         return self.amount(figure.value, figure.unit) if figure else MISSING
 
     def interval(self, figure: Figure | None) -> str:
         """`32.0–53.1`, for a cell beside the value."""
-        return self.digits(numbers.interval(figure))
+        with using_language(self.code):
+            return numbers.interval(figure)
 
     def span(self, figure: Figure | None) -> str:
         """`32.0% to 53.1%`, for a sentence."""
@@ -99,7 +104,8 @@ class Language:
         return self._range(self.change(figure.low, figure.unit), self.change(figure.high, figure.unit))
 
     def p_equals(self, p: float) -> str:
-        return self.digits(numbers.p_equals(p))
+        with using_language(self.code):
+            return numbers.p_equals(p)
 
     def quoted(self, name: str) -> str:
         return self.pick(f"“{name}”", f"„{name}“")
@@ -116,11 +122,6 @@ class Language:
 
     def _range(self, low: str, high: str) -> str:
         return f"{low} {self.pick('to', 'bis')} {high}"
-
-    def _with_unit(self, english: str) -> str:
-        if self.code == "de" and "$" in english:
-            return f"{self.digits(english.replace('$', ''))}{_SPACE}$"
-        return self.digits(english)
 
 
 ENGLISH, GERMAN = Language("en"), Language("de")

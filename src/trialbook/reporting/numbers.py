@@ -1,39 +1,103 @@
-"""How figures are written."""
+"""Writes figures, counts and lists in the current language. The digits are the same in every language."""
 
 import math
+from collections.abc import Callable, Iterable
 
 from trialbook.analysis.figures import Figure, Unit
-from trialbook.reporting.document import MISSING
+from trialbook.reporting.document import MISSING, Cell
+from trialbook.reporting.translation import ENGLISH, _, current_language, format_number, ngettext
+
+_NOUNS: dict[str, Callable[[int], str]] = {
+    "domain": lambda n: ngettext("{count:,} domain", "{count:,} domains", count=n),
+    "fault": lambda n: ngettext("{count:,} fault", "{count:,} faults", count=n),
+    "finding": lambda n: ngettext("{count:,} finding", "{count:,} findings", count=n),
+    "intervention": lambda n: ngettext("{count:,} intervention", "{count:,} interventions", count=n),
+    "model": lambda n: ngettext("{count:,} model", "{count:,} models", count=n),
+    "pair": lambda n: ngettext("{count:,} pair", "{count:,} pairs", count=n),
+    "scheme": lambda n: ngettext("{count:,} scheme", "{count:,} schemes", count=n),
+    "step": lambda n: ngettext("{count:,} step", "{count:,} steps", count=n),
+    "system": lambda n: ngettext("{count:,} system", "{count:,} systems", count=n),
+    "task": lambda n: ngettext("{count:,} task", "{count:,} tasks", count=n),
+    "trial": lambda n: ngettext("{count:,} trial", "{count:,} trials", count=n),
+    "verdict": lambda n: ngettext("{count:,} verdict", "{count:,} verdicts", count=n),
+}
 
 
-def percent(rate: float, digits: int = 1) -> str:
-    """Only none and all are written as 0 % and 100 %."""
-    while digits < 6 and 0 < rate < 1 and round(100 * rate, digits) in (0, 100):
-        digits += 1
-    return f"{100 * rate:.{digits}f}%"
+# Plain numbers.
+
+
+def count(number: int) -> str:
+    return format_number(number, ",")
+
+
+def counted(number: int, noun: str) -> str:
+    """`2 trials`, for a heading or a cell.
+
+    The noun is in its basic form. A sentence may need another case, so write its count with `ngettext`.
+    """
+    return _NOUNS[noun](number)
+
+
+def out_of(part: int, whole: int) -> str:
+    return _("{part:,} of {whole:,}", part=part, whole=whole)
+
+
+def decimal(number: float, decimals: int = 1) -> str:
+    return format_number(number, f",.{decimals}f").replace("-", "−")
 
 
 def significant(number: float, decimals: int, digits: int = 3) -> str:
-    """With that many decimals, or as many more as it takes to show that many digits."""
+    """The number with that many decimals, or with as many more as it takes to show that many digits."""
     if number:
         decimals = min(max(decimals, digits - 1 - math.floor(math.log10(abs(number)))), 8)
-    return f"{number:,.{decimals}f}"
+    return format_number(number, f",.{decimals}f")
+
+
+def percent(rate: float, digits: int = 1) -> str:
+    """Adds digits where needed, so that only exactly 0 and exactly 1 are written as 0% and 100%."""
+    while digits < 6 and 0 < rate < 1 and round(100 * rate, digits) in (0, 100):
+        digits += 1
+    return format_number(rate, f".{digits}%")
+
+
+def dollars(usd: float) -> str:
+    return _("${amount}", amount=significant(usd, 2))
+
+
+def seconds(duration: float) -> str:
+    return f"{significant(1000 * duration, 0)} ms" if 0 < duration < 1 else f"{significant(duration, 0)} s"
 
 
 def amount(value: float, unit: Unit = "rate") -> str:
     if unit == "rate":
         return percent(value)
-    if unit == "usd":
-        return f"${significant(value, 2)}"
-    return f"{significant(1000 * value, 0)} ms" if 0 < value < 1 else f"{significant(value, 0)} s"
+    return dollars(value) if unit == "usd" else seconds(value)
 
 
 def change(value: float, unit: Unit = "rate") -> str:
-    """Signed. A change in a rate is in points."""
-    size = f"{100 * abs(value):.{1 if not 0 < abs(value) < 0.0005 else 3}f}"
-    return ("−" if value < 0 else "+" if value > 0 else "") + (
-        size if unit == "rate" else amount(abs(value), unit)
-    )
+    """The change with its sign. A change in a rate is in percentage points, and has no unit."""
+    size = format_number(100 * abs(value), ".3f" if 0 < abs(value) < 0.0005 else ".1f")
+    sign = "−" if value < 0 else "+" if value > 0 else ""
+    return sign + (size if unit == "rate" else amount(abs(value), unit))
+
+
+def points(gap: float, signed: bool = False) -> str:
+    """A difference of rates with its unit: `3.0 points`, or `+3.0 points`."""
+    return _("{size} points", size=change(gap) if signed else change(abs(gap)).lstrip("+"))
+
+
+def p_value(p: float) -> str:
+    """The p-value with enough digits to tell on which side of 0.05 it lies."""
+    if p < 0.001:
+        return f"<{decimal(0.001, 3)}"
+    return decimal(p, 5 if round(p, 3) == 0.05 else 3)
+
+
+def p_equals(p: float) -> str:
+    return f"p < {decimal(0.001, 3)}" if p < 0.001 else f"p = {p_value(p)}"
+
+
+# Figures and their intervals.
 
 
 def value(figure: Figure | None) -> str:
@@ -41,25 +105,35 @@ def value(figure: Figure | None) -> str:
 
 
 def interval(figure: Figure | None) -> str:
+    """`32.0–53.1`, for a cell beside the value."""
     if figure is None or figure.low is None or figure.high is None:
         return MISSING
+    ends = figure.low, figure.high
     if figure.unit == "rate":
-        return f"{100 * figure.low:.1f}–{100 * figure.high:.1f}"
+        return "–".join(format_number(100 * end, ".1f") for end in ends)
     scale = 1000 if figure.unit == "seconds" and 0 < figure.value < 1 else 1
-    low, high = (
-        significant(scale * end, 2 if figure.unit == "usd" else 0) for end in (figure.low, figure.high)
-    )
-    return f"{low}–{high}"
+    return "–".join(significant(scale * end, 2 if figure.unit == "usd" else 0) for end in ends)
+
+
+def interval_title() -> str:
+    return _("95% interval")
+
+
+def span(figure: Figure | None) -> str:
+    """`32.0% to 53.1%`, for a sentence."""
+    if figure is None or figure.low is None or figure.high is None:
+        return MISSING
+    return from_to(amount(figure.low, figure.unit), amount(figure.high, figure.unit))
 
 
 def change_interval(figure: Figure | None) -> str:
     if figure is None or figure.low is None or figure.high is None:
         return MISSING
-    return f"{change(figure.low, figure.unit)} to {change(figure.high, figure.unit)}"
+    return from_to(change(figure.low, figure.unit), change(figure.high, figure.unit))
 
 
 def compact(figure: Figure | None) -> str:
-    """The value and its interval in one cell, with a rate's interval rounded to whole points."""
+    """The value and its interval as one text, with a rate's interval rounded to whole points."""
     if figure is None or figure.low is None or figure.high is None:
         return value(figure)
     if figure.unit != "rate":
@@ -68,12 +142,33 @@ def compact(figure: Figure | None) -> str:
     return f"{value(figure)} {f'({low}–{high})':>7}"
 
 
-def p_value(p: float) -> str:
-    """With enough digits to tell on which side of 0.05 it lies."""
-    if p < 0.001:
-        return "<0.001"
-    return f"{p:.5f}" if round(p, 3) == 0.05 else f"{p:.3f}"
+def figure_cell(figure: Figure | None, shaded: bool = False) -> Cell:
+    """The value, with its interval as the cell's note."""
+    if figure is None:
+        return Cell(MISSING)
+    shade = figure.value if shaded and figure.unit == "rate" else None
+    return Cell(value(figure), "" if figure.low is None else interval(figure), shade=shade)
 
 
-def p_equals(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+# Ranges, names and lists.
+
+
+def from_to(low: str, high: str) -> str:
+    return _("{low} to {high}", low=low, high=high)
+
+
+def quoted(name: str) -> str:
+    return _("“{name}”", name=name)
+
+
+def listed(names: Iterable[str], most: int | None = None) -> str:
+    """`a, b and c`, or with `most`, `a, b and 5 more`."""
+    items = list(names)
+    if most is not None and len(items) > most + 1:
+        items[most:] = [_("{count:,} more", count=len(items) - most)]
+    if len(items) < 2:
+        return "".join(items)
+    from babel.lists import format_list
+
+    # Our English is British, which has no comma before the "and".
+    return format_list(items, locale="en_GB" if current_language() == ENGLISH else current_language())

@@ -4,7 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 
 from trialbook.records.text import printable
-from trialbook.reporting.document import Block, Heading, Paragraph, Table, Verbatim
+from trialbook.reporting.document import (
+    BasicBlock,
+    Block,
+    Bullets,
+    Cell,
+    Heading,
+    Paragraph,
+    Table,
+    Verbatim,
+    simplified,
+)
 
 #: A command of ours inside a sentence. It is the only markup that a sentence can hold.
 COMMAND = re.compile(r"`(trialbook [A-Za-z -]*[A-Za-z])`")
@@ -18,12 +28,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(map(_block, blocks)) + "\n"
-
-
-def bullets(items: Iterable[tuple[str, str]]) -> str:
-    """A list. Each item is its opening words, which are bold and may be empty, and the rest."""
-    return "".join(f"- {lead and f'**{_escaped(lead)}** '}{_escaped(text)}\n" for lead, text in items)
+    return "\n\n".join(map(_block, simplified(blocks))) + "\n"
 
 
 def _escaped(text: str) -> str:
@@ -36,7 +41,7 @@ def _inert(text: str) -> str:
     return _MENTION.sub("@\u2060", text).translate(_ENTITIES)
 
 
-def _block(block: Block) -> str:
+def _block(block: BasicBlock) -> str:
     match block:
         case Heading(text):
             return f"### {_escaped(text)}"
@@ -45,10 +50,13 @@ def _block(block: Block) -> str:
         case Verbatim(text):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             return f"{fence}\n{printable(text.rstrip())}\n{fence}"
+        case Bullets():
+            items = block.with_leads()
+            return "\n".join(f"- {lead and f'**{_escaped(lead)}** '}{_escaped(text)}" for lead, text in items)
         case Table(header, rows, align):
             rule = "|" + "|".join("---" if side == "l" else "--:" for side in align) + "|"
             return "\n".join([_row(header), rule, *map(_row, rows)])
 
 
-def _row(cells: Sequence[str]) -> str:
-    return "| " + " | ".join(map(_escaped, cells)) + " |"
+def _row(cells: Sequence[Cell]) -> str:
+    return "| " + " | ".join(_escaped(str(cell)) for cell in cells) + " |"

@@ -9,11 +9,23 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.padding import Padding
 from rich.segment import Segment
+from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
 from trialbook.records.text import printable
-from trialbook.reporting.document import Block, Heading, Paragraph, Table, Verbatim, side_by_side
+from trialbook.reporting.document import (
+    BasicBlock,
+    Block,
+    Bullets,
+    Cell,
+    Heading,
+    Paragraph,
+    Table,
+    Verbatim,
+    side_by_side,
+    simplified,
+)
 
 #: Longer lines of prose are hard to read, however wide the terminal.
 _PROSE_WIDTH = 100
@@ -30,12 +42,14 @@ class Terminal:
     blocks: Sequence[Block]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        blocks = [part for block in self.blocks for part in _fitted(block, options.max_width)]
+        blocks = [part for block in simplified(self.blocks) for part in _fitted(block, options.max_width)]
         for at, block in enumerate(blocks):
             if at and not isinstance(blocks[at - 1], Heading):
                 yield Segment.line()
             width = (
-                min(options.max_width, _PROSE_WIDTH) if isinstance(block, Paragraph) else options.max_width
+                min(options.max_width, _PROSE_WIDTH)
+                if isinstance(block, Paragraph | Bullets)
+                else options.max_width
             )
             for line in console.render_lines(
                 _renderable(block, width), options.update_width(width), pad=False
@@ -50,11 +64,11 @@ def plain_text(blocks: Sequence[Block]) -> str:
     return out.getvalue().rstrip("\n")
 
 
-def _fitted(block: Block, width: int) -> list[Block]:
+def _fitted(block: BasicBlock, width: int) -> list[BasicBlock]:
     """The block with each cell on one line, and a table that cannot fit cut into ones that do."""
     if not isinstance(block, Table):
         return [block]
-    header, *rows = [[_one_line(cell) for cell in row] for row in (block.header, *block.rows)]
+    header, *rows = [[Cell(_one_line(str(cell))) for cell in row] for row in (block.header, *block.rows)]
     whole = Table(header, rows, block.align)
     parts = [whole]
     for most in range(len(header) - 2, 0, -1):
@@ -68,7 +82,7 @@ def _span(widths: list[int]) -> int:
     return sum(widths) + _GAP * (len(widths) - 1)
 
 
-def _renderable(block: Block, width: int) -> RenderableType:
+def _renderable(block: BasicBlock, width: int) -> RenderableType:
     match block:
         case Heading(text):
             return Text(_one_line(text), style="bold")
@@ -76,6 +90,11 @@ def _renderable(block: Block, width: int) -> RenderableType:
             return Text(_one_line(text))
         case Verbatim(text):
             return Padding(Text(printable(text.rstrip()), overflow="fold"), (0, 0, 0, 2), expand=False)
+        case Bullets():
+            items = Grid.grid(Column(width=2), Column(overflow="fold"))
+            for lead, text in block.with_leads():
+                items.add_row("-", Text.assemble((lead and f"{_one_line(lead)} ", "bold"), _one_line(text)))
+            return items
         case Table():
             return _grid(block, width)
 
@@ -88,16 +107,18 @@ def _one_line(text: str) -> str:
 def _grid(table: Table, width: int) -> Grid:
     grid = Grid(box=_RULE_UNDER_HEADER, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
     for title, side, room in zip(table.header, table.align, _widths(table, width), strict=True):
-        grid.add_column(Text(title), justify="left" if side == "l" else "right", overflow="fold", width=room)
+        grid.add_column(
+            Text(title.text), justify="left" if side == "l" else "right", overflow="fold", width=room
+        )
     for row in table.rows:
-        grid.add_row(*map(Text, row))
+        grid.add_row(*(Text(cell.text) for cell in row))
     return grid
 
 
 def _widths(table: Table, width: int) -> list[int]:
     """Where room is short, headers fold first and then the widest text. Figures stay whole."""
-    header, rows, align = table.header, table.rows, table.align
-    cells = [max((cell_len(row[at]) for row in rows), default=1) for at in range(len(header))]
+    header, rows, align = [title.text for title in table.header], table.rows, table.align
+    cells = [max((cell_len(row[at].text) for row in rows), default=1) for at in range(len(header))]
     widths = [max(cell, cell_len(title), 1) for cell, title in zip(cells, header, strict=True)]
     words = [min(max(map(cell_len, title.split()), default=1), 16) for title in header]
     tight = [max(cell, word) for cell, word in zip(cells, words, strict=True)]

@@ -1,15 +1,24 @@
 """Puts the sections together, as one HTML page or as a summary in Markdown."""
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from trialbook.records.version import __version__
-from trialbook.reporting.document import Heading, Paragraph
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import (
+    Aside,
+    Block,
+    Bullets,
+    Cards,
+    Heading,
+    Paragraph,
+    Section,
+    finding_list,
+)
 from trialbook.reporting.language import GERMAN, Language
-from trialbook.reporting.render.markdown import bullets, markdown
+from trialbook.reporting.render.markdown import markdown
 from trialbook.reporting.web import notices, wording
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Aside, Bullets, Part, Section
 from trialbook.reporting.web.rendering import embedded, render
 from trialbook.reporting.web.sections.choice import cost, model_and_harness
 from trialbook.reporting.web.sections.completion import completion
@@ -24,7 +33,7 @@ from trialbook.reporting.web.sections.trials import trials
 from trialbook.reporting.web.sections.verdict import verdict
 
 
-def _notes(say: Language, found: Contents) -> Iterator[Part]:
+def _notes(say: Language, found: Contents) -> Iterator[Block]:
     if lines := notices.worded(say, [each for each in found.notices if each.code not in notices.GRAVE]):
         yield Bullets(lines)
         if say == GERMAN:
@@ -32,7 +41,7 @@ def _notes(say: Language, found: Contents) -> Iterator[Part]:
 
 
 #: In the order of the page: each section's id, its titles, and what fills it.
-_SECTIONS: dict[str, tuple[str, str, Callable[[Language, Contents], Iterator[Part]]]] = {
+_SECTIONS: dict[str, tuple[str, str, Callable[..., Iterable[Block]]]] = {
     "leaderboard": ("Leaderboard", "Rangliste", leaderboard),
     "questions": ("The five questions", "Die fünf Fragen", questions),
     "repeats": ("Once, or every time", "Einmal oder jedes Mal", repeats),
@@ -53,7 +62,7 @@ def as_html(say: Language, found: Contents, score: dict[str, Any]) -> str:
     sections = [
         Section(name, say.pick(english, german), parts)
         for name, (english, german, fill) in _SECTIONS.items()
-        if (parts := list(fill(say, found)))
+        if (parts := list(_call(fill, say, found)))
     ]
     return render(
         "report.html",
@@ -64,6 +73,10 @@ def as_html(say: Language, found: Contents, score: dict[str, Any]) -> str:
         data=embedded({**score, "systems": [_without_groups(each) for each in score["systems"]]}),
         version=__version__,
     )
+
+
+def _call(section: Callable[..., Iterable[Any]], say: Language, found: Contents) -> Iterable[Any]:
+    return section(say, found) if "say" in inspect.signature(section).parameters else section(found)
 
 
 def _without_groups(system: dict[str, Any]) -> dict[str, Any]:
@@ -78,13 +91,13 @@ def as_markdown(say: Language, found: Contents) -> str:
 def _summary(say: Language, found: Contents) -> Iterator[str]:
     said = verdict(say, found)
     yield markdown([Heading(found.title), *map(Paragraph, (*said.alerts, said.headline))])
-    yield bullets([(f"{card.title}: {card.figure}.", card.text) for card in said.cards if not card.warns])
+    yield markdown([Cards(cards)] if (cards := [card for card in said.cards if not card.warns]) else [])
     if found.ranked():
         scope = Paragraph(f"{said.scope}. {wording.meaning(say, found.scores.scheme)}")
-        yield markdown([standings(say, found).plain(), scope])
-    if findings := [each for question in questions(say, found) for each in question.findings]:
+        yield markdown([standings(say, found), scope])
+    if findings := [each for question in _call(questions, say, found) for each in question.findings]:
         yield markdown([Heading(said.cards[-1].title)])
-        yield bullets([(f"{title}.", f"{text} {advice}") for title, text, advice in findings])
+        yield markdown([finding_list(findings)])
     if lines := notices.worded(say, [each for each in found.notices if each.code not in notices.GRAVE]):
         yield markdown([Heading(say.pick(*_SECTIONS["notes"][:2]))])
-        yield bullets([("", line) for line in lines])
+        yield markdown([Bullets(lines)])

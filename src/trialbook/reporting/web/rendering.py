@@ -9,6 +9,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from trialbook.records.text import printable
+from trialbook.reporting.document import CurvePlot, IntervalPlot, ScatterPlot, WaterfallPlot
 from trialbook.reporting.render.markdown import COMMAND
 
 #: A command, or a flag with its value.
@@ -34,6 +35,21 @@ def _shown(value: Any) -> Any:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _svg(plot: IntervalPlot | CurvePlot | WaterfallPlot | ScatterPlot, narrow: bool) -> Markup:
+    """The drawing is the only markup that the templates do not escape."""
+    from trialbook.reporting.render import charts
+
+    match plot:
+        case IntervalPlot():
+            return Markup(charts.intervals(plot, narrow))
+        case CurvePlot():
+            return Markup(charts.curves(plot, 200 if narrow else 280))
+        case ScatterPlot():
+            return Markup(charts.scatter(plot, narrow))
+        case WaterfallPlot():
+            return Markup(render("waterfall.html", bars=charts.waterfall_bars(plot)))
+
+
 @functools.cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
@@ -46,4 +62,5 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters["kind"] = lambda part: type(part).__name__
     templates.filters["prose"] = _prose
+    templates.filters["svg"] = _svg
     return templates

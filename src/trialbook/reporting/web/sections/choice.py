@@ -4,12 +4,23 @@ from collections.abc import Iterator
 
 from trialbook.analysis.choice.effects import Effect
 from trialbook.analysis.choice.options import Option, Options
-from trialbook.reporting.document import MISSING, Paragraph
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import (
+    MISSING,
+    Aside,
+    Block,
+    Cell,
+    Chart,
+    Paragraph,
+    Point,
+    ScatterPlot,
+    matrix,
+    named,
+    table,
+)
 from trialbook.reporting.language import Language
+from trialbook.reporting.numbers import figure_cell
 from trialbook.reporting.web import wording
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Aside, Cell, Chart, Part, figure_cell, matrix, named, sheet
-from trialbook.reporting.web.scatter import Point, cost_against_score
 
 _FACTORS = {
     "model": ("Changing only the model", "Ein Wechsel allein des Modells"),
@@ -19,7 +30,7 @@ _FACTORS = {
 _MOST_OUTLIERS = 3
 
 
-def model_and_harness(say: Language, found: Contents) -> Iterator[Part]:
+def model_and_harness(say: Language, found: Contents) -> Iterator[Block]:
     grid = found.setups
     if grid is None or (len(grid.harnesses) < 2 and len(grid.rows) == len(dict(grid.rows))):
         return
@@ -93,7 +104,7 @@ def _effect(say: Language, effect: Effect) -> Iterator[str]:
         )
 
 
-def cost(say: Language, found: Contents) -> Iterator[Part]:
+def cost(say: Language, found: Contents) -> Iterator[Block]:
     options = found.options
     if options is None or not any(option.cost_per_task for option in options.systems):
         return
@@ -126,13 +137,13 @@ def cost(say: Language, found: Contents) -> Iterator[Part]:
                 ),
             ),
         ]
-        yield Chart(caption, [cost_against_score(say, points, scheme)], legend=legend)
+        yield Chart(caption, [ScatterPlot(points, scheme)], legend=legend)
     titles = say.pick(
         ["Cost per task", "Cost per success", "Time per task", "Trials priced"],
         ["Kosten je Aufgabe", "Kosten je Erfolg", "Dauer je Aufgabe", "Versuche mit Preis"],
     )
     numbered = enumerate(options.systems, 1)
-    yield sheet(
+    yield table(
         ["System", scheme, *titles], [_row(say, each, f"#{at} " if drawn else "") for at, each in numbered]
     )
     if options.shared_tasks and not found.scores.same_tasks:
@@ -176,9 +187,9 @@ def _row(say: Language, option: Option, number: str) -> list[Cell | str]:
     priced = option.cost_per_task.trials if option.cost_per_task else 0
     return [
         number + named(option.system),
-        figure_cell(say, option.score),
-        figure_cell(say, option.cost_per_task) if priced else say.pick("unknown", "unbekannt"),
-        figure_cell(say, option.cost_per_success),
-        figure_cell(say, option.seconds_per_task),
+        figure_cell(option.score),
+        figure_cell(option.cost_per_task) if priced else say.pick("unknown", "unbekannt"),
+        figure_cell(option.cost_per_success),
+        figure_cell(option.seconds_per_task),
         f"{say.count(priced)} {say.pick('of', 'von')} {say.count(option.trials)}",
     ]

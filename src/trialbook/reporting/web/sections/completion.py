@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from trialbook.analysis.scoring import SystemScore
-from trialbook.reporting.document import Heading
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import Aside, Block, Cell, Heading, matrix, named, table
 from trialbook.reporting.language import Language
+from trialbook.reporting.numbers import figure_cell
 from trialbook.reporting.web import wording
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Aside, Cell, Part, figure_cell, matrix, named, sheet
 
 #: Each metric's title in both languages, and its short name.
 _METRICS = {
@@ -29,7 +29,7 @@ _STEP_RULES = {
 _MOST_KINDS = 12
 
 
-def completion(say: Language, found: Contents) -> Iterator[Part]:
+def completion(say: Language, found: Contents) -> Iterator[Block]:
     systems = [system for system in found.systems if "tcr" in system.metrics]
     if not systems:
         return
@@ -46,13 +46,13 @@ def completion(say: Language, found: Contents) -> Iterator[Part]:
     rows = [
         [
             Cell(named(system.system)),
-            *(figure_cell(say, system.metrics.get(key)) for key in keys),
+            *(figure_cell(system.metrics.get(key)) for key in keys),
             *(Cell(say.seconds(seconds)) for seconds in system.facts.ttc_quantiles or ()),
-            *([] if system.facts.ttc_quantiles else [figure_cell(say, None)] * 2),
+            *([] if system.facts.ttc_quantiles else [figure_cell(None)] * 2),
         ]
         for system in systems
     ]
-    yield sheet(["System", *header, Cell("Median", "TTC"), Cell("p95", "TTC")], rows)
+    yield table(["System", *header, Cell("Median", "TTC"), Cell("p95", "TTC")], rows)
     yield Aside(" ".join(_small_print(say, systems)))
     yield from _statuses(say, systems)
     yield from _recovery(say, found)
@@ -81,7 +81,7 @@ def _small_print(say: Language, systems: Sequence[SystemScore]) -> Iterator[str]
         )
 
 
-def _statuses(say: Language, systems: Sequence[SystemScore]) -> Iterator[Part]:
+def _statuses(say: Language, systems: Sequence[SystemScore]) -> Iterator[Block]:
     kinds = [kind for kind in wording.STATUSES if kind != "ok"]
     rows = [
         [
@@ -95,10 +95,10 @@ def _statuses(say: Language, systems: Sequence[SystemScore]) -> Iterator[Part]:
     if rows:
         yield Heading(say.pick("Trials that did not end normally", "Versuche ohne reguläres Ende"))
         titles = [(word := wording.status(say, kind))[0].upper() + word[1:] for kind in kinds]
-        yield sheet(["System", *titles, say.pick("All trials", "Alle Versuche")], rows)
+        yield table(["System", *titles, say.pick("All trials", "Alle Versuche")], rows)
 
 
-def _recovery(say: Language, found: Contents) -> Iterator[Part]:
+def _recovery(say: Language, found: Contents) -> Iterator[Block]:
     recoveries = {system.system: system.recovery for system in found.systems if system.recovery}
     met = {name: each.by_kind for name, each in recoveries.items() if each.by_kind}
     kinds = sorted({kind for by_kind in met.values() for kind in by_kind})
@@ -110,7 +110,7 @@ def _recovery(say: Language, found: Contents) -> Iterator[Part]:
             "System",
             [Cell(named(name)) for name in met],
             [Cell(named(wording.fault(say, kind))) for kind in kinds],
-            lambda row, at: figure_cell(say, figures[row].get(kinds[at]), shaded=True),
+            lambda row, at: figure_cell(figures[row].get(kinds[at]), shaded=True),
         )
     rows = [
         [
@@ -127,4 +127,4 @@ def _recovery(say: Language, found: Contents) -> Iterator[Part]:
         scheme = wording.scheme_title(found.scores.scheme)
         yield Heading(say.pick(f"What faults do to {scheme}", f"Wie Störungen {scheme} verändern"))
         header = say.pick(["Clean", "With faults", "Change"], ["Ohne Störungen", "Mit Störungen", "Änderung"])
-        yield sheet(["System", *header, wording.interval_title(say)], rows)
+        yield table(["System", *header, wording.interval_title(say)], rows)

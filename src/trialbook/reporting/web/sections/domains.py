@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trialbook.reporting.document import Paragraph
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import Aside, Block, Cell, Paragraph, matrix, named
 from trialbook.reporting.language import Language
+from trialbook.reporting.numbers import figure_cell
 from trialbook.reporting.web import wording
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Aside, Cell, Part, figure_cell, matrix, named
 
 _MOST_DOMAINS = 24
 
 
-def domains(say: Language, found: Contents) -> Iterator[Part]:
+def domains(say: Language, found: Contents) -> Iterator[Block]:
     scores = [
         {group.name: group.score for group in system.by.get("domain", ()) if group.score}
         for system in found.systems
@@ -35,7 +35,7 @@ def domains(say: Language, found: Contents) -> Iterator[Part]:
     titles = [_title(say, name, sizes[name]) for name in shown]
 
     def cell(system: int, domain: int) -> Cell:
-        return figure_cell(say, scores[system].get(shown[domain]), shaded=True)
+        return figure_cell(scores[system].get(shown[domain]), shaded=True)
 
     if len(titles) > len(systems):
         yield from matrix(say.pick("Domain", "Fachgebiet"), titles, systems, lambda row, at: cell(at, row))

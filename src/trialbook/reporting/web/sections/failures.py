@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from trialbook.analysis.diagnosis import Diagnosis
-from trialbook.reporting.document import Heading, Paragraph
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import Aside, Block, Cell, Heading, Paragraph, named, table
 from trialbook.reporting.language import Language
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Aside, Cell, Part, named, sheet
 from trialbook.reporting.web.trial_card import Room, trial_card
 
 _ROOM = Room(text=2_000, detail=300, items=30)
 
 
-def failures(say: Language, found: Contents) -> Iterator[Part]:
+def failures(say: Language, found: Contents) -> Iterator[Block]:
     if not found.failures:
         return
     failed, every = say.count(found.failures), say.counted(found.diagnosis.trials, "trial", dative=True)
@@ -41,16 +40,16 @@ def failures(say: Language, found: Contents) -> Iterator[Part]:
             f"Ausgelassen: {say.count(rest)} weitere, die `trialbook {reader}` zeigt.",
         )
     yield Aside(text)
-    yield from cards
+    yield from cards  # type: ignore[misc]
 
 
-def _diagnosis(say: Language, found: Diagnosis) -> Iterator[Part]:
+def _diagnosis(say: Language, found: Diagnosis) -> Iterator[Block]:
     def share(part: int, whole: int) -> str:
         return f"{say.count(part)} {say.pick('of', 'von')} {say.count(whole)}"
 
     partial = any(task.reward != task.pass_rate for task in found.hardest)
     yield Heading(say.pick("The hardest tasks", "Die schwersten Aufgaben"))
-    yield sheet(
+    yield table(
         say.pick(["Task", "Trials passed", "Mean reward"], ["Aufgabe", "Gelungene Versuche", "Teilpunkte"]),
         [
             [named(task.task), share(task.passes, task.trials), say.percent(task.reward) if partial else ""]
@@ -61,7 +60,7 @@ def _diagnosis(say: Language, found: Diagnosis) -> Iterator[Part]:
         return
     gate = say.pick("gate", "Pflichtkriterium")
     yield Heading(say.pick("The criteria most missed", "Die am häufigsten verfehlten Kriterien"))
-    yield sheet(
+    yield table(
         say.pick(
             ["Criterion", "Most often in", "Missed", "Tasks"],
             ["Kriterium", "Am häufigsten in", "Verfehlt", "Aufgaben"],

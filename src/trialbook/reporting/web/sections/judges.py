@@ -5,11 +5,22 @@ from collections.abc import Iterator
 from trialbook.analysis.judges.agreement import Agreement
 from trialbook.analysis.judges.audit import Audit
 from trialbook.analysis.judges.corrected import of_one_trial
-from trialbook.reporting.document import MISSING, Heading, Paragraph
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import (
+    MISSING,
+    Aside,
+    Block,
+    Cell,
+    Heading,
+    Paragraph,
+    Table,
+    matrix,
+    named,
+    table,
+)
 from trialbook.reporting.language import Language
+from trialbook.reporting.numbers import figure_cell
 from trialbook.reporting.web import wording
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Aside, Cell, Part, Sheet, figure_cell, matrix, named, sheet
 
 _MOST_JUDGES, _MOST_ROWS = 12, 40
 _PREFERENCES = {
@@ -19,7 +30,7 @@ _PREFERENCES = {
 }
 
 
-def judges(say: Language, found: Contents) -> Iterator[Part]:
+def judges(say: Language, found: Contents) -> Iterator[Block]:
     if (audit := found.judges) is None:
         return
     cut = len({judge for each in audit.systems for judge in each.scores}) > _MOST_JUDGES
@@ -29,8 +40,8 @@ def judges(say: Language, found: Contents) -> Iterator[Part]:
         *_preference(say, audit),
         *_corrected(say, audit),
     ):
-        if isinstance(part, Sheet) and len(part.rows) > _MOST_ROWS:
-            part, cut = Sheet(part.header, part.rows[:_MOST_ROWS], part.align), True
+        if isinstance(part, Table) and len(part.rows) > _MOST_ROWS:
+            part, cut = Table(part.header, part.rows[:_MOST_ROWS], part.align), True
         yield part
     if cut:
         yield Aside(
@@ -49,7 +60,7 @@ def _cells(say: Language, found: Agreement) -> list[Cell]:
     if found.kappa:
         ends = (say.decimal(end, 2) for end in (found.kappa.low, found.kappa.high) if end is not None)
         kappa = Cell(say.decimal(found.kappa.value, 2), say.pick(" to ", " bis ").join(ends))
-    return [Cell(say.count(found.labels)), figure_cell(say, found.share), kappa]
+    return [Cell(say.count(found.labels)), figure_cell(found.share), kappa]
 
 
 def _titles(say: Language) -> list[Cell | str]:
@@ -57,13 +68,13 @@ def _titles(say: Language) -> list[Cell | str]:
     return [say.pick("Verdicts", "Urteile"), say.pick("Agreement", "Übereinstimmung"), chance]
 
 
-def _agreement(say: Language, audit: Audit) -> Iterator[Part]:
+def _agreement(say: Language, audit: Audit) -> Iterator[Block]:
     rows: list[list[Cell | str]] = [
         [
             named(j.judge),
             *_cells(say, j.agreement),
-            figure_cell(say, j.false_pass),
-            figure_cell(say, j.false_fail),
+            figure_cell(j.false_pass),
+            figure_cell(j.false_fail),
         ]
         for j in audit.judges
         if j.agreement
@@ -101,10 +112,10 @@ def _agreement(say: Language, audit: Audit) -> Iterator[Part]:
         [Cell("Too lenient", "of what people fail"), Cell("Too strict", "of what people pass")],
         [Cell("Zu mild", "wo Menschen ablehnen"), Cell("Zu streng", "wo Menschen zustimmen")],
     )
-    yield sheet([say.pick("Judge", "Bewerter"), *_titles(say), *errors], rows)
+    yield table([say.pick("Judge", "Bewerter"), *_titles(say), *errors], rows)
 
 
-def _swap(say: Language, audit: Audit) -> Iterator[Part]:
+def _swap(say: Language, audit: Audit) -> Iterator[Block]:
     names = list(dict.fromkeys(judge for system in audit.systems for judge in system.scores))
     if len(names) < 2:
         return
@@ -114,7 +125,7 @@ def _swap(say: Language, audit: Audit) -> Iterator[Part]:
         "System",
         [Cell(named(each.system)) for each in audit.systems],
         [Cell(named(name)) for name in names[:_MOST_JUDGES]],
-        lambda row, at: figure_cell(say, audit.systems[row].scores.get(names[at]), shaded=True),
+        lambda row, at: figure_cell(audit.systems[row].scores.get(names[at]), shaded=True),
     )
     # Agreement with the reference is in the first table, unless the pair has an order to add.
     reference = {audit.reference.name, *audit.reference.members} if audit.reference else set()
@@ -129,10 +140,10 @@ def _swap(say: Language, audit: Audit) -> Iterator[Part]:
     ]
     if rows:
         flips = say.pick("Pairs of systems that swap places", "Systempaare, die Plätze tauschen")
-        yield sheet([say.pick("Judges", "Bewerter"), *_titles(say), flips], rows)
+        yield table([say.pick("Judges", "Bewerter"), *_titles(say), flips], rows)
 
 
-def _preference(say: Language, audit: Audit) -> Iterator[Part]:
+def _preference(say: Language, audit: Audit) -> Iterator[Block]:
     rows = [
         [
             named(each.judge),
@@ -152,10 +163,10 @@ def _preference(say: Language, audit: Audit) -> Iterator[Part]:
             ["Judge", "Its own", "Finding", "Extra points"],
             ["Bewerter", "Eigene Familie", "Befund", "Bonuspunkte"],
         )
-        yield sheet([*header, wording.interval_title(say)], rows, text=(0, 1, 2))
+        yield table([*header, wording.interval_title(say)], rows, text=(0, 1, 2))
 
 
-def _corrected(say: Language, audit: Audit) -> Iterator[Part]:
+def _corrected(say: Language, audit: Audit) -> Iterator[Block]:
     if not audit.corrected:
         return
     scheme = wording.scheme_title(of_one_trial(audit.scheme))
@@ -170,7 +181,7 @@ def _corrected(say: Language, audit: Audit) -> Iterator[Part]:
             "sind.",
         )
     )
-    yield sheet(
+    yield table(
         say.pick(
             ["System", "Judge", "As judged", "Corrected", "Trials labelled"],
             ["System", "Bewerter", "Wie bewertet", "Korrigiert", "Geprüfte Versuche"],
@@ -179,8 +190,8 @@ def _corrected(say: Language, audit: Audit) -> Iterator[Part]:
             [
                 named(each.system),
                 named(each.judge),
-                figure_cell(say, each.uncorrected),
-                figure_cell(say, each.corrected),
+                figure_cell(each.uncorrected),
+                figure_cell(each.corrected),
                 say.count(each.labelled),
             ]
             for each in audit.corrected

@@ -4,11 +4,23 @@ from collections.abc import Iterator
 
 from trialbook.analysis.ranking import Place
 from trialbook.analysis.scoring import SystemScore
-from trialbook.reporting.document import MISSING, Heading, Paragraph
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import (
+    MISSING,
+    Aside,
+    Block,
+    Cell,
+    Chart,
+    Heading,
+    IntervalPlot,
+    Paragraph,
+    Table,
+    named,
+    table,
+)
 from trialbook.reporting.language import Language
-from trialbook.reporting.web import charts, wording
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Aside, Cell, Chart, Part, Sheet, figure_cell, named, sheet
+from trialbook.reporting.numbers import figure_cell
+from trialbook.reporting.web import wording
 
 _BESIDE = {
     "mean": ("Mean of one try", "Mittel eines Versuchs"),
@@ -18,7 +30,7 @@ _BESIDE = {
 }
 
 
-def leaderboard(say: Language, found: Contents) -> Iterator[Part]:
+def leaderboard(say: Language, found: Contents) -> Iterator[Block]:
     if not (ranked := found.ranked()):
         return
     scores, places = found.scores, _places(found)
@@ -44,9 +56,7 @@ def leaderboard(say: Language, found: Contents) -> Iterator[Part]:
         ("pass dot", say.pick("could be the best", "könnte das beste sein")),
         ("void dot", say.pick("shown to be behind another", "nachweislich hinter einem anderen")),
     ]
-    yield Chart(
-        caption, [charts.intervals(say, entries)], legend=[] if all(e[2] for e in entries) else legend
-    )
+    yield Chart(caption, [IntervalPlot(entries)], legend=[] if all(e[2] for e in entries) else legend)
     yield standings(say, found)
     if any(place.best_rank != place.worst_rank for place in places.values()):
         yield Aside(
@@ -60,7 +70,7 @@ def leaderboard(say: Language, found: Contents) -> Iterator[Part]:
     yield from _split_gaps(say, found)
 
 
-def standings(say: Language, found: Contents) -> Sheet:
+def standings(say: Language, found: Contents) -> Table:
     places, scheme = _places(found), wording.scheme_title(found.scores.scheme)
     own = "" if found.scores.same_tasks else say.pick("own tasks", "eigene Aufgaben")
     header: list[Cell | str] = [
@@ -75,7 +85,7 @@ def standings(say: Language, found: Contents) -> Sheet:
         say.pick("Trials", "Versuche"),
     ]
     unsure = any(place.best_rank != place.worst_rank for place in places.values())
-    return sheet(header, [_row(say, system, places.get(system.system), unsure) for system in found.systems])
+    return table(header, [_row(say, system, places.get(system.system), unsure) for system in found.systems])
 
 
 def _places(found: Contents) -> dict[str, Place]:
@@ -92,13 +102,13 @@ def _row(say: Language, system: SystemScore, place: Place | None, unsure: bool) 
         say.value(system.score),
         say.interval(system.score),
         "–".join(map(str, ranks)),
-        *(figure_cell(say, system.beside.get(name)) for name in _BESIDE),
+        *(figure_cell(system.beside.get(name)) for name in _BESIDE),
         say.count(counted.tasks),
         say.count(counted.trials),
     ]
 
 
-def _split_gaps(say: Language, found: Contents) -> Iterator[Part]:
+def _split_gaps(say: Language, found: Contents) -> Iterator[Block]:
     rows = [
         [
             named(system.system),
@@ -112,4 +122,4 @@ def _split_gaps(say: Language, found: Contents) -> Iterator[Part]:
     if rows:
         yield Heading(say.pick("The gap between the splits", "Der Abstand zwischen den Teilmengen"))
         header = say.pick(["System", "Splits", "Points"], ["System", "Teilmengen", "Punkte"])
-        yield sheet([*header, wording.interval_title(say)], rows, text=(0, 1))
+        yield table([*header, wording.interval_title(say)], rows, text=(0, 1))

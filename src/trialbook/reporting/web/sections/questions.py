@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import Question
 from trialbook.reporting.language import Language
 from trialbook.reporting.render.markdown import COMMAND
 from trialbook.reporting.sections.audit import worded
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Question
 
 #: By code, with those first that can mislead the most. The verdict names the first few.
 _TITLES = {

@@ -5,11 +5,10 @@ from statistics import median_high
 
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import SystemScore
-from trialbook.reporting.document import Paragraph
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import Block, Chart, CurvePlot, Paragraph, named, table
 from trialbook.reporting.language import Language
-from trialbook.reporting.web import charts
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Chart, Part, figure_cell, named, sheet
+from trialbook.reporting.numbers import figure_cell
 
 _MOST_PANELS = 16
 
@@ -25,7 +24,7 @@ def usual_points(system: SystemScore) -> list[tuple[int, Figure, Figure]]:
     return [point for point in points(system) if point[0] <= system.trials_per_task[1]]
 
 
-def repeats(say: Language, found: Contents) -> Iterator[Part]:
+def repeats(say: Language, found: Contents) -> Iterator[Block]:
     systems = [system for system in found.systems if len(usual_points(system)) > 1]
     if not systems:
         return
@@ -56,8 +55,8 @@ def repeats(say: Language, found: Contents) -> Iterator[Part]:
         [
             named(system.system),
             str(k),
-            figure_cell(say, some),
-            figure_cell(say, every),
+            figure_cell(some),
+            figure_cell(every),
             say.count(every.tasks),
         ]
         for system in found.systems
@@ -65,11 +64,8 @@ def repeats(say: Language, found: Contents) -> Iterator[Part]:
     ]
     yield Chart(
         caption,
-        [
-            charts.repeats(say, named(system.system), usual_points(system), last, 280 if few else 200)
-            for system in systems[:_MOST_PANELS]
-        ],
-        [sheet(["System", "k", "pass@k", "pass^k", say.pick("Tasks", "Aufgaben")], rows)],  # type: ignore[arg-type]
+        [CurvePlot(named(system.system), usual_points(system), last) for system in systems[:_MOST_PANELS]],
+        [table(["System", "k", "pass@k", "pass^k", say.pick("Tasks", "Aufgaben")], rows)],  # type: ignore[arg-type]
         [
             (
                 "pass dot",

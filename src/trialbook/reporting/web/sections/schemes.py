@@ -4,32 +4,35 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trialbook.analysis.flips import Standing
-from trialbook.reporting.document import MISSING, Heading, Paragraph
-from trialbook.reporting.language import Language
-from trialbook.reporting.meanings import label
-from trialbook.reporting.web import charts, wording
-from trialbook.reporting.web.contents import Alternative, Contents, Walk
-from trialbook.reporting.web.parts import (
+from trialbook.reporting.contents import Alternative, Contents, Walk
+from trialbook.reporting.document import (
+    MISSING,
     Aside,
+    Block,
     Bullets,
     Cell,
     Chart,
     Folded,
-    Part,
-    Sheet,
+    Heading,
+    Paragraph,
     Switcher,
-    figure_cell,
+    Table,
+    WaterfallPlot,
     matrix,
     named,
-    sheet,
+    table,
 )
+from trialbook.reporting.language import Language
+from trialbook.reporting.meanings import label
+from trialbook.reporting.numbers import figure_cell
+from trialbook.reporting.web import wording
 
 _MOST_WATERFALLS, _MOST_FLIPS = 3, 30
 #: More flips than this are folded away.
 _FEW_FLIPS = 3
 
 
-def schemes(say: Language, found: Contents) -> Iterator[Part]:
+def schemes(say: Language, found: Contents) -> Iterator[Block]:
     if len(found.alternatives) < 2:
         return
     lead = say.pick(
@@ -57,13 +60,13 @@ def schemes(say: Language, found: Contents) -> Iterator[Part]:
         [Cell(named(system.system)) for system in found.systems],
         [Cell(title) for title, _ in panels],
         lambda row, at: figure_cell(
-            say, found.alternatives[at].standing.scores.get(found.systems[row].system), shaded=True
+            found.alternatives[at].standing.scores.get(found.systems[row].system), shaded=True
         ),
     )
     yield Folded(say.pick("All schemes in one table", "Alle Zählweisen in einer Tabelle"), overview)
 
 
-def _panel(say: Language, found: Contents, shown: Alternative) -> Iterator[Part]:
+def _panel(say: Language, found: Contents, shown: Alternative) -> Iterator[Block]:
     standing = shown.standing
     text = wording.meaning(say, standing.scheme)
     if alike := say.listed(map(wording.scheme_title, shown.alike)):
@@ -85,7 +88,7 @@ def _panel(say: Language, found: Contents, shown: Alternative) -> Iterator[Part]
         yield from _bridge(say, shown.walk, order)
 
 
-def _standings(say: Language, standing: Standing, first: Standing) -> Sheet:
+def _standings(say: Language, standing: Standing, first: Standing) -> Table:
     def rank(system: str) -> str:
         now, before = standing.ranks.get(system), first.ranks.get(system)
         if now is None or len(standing.ranks) < 2:
@@ -96,7 +99,7 @@ def _standings(say: Language, standing: Standing, first: Standing) -> Sheet:
 
     order = sorted(standing.scores, key=lambda system: standing.ranks.get(system, len(standing.scores)))
     header = ["System", say.pick("Rank", "Rang"), "", wording.scheme_title(standing.scheme)]
-    return sheet(
+    return table(
         [*header, wording.interval_title(say), say.pick("Tasks", "Aufgaben")],
         [
             [
@@ -113,7 +116,7 @@ def _standings(say: Language, standing: Standing, first: Standing) -> Sheet:
     )
 
 
-def _flips(say: Language, shown: Alternative) -> Iterator[Part]:
+def _flips(say: Language, shown: Alternative) -> Iterator[Block]:
     lines = [
         say.pick(
             f"{named(flip.ahead)} leads {named(flip.behind)} here, but trails it under "
@@ -133,7 +136,7 @@ def _flips(say: Language, shown: Alternative) -> Iterator[Part]:
         yield Bullets(lines)
 
 
-def _bridge(say: Language, walk: Walk, order: list[str]) -> Iterator[Part]:
+def _bridge(say: Language, walk: Walk, order: list[str]) -> Iterator[Block]:
     start, end = map(wording.scheme_title, (walk.start, walk.end))
     yield Heading(
         say.pick(f"From {start} to {end}, one choice at a time", f"Von {start} zu {end}, Schritt für Schritt")
@@ -155,8 +158,8 @@ def _bridge(say: Language, walk: Walk, order: list[str]) -> Iterator[Part]:
     if len(bridges) > _MOST_WATERFALLS:
         caption += say.pick(" The table has every system.", " Die Tabelle enthält alle Systeme.")
     drawings = [
-        charts.waterfall(
-            say, named(each.system), names, [each.start.value, *(step.score.value for step in each.steps)]
+        WaterfallPlot(
+            named(each.system), names, [each.start.value, *(step.score.value for step in each.steps)]
         )
         for each in bridges[:_MOST_WATERFALLS]
     ]
@@ -169,4 +172,4 @@ def _bridge(say: Language, walk: Walk, order: list[str]) -> Iterator[Part]:
         ]
         for each in bridges
     ]
-    yield Chart(caption, drawings, [sheet(["System", *names], rows)], layout="thirds")
+    yield Chart(caption, drawings, [table(["System", *names], rows)], layout="thirds")

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from trialbook.reporting.document import MISSING, Paragraph
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import MISSING, Block, Cell, Chart, Paragraph, StripPlot, matrix, named
 from trialbook.reporting.language import Language
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import Cell, Mosaic, Part, Strip, matrix, named
-from trialbook.reporting.web.samples import MOST_TRIALS, Attempts, TaskGrid
+from trialbook.reporting.samples import MOST_TRIALS, Attempts, TaskGrid
 
 _MARKS = {
     "pass": ("passed", "gelungen"),
@@ -16,7 +15,7 @@ _MARKS = {
 }
 
 
-def trials(say: Language, found: Contents) -> Iterator[Part]:
+def trials(say: Language, found: Contents) -> Iterator[Block]:
     grid = found.grid
     systems = [system.system for system in found.systems if system.system in grid.attempts]
     if not systems:
@@ -31,7 +30,7 @@ def trials(say: Language, found: Contents) -> Iterator[Part]:
     )
     cells = [[grid.attempts[system].get(task) for task in grid.tasks] for system in systems]
     strips = [
-        Strip(
+        StripPlot(
             named(system),
             [
                 (f"{named(task)}: {_passes(say, cell)}", cell.marks if cell else ())
@@ -48,7 +47,7 @@ def trials(say: Language, found: Contents) -> Iterator[Part]:
     )
     used = {mark for row in cells for cell in row if cell for mark in cell.marks}
     legend = [(mark, say.pick(*words)) for mark, words in _MARKS.items() if mark in used]
-    yield Mosaic(" ".join(_caption(say, grid)), strips, tables, legend)
+    yield Chart(" ".join(_caption(say, grid)), strips, tables, legend, "strips")
 
 
 def _passes(say: Language, cell: Attempts | None) -> str:

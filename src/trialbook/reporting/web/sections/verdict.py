@@ -7,24 +7,16 @@ from datetime import UTC, datetime
 from trialbook.analysis.audit.findings import SelfJudging
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import SystemScore
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import Card, named
 from trialbook.reporting.language import Language
 from trialbook.reporting.web import notices, wording
-from trialbook.reporting.web.contents import Contents
-from trialbook.reporting.web.parts import named
 from trialbook.reporting.web.sections.choice import cheapest_that_will_do, widest_spread
 from trialbook.reporting.web.sections.questions import finding_titles
 from trialbook.reporting.web.sections.repeats import usual_points
 
 _MOST_NAMED = 3
 _WITH_CREDIT = ("reward", "gated", "gated-reward")
-
-
-@dataclass(frozen=True, slots=True)
-class Card:
-    title: str
-    figure: str
-    text: str
-    warns: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.records.messages import Notice
 from trialbook.records.table import Source
 from trialbook.records.trial import Trial
-from trialbook.reporting.web.samples import TaskGrid
+from trialbook.reporting.samples import TaskGrid
 
 
 @dataclass(frozen=True, slots=True)
