@@ -15,8 +15,7 @@ import time
 
 import aiohttp
 
-from trialbook.models.account import Account
-from trialbook.models.clock import Clock
+from trialbook.models.account import Account, Clock
 from trialbook.models.gateway.server import serving_gateway
 from trialbook.models.pool import ModelPool
 from trialbook.suite.endpoints import EndpointSpec

@@ -9,8 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from trialbook.book.reading import read_trials
-from trialbook.runner.preparing import RunSettings, prepare
-from trialbook.runner.run import run_prepared
+from trialbook.runner.run import RunSettings, prepare, run_prepared
 from trialbook.suite.loading import load_suite
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.isolation.sandbox.marks import marked_processes
 from tests.runs import trial_of, trials_of, wait_until, write
-from trialbook.runner.preparing import RunSettings
+from trialbook.runner.run import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -11,7 +11,7 @@ from tests.conftest import ROOT
 from tests.runs import OK, Reply, serving, trial_of, trials_of, write
 from trialbook.book.reading import read_trials
 from trialbook.models.retries import asked_wait, wait_after
-from trialbook.runner.preparing import RunSettings
+from trialbook.runner.run import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -9,7 +9,7 @@ import pytest
 
 import trialbook
 from tests.runs import trial_of, trials_of, wait_until
-from trialbook.runner.preparing import RunSettings
+from trialbook.runner.run import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
 

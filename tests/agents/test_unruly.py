@@ -14,7 +14,7 @@ import pytest
 
 from tests.runs import OK, Reply, serving, trials_of, write
 from trialbook.book.reading import read_trials
-from trialbook.runner.preparing import RunSettings
+from trialbook.runner.run import RunSettings
 
 pytestmark = pytest.mark.usefixtures("here")
 

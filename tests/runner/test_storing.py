@@ -6,7 +6,7 @@ from trialbook.book.layout import Header
 from trialbook.book.reading import read_trials
 from trialbook.book.writing import BookWriteError, Contents, writing
 from trialbook.records.trial import Trial, Verdict
-from trialbook.runner.storing import Storing
+from trialbook.runner.scheduler import Storing
 
 
 @pytest.fixture

@@ -1,25 +1,35 @@
 """`run --dry-run`: the trials that a run would start, and what they are likely to cost."""
 
+import json
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
+from statistics import fmean
 from typing import Any, Unpack, cast
 
 from trialbook.api.run import RunOptions, prepare_run
-from trialbook.book.reading import read_finished, read_header
+from trialbook.book.reading import read_costs, read_finished, read_header, read_systems
+from trialbook.models.usage import Usage
 from trialbook.records.drawing import Until
+from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted
+from trialbook.records.trial import TrialKey
 from trialbook.reporting.document import Block, Paragraph, table
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
+from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
 from trialbook.runner.executors.cluster.settings import ClusterSettings
-from trialbook.runner.forecast import Forecast, forecast
+from trialbook.runner.resume import books_of
 from trialbook.suite.loading import SuiteSource
+from trialbook.suite.loops import LoopAgentSpec
+from trialbook.suite.systems import SystemSpec
 
 
 @dataclass(frozen=True, repr=False)
 class DryRun(Result):
-    systems: tuple[Forecast, ...]
+    systems: "tuple[Forecast, ...]"
     #: With a rule, the trials and the cost are those of a run that never reaches it.
     until: Until | None = None
 
@@ -86,3 +96,87 @@ def dry_run(
     return DryRun(
         tuple(forecast(prepared.suite.name, prepared.context, keys)), until, warnings=prepared.notices
     )
+
+
+# With no earlier run to go by: model calls in a trial, and the tokens that each reads and writes.
+_CALLS_WITH_TOOLS = 8
+_TOKENS_WRITTEN = 400
+_TOKENS_OF_A_TOOL = 120
+_TOKENS_OF_A_HARNESS = 10_000
+# What a judge reads beside the trial, and what it writes.
+_TOKENS_OF_INSTRUCTIONS, _TOKENS_OF_A_VERDICT = 250, 100
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    system: str
+    tasks: int
+    trials: int
+    #: None where nothing tells.
+    cost_usd: float | None
+    basis: str
+
+
+def forecast(name: str, context: RunContext, keys: list[TrialKey]) -> list[Forecast]:
+    trials: dict[str, Counter[str]] = defaultdict(Counter)
+    for system, task, _ in keys:
+        trials[system][task] += 1
+    forecasts = []
+    for system, counts in trials.items():
+        ready = context.systems[system]
+        cost, basis = _from_books(name, system, ready.spec, counts) or _from_prices(context, ready, counts)
+        forecasts.append(Forecast(system, len(counts), counts.total(), cost, basis))
+    return forecasts
+
+
+def _from_books(name: str, system: str, spec: SystemSpec, counts: Counter[str]) -> tuple[float, str] | None:
+    for path in books_of(name):
+        with suppress(TrialbookError):
+            then = read_systems(path).get(system, {})
+            same = (then.get("model"), then.get("effort")) == (spec.model, spec.effort)
+            if same and (costs := read_costs(path, system)):
+                usual = fmean(map(fmean, costs.values()))
+                total = sum(
+                    n * (fmean(costs[task]) if task in costs else usual) for task, n in counts.items()
+                )
+                return total, f"{counted(sum(map(len, costs.values())), 'priced trial')} in {path}"
+    return None
+
+
+def _from_prices(context: RunContext, ready: ReadySystem, counts: Counter[str]) -> tuple[float | None, str]:
+    spec = ready.spec
+    endpoint = spec.agent if isinstance(spec.agent, LoopAgentSpec) else spec.endpoint
+    if endpoint is None:
+        return None, "not metered, and no earlier run reports a cost"
+    price = context.meters.pool.prices.find(endpoint.url, spec.model)
+    if price is None:
+        return None, f"the model '{spec.model}' has no price" if spec.model else "the system names no model"
+    own_loop = spec.endpoint is not None
+    total = sum(
+        count * (price(usage) or 0.0)
+        for task, count in counts.items()
+        for usage in _guessed_calls(context.tasks[task], own_loop)
+    )
+    basis = f"a guess: up to {_CALLS_WITH_TOOLS} calls a trial, each writing {_TOKENS_WRITTEN} tokens"
+    for judge in context.judge_runner.judges:
+        if (price := context.meters.pool.prices.find(judge.spec.url, judge.spec.model)) is None:
+            return None, f"the judge's model '{judge.spec.model}' has no price"
+        total += sum(
+            count * (price(usage) or 0.0)
+            for task, count in counts.items()
+            for usage in _guessed_verdicts(context.tasks[task])
+        )
+    return total, basis + (", and its judges" if context.judge_runner.judges else "")
+
+
+def _guessed_verdicts(task: ReadyTask) -> list[Usage]:
+    read = _TOKENS_OF_INSTRUCTIONS + len(task.spec.prompt) // 4 + _TOKENS_WRITTEN
+    return [Usage(read, _TOKENS_OF_A_VERDICT) for blank in task.blanks if blank.judge]
+
+
+def _guessed_calls(task: ReadyTask, own_loop: bool) -> list[Usage]:
+    """Each call reads all that came before it: the prompt, the replies, and as much again from tools."""
+    start = (len(task.spec.prompt) + len(json.dumps(task.spec.context))) // 4
+    start += _TOKENS_OF_A_HARNESS if own_loop else _TOKENS_OF_A_TOOL * len(task.tools)
+    calls = _CALLS_WITH_TOOLS if own_loop or task.tools else 1
+    return [Usage(start + 2 * _TOKENS_WRITTEN * before, _TOKENS_WRITTEN) for before in range(calls)]

@@ -10,11 +10,11 @@ from trialbook.agents.base import Attempt
 from trialbook.agents.http import HttpAgent
 from trialbook.agents.http_reply import ANSWER_FIELDS, steps_in
 from trialbook.grading.rubric import expect_rubric
+from trialbook.isolation.blocking import run_blocking
 from trialbook.records.errors import TrialbookError
 from trialbook.records.recording import Recording
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import Trial
-from trialbook.runner.blocking import run_blocking
 from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
 from trialbook.runner.executors.local import LocalExecutor
 from trialbook.runner.scheduler import run_trials

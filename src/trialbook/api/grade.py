@@ -10,11 +10,11 @@ from trialbook.api.run import Run
 from trialbook.api.score import Score, score
 from trialbook.book.reading import read_table
 from trialbook.grading.judges.runner import Work
+from trialbook.isolation.blocking import run_blocking
 from trialbook.records.table import TrialTable
 from trialbook.reporting.document import MISSING, Block, Paragraph, table
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
-from trialbook.runner.blocking import run_blocking
 from trialbook.runner.regrading import Progress, Regrading, regrade
 from trialbook.suite.loading import SuiteSource, load_suite
 

@@ -1,43 +1,16 @@
 """What every check is given, and what it decides."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from trialbook.isolation.functions import FunctionRunner
-from trialbook.isolation.work_folder import WorkFolder
-from trialbook.records.trial import Step
-from trialbook.suite.tasks import TaskSpec
+from trialbook.agents.state import TrialState
+
+#: What a check is given.
+Outcome = TrialState
 
 
 class CannotGrade(Exception):
     """The check could not decide, which is not the same as a wrong answer."""
-
-
-@dataclass(slots=True)
-class Outcome:
-    """One trial from the suite's side: what set-up, checks and tear-down may look at."""
-
-    system: str
-    task: TaskSpec
-    trial: int
-    #: This trial's copy, which set-up may add to before the agent gets it.
-    context: dict[str, Any]
-    folder: WorkFolder
-    lane: FunctionRunner
-    max_bytes: int
-    #: What set-up returned, as the tools have left it.
-    state: Any = None
-    answer: str = ""
-    steps: tuple[Step, ...] = ()
-
-    @property
-    def workdir(self) -> Path:
-        return self.folder.path
-
-    @property
-    def data(self) -> Any:
-        return self.task.data
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,16 +1,22 @@
-"""Where one trial's model calls are booked and limited."""
+"""Meters model calls: each is timed, priced, and checked against the trial's caps and the run's budget."""
 
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from trialbook.models.clock import Clock
 from trialbook.models.injection import INJECTED, Injector
+from trialbook.models.upstream import Upstream
+from trialbook.models.usage import Usage, UsageReader
 from trialbook.records.errors import ToolOutage
 from trialbook.records.recording import AgentFailed, Recording, SystemStopped
+from trialbook.records.trial import Step
 from trialbook.suite.metering import CapsSpec
 
-if TYPE_CHECKING:
-    from trialbook.models.call import Call
+#: A limit counts as reached just short of itself, because sums of cents are not exact in binary.
+_ALMOST_ALL = 1 - 1e-9
 
 
 class BudgetSpent(Exception):
@@ -19,31 +25,82 @@ class BudgetSpent(Exception):
 
 @dataclass(slots=True)
 class Budget:
-    """What a whole run has spent, and may."""
+    """What a whole run may spend and has spent, in USD."""
 
     limit: float | None = None
     spent: float = 0.0
 
     @property
     def used_up(self) -> bool:
-        # Sums of cents are not exact in binary.
-        return self.limit is not None and self.spent >= self.limit * (1 - 1e-9)
+        return self.limit is not None and self.spent >= self.limit * _ALMOST_ALL
+
+
+class Clock:
+    """A trial's time limit. The clock stands still while the trial only waits for a rate limiter."""
+
+    def __init__(self, seconds: float) -> None:
+        self._now = asyncio.get_running_loop().time
+        self._seconds = seconds
+        self._started = self._now()
+        self._paused_at: float | None = None
+        self._limit: asyncio.Timeout | None = None
+        self._ended_early = False
+
+    @property
+    def expired(self) -> bool:
+        """Whether the time ran out, or was ended by `end_now`."""
+        return self._limit is not None and self._limit.expired()
+
+    @property
+    def elapsed(self) -> float:
+        return (self._paused_at or self._now()) - self._started
+
+    @property
+    def left(self) -> float:
+        return self._seconds - self.elapsed
+
+    def running(self) -> asyncio.Timeout:
+        """A context for `async with`, which raises TimeoutError if the block outlasts the time."""
+        self._limit = asyncio.timeout(self.left)
+        return self._limit
+
+    def pause(self, paused: bool) -> None:
+        if paused and self._paused_at is None:
+            self._paused_at = self._now()
+            self._expire_at(None)
+        elif not paused and self._paused_at is not None:
+            self._started += self._now() - self._paused_at
+            self._paused_at = None
+            self._expire_at(self._started + self._seconds)
+
+    def end_now(self) -> None:
+        self._expire_at(self._now())
+        self._ended_early = True
+
+    def _expire_at(self, moment: float | None) -> None:
+        if self._limit and not self._ended_early:
+            with suppress(RuntimeError):  # The block has already ended or timed out.
+                self._limit.reschedule(moment)
 
 
 @dataclass(slots=True)
 class _Shared:
-    """What a trial's accounts have in common."""
+    """What the agent's account has in common with that of the trial's simulated user."""
 
-    #: The known cost of all its calls. Unlike the trial's cost, this survives a call of unknown cost.
+    #: The known cost of all calls. Unlike the trial's cost, it is kept when one call's cost is unknown.
     spent: float = 0.0
+    #: How many calls are waiting for the rate limiter.
     queued: int = 0
-    flying: "set[Call]" = field(default_factory=set)
+    open_calls: "set[Call]" = field(default_factory=set)
+    #: The first reason for which the trial was ended early.
     halt: Exception | None = None
-    asides: list[Recording] = field(default_factory=list)
+    user_recordings: list[Recording] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class Account:
+    """The limits and the record of one caller of models: an agent, a simulated user or a judge."""
+
     clock: Clock
     max_reply_bytes: int
     budget: Budget = field(default_factory=Budget)
@@ -54,20 +111,28 @@ class Account:
     shared: _Shared = field(default_factory=_Shared)
 
     def aside(self) -> "Account":
-        """For a model that works for the suite. It spends the run's budget, and nothing of the agent's."""
-        self.shared.asides.append(recording := Recording())
+        """An account for a simulated user, whose calls count for the run's budget and not for the agent."""
+        self.shared.user_recordings.append(recording := Recording())
         return replace(self, caps=None, injector=None, recording=recording, calls=0)
+
+    @property
+    def user_cost_usd(self) -> float | None:
+        """What the simulated user's model cost. None if none was called, or if a cost is unknown."""
+        used = (user for user in self.shared.user_recordings if user.usage or user.incomplete)
+        costs = [user.totals().get("cost_usd") for user in used]
+        return sum(filter(None, costs)) if costs and None not in costs else None
 
     @property
     def needs_prices(self) -> bool:
         return self.budget.limit is not None or bool(self.caps and self.caps.usd)
 
     def reach_tool(self, name: str) -> None:
+        """Raises ToolOutage if an injected fault strikes this call of a tool."""
         if self.injector and self.injector.next_tool_is_down():
             raise ToolOutage(f"{name} is not available at the moment ({INJECTED})")
 
     def admit(self) -> None:
-        """Raises, and ends the trial, unless another call may start."""
+        """Raises, and ends the trial, unless another model call may start."""
         if self.shared.halt:
             raise self.shared.halt
         if self.budget.used_up:
@@ -75,13 +140,13 @@ class Account:
         if self.caps:
             known = self.recording.usage
             tokens = known.get("input_tokens", 0) + known.get("output_tokens", 0)
-            calls = self.calls + sum(call.account is self for call in self.shared.flying)
+            calls = self.calls + sum(call.account is self for call in self.shared.open_calls)
             for name, used in (("usd", known.get("cost_usd", 0)), ("tokens", tokens), ("calls", calls)):
-                if (cap := getattr(self.caps, name)) is not None and used >= cap * (1 - 1e-9):
+                if (cap := getattr(self.caps, name)) is not None and used >= cap * _ALMOST_ALL:
                     self.halt(AgentFailed(f"the trial reached its cap of {cap:,} {name}"))
 
     def end(self, reason: Exception) -> None:
-        """The reason decides the trial, even if the agent goes on to answer after its call was refused."""
+        """Ends the trial for this reason, even if the agent goes on to answer after its call was refused."""
         self.shared.halt = self.shared.halt or reason
         self.clock.end_now()
 
@@ -94,9 +159,79 @@ class Account:
         self.budget.spent += usd
 
     def update_clock(self) -> None:
-        self.clock.pause(self.shared.queued > 0 and not self.shared.flying)
+        self.clock.pause(self.shared.queued > 0 and not self.shared.open_calls)
 
     def close(self) -> None:
-        """Books the calls that are still open with what they have shown so far."""
-        for call in list(self.shared.flying):
+        """Records the calls that are still open, with the usage that they have reported so far."""
+        for call in list(self.shared.open_calls):
             call.settle()
+
+
+class Call:
+    """One request to a model."""
+
+    def __init__(self, upstream: Upstream, account: Account, model: str | None) -> None:
+        self.reader = UsageReader(upstream.vendor)
+        self.step = Step("model", model or "model")
+        self.usage = Usage()
+        #: The HTTP status, once there is one.
+        self.status: int | None = None
+        #: False if the request never left this machine, and so cost nothing.
+        self.sent = True
+        self._upstream, self.account, self._model = upstream, account, model
+        self._started = time.monotonic()
+
+    def settle(self) -> None:
+        """Records the call in its account, once. A call that the endpoint refused is free, and is no step."""
+        account = self.account
+        if self not in account.shared.open_calls:
+            return
+        account.shared.open_calls.remove(self)
+        account.update_clock()
+        if not self.sent or (self.status is not None and self.status >= 300):
+            return
+        self.usage = usage = self.reader.usage()
+        price = self._upstream.prices.find(self._upstream.url, self._model, self.reader.model)
+        cost = price(usage) if price else None
+        account.spend(cost or 0.0)
+        account.recording.add_call(usage.input_tokens, usage.output_tokens, usage.cached_tokens, cost)
+        if self.reader.complete and not self.reader.error:
+            account.calls += 1
+            self.step.seconds = time.monotonic() - self._started
+            account.recording.steps.append(self.step)
+            if cost is None and account.needs_prices:
+                account.shared.halt = account.shared.halt or SystemStopped(
+                    f"{self._upstream.origin} reports no usage, so a budget or a cap in USD cannot hold."
+                )
+
+
+@asynccontextmanager
+async def calling(upstream: Upstream, account: Account, model: str | None) -> AsyncIterator[Call]:
+    """Meters one call. The budget and the caps are checked after the wait for the rate limiter."""
+    if account.needs_prices and upstream.prices.find(upstream.url, model) is None:
+        account.halt(SystemStopped(unpriced(model)))
+    account.shared.queued += 1
+    account.update_clock()
+    call = None
+    try:
+        ticket = await upstream.limiter.enter()
+    finally:
+        account.shared.queued -= 1
+        account.update_clock()
+    try:
+        account.admit()
+        account.shared.open_calls.add(call := Call(upstream, account, model))
+        account.update_clock()
+        yield call
+    finally:
+        upstream.limiter.leave(ticket, call.status if call else None)
+        if call:
+            call.settle()
+
+
+def unpriced(model: str | None) -> str:
+    """The error for a limit in USD on a model with no price."""
+    return (
+        f"the model '{model}' has no price, so a budget or a cap in USD cannot hold. "
+        f"Add it to the suite: prices: {{{model}: {{input: USD, output: USD}}}}, for a million tokens."
+    )

@@ -8,8 +8,7 @@ from typing import Any
 
 import aiohttp
 
-from trialbook.models.account import Account
-from trialbook.models.call import Call, calling
+from trialbook.models.account import Account, Call, calling
 from trialbook.models.events import DONE, EventSplitter, data_of, parse_json
 from trialbook.models.injection import INJECTED
 from trialbook.models.rejections import is_filtered, is_too_long

@@ -1,9 +1,10 @@
 """What an agent does in a trial, noted as it happens, and the ways in which that can end early."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-from trialbook.records.trial import Fault, Status, Step
+from trialbook.records.trial import Fault, Status, Step, Trial
 
 
 class AgentFailed(Exception):
@@ -20,20 +21,31 @@ class SystemStopped(Exception):
 
 @dataclass(slots=True)
 class Recording:
-    """What an agent did, noted as it happens, so that a trial that times out still has it."""
+    """What an agent does, noted as it happens, so that a trial that times out still has it."""
 
     steps: list[Step] = field(default_factory=list)
-    #: None where this kind of agent gives no view of its faults.
+    #: None if this kind of agent does not show which faults it met.
     faults: list[Fault] | None = field(default_factory=list)
     interventions: int = 0
     seconds: float | None = None
-    #: Totals by column name. One that the agent never reported stays unknown.
+    #: Totals of tokens and cost, by the name of their column. One that was never reported is missing.
     usage: dict[str, Any] = field(default_factory=dict)
-    #: Totals that a metered call did not report its part of, and that are therefore too low.
+    #: The totals that are too low, because a metered call did not report its part.
     incomplete: set[str] = field(default_factory=set)
-    #: Requests sent, and the last whole reply, for an agent behind an endpoint.
+    #: For an HTTP agent: how many requests were sent, and the last whole reply.
     tries: int = 0
     reply: Any = None
+
+    def write_to(self, row: Trial) -> None:
+        """The steps are copied, because an agent that timed out may go on changing them in its thread."""
+        row.steps = [copy.copy(step) for step in self.steps]
+        if self.faults is not None:
+            row.fault_log = self.faults
+            row.faults = len(row.fault_log)
+            row.agent_faults = sum(fault.reached_agent for fault in row.fault_log)
+        row.seconds, row.interventions = self.seconds, self.interventions
+        for name, amount in self.totals().items():
+            setattr(row, name, amount)
 
     def add_fault(self, fault: Fault) -> None:
         self.faults = [*(self.faults or ()), fault]

@@ -1,8 +1,11 @@
 """Everything that trials need, built and checked before the first one starts."""
 
-from collections.abc import Collection, Mapping, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trialbook.agents.base import MAX_REPLY_MIB, Agent
 from trialbook.agents.building import build_agent, key_of
@@ -14,25 +17,29 @@ from trialbook.grading.judges.runner import JudgeRunner
 from trialbook.grading.rubric import Criterion, build_rubric
 from trialbook.isolation.offering import Offered, offer
 from trialbook.isolation.sandbox.sandbox import Sandbox
-from trialbook.models.account import Budget
+from trialbook.models.account import Budget, unpriced
 from trialbook.models.pool import ModelPool
 from trialbook.models.upstream import Upstream
+from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import Verdict
-from trialbook.runner.fault_twins import twins_of, unreached
 from trialbook.runner.judges import build_judges, check_judged, needs_judges, note_judges_keys, panel_notices
-from trialbook.runner.meters import Meters
-from trialbook.runner.selection import Pair
+from trialbook.runner.selection import Pair, twins_of, unreached
 from trialbook.suite.code import SuiteCode
+from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
 from trialbook.suite.criteria import STEP_CHECKS
 from trialbook.suite.loading import Suite
 from trialbook.suite.loops import LoopAgentSpec
-from trialbook.suite.metering import FaultsSpec
+from trialbook.suite.metering import CapsSpec, FaultsSpec
 from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.sandbox import SandboxSpec
 from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec, sources_of
+
+if TYPE_CHECKING:
+    from trialbook.models.gateway.server import Gateway
+
 
 _SETUP_PARAMETERS = ("task", "data", "context", "workdir", "trial", "system")
 
@@ -65,6 +72,58 @@ class ReadySystem:
     @property
     def metered(self) -> bool:
         return self.upstream is not None or isinstance(self.spec.agent, LoopAgentSpec)
+
+
+@dataclass(slots=True)
+class Meters:
+    pool: ModelPool = field(default_factory=lambda: ModelPool({}))
+    budget: Budget = field(default_factory=Budget)
+    caps: CapsSpec | None = None
+    _stack: AsyncExitStack = field(init=False)
+    _starting: asyncio.Lock = field(init=False)
+    _gateway: "Gateway | None" = None
+
+    def upstream_of(self, system: SystemSpec) -> Upstream | None:
+        """Where the gateway sends this system's calls."""
+        if system.endpoint is None:
+            return None
+        if isinstance(system.agent, LoopAgentSpec):
+            raise TrialbookError("the tool loop calls the URL under `agent` itself. Remove `endpoint`.")
+        return self.pool.upstream(system.endpoint)
+
+    def check_priced(self, system: SystemSpec) -> None:
+        """A limit in USD is refused where it is already plain that it could not hold."""
+        if self.budget.limit is None and not (self.caps and self.caps.usd):
+            return
+        endpoint = system.agent if isinstance(system.agent, LoopAgentSpec) else system.endpoint
+        if endpoint is None and isinstance(system.agent, CommandAgentSpec | HarnessAgentSpec):
+            raise TrialbookError(
+                f"system '{system.name}' is not metered, so a budget or a cap in USD cannot hold. "
+                "Give it an `endpoint`."
+            )
+        if endpoint and system.model and self.pool.prices.find(endpoint.url, system.model) is None:
+            raise TrialbookError(unpriced(system.model))
+
+    def check_clients_priced(self) -> None:
+        for url, model in self.pool.called if self.budget.limit is not None else ():
+            if self.pool.prices.find(url, model) is None:
+                raise TrialbookError(unpriced(model))
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        self._gateway, self._starting = None, asyncio.Lock()
+        async with AsyncExitStack() as self._stack:
+            self._stack.push_async_callback(self.pool.close)
+            yield
+
+    async def gateway(self) -> "Gateway":
+        """Started at first need, since most runs have none."""
+        async with self._starting:
+            if self._gateway is None:
+                from trialbook.models.gateway.server import serving_gateway
+
+                self._gateway = await self._stack.enter_async_context(serving_gateway())
+        return self._gateway
 
 
 @dataclass(frozen=True, slots=True)

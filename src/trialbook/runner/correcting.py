@@ -11,8 +11,8 @@ from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.models.pool import ModelPool
 from trialbook.records.secrets import Scrubber
 from trialbook.runner.context import ReadyTask
-from trialbook.runner.identity import Identity, identify
 from trialbook.runner.judges import check_judged
+from trialbook.runner.resume import Identity, identify
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.loading import Suite
 from trialbook.suite.mistakes import Mistakes

@@ -14,8 +14,7 @@ from trialbook.isolation.pauses import pauses
 from trialbook.records.trial import ERROR_STATUSES, Trial, TrialKey
 from trialbook.runner.context import RunContext
 from trialbook.runner.crashes import Findings, findings_from, unfinished_trial
-from trialbook.runner.storable import make_storable
-from trialbook.runner.trial import run_trial
+from trialbook.runner.trial import make_storable, run_trial
 
 #: Starts of a trial that others keep holding up.
 _MOST_STARTS = 3

@@ -23,11 +23,9 @@ from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.secrets import REDACTED, Scrubber
 from trialbook.records.text import counted
 from trialbook.records.trial import Trial, Verdict
-from trialbook.runner.checking import checked
 from trialbook.runner.context import ReadyTask
 from trialbook.runner.correcting import Correction
-from trialbook.runner.failures import note_failure
-from trialbook.runner.storable import make_storable
+from trialbook.runner.trial import checked, make_storable, note_failure
 from trialbook.suite.criteria import STEP_CHECKS, CriterionSpec
 
 _UNFINISHED, _NOT_REDONE = "unfinished-grading", "not-graded-again"
@@ -190,12 +188,7 @@ async def _run_checks(
         if needs_files:
             folder = lay_out(trial, task.files)
             folder.add(task.grader_files)
-        outcome = Outcome(
-            *(trial.system, spec, trial.trial or 1, copy.deepcopy(spec.context), folder, lane),
-            max_bytes=int(MAX_REPLY_MIB * 2**20),
-            answer=trial.answer or "",
-            steps=tuple(trial.steps),
-        )
+        outcome = Outcome(trial, spec, copy.deepcopy(spec.context), folder, lane, MAX_REPLY_MIB)
         return [
             await checked(check, blank, outcome, noted_in, task.grader_timeout) for check, blank in checks
         ]

@@ -16,9 +16,9 @@ from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber
 from trialbook.records.text import counted
 from trialbook.records.trial import CODE
+from trialbook.runner.context import Meters
 from trialbook.runner.correcting import prepare_correction
 from trialbook.runner.judges import panel_notices
-from trialbook.runner.meters import Meters
 from trialbook.runner.rechecking import Rechecking
 from trialbook.suite.endpoints import VENDORS
 from trialbook.suite.judges import JudgeSpec

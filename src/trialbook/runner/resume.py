@@ -1,12 +1,29 @@
 """What `--resume` does where its book was never made, or may be one that this version cannot read."""
 
+import hashlib
+import itertools
+import json
+import re
+import subprocess
+import time
+import uuid
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from trialbook.book.layout import FORMAT_VERSION
+from trialbook.book.layout import FORMAT_VERSION, Header
 from trialbook.book.reading import is_book, read_finished, read_header, read_plan
+from trialbook.book.writing import Contents
+from trialbook.grading.identity import tree_digest
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
+from trialbook.records.secrets import Scrubber
+from trialbook.records.version import __version__
+from trialbook.runner.executors.base import Facts
+from trialbook.runner.selection import Pair, Selection
+from trialbook.suite.loading import Suite
 
 
 def never_begun(book: Path, name: str) -> Notice:
@@ -37,3 +54,181 @@ def _is_unfinished(book: Path, name: str) -> bool:
         header = read_header(book)
         return header.name == name and len(read_finished(book)) < header.trials * len(read_plan(book))
     return False
+
+
+# These change how fast a run goes or how it is described, and not what any trial is.
+_FREE_SETTINGS = ("name", "concurrency", "about", "scheme")
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    settings: dict[str, Any]
+    systems: list[dict[str, Any]]
+    tasks: list[dict[str, Any]]
+    digests: dict[str, str]
+    #: A hash of each file or folder that tasks copy to the agent.
+    given_files: dict[str, str]
+
+
+def identify(suite: Suite) -> Identity:
+    """From the suite's values, so comments and layout may change."""
+    settings = suite.spec.model_dump(exclude_unset=True, exclude_none=True)
+    systems, tasks = settings.pop("systems"), settings.pop("tasks")
+    named = {name: tree_digest(suite.folder / name) for name in _named_files(suite)}
+    parts = {
+        "tasks": tasks,
+        "systems": _without_access(systems),
+        "task files": named,
+        **{name: _without_access(value) for name, value in settings.items() if name not in _FREE_SETTINGS},
+        # A judge's URL and limits are the fix for its failures, and the run must then go on.
+        "judges": sorted([judge.called, judge.model, judge.effort or ""] for judge in suite.spec.judges),
+    }
+    digests = {
+        name: hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest()
+        for name, part in parts.items()
+    }
+    given = {
+        f.copy_of: named[f.copy_of] for task in suite.spec.tasks for f in task.files.values() if f.copy_of
+    }
+    return Identity(settings, systems, tasks, digests, given)
+
+
+def _without_access(value: Any) -> Any:
+    """These keys are the fix for a 401 or for 429s, and the run must then go on."""
+    if isinstance(value, list):
+        return [_without_access(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            k: _without_access(v) for k, v in value.items() if k not in ("key_env", "requests_per_minute")
+        }
+    return value
+
+
+def _named_files(suite: Suite) -> set[str]:
+    files = (
+        file for task in suite.spec.tasks for file in (*task.files.values(), *task.grader_files.values())
+    )
+    names = {file.copy_of for file in files if file.copy_of}
+    names |= {
+        c.json_schema for task in suite.spec.tasks for c in task.criteria if isinstance(c.json_schema, str)
+    }
+    return names
+
+
+def git_state(folder: Path) -> tuple[str | None, bool | None]:
+    """The commit, and whether tracked files in the folder differ from it. Unknown outside a repository."""
+    command = [
+        "git",
+        "--no-optional-locks",
+        "status",
+        "--porcelain=v2",
+        "--branch",
+        "--untracked-files=no",
+        ".",
+    ]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=10, stdin=subprocess.DEVNULL)
+    except (OSError, subprocess.TimeoutExpired):
+        return None, None
+    lines = done.stdout.decode(errors="replace").splitlines()
+    commit = next((line.split()[-1] for line in lines if line.startswith("# branch.oid")), "(initial)")
+    if done.returncode or commit == "(initial)":
+        return None, None
+    return commit, any(not line.startswith("#") for line in lines)
+
+
+RUNS = Path("runs")
+
+
+def new_path(name: str) -> Path:
+    slug = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "suite"
+    stem = f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
+    paths = (RUNS / (f"{stem}.db" if count == 1 else f"{stem}-{count}.db") for count in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def books_of(name: str) -> list[Path]:
+    """The suite's books under `runs/`, the latest first."""
+    started = {}
+    for path in RUNS.glob("*.db"):
+        with suppress(TrialbookError):
+            header = read_header(path)
+            if header.name == name:
+                started[path] = header.started
+    return sorted(started, key=started.__getitem__, reverse=True)
+
+
+def latest_path(name: str) -> Path:
+    refuse_later_formats(RUNS)
+    if not (books := books_of(name)):
+        raise TrialbookError(
+            f"--resume: {RUNS}/ holds no book of '{name}'. Name one with --book, or run without --resume."
+        )
+    return books[0]
+
+
+def new_contents(
+    suite: Suite,
+    identity: Identity,
+    facts: Facts,
+    scrubber: Scrubber,
+    selection: Selection,
+    pairs: list[Pair],
+) -> Contents:
+    def scrubbed(spec: dict[str, object], name: str) -> dict[str, object]:
+        return {**scrubber.json(spec), name: spec[name]}
+
+    commit, dirty = git_state(suite.folder)
+    header = Header(
+        id=uuid.uuid4().hex,
+        name=suite.name,
+        started=time.time(),
+        trialbook_version=__version__,
+        settings=scrubber.json(identity.settings),
+        digests=identity.digests,
+        trials=selection.trials or suite.spec.trials,
+        selection=selection.stated(),
+        code=facts.code,
+        given_files=identity.given_files,
+        panel=[judge.called for judge in suite.spec.judges],
+        git_commit=commit,
+        git_dirty=dirty,
+        notices={notice.code: notice.message for notice in selection.notices(suite.spec, pairs)},
+    )
+    systems = (scrubbed(system, "name") for system in _systems_as_run(identity, facts))
+    return Contents(header, systems, (scrubbed(task, "id") for task in identity.tasks), pairs)
+
+
+def _systems_as_run(identity: Identity, facts: Facts) -> Iterator[dict[str, object]]:
+    specs = {system["name"]: system for system in identity.systems}
+    for name, system in facts.systems.items():
+        yield {**specs[system.spec_name], "name": name, **system.found}
+    # Those that were not chosen are still part of the suite.
+    yield from (spec for name, spec in specs.items() if name not in facts.systems)
+
+
+def check_same_run(path: Path, header: Header, identity: Identity, selection: Selection) -> None:
+    now, then = identity.digests, header.digests
+    if changed := sorted(part for part in now.keys() | then.keys() if now.get(part) != then.get(part)):
+        raise TrialbookError(
+            f"{path}: the suite has changed since this run began ({', '.join(changed)}), and one book "
+            "must not mix two suites. Undo the change, or start a new run without --resume."
+        )
+    began_with = {"trials": header.trials, **header.selection}
+    for name, value in selection.stated().items():
+        if began_with.get(name) != value:
+            flag = f"--{name.replace('_', '-')}"
+            raise TrialbookError(
+                f"{path}: this run did not begin with that {flag}, and it keeps its selection. Drop {flag}."
+            )
+
+
+def note_changed_code(header: Header, facts: Facts) -> None:
+    """Allowed, since mending a grader is what `--retry-errors` is for, but every later reader is told."""
+    if changed := sorted(
+        name for name, digest in facts.code.items() if header.code.get(name, digest) != digest
+    ):
+        header.notices["code-changed"] = (
+            f"{', '.join(changed)} changed before the run of '{header.name}' was resumed, so its trials come "
+            "from two versions of that code."
+        )

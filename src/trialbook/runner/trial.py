@@ -1,94 +1,294 @@
-"""One trial, from set-up through the agent and the checks to tear-down."""
+"""Runs one trial: set-up, the agent, the checks and tear-down. The result is the row that the book stores."""
 
+import asyncio
 import copy
 import time
+import traceback
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
-from trialbook.grading.base import Outcome
+from trialbook.agents.mcp_server import McpServer
+from trialbook.agents.state import Attempt, TrialState
+from trialbook.grading.base import CannotGrade, Check, Decision
+from trialbook.grading.checks.steps import count_steps
+from trialbook.grading.checks.text import ValueCheck
 from trialbook.grading.judges.folders import unkept_paths
-from trialbook.isolation.functions import FunctionRunner
+from trialbook.isolation.functions import FunctionRunner, UserCodeError
 from trialbook.isolation.kept_files import kept_files
+from trialbook.isolation.output import LOG_SIZE
 from trialbook.isolation.work_folder import WorkFolder
-from trialbook.records.trial import Trial, Verdict
-from trialbook.runner.acting import act
-from trialbook.runner.checking import checked, within
-from trialbook.runner.context import ReadyTask, RunContext
-from trialbook.runner.failures import note_failure, summary, users_traceback
-from trialbook.runner.storable import make_storable
+from trialbook.models.account import Account, BudgetSpent, Clock
+from trialbook.models.injection import Injector
+from trialbook.records.errors import InfraError, Refused
+from trialbook.records.recording import AgentFailed, SystemStopped
+from trialbook.records.secrets import Scrubber
+from trialbook.records.text import shorten
+from trialbook.records.trial import Status, Trial, Verdict
+from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
+from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
+from trialbook.suite.systems import HttpAgentSpec
 
-#: Starts the line in a trial's standard error that says so.
+if TYPE_CHECKING:
+    from trialbook.models.gateway.server import Gateway
+
+T = TypeVar("T")
+
+#: The line in a trial's standard error that comes before the traceback of a failed tear-down.
 TEARDOWN_FAILED = "[tear-down failed]"
+
+#: The agents that reach their tools over MCP.
+_OUTSIDE = (CommandAgentSpec, HarnessAgentSpec, HttpAgentSpec)
+#: The characters that are stored of an error, a reason or a step's name.
+_MESSAGE_SIZE = 1000
+#: Frames from these folders are left out of the traceback of a user's function.
+_OWN_FOLDERS = tuple(str(Path(__file__).parent.parent / name) for name in ("isolation", "agents", "runner"))
 
 
 async def run_trial(context: RunContext, system: str, task_id: str, number: int) -> Trial:
-    """Whatever the user's code does ends up in the trial. Only what stops the run or the system escapes."""
+    """Records any failure of the user's code in the row. Raises only to stop the run or the system."""
     task = context.tasks[task_id]
-    # Copies, so that no trial sees what another did to them.
+    # The task's data and context are copied, so that no trial sees what another did to them.
     spec = task.spec if task.spec.data is None else task.spec.model_copy(deep=True)
-    task_context = copy.deepcopy(spec.context) if spec.context else {}
-    max_bytes = int(context.max_reply_mib * 2**20)
-    outcome = Outcome(system, spec, number, task_context, WorkFolder(task.files), FunctionRunner(), max_bytes)
-    trial = Trial(system, task_id, number, bound=spec.bound, started=time.time())
+    row = Trial(system, task_id, number, bound=spec.bound, started=time.time())
+    state = TrialState(
+        row=row,
+        task=spec,
+        context=copy.deepcopy(spec.context) if spec.context else {},
+        folder=WorkFolder(task.files),
+        function_runner=FunctionRunner(),
+        max_reply_mib=context.max_reply_mib,
+        tools=task.tools,
+        hints=list(spec.hints),
+    )
     try:
-        if await _set_up(context, task, outcome, trial):
+        await _set_up(context, task, state)
+        if row.status == "ok":
             try:
-                await act(context, task, outcome, trial)
-                if outcome.folder.made:
-                    _keep_files(context, outcome, trial)
-                if trial.status == "ok":
-                    await _grade(task, outcome, trial)
+                await _run_agent(context, task, state)
+                if state.folder.made:
+                    _keep_files(context, state)
+                if row.status == "ok":
+                    await _grade(task, state)
             finally:
-                await _tear_down(context, task, outcome)
+                await _tear_down(context, task, state)
     finally:
-        outcome.lane.close()
-        outcome.folder.remove()
-    trial.stderr = outcome.lane.log.text() or None
-    return make_storable(trial, context.scrubber)
+        state.function_runner.close()
+        state.folder.remove()
+    row.stderr = state.function_runner.log.text() or None
+    return make_storable(row, context.scrubber)
 
 
-async def _set_up(context: RunContext, task: ReadyTask, outcome: Outcome, trial: Trial) -> bool:
+async def _set_up(context: RunContext, task: ReadyTask, state: TrialState) -> None:
     try:
         if task.files:
-            outcome.workdir  # noqa: B018  A file that cannot be copied is no failure of the agent's.
+            # This makes the work folder now, so that a file that cannot be copied is not laid to the agent.
+            state.workdir  # noqa: B018
         if context.setup:
-            outcome.state = await within(
-                task.grader_timeout, outcome.lane.call(context.setup.bound_to(outcome))
-            )
+            setting_up = state.function_runner.call(context.setup.bound_to(state))
+            state.state = await _within(task.grader_timeout, setting_up)
     except Exception as error:
-        note_failure(trial, "infra_error", error, "set-up")
-    return trial.status == "ok"
+        note_failure(state.row, "infra_error", error, "set-up")
 
 
-def _keep_files(context: RunContext, outcome: Outcome, trial: Trial) -> None:
-    """Before grading, which adds files of its own."""
-    kept, left_out = kept_files(outcome.folder, int(context.keep_mib * 2**20))
-    trial.files = {**kept, **dict.fromkeys(left_out)}
-    trial.unkept = unkept_paths(outcome.folder, trial.files, context.keep_mib > 0)
+async def _run_agent(context: RunContext, task: ReadyTask, state: TrialState) -> None:
+    """Runs the agent under its time limit and its caps, and writes its answer or its failure to the row."""
+    system, spec, meters = context.systems[state.system], state.task, context.meters
+    serves_tools = isinstance(system.spec.agent, _OUTSIDE) and bool(spec.hints or any(task.tools.values()))
+    gateway = await meters.gateway() if system.upstream or serves_tools else None
+    clock = Clock(task.timeout)
+    injector = Injector(system.faults, spec.id, state.trial) if system.faults else None
+    account = state.account = Account(clock, state.max_bytes, meters.budget, meters.caps, injector)
 
+    # This is a function of its own so that the exception is not held by a frame of its own traceback.
+    # Such a cycle would keep a large reply in memory until the next garbage collection.
+    async def answer_or_failure() -> str | Exception:
+        agent, toolbox, attempt = system.agent, context.toolbox, Attempt(state)
+        try:
+            async with (
+                _connected(state, gateway, system, serves_tools) if gateway else nullcontext(),
+                clock.running(),
+            ):
+                return await (toolbox.answer(agent, attempt, spec) if toolbox else agent.answer(attempt))
+        except Exception as error:
+            return AgentFailed(f"no answer within {task.timeout:g} s", "timeout") if clock.expired else error
 
-async def _grade(task: ReadyTask, outcome: Outcome, trial: Trial) -> None:
-    """Judges come later, once the trial is safe in the book."""
-    blanks = task.blanks or [Verdict(c.id, None, c.weight, c.gate) for c in task.rubric]
-    trial.waiting = any(blank.judge for blank in blanks)
     try:
-        outcome.folder.add(task.grader_files)
+        ending = await answer_or_failure()
+    finally:
+        state.ended = True
+        account.close()
+        account.recording.seconds = min(clock.elapsed, task.timeout) if clock.expired else clock.elapsed
+
+    if not system.metered:  # An agent that is not metered may report its own cost.
+        account.spend(account.recording.usage.get("cost_usd", 0.0))
+    ending = account.shared.halt or ending
+    if not isinstance(ending, Exception):
+        state.row.answer = ending
+    elif isinstance(cause := _cause_of(ending), SystemStopped | BudgetSpent):
+        raise cause
+    else:
+        note_failure(state.row, _status_of(cause), ending)
+        cause.__traceback__ = None  # This frees what the agent's frames hold.
+    _record_agents_work(system, state)
+
+
+@asynccontextmanager
+async def _connected(
+    state: TrialState, gateway: "Gateway", system: ReadySystem, serves_tools: bool
+) -> AsyncIterator[None]:
+    """Lets the agent reach its model and its tools through the gateway."""
+    async with AsyncExitStack() as stack:
+        if system.upstream:
+            state.gateway = stack.enter_context(gateway.admitting(system.upstream, state.account))
+        if serves_tools:
+            server = McpServer(Attempt(state))
+            state.mcp = await stack.enter_async_context(gateway.offering(server.reply_to, server.tools.names))
+        yield
+
+
+def _record_agents_work(system: ReadySystem, state: TrialState) -> None:
+    row, account = state.row, state.account
+    account.recording.write_to(row)
+    row.spent_usd, row.user_cost_usd = account.shared.spent, account.user_cost_usd
+    if system.agent.records_steps:
+        counts = count_steps(row.steps, state.task.expected_steps())
+        row.steps_total, row.steps_correct, row.step_rule = counts
+
+
+def _keep_files(context: RunContext, state: TrialState) -> None:
+    """Puts the agent's files in the row. This comes before grading, which adds files of its own."""
+    kept, left_out = kept_files(state.folder, int(context.keep_mib * 2**20))
+    state.row.files = {**kept, **dict.fromkeys(left_out)}
+    state.row.unkept = unkept_paths(state.folder, state.row.files, context.keep_mib > 0)
+
+
+async def _grade(task: ReadyTask, state: TrialState) -> None:
+    """Runs the checks that code decides. Judges are asked later, once the trial is safe in the book."""
+    row = state.row
+    blanks = task.blanks or [Verdict(c.id, None, c.weight, c.gate) for c in task.rubric]
+    row.waiting = any(blank.judge for blank in blanks)
+    try:
+        state.folder.add(task.grader_files)
     except OSError as error:
-        note_failure(trial, "grader_error", error, "the graders' files")
-        trial.verdicts = [replace(blank, reason=trial.error) for blank in blanks]
+        note_failure(row, "grader_error", error, "the graders' files")
+        row.verdicts = [replace(blank, reason=row.error) for blank in blanks]
         return
     checks = {criterion.id: criterion.check for criterion in task.rubric}
     seconds = task.grader_timeout
     for blank in blanks:
         if blank.judge:
-            trial.verdicts.append(replace(blank))
+            row.verdicts.append(replace(blank))
         else:
-            trial.verdicts.append(await checked(checks[blank.criterion], blank, outcome, trial, seconds))
+            row.verdicts.append(await checked(checks[blank.criterion], blank, state, row, seconds))
 
 
-async def _tear_down(context: RunContext, task: ReadyTask, outcome: Outcome) -> None:
-    """The verdicts stand whatever happens here."""
+async def checked(check: Check, blank: Verdict, state: TrialState, row: Trial, seconds: float) -> Verdict:
+    """Fills in a blank verdict. A check that fails leaves it undecided, and gives `row` a grader error."""
+    try:
+        deciding = check.decide(state)
+        # A check on a value never awaits, so a timer could not end it, and would cost more than the check.
+        decision = await (deciding if isinstance(check, ValueCheck) else _within(seconds, deciding))
+        _take_amounts(decision, row)
+    except Exception as error:
+        note_failure(row, "grader_error", error, f"criterion '{blank.criterion}'")
+        return _filled(blank, None, _summary(error))
+    return _filled(blank, decision.met, decision.reason)
+
+
+def _filled(blank: Verdict, met: bool | None, reason: str | None) -> Verdict:
+    return Verdict(blank.criterion, met, blank.weight, blank.gate, blank.judge, reason, blank.wording)
+
+
+def _take_amounts(decision: Decision, row: Trial) -> None:
+    for name in ("objective", "bound", "reward"):
+        if (amount := getattr(decision, name)) is not None:
+            if getattr(row, name) not in (None, amount):
+                raise CannotGrade(f"it gave the {name} {amount:g}, but the trial has {getattr(row, name):g}")
+            setattr(row, name, amount)
+
+
+async def _tear_down(context: RunContext, task: ReadyTask, state: TrialState) -> None:
+    """A failure here is only logged. It does not change the trial's status or its verdicts."""
     if context.teardown:
         try:
-            await within(task.grader_timeout, outcome.lane.call(context.teardown.bound_to(outcome)))
+            await _within(task.grader_timeout, state.function_runner.call(context.teardown.bound_to(state)))
         except Exception as error:
-            outcome.lane.log.write(f"\n{TEARDOWN_FAILED}\n{users_traceback(error) or summary(error)}")
+            details = _users_traceback(error) or _summary(error)
+            state.function_runner.log.write(f"\n{TEARDOWN_FAILED}\n{details}")
+
+
+async def _within(seconds: float, work: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(seconds):
+            return await work
+    except TimeoutError:
+        raise CannotGrade(f"it did not finish within {seconds:g} s") from None
+
+
+def note_failure(row: Trial, status: Status, error: BaseException, during: str = "") -> None:
+    """Writes a failure to the row, unless it already has one."""
+    if row.status == "ok":
+        row.status = status
+        row.error = f"{during}: {_summary(error)}" if during else _summary(error)
+        row.traceback = _users_traceback(error)
+
+
+def _cause_of(error: BaseException) -> BaseException:
+    return error.raised if isinstance(error, UserCodeError) else error
+
+
+def _status_of(cause: BaseException) -> Status:
+    if isinstance(cause, AgentFailed):
+        return cause.status
+    if isinstance(cause, Refused):
+        return "refused"
+    return "infra_error" if isinstance(cause, InfraError) else "agent_error"
+
+
+def _summary(error: BaseException) -> str:
+    cause = _cause_of(error)
+    if isinstance(cause, AgentFailed | CannotGrade):
+        return str(cause)
+    # Unlike str(), this copes with an exception whose own __str__ raises.
+    return "".join(traceback.format_exception_only(cause)).strip()
+
+
+def _users_traceback(error: BaseException) -> str | None:
+    cause = _cause_of(error)
+    if isinstance(cause, AgentFailed | CannotGrade):
+        return None
+    described = traceback.TracebackException.from_exception(cause)
+    if isinstance(error, UserCodeError):
+        described.stack[:] = [f for f in described.stack if not f.filename.startswith(_OWN_FOLDERS)]
+    return "".join(described.format())
+
+
+def make_storable(row: Trial, scrubber: Scrubber) -> Trial:
+    """Takes keys out of the row's text, and only then cuts it to size, so that no half of a key is left."""
+
+    def message(text: str) -> str:
+        return shorten(scrubber.text(text), _MESSAGE_SIZE)
+
+    def log(text: str) -> str:
+        text = scrubber.text(text)
+        return text if len(text) <= LOG_SIZE else f"[earlier output was cut]\n{text[-LOG_SIZE:]}"
+
+    row.answer = row.answer and scrubber.text(row.answer)
+    row.error = row.error and message(row.error)
+    row.traceback = row.traceback and log(row.traceback)
+    row.stderr = row.stderr and log(row.stderr)
+    row.files = {scrubber.text(name): data and scrubber.data(data) for name, data in row.files.items()}
+    row.unkept = [scrubber.text(name) for name in row.unkept]
+    for verdict in row.verdicts:
+        verdict.wording = scrubber.text(verdict.wording)
+        verdict.reason = verdict.reason and message(verdict.reason)
+    for fault in row.fault_log:
+        fault.detail = message(fault.detail)
+    for step in row.steps:
+        step.name = message(step.name)
+        step.input, step.output = scrubber.json(step.input), scrubber.json(step.output)
+        step.error = step.error and message(step.error)
+    return row

@@ -9,13 +9,13 @@ from trialbook.adapters.harbor.guests import Guest, check_apart, guest_of
 from trialbook.adapters.harbor.places import Places
 from trialbook.adapters.harbor.settings import lacking, passed_on
 from trialbook.adapters.harbor.trials import STARTED, Started, nop, oracle
+from trialbook.isolation.blocking import run_blocking
 from trialbook.isolation.sandbox.environment import Environment, Environments
 from trialbook.records.errors import InfraError, TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.recording import AgentFailed
 from trialbook.records.text import counted
 from trialbook.records.trial import TWIN_SUFFIX
-from trialbook.runner.blocking import run_blocking
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
 from trialbook.suite.mistakes import Mistakes

@@ -10,8 +10,7 @@ from trialbook.book.reading import trials_in
 from trialbook.book.verdicts import given_verdicts, judge_specs, lacking
 from trialbook.book.writing import BookWriter
 from trialbook.grading.judges.panel import Latest, latest_of, settle
-from trialbook.models.account import Account, Budget, BudgetSpent
-from trialbook.models.clock import Clock
+from trialbook.models.account import Account, Budget, BudgetSpent, Clock
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.recording import SystemStopped

@@ -10,8 +10,7 @@ from urllib.parse import urlencode
 import aiohttp
 from aiohttp import web
 
-from trialbook.models.account import Account, BudgetSpent
-from trialbook.models.call import Call, calling
+from trialbook.models.account import Account, BudgetSpent, Call, calling
 from trialbook.models.client import read_body
 from trialbook.models.events import DONE, EventSplitter, data_of, parse_json
 from trialbook.models.gateway.routes import Route

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
+from trialbook.runner.context import Meters
 from trialbook.runner.executors.base import Facts
 from trialbook.runner.executors.cluster.lines import GRACE_SECONDS, TICK_SECONDS, Crashed, Lost
 from trialbook.runner.executors.cluster.link import Link
 from trialbook.runner.executors.cluster.workers import Workers
-from trialbook.runner.meters import Meters
 
 
 @dataclass(slots=True)

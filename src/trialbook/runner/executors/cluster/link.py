@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.trial import Trial, TrialKey
+from trialbook.runner.context import Meters
 from trialbook.runner.executors.base import Facts
 from trialbook.runner.executors.cluster.channel import Channel
 from trialbook.runner.executors.cluster.lines import Line
-from trialbook.runner.meters import Meters
 
 
 class Link:

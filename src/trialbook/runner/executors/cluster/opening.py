@@ -12,7 +12,7 @@ from trialbook.models.account import Budget
 from trialbook.models.pool import ModelPool
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber
-from trialbook.runner.context import RunContext
+from trialbook.runner.context import Meters, RunContext
 from trialbook.runner.executors.cluster.channel import framed
 from trialbook.runner.executors.cluster.coordinator import Coordinator
 from trialbook.runner.executors.cluster.crew import Crew
@@ -21,15 +21,14 @@ from trialbook.runner.executors.cluster.job import Job, pickled
 from trialbook.runner.executors.cluster.packing import pack
 from trialbook.runner.executors.cluster.settings import ClusterSettings
 from trialbook.runner.executors.cluster.workers import LocalWorkers, Workers
-from trialbook.runner.identity import Identity
 from trialbook.runner.judges import build_judges, needs_judges, panel_notices
-from trialbook.runner.meters import Meters
+from trialbook.runner.resume import Identity
 from trialbook.runner.selection import Pair
 from trialbook.suite.loading import Suite
 from trialbook.suite.mistakes import Mistakes
 
 if TYPE_CHECKING:
-    from trialbook.runner.preparing import Prepared
+    from trialbook.runner.run import Prepared
 
 
 def build_coordinators_context(

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from trialbook.isolation.blocking import run_blocking
 from trialbook.isolation.flights import recording_flights
 from trialbook.isolation.supervised import end_multiprocessing
 from trialbook.models.account import Budget, BudgetSpent
@@ -19,7 +20,6 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.recording import SystemStopped
 from trialbook.records.trial import Trial, TrialKey
-from trialbook.runner.blocking import run_blocking
 from trialbook.runner.context import build_context
 from trialbook.runner.executors.cluster.channel import LENGTH, Channel, framed
 from trialbook.runner.executors.cluster.job import Job
