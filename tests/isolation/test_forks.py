@@ -3,7 +3,7 @@ import sys
 
 ENDS_ITS_CHILDREN = """
 import os, signal, time
-import trialbook.isolation.forks
+import trialbook.isolation.guards
 
 for number in (signal.SIGINT, signal.SIGTERM):
     signal.signal(number, signal.default_int_handler)

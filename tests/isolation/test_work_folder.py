@@ -3,8 +3,7 @@ import os
 import pytest
 
 from tests.runs import write
-from trialbook.isolation.kept_files import kept_files
-from trialbook.isolation.work_folder import WorkFolder
+from trialbook.isolation.work_folder import WorkFolder, kept_files
 
 
 @pytest.fixture

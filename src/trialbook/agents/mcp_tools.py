@@ -19,8 +19,8 @@ from mcp.client.streamable_http import streamable_http_client
 from trialbook.agents.arguments import SchemaArguments
 from trialbook.agents.desk import Desk
 from trialbook.agents.tools import Tool, ToolFailed
+from trialbook.isolation.functions import shared_loop
 from trialbook.isolation.output import LOG_SIZE, Log, current_log
-from trialbook.isolation.shared_loop import shared_loop
 from trialbook.models.retries import fault_of
 from trialbook.records.errors import ToolOutage, TrialbookError
 from trialbook.records.recording import AgentFailed

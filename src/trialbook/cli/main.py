@@ -1,11 +1,10 @@
 """The `trialbook` command: loads the commands, and turns errors into messages and exit codes."""
 
-import atexit
 import gc
 import importlib
+import io
 import os
 import sys
-import threading
 from typing import Annotated
 
 import typer
@@ -14,7 +13,7 @@ from trialbook.cli.commands import COMMAND_GROUPS
 from trialbook.cli.flags import spread_groups
 from trialbook.cli.help import GroupedCommand, GroupedCommands
 from trialbook.cli.output import Exit, say
-from trialbook.isolation.encoding import admit_any_text
+from trialbook.isolation.supervisor import exit_past_hung_threads, supervise
 from trialbook.records.errors import TrialbookError
 from trialbook.records.version import __version__
 
@@ -65,10 +64,8 @@ def main() -> None:
 
 def run_program() -> None:
     """`main`, in a process that is ours to tune and to end."""
-    admit_any_text()
+    _admit_any_text()
     if sys.argv[1:2] == ["run"]:
-        from trialbook.isolation.supervisor import supervise
-
         supervise()
     # Or numpy's import leaves a thread spinning on each further core for a tenth of a second.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
@@ -76,20 +73,16 @@ def run_program() -> None:
     try:
         main()
     except SystemExit as ending:
-        _exit_past_hung_threads(int(ending.code or 0))
+        exit_past_hung_threads(int(ending.code or 0))
         raise
 
 
-def _exit_past_hung_threads(code: int) -> None:
-    """Python waits at exit for threads and thread pools, which an agent that timed out may have left hung."""
+def _admit_any_text() -> None:
+    """Restarts the process in Python's UTF-8 mode if the locale is C.
 
-    def leave() -> None:
-        atexit._run_exitfuncs()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(code)
-
-    if threading.active_count() > 1:
-        timer = threading.Timer(1.0, leave)
-        timer.daemon = True
-        timer.start()
+    In that locale, Python can otherwise neither print nor name a file beyond ASCII.
+    """
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")

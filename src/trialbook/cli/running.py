@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from trialbook.cli.flags import words_for
 from trialbook.cli.output import Exit, emit, say, warn
-from trialbook.isolation.supervised import interrupt
+from trialbook.isolation.supervisor import interrupt
 
 if TYPE_CHECKING:
     from pathlib import Path

@@ -8,7 +8,7 @@ from trialbook.grading.checks.number import number_test
 from trialbook.grading.checks.programs import CHECK_PARAMETERS, CommandCheck, PythonCheck
 from trialbook.grading.checks.steps import NotCalled, StepsInOrder
 from trialbook.grading.checks.text import Test, TextTest, ValueCheck
-from trialbook.isolation.offering import offer
+from trialbook.isolation.functions import inspect_function
 from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.suite.code import SuiteCode, make_plugin
 from trialbook.suite.criteria import CriterionSpec
@@ -44,7 +44,9 @@ def _build_check(
     spec: CriterionSpec, code: SuiteCode, sandbox: Sandbox, work_files: Collection[str]
 ) -> Check:
     if spec.python is not None:
-        return PythonCheck(offer(code.function(spec.python), CHECK_PARAMETERS, "answer", spec.args))
+        return PythonCheck(
+            inspect_function(code.function(spec.python), CHECK_PARAMETERS, "answer", spec.args)
+        )
     if spec.command is not None:
         words = code.command(spec.command, work_files)
         return CommandCheck(words, spec.exit_code, sandbox, sandbox.view(words, grader=True))

@@ -7,8 +7,8 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from trialbook.isolation import supervised
-from trialbook.isolation.hosting import hosting
+from trialbook.isolation import supervisor
+from trialbook.isolation.guards import guard_process
 from trialbook.isolation.pauses import pauses
 
 T = TypeVar("T")
@@ -31,10 +31,10 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     def wait() -> None:
         # In short waits, since a signal that lands on another thread does not wake this one.
         while not concurrent.futures.wait([ended], timeout=0.1).done:
-            supervised.beat()
+            supervisor.beat()
             pauses.tick()
 
-    with hosting(), pauses.watching():
+    with guard_process(), pauses.watching():
         try:
             threading.Thread(target=serve, name="trialbook-run", daemon=True).start()
             wait()

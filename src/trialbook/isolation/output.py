@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TextIO
 
-#: Characters of standard error that a trial keeps.
+#: How many characters of its printed output a trial keeps.
 LOG_SIZE = 64_000
 
 
@@ -54,10 +54,10 @@ class _RoutedBytes(io.RawIOBase):
 
 
 class _Routed:
-    """All trials share it, so none may close it or take it apart."""
+    """Stands in for a standard stream. All trials share it, so none may close or detach it."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._stream = getattr(stream, "for_strays", stream)
+        self._stream = getattr(stream, "shared_stream", stream)
         self.buffer = _RoutedBytes(self)
 
     def write(self, text: str) -> int:
@@ -89,7 +89,7 @@ class _Routed:
 
 
 @contextmanager
-def routing_prints() -> Iterator[None]:
+def route_prints() -> Iterator[None]:
     """Within the block, code that runs with a `current_log` prints there. Other code prints as before."""
     streams = sys.stdout, sys.stderr
     sys.stdout, sys.stderr = _Routed(sys.stdout), _Routed(sys.stderr)

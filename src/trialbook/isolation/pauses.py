@@ -6,19 +6,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-#: Seconds. A shorter pause is no worse than a busy machine.
+#: A pause of fewer seconds than this is no worse than a busy machine.
 _SHORTEST = 1.0
 
 
 class Pauses:
     def __init__(self) -> None:
         self.count = 0
-        #: When the main thread, which alone hears signals, last ran. None where it is not watching.
+        #: When the main thread last ran, or None while it is not watching. No other thread gets signals.
         self._awake: float | None = None
 
     @property
     def undecided(self) -> bool:
-        """Time has passed that the main thread has yet to account for."""
+        """Whether a pause may just have ended, which the main thread has not yet counted."""
         return (awake := self._awake) is not None and time.monotonic() - awake > _SHORTEST
 
     @contextmanager

@@ -9,10 +9,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from trialbook.isolation import reaper
-from trialbook.isolation.forks import starting_program
-from trialbook.isolation.memory import wait_for_excess
+from trialbook.isolation import cleanup
+from trialbook.isolation.guards import starting_program
 from trialbook.isolation.output import Log
+from trialbook.isolation.process_tree import LOOK_INTERVAL, exceeds_memory
 
 _COMPLAINT_BYTES = 4000
 
@@ -21,7 +21,7 @@ _COMPLAINT_BYTES = 4000
 class Finished:
     code: int
     stdout: str
-    #: It was ended for writing more than the limit.
+    #: Whether the program was ended for writing more than the limit.
     flooded: bool
     #: The end of its standard error.
     complaint: str = ""
@@ -54,7 +54,7 @@ class _Watcher(asyncio.SubprocessProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
         self.leader = transport.get_pid()
-        reaper.watch(self.leader)
+        cleanup.watch(self.leader)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._received[fd] += len(data)
@@ -75,16 +75,17 @@ class _Watcher(asyncio.SubprocessProtocol):
         self.drained.set()
 
     async def limit_memory(self, most_bytes: int | None) -> None:
-        if most_bytes and self.leader:
-            await wait_for_excess(self.leader, most_bytes)
-            self.outgrew = most_bytes
-            self.end_group()
+        while most_bytes and self.leader:
+            await asyncio.sleep(LOOK_INTERVAL)
+            if self.leader and exceeds_memory(self.leader, most_bytes):
+                self.outgrew = most_bytes
+                self.end_group()
 
     def end_group(self) -> None:
-        # Only once, because the id is free for another process afterwards.
+        # The group is ended only once, because another process may get its id afterwards.
         if self.leader is not None:
-            reaper.end_group(self.leader)
-            reaper.forget(self.leader)
+            cleanup.end_group(self.leader)
+            cleanup.forget(self.leader)
             self.leader = None
 
 
@@ -100,12 +101,12 @@ async def run_process(
     on_output: Callable[[bytes], None] | None = None,
     pass_fds: Sequence[int] = (),
 ) -> Finished:
-    """Raises OSError or ValueError where the program cannot start.
+    """Runs the program to its end. Raises OSError or ValueError if it cannot start.
 
     Standard error goes to `log`. Standard output goes to `on_output` as it comes, or else into the result.
     """
     watcher = _Watcher(log, most_bytes, on_output)
-    env = {**(os.environ if env is None else env), **reaper.mark()}
+    env = {**(os.environ if env is None else env), **cleanup.mark()}
     try:
         with ExitStack() as stack:
             stack.enter_context(starting_program())
@@ -140,7 +141,7 @@ async def run_process(
 
 
 def _encoded(text: str) -> bytes:
-    """As the locale has it, or else in UTF-8 as on standard input: the C locale holds only ASCII."""
+    """Encodes as the locale does, or in UTF-8 where that fails, since the C locale holds only ASCII."""
     for encode in (os.fsencode, lambda text: text.encode("utf-8", "surrogateescape")):
         with suppress(UnicodeEncodeError):
             return encode(text)

@@ -1,17 +1,27 @@
-"""A trial's own folder."""
+"""A trial's own folder, and the files in it that the book keeps."""
 
+import filecmp
+import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from trialbook.isolation.reaper import folder_prefix
+from trialbook.isolation.cleanup import folder_prefix
+from trialbook.records.text import encodable
+
+#: Tools leave these folders behind as they run, and they would crowd out the agent's own work.
+_CACHE_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".git"})
+_MOST_FILES = 1000
 
 
 class WorkFolder:
-    """Made at first use, since most trials need none. `files` maps names to text, or to a path to copy."""
+    """A folder that is made at first use, since most trials need none.
+
+    `files` maps each name to its text, or to a path to copy.
+    """
 
     def __init__(self, files: Mapping[str, str | Path]) -> None:
         self._files = files
@@ -30,7 +40,7 @@ class WorkFolder:
         return Path(self._made.name)
 
     def add(self, files: Mapping[str, str | Path]) -> None:
-        """In place of whatever has these names. Nothing is written through a link that an agent left."""
+        """Adds files in place of any with these names, and never writes through a link that an agent left."""
         for name in files:
             _make_way(self.path, PurePosixPath(name))
         for name, source in files.items():
@@ -39,7 +49,7 @@ class WorkFolder:
             self._files = {**self._files, **files}
 
     def given(self) -> dict[str, str | Path]:
-        """The text or the source of each file that was put here, by its name."""
+        """Returns the text or the source of each file that was put here, by its name."""
         given: dict[str, str | Path] = {}
         for name, source in self._files.items():
             if isinstance(source, Path) and source.is_dir():
@@ -52,6 +62,33 @@ class WorkFolder:
         if self._made is not None:
             with suppress(RecursionError):  # An agent can nest folders deeper than Python follows.
                 self._made.cleanup()
+
+
+def kept_files(folder: WorkFolder, most_bytes: int) -> tuple[dict[str, bytes], list[str]]:
+    """Returns the files that the trial made or changed, and the names of those that did not fit.
+
+    Small files near the top are kept first. Only plain files count: a link could lead anywhere, and a pipe
+    would never end.
+    """
+    if not folder.made or most_bytes <= 0:
+        return {}, []
+    given = folder.given()
+    kept: dict[str, bytes] = {}
+    left_out = []
+    for _, size, name in sorted(_files_in(folder.path)):
+        path = folder.path / name
+        try:
+            if name in given and _unchanged(path, size, given[name]):
+                continue
+            if size <= most_bytes and len(kept) < _MOST_FILES:
+                with path.open("rb") as file:
+                    kept[encodable(name)] = file.read(size)
+                most_bytes -= size
+                continue
+        except OSError:
+            pass
+        left_out.append(encodable(name))
+    return dict(sorted(kept.items())), sorted(left_out)
 
 
 def _make_way(folder: Path, name: PurePosixPath) -> None:
@@ -80,3 +117,26 @@ def _place(target: Path, source: str | Path) -> None:
         shutil.copytree(source, target, dirs_exist_ok=True)
     else:
         shutil.copy(source, target)
+
+
+def _files_in(top: Path) -> Iterator[tuple[int, int, str]]:
+    """Yields the depth, size and name of each plain file."""
+    folders = [(0, "")]
+    for depth, folder in folders:
+        try:
+            with os.scandir(top / folder) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False) and entry.name not in _CACHE_FOLDERS:
+                        folders.append((depth + 1, f"{folder}{entry.name}/"))
+                    elif entry.is_file(follow_symlinks=False):
+                        yield depth, entry.stat().st_size, folder + entry.name
+        except OSError:
+            # A folder that cannot be read cannot be opened as a file either, so it is named as left out.
+            yield depth, 0, folder or "."
+
+
+def _unchanged(path: Path, size: int, source: str | Path) -> bool:
+    if isinstance(source, Path):
+        return filecmp.cmp(path, source, shallow=False)
+    text = source.encode()
+    return size == len(text) and path.read_bytes() == text

@@ -15,7 +15,7 @@ from trialbook.agents.workshop import BuildContext
 from trialbook.grading.identity import Wordings
 from trialbook.grading.judges.runner import JudgeRunner
 from trialbook.grading.rubric import Criterion, build_rubric
-from trialbook.isolation.offering import Offered, offer
+from trialbook.isolation.functions import UserFunction, inspect_function
 from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.models.account import Budget, unpriced
 from trialbook.models.pool import ModelPool
@@ -135,8 +135,8 @@ class RunContext:
     judge_runner: JudgeRunner = field(default_factory=JudgeRunner)
     toolbox: Toolbox | None = None
     sandbox: Sandbox | None = None
-    setup: Offered | None = None
-    teardown: Offered | None = None
+    setup: UserFunction | None = None
+    teardown: UserFunction | None = None
     max_reply_mib: float = MAX_REPLY_MIB
     #: How much of the files that a trial made is kept in the book.
     keep_mib: float = 0.0
@@ -174,10 +174,10 @@ def build_context(
 
     setup = teardown = None
     with mistakes.at("setup"):
-        setup = offer(code.function(spec.setup), _SETUP_PARAMETERS, "task") if spec.setup else None
+        setup = inspect_function(code.function(spec.setup), _SETUP_PARAMETERS, "task") if spec.setup else None
     with mistakes.at("teardown"):
         names = ("state", *_SETUP_PARAMETERS)
-        teardown = offer(code.function(spec.teardown), names, "state") if spec.teardown else None
+        teardown = inspect_function(code.function(spec.teardown), names, "state") if spec.teardown else None
 
     wordings = Wordings(code, [judge.called for judge in spec.judges])
     tasks, task_ids = {}, {task for _, task in pairs}

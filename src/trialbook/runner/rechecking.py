@@ -18,7 +18,7 @@ from trialbook.grading.judges.folders import gap_in, lay_out
 from trialbook.grading.judges.panel import latest_of, settle
 from trialbook.grading.judges.runner import together
 from trialbook.isolation.functions import FunctionRunner
-from trialbook.isolation.output import routing_prints
+from trialbook.isolation.output import route_prints
 from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.secrets import REDACTED, Scrubber
 from trialbook.records.text import counted
@@ -63,7 +63,7 @@ class Rechecking:
             "under two rubrics. `trialbook grade BOOK --suite FILE` finishes it."
         )
         self.correction.adopt(book, self.scrubber)
-        with routing_prints():
+        with route_prints():
             await together(work() for _ in range(concurrency))
         del notices[_UNFINISHED]
         notices.pop(_NOT_REDONE, None)

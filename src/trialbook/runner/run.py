@@ -20,10 +20,10 @@ from trialbook.records.text import counted, shorten
 from trialbook.records.trial import ERROR_STATUSES, Status, Trial, TrialKey, verdicts_pass
 from trialbook.runner import resume
 from trialbook.runner.context import RunContext, build_context
+from trialbook.runner.crashes import guarding
 from trialbook.runner.executors.base import Executor, Facts
 from trialbook.runner.executors.cluster.settings import ClusterSettings
 from trialbook.runner.executors.local import LocalExecutor
-from trialbook.runner.guarding import guarding
 from trialbook.runner.resume import Identity, identify, never_begun
 from trialbook.runner.scheduler import Storing, run_trials
 from trialbook.runner.selection import Pair, Selection, with_twins

@@ -17,9 +17,8 @@ from trialbook.grading.checks.steps import count_steps
 from trialbook.grading.checks.text import ValueCheck
 from trialbook.grading.judges.folders import unkept_paths
 from trialbook.isolation.functions import FunctionRunner, UserCodeError
-from trialbook.isolation.kept_files import kept_files
 from trialbook.isolation.output import LOG_SIZE
-from trialbook.isolation.work_folder import WorkFolder
+from trialbook.isolation.work_folder import WorkFolder, kept_files
 from trialbook.models.account import Account, BudgetSpent, Clock
 from trialbook.models.injection import Injector
 from trialbook.records.errors import InfraError, Refused

@@ -19,7 +19,7 @@ from tests.isolation.sandbox.marks import needs_sandbox
 from tests.manual import blocks
 from tests.runs import trial_of
 from trialbook.book.reading import read_systems, read_trials
-from trialbook.isolation.reaper import end_group
+from trialbook.isolation.cleanup import end_group
 from trialbook.suite.commands import HARNESSES
 
 pytestmark = [pytest.mark.slow, needs_sandbox, pytest.mark.usefixtures("here")]

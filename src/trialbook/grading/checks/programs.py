@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trialbook.grading.base import CannotGrade, Decision, Outcome
-from trialbook.isolation.offering import Offered
+from trialbook.isolation.functions import UserFunction
 from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.isolation.sandbox.views import View
 from trialbook.records.errors import suggest
@@ -53,7 +53,7 @@ class CommandCheck:
 
 @dataclass(frozen=True, slots=True)
 class PythonCheck:
-    function: Offered
+    function: UserFunction
 
     async def decide(self, outcome: Outcome) -> Decision:
         returned = await outcome.lane.call(self.function.bound_to(outcome))

@@ -13,8 +13,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trialbook.isolation.memory import has_ended
 from trialbook.isolation.process import Finished
+from trialbook.isolation.process_tree import has_ended
 from trialbook.isolation.sandbox.layout import Layout, Rule, arguments
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/etc/localtime")

@@ -12,20 +12,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from trialbook.isolation.process_tree import process_tree
+
 
 def _steps_of(build: int) -> list[int]:
-    """Its descendants in a container."""
-    children: dict[int, list[int]] = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    """Lists the build's descendants that run in a container."""
+    steps = []
+    for process in process_tree(build):
         with suppress(OSError):
-            parent = int(stat.read_bytes().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(stat.parent.name))
-    family, steps = [build], []
-    for process in family:
-        family += children.get(process, ())
-        with suppress(OSError):
-            if not Path(f"/proc/{process}/ns/pid").samefile("/proc/self/ns/pid"):
-                steps.append(process)
+            if not Path(f"/proc/{process.pid}/ns/pid").samefile("/proc/self/ns/pid"):
+                steps.append(process.pid)
     return steps
 
 

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from trialbook.isolation.forks import kept_from_forks, starting_program
+from trialbook.isolation.guards import kept_from_forks, starting_program
 
 _MOST_SAID = 1500
 #: A process with such a variable is killed with the run.

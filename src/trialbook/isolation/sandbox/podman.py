@@ -42,7 +42,7 @@ class Podman:
         words += ["--network=none", "--pull=never"] if offline else []
         # Podman's own format would ignore a Dockerfile's SHELL.
         words += ["--format=docker", f"--file={context / 'Dockerfile'}", str(context)]
-        keeper = Keeper([sys.executable, "-I", "-S", str(_BUILDER), *words])
+        keeper = Keeper([sys.executable, "-P", str(_BUILDER), *words])
         try:
             if await keeper.wait():
                 raise InfraError(f"the image could not be built: {keeper.said()}")

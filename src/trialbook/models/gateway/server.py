@@ -13,7 +13,7 @@ from typing import Any
 
 from aiohttp import web
 
-from trialbook.isolation.reaper import folder_prefix
+from trialbook.isolation.cleanup import folder_prefix
 from trialbook.models.access import GatewayAccess, ToolAccess
 from trialbook.models.account import Account
 from trialbook.models.client import read_body

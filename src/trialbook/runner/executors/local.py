@@ -4,14 +4,14 @@ import resource
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from trialbook.isolation.output import routing_prints
+from trialbook.isolation.functions import shared_loop
+from trialbook.isolation.output import route_prints
 from trialbook.isolation.pauses import pauses
-from trialbook.isolation.shared_loop import shared_loop
 from trialbook.records.messages import Notice
 from trialbook.records.trial import Trial
 from trialbook.runner.context import ReadySystem, RunContext
+from trialbook.runner.crashes import run_guarded
 from trialbook.runner.executors.base import LOOP_BLOCKED, RUN_SUSPENDED, Facts, SystemFacts
-from trialbook.runner.guarding import run_guarded
 
 
 class LocalExecutor:
@@ -27,7 +27,7 @@ class LocalExecutor:
     async def opened(self, concurrency: int) -> AsyncIterator["LocalExecutor"]:
         _allow_open_files(8 * concurrency + 256)
         try:
-            with routing_prints():
+            with route_prints():
                 async with self._rig.meters.opened():
                     yield self
         finally:

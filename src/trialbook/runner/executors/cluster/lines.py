@@ -5,7 +5,7 @@ import socket
 from contextlib import suppress
 from typing import Protocol
 
-from trialbook.isolation.flights import CrashReport
+from trialbook.isolation.crash_record import CrashReport
 
 #: No call on a line waits longer than this for the other end to have something to say.
 TICK_SECONDS = 0.5

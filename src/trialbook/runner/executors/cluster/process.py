@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from trialbook.isolation import reaper
-from trialbook.isolation.flights import CrashReport, cause_of_exit, cause_of_silence, read_crash_report
+from trialbook.isolation import cleanup
+from trialbook.isolation.crash_record import CrashReport, cause_of_exit, cause_of_silence, read_crash_report
 from trialbook.records.errors import TrialbookError
 from trialbook.records.version import __version__
 from trialbook.runner.executors.cluster.lines import GRACE_SECONDS, TICK_SECONDS, Crashed, Lost, SocketLine
@@ -36,11 +36,11 @@ class TrialProcess:
         """In seconds: how long the process may be silent, and how long it lasts with nobody listening."""
         self._patience = patience
         self._silence = -math.inf  # Loading the suite may take any time.
-        self._folder = tempfile.TemporaryDirectory(prefix=reaper.folder_prefix(), ignore_cleanup_errors=True)
+        self._folder = tempfile.TemporaryDirectory(prefix=cleanup.folder_prefix(), ignore_cleanup_errors=True)
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = _spawn([str(theirs.fileno()), self._folder.name], theirs.fileno())
-        reaper.watch(self._process.pid)
+        cleanup.watch(self._process.pid)
         self._line = await SocketLine.over(ours)
         self._listened = time.monotonic()
         self._expiry = asyncio.create_task(self._expire(lease))
@@ -78,9 +78,9 @@ class TrialProcess:
             await self._line.close()
             await self._wait(grace)
         finally:
-            reaper.end_group(self._process.pid)
+            cleanup.end_group(self._process.pid)
             self._process.wait()
-            reaper.forget(self._process.pid)
+            cleanup.forget(self._process.pid)
             self._folder.cleanup()
             self._expiry.cancel()
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from trialbook.isolation.blocking import run_blocking
-from trialbook.isolation.flights import recording_flights
-from trialbook.isolation.supervised import end_multiprocessing
+from trialbook.isolation.crash_record import keep_crash_record
+from trialbook.isolation.supervisor import end_multiprocessing
 from trialbook.models.account import Budget, BudgetSpent
 from trialbook.models.limiter import Limiter
 from trialbook.models.pool import ModelPool
@@ -21,12 +21,12 @@ from trialbook.records.messages import Notice
 from trialbook.records.recording import SystemStopped
 from trialbook.records.trial import Trial, TrialKey
 from trialbook.runner.context import build_context
+from trialbook.runner.crashes import run_unhindered
 from trialbook.runner.executors.cluster.channel import LENGTH, Channel, framed
 from trialbook.runner.executors.cluster.job import Job
 from trialbook.runner.executors.cluster.lines import TICK_SECONDS, SocketLine
 from trialbook.runner.executors.cluster.process import RECORD
 from trialbook.runner.executors.local import LocalExecutor
-from trialbook.runner.guarding import run_unhindered
 
 
 class SharedLimiter(Limiter):
@@ -66,7 +66,7 @@ class Worker:
     async def serve(self, connection: socket.socket, concurrency: int) -> None:
         """Until the coordinator has gone."""
         self._channel = Channel(await SocketLine.over(connection), {"run": self._run})
-        with recording_flights(self._record, concurrency, {}) as self._flights:
+        with keep_crash_record(self._record, concurrency, {}) as self._flights:
             async with self.here.opened(concurrency):
                 reporting = asyncio.create_task(self._report())
                 await self._channel.serve()

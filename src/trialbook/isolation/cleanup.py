@@ -1,6 +1,7 @@
-"""Once this process has ended, however that came, ends those that it started and removes its work folders.
+"""Ends the processes that a run started and removes its work folders, however the run itself ends.
 
-A helper process does that, since a killed run cannot.
+A killed run cannot clean up, so a helper process does: see `cleanup_process`. It knows the run's processes
+and folders by a random mark in their environments and names.
 """
 
 import mmap
@@ -12,9 +13,8 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
-#: The run's own mark follows, so that a run inside another adds to the outer one's.
+#: The mark is part of the variable's name, so that a run inside another run keeps the outer one's mark too.
 _VARIABLE = "TRIALBOOK_RUN_"
 
 
@@ -22,9 +22,9 @@ class _Helper:
     def __init__(self) -> None:
         self.mark = os.urandom(6).hex()
         self.variable = _VARIABLE + self.mark
-        script = Path(__file__).with_name("sweeper.py")
+        module = "trialbook.isolation.cleanup_process"
         self.process = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, self.mark, *{tempfile.gettempdir(), "/tmp"}],
+            [sys.executable, "-P", "-m", module, self.mark, *{tempfile.gettempdir(), "/tmp"}],
             stdin=subprocess.PIPE,
             # It keeps standard error, so whoever reads that to its end has waited for the clean-up.
             stdout=subprocess.DEVNULL,
@@ -42,7 +42,7 @@ class _Helper:
 _helper: _Helper | None = None
 _starting = threading.Lock()
 _mark_is_due = False
-#: A forked child's mark. /proc shows the environment that its parent began with, but its own mappings.
+#: A memory mapping marks a forked child, as /proc shows only the environment that its parent began with.
 _mappings: list[mmap.mmap] = []
 
 
@@ -54,12 +54,12 @@ def _started() -> _Helper:
 
 
 def mark() -> dict[str, str]:
-    """For a program's environment. It finds one that starts as the run dies, or that leaves its group."""
+    """Returns the variable by which the helper finds a program, even one that leaves its process group."""
     return {_started().variable: "1"}
 
 
 def folder_prefix() -> str:
-    """For a folder among the temporary files, or in /tmp."""
+    """Returns the prefix of the temporary folders that the helper removes."""
     return f"trialbook-{_started().mark}-"
 
 
@@ -73,7 +73,7 @@ def mark_children() -> None:
 
 @contextmanager
 def marking() -> Iterator[None]:
-    """The time in which users' functions run. Nothing is started until one does."""
+    """Surrounds the time in which users' functions run. The helper starts only when the first one does."""
     global _mark_is_due
     _mark_is_due = True
     try:
@@ -97,8 +97,8 @@ def forget(leader: int) -> None:
     _started().tell(b"-%d\n" % leader)
 
 
-def _in_child() -> None:
-    """The helper waits for every copy of its pipe to close, and must not wait for this one."""
+def _after_fork_in_child() -> None:
+    """Marks a forked child, and closes its copy of the pipe, as the helper waits for all to close."""
     global _helper, _starting
     helper, _helper, _starting = _helper, None, threading.Lock()
     if helper and helper.process.stdin:
@@ -108,7 +108,7 @@ def _in_child() -> None:
                 _mappings.append(mmap.mmap(file.fileno(), 1))
             helper.tell(b"fork\n")
         helper.process.stdin.close()
-        helper.process.returncode = 0  # It is not this process's child.
+        helper.process.returncode = 0  # The helper is not this process's child, so it cannot be waited for.
 
 
-os.register_at_fork(after_in_child=_in_child)
+os.register_at_fork(after_in_child=_after_fork_in_child)
