@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from scipy.special import betaincinv, ndtri
 
-from trialbook.analysis import intervals, power, ranking, repeats
+from trialbook.analysis import comparison, intervals, planning, repeats
 from trialbook.api.plan import plan
 
 TASKS = (10, 20, 50, 85, 200)
@@ -251,7 +251,7 @@ def false_ranks(world: World, systems: int = 6) -> float:
     sides = [(world.scores(chances[world.alike(drawn, 0.9)]), np.ones(drawn.shape)) for _ in range(systems)]
     pairs = itertools.combinations(sides, 2)
     p_values = np.array([intervals.paired_t(*pair, intervals.RATE_DIFFERENCE).p_value() for pair in pairs])
-    return float(np.mean([min(ranking.holm(suite)) < 0.05 for suite in p_values.T.tolist()]))
+    return float(np.mean([min(comparison.holm(suite)) < 0.05 for suite in p_values.T.tolist()]))
 
 
 def winners(suites: int) -> bool:
@@ -305,11 +305,13 @@ def plans(suites: int) -> bool:
     settings = itertools.product((0.05, 0.3, 0.5, 0.75), (0.05, 0.1, 0.2), (0.3, 0.7), (0.5, 0.95), (1, 3, 8))
     for seed, (rate, gap, consistency, likeness, trials) in enumerate(settings):
         world = World(np.random.default_rng(seed), 1, 1, rate, consistency)
-        variation = power.Variation(rate, consistency, pair_of_systems(world, gap, likeness)[1])
+        variation = planning.Variation(rate, consistency, pair_of_systems(world, gap, likeness)[1])
         for wanted in (0.5, 0.8, 0.95):
-            tasks = power.tasks_needed(variation, gap, trials, wanted)
+            tasks = planning.tasks_needed(variation, gap, trials, wanted)
             simulated = detected(World(world.rng, suites, tasks, rate, consistency), gap, likeness, trials)
-            errors["from stated rates"].append(abs(power.power(variation, gap, tasks, trials) - simulated))
+            errors["from stated rates"].append(
+                abs(planning.detection_power(variation, gap, tasks, trials) - simulated)
+            )
             if wanted == 0.8 and gap == 0.1:
                 errors["from a pilot"].append(
                     abs(from_pilots(world, gap, likeness, tasks, trials) - simulated)

@@ -19,7 +19,7 @@ from scipy.special import expit, logit
 from trialbook.analysis import intervals
 from trialbook.analysis.judges.agreement import kappa_t
 from trialbook.analysis.judges.correction import Sample
-from trialbook.analysis.judges.preference import Peer, Places, preference_t
+from trialbook.analysis.judges.preference import Peer, TrialCodes, preference_t
 from trialbook.api.judges import judges
 from trialbook.api.load import load_labels
 
@@ -109,7 +109,7 @@ class Contest:
             own & (mine == 0) & (rng.random(len(mine)) < planted / max(1 - mine[own].mean(), planted, 1e-9))
         )
         peers = [Peer(values, ~own) for values in others]
-        fit, on_own, on_others = preference_t(mine + favour, own, peers, Places(system, task, task))
+        fit, on_own, on_others = preference_t(mine + favour, own, peers, TrialCodes(system, task, task))
         return fit, on_own - on_others, favour[own].mean()
 
 

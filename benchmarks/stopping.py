@@ -23,7 +23,7 @@ from trialbook.analysis.counting import by_task
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.outcomes import derive
 from trialbook.analysis.schemes import named
-from trialbook.analysis.stopping import Decided
+from trialbook.analysis.sequential import Decided
 from trialbook.records.drawing import DRAW, Until
 from trialbook.records.table import conform
 from trialbook.records.trial import Trial, Verdict

@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from trialbook.analysis.betting import DIFFERENCES, RATES, Bets
-from trialbook.analysis.stopping import Decided, Narrow
+from trialbook.analysis.sequential import DIFFERENCES, RATES, Bets, Decided, Narrow
 
 
 def gaps(seed, count, gap=0.1):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from benchmarks import coverage
 from tests.analysis.tables import codes, table, tries
-from trialbook.analysis.ranking import holm
+from trialbook.analysis.comparison import holm
 from trialbook.api.compare import compare
 from trialbook.records.errors import TrialbookError
 

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import coverage
-from trialbook.analysis import intervals, student
+from trialbook.analysis import intervals
 
 rates = st.lists(st.integers(0, 4).map(lambda passes: passes / 4), min_size=1, max_size=40).map(np.array)
 
 
 def test_the_critical_value_is_scipys():
     freedom = np.r_[np.linspace(1, 30, 3000), np.logspace(1, 9, 500)]
-    assert student.critical_value(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-10)
+    assert intervals.critical_value(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-10)
 
 
 @given(rates)

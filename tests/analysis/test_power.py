@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks import coverage
 from tests.analysis.tables import table, tries
-from trialbook.analysis.power import Variation, power
+from trialbook.analysis.planning import Variation, detection_power
 from trialbook.api.plan import plan
 from trialbook.records.errors import TrialbookError
 
@@ -16,11 +16,13 @@ def test_unrelated_single_trials_need_about_the_textbook_number():
 def test_the_sizes_are_the_smallest_that_reach_the_power_and_have_a_cost():
     sizing = plan(rate=0.7, gap=0.1, tasks=100, trials=2, cost=0.5).sizing
     variation, needed, suite = sizing.goal.variation, sizing.needed, sizing.suite
-    assert power(variation, 0.1, needed.tasks - 1, 2) < 0.8 <= needed.power
+    assert detection_power(variation, 0.1, needed.tasks - 1, 2) < 0.8 <= needed.power
     assert needed.cost_usd == 2 * needed.tasks * 2 * 0.5
-    assert power(variation, suite.current.smallest_gap, 100, 2) == pytest.approx(0.8, abs=0.002)
+    assert detection_power(variation, suite.current.smallest_gap, 100, 2) == pytest.approx(0.8, abs=0.002)
     enough = suite.enough_trials.trials
-    assert power(variation, 0.1, 100, enough - 1) < 0.8 <= power(variation, 0.1, 100, enough)
+    assert (
+        detection_power(variation, 0.1, 100, enough - 1) < 0.8 <= detection_power(variation, 0.1, 100, enough)
+    )
 
 
 def test_more_trials_do_not_help_where_a_task_always_goes_the_same_way():
@@ -32,7 +34,7 @@ def test_more_trials_do_not_help_where_a_task_always_goes_the_same_way():
 def test_predicted_power_is_near_the_simulated_one():
     world = coverage.World(np.random.default_rng(0), 3000, 80, 0.4, 0.5)
     simulated = coverage.detected(world, 0.1, 0.8, 3)
-    assert power(Variation(0.4, 0.5, 0.8), 0.1, 80, 3) == pytest.approx(simulated, abs=0.05)
+    assert detection_power(Variation(0.4, 0.5, 0.8), 0.1, 80, 3) == pytest.approx(simulated, abs=0.05)
     assert coverage.from_pilots(world, 0.1, 0.8, 80, 3) == pytest.approx(simulated, abs=0.05)
 
 

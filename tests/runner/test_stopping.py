@@ -22,7 +22,7 @@ from trialbook import TrialbookError
 from trialbook.analysis import trial_value as worth
 from trialbook.analysis.outcomes import derive
 from trialbook.analysis.schemes import named
-from trialbook.analysis.stopping import Decided
+from trialbook.analysis.sequential import Decided
 from trialbook.book.reading import read_trials
 from trialbook.records.drawing import draws
 from trialbook.runner.trial_value import trial_value

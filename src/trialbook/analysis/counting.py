@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from trialbook.analysis import repeats
 from trialbook.analysis import trial_value as worth
-from trialbook.analysis.intervals import Floats
+from trialbook.analysis.intervals import Floats, Ints
 from trialbook.analysis.outcomes import HELD, Outcomes, examples
 from trialbook.analysis.schemes import K_REPEATS, VALUES, Scheme, with_k
 from trialbook.analysis.tally import Tally
-from trialbook.analysis.task_index import TaskIndex, codes
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS
 from trialbook.records.errors import TrialbookError, suggest
 
@@ -22,6 +22,84 @@ _LACKS = {
     "_met": "no trial has criteria. Add `criteria_met` and `criteria_total` columns, or use reward",
     "_refused": "nothing says how the trials ended. Add a `status` column, with `refused` for a refusal",
 }
+
+
+class TaskIndex:
+    """The distinct combinations of some columns, in sorted order, and the one that each trial has.
+
+    Trials are sorted into tasks once, so that each sum over them is one pass of numpy.
+    """
+
+    def __init__(self, columns: Sequence[pl.Series]) -> None:
+        key = np.zeros(len(columns[0]), dtype=np.int64)
+        for column in columns:
+            places = codes(column)
+            key = key * (places.max(initial=0) + 1) + places
+        self._task = _without_gaps(key)
+        self._size = int(self._task.max(initial=-1)) + 1
+        self.trials = np.bincount(self._task, minlength=self._size)
+        self.keys = pl.DataFrame(columns)[self._last(np.arange(len(key)))]
+
+    def count(self, values: pl.Series) -> Floats:
+        """How many of each task's values are known."""
+        return self.sum(values.is_not_null()) if values.has_nulls() else self.trials.astype(np.float64)
+
+    def sum(self, values: pl.Series) -> Floats:
+        terms = values.cast(pl.Float64).fill_null(0).to_numpy()
+        return np.bincount(self._task, terms, self._size).astype(np.float64, copy=False)
+
+    def max(self, values: pl.Series) -> Floats:
+        highest = np.full(self._size, -np.inf)
+        np.maximum.at(highest, self._task, values.fill_null(-np.inf).to_numpy())
+        return highest
+
+    def within(self, tasks: slice) -> pl.Series:
+        """Which trials are those of a range of tasks."""
+        return pl.Series((tasks.start <= self._task) & (self._task < tasks.stop))
+
+    def label(self, values: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """Each task's value where any of its trials has one, and whether its trials disagree on it."""
+        label = values.gather(self._last(np.flatnonzero(values.is_not_null().to_numpy())))
+        return label, pl.Series(self.sum(values != label.gather(self._task)) > 0)
+
+    def _last(self, rows: Ints) -> Ints:
+        """For each task, the last of these rows that is its own, else any row of its own."""
+        last = np.zeros(self._size, dtype=np.int64)
+        if len(rows) < len(self._task):
+            last[self._task] = np.arange(len(self._task))
+        last[self._task[rows]] = rows
+        return last
+
+
+@dataclass(frozen=True, slots=True)
+class TaskSums:
+    """One system's trials, summed by task. It yields the tally of any scheme that it was summed for."""
+
+    system: str
+    #: The value of the column that the trials were grouped by, if any.
+    group: Any
+    labels: pl.DataFrame
+    _rows: slice
+    _sums: dict[Scheme, "_Sums"]
+
+    def tally(self, scheme: Scheme) -> Tally:
+        sums, rows, k = self._sums[_per_trial(scheme)], self._rows, scheme.k or 1
+        covered = sums.trials[rows] >= k
+        columns = sums.trials[rows], sums.earned[rows], sums.size[rows], sums.earned[rows]
+        squares = sums.squares[rows] if sums.squares is not None and scheme.repeats == "mean" else None
+        tally = Tally(scheme, self.labels, partial(sums.each_trial, rows), *columns, squares).keep(covered)
+        match scheme.repeats:
+            case "mean":
+                return tally
+            case "pass@k":
+                values = repeats.any_passes(tally.trials, tally.earned, k)
+            case "pass^k":
+                values = repeats.all_pass(tally.trials, tally.earned, k)
+            case "spread":
+                values = sums.best[rows][covered] - sums.worst[rows][covered]
+            case extreme:
+                values = (sums.best if extreme == "best" else sums.worst)[rows][covered]
+        return replace(tally, earned=values * tally.size)
 
 
 def supports(outcomes: Outcomes, scheme: Scheme) -> bool:
@@ -87,37 +165,6 @@ class _Sums:
     @cached_property
     def worst(self) -> Floats:
         return -self._index.max(-self._values)
-
-
-@dataclass(frozen=True, slots=True)
-class TaskSums:
-    """One system's trials, summed by task. It yields the tally of any scheme that it was summed for."""
-
-    system: str
-    #: The value of the column that the trials were grouped by, if any.
-    group: Any
-    labels: pl.DataFrame
-    _rows: slice
-    _sums: dict[Scheme, _Sums]
-
-    def tally(self, scheme: Scheme) -> Tally:
-        sums, rows, k = self._sums[_per_trial(scheme)], self._rows, scheme.k or 1
-        covered = sums.trials[rows] >= k
-        columns = sums.trials[rows], sums.earned[rows], sums.size[rows], sums.earned[rows]
-        squares = sums.squares[rows] if sums.squares is not None and scheme.repeats == "mean" else None
-        tally = Tally(scheme, self.labels, partial(sums.each_trial, rows), *columns, squares).keep(covered)
-        match scheme.repeats:
-            case "mean":
-                return tally
-            case "pass@k":
-                values = repeats.any_passes(tally.trials, tally.earned, k)
-            case "pass^k":
-                values = repeats.all_pass(tally.trials, tally.earned, k)
-            case "spread":
-                values = sums.best[rows][covered] - sums.worst[rows][covered]
-            case extreme:
-                values = (sums.best if extreme == "best" else sums.worst)[rows][covered]
-        return replace(tally, earned=values * tally.size)
 
 
 def by_task(outcomes: Outcomes, schemes: Sequence[Scheme], by: str | None = None) -> list[TaskSums]:
@@ -205,3 +252,20 @@ def _complete(tasks: pl.DataFrame, name: str, scheme: Scheme) -> pl.DataFrame:
             "Give every task one, or use another scheme."
         )
     return tasks
+
+
+def codes(values: pl.Series) -> Ints:
+    """Each value's place among the distinct ones in sorted order, with null last."""
+    distinct = values.unique().drop_nulls().sort()
+    places = (
+        values.cast(pl.Enum(distinct)).to_physical()
+        if values.dtype == pl.String
+        else values.rank("dense") - 1
+    )
+    return places.cast(pl.Int64).fill_null(len(distinct)).to_numpy()
+
+
+def _without_gaps(key: Ints) -> Ints:
+    if key.max(initial=0) > 4 * len(key):
+        return np.unique(key, return_inverse=True)[1]
+    return np.asarray(np.cumsum(np.bincount(key) > 0)[key] - 1, dtype=np.int64)

@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trialbook.analysis.student import critical_value, two_tails
-
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
@@ -32,6 +30,16 @@ _MOST_RESAMPLED = 200
 _FEWEST_RESAMPLED = 5
 #: `widening` is least at about 8 / this many units.
 _MIXING = 0.08
+
+# Importing `scipy.special` takes longer than scoring most runs, and a score needs only one quantile of
+# Student's t. This series gives that quantile, and a test compares it with scipy's to ten digits. It is:
+# numpy.polynomial.Chebyshev.interpolate(lambda x: np.log(stdtrit(1 / x, 0.975)), 17, domain=[0, 1]).coef
+_SERIES = np.array([
+    1.53387418316556, 0.94010800948226, 0.07414875203239, -0.00571947508138, -0.00050494953069,
+    0.00019820947814, -0.00001044457541, -0.00000469330002, 0.00000076790670, 0.00000012350156,
+    -0.00000004732090, -0.00000000358935, 0.00000000515912, -0.00000000144134, 0.00000000015366,
+    0.00000000004372, -0.00000000003458, 0.00000000001420,
+])  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,19 +64,6 @@ class StudentT:
 
     def at_any_stop(self, units: int) -> "StudentT":
         return replace(self, error=self.error * widening(units))
-
-
-def widening(units: int) -> float:
-    """The factor that lets a margin be looked at after every unit: Robbins's normal mixture over 1.96.
-
-    It is approximate, as the margin is, and serves figures that cannot be bet on.
-    """
-    seen = units * _MIXING
-    return math.sqrt((1 + 1 / seen) * math.log((1 + seen) / ALPHA**2)) / 1.96
-
-
-def _total(terms: Floats) -> Any:
-    return terms.sum(axis=-1, keepdims=True)
 
 
 def padded_t(earned: Floats, weight: Floats, padding: Padding = RATE) -> StudentT:
@@ -120,13 +115,6 @@ def welch_t(first: StudentT, second: StudentT) -> StudentT:
     return StudentT(first.value - second.value, first.centre - second.centre, np.sqrt(one + other), freedom)
 
 
-def pool(terms: Floats, group: Ints) -> Floats:
-    """The sum of the terms in each group that has any."""
-    order = np.argsort(group, kind="stable")
-    starts = np.flatnonzero(np.diff(group[order], prepend=-1))
-    return np.add.reduceat(terms[..., order], starts, axis=-1)
-
-
 def bootstrap_t(earned: Floats, weight: Floats, wider: float = 1.0) -> tuple[float, float]:
     """Bounds on a ratio with no upper end, such as seconds or dollars. One suite of two units or more.
 
@@ -141,6 +129,48 @@ def bootstrap_t(earned: Floats, weight: Floats, wider: float = 1.0) -> tuple[flo
             above, below = max(above, -pivots[tail - 1]), max(below, pivots[-tail])
     error = wider * fit.error
     return max(0.0, float(fit.value - below * error)), float(fit.value + above * error)
+
+
+def exact_interval(events: int, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's interval on a share of independent events."""
+    from scipy.special import betaincinv
+
+    low = betaincinv(events, total - events + 1, ALPHA / 2) if events else 0.0
+    high = betaincinv(events + 1, total - events, 1 - ALPHA / 2) if events < total else 1.0
+    return float(low), float(high)
+
+
+def widening(units: int) -> float:
+    """The factor that lets a margin be looked at after every unit: Robbins's normal mixture over 1.96.
+
+    It is approximate, as the margin is, and serves figures that cannot be bet on.
+    """
+    seen = units * _MIXING
+    return math.sqrt((1 + 1 / seen) * math.log((1 + seen) / ALPHA**2)) / 1.96
+
+
+def pool(terms: Floats, group: Ints) -> Floats:
+    """The sum of the terms in each group that has any."""
+    order = np.argsort(group, kind="stable")
+    starts = np.flatnonzero(np.diff(group[order], prepend=-1))
+    return np.add.reduceat(terms[..., order], starts, axis=-1)
+
+
+def critical_value(freedom: Any) -> NDArray[np.float64]:
+    """The 97.5 % quantile, for 1 degree of freedom or more."""
+    angle = np.arccos(np.minimum(2 / np.asarray(freedom, dtype=np.float64) - 1, 1))
+    terms = _SERIES * np.cos(np.multiply.outer(angle, np.arange(len(_SERIES))))
+    return np.asarray(np.exp(terms.sum(axis=-1)))
+
+
+def two_tails(distance: Any, freedom: Any) -> NDArray[np.float64]:
+    from scipy.special import stdtr
+
+    return np.asarray(2 * stdtr(freedom, -np.abs(distance)), dtype=np.float64)
+
+
+def _total(terms: Floats) -> Any:
+    return terms.sum(axis=-1, keepdims=True)
 
 
 def _pivots(residual: Floats, weight: Floats) -> Floats:

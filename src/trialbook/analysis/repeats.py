@@ -1,4 +1,8 @@
-"""The unbiased estimators of pass@k (Chen et al., 2021) and pass^k (Yao et al., 2024)."""
+"""pass@k (Chen et al., 2021) and pass^k (Yao et al., 2024).
+
+`any_passes` and `all_pass` estimate them without bias from a task's trials. The other functions give them
+for a stated rate.
+"""
 
 import numpy as np
 
@@ -16,3 +20,17 @@ def all_pass(trials: Floats, passes: Floats, k: int) -> Floats:
 def any_passes(trials: Floats, passes: Floats, k: int) -> Floats:
     """`1 − C(n−c, k) / C(n, k)` for each task. Needs `n ≥ k`."""
     return 1 - all_pass(trials, trials - passes, k)
+
+
+def at_least_one(rate: float, k: int) -> float:
+    """pass@k, where every trial passes at the same rate and independently."""
+    return 1 - (1 - rate) ** k
+
+
+def every_one(rate: float, k: int) -> float:
+    """pass^k, on the same terms."""
+    return rate**k
+
+
+def rate_for_every_one(target: float, k: int) -> float:
+    return float(target ** (1 / k))

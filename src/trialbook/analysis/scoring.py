@@ -1,24 +1,83 @@
-"""Every figure that the data supports, for each system."""
+"""Every figure that the data supports, for each system.
 
-from collections.abc import Sequence
+That is the headline score, every metric, the system's set-up, the spread between its tries, and its recovery
+from faults.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from trialbook.analysis import groups
-from trialbook.analysis.counting import TaskSums, by_task, supports
-from trialbook.analysis.figures import Figure, stated
+from trialbook.analysis import trial_value as worth
+from trialbook.analysis.comparison import Paired, paired
+from trialbook.analysis.counting import TaskSums, by_task, count, supports
+from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.groups import Group, SplitGap
-from trialbook.analysis.outcomes import Outcomes
-from trialbook.analysis.recovery import Recovery, recoveries
+from trialbook.analysis.outcomes import REWARD, Outcomes
 from trialbook.analysis.schemes import METRICS, POOLED, VALUES, Scheme, named
-from trialbook.analysis.spread import Spread, spread
-from trialbook.analysis.systems import SystemFacts, system_facts
 from trialbook.analysis.tally import Tally, shared_tasks
+from trialbook.records.trial import ERROR_STATUSES, STATUSES, TWIN_SUFFIX
 
 #: The largest k that is given without being asked for.
 MOST_K = 8
+
+_SETUP = ("model", "harness", "effort")
+
+#: A task swings if its best and worst trial are this far apart, or further.
+SWING = 0.3
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, slots=True)
+class SystemFacts:
+    model: str | None
+    harness: str | None
+    effort: str | None
+    statuses: dict[str, int]
+    graded: bool
+    #: The rules by which steps were counted as correct.
+    step_rules: tuple[str, ...]
+    #: The median and p95 of the seconds of passed trials.
+    ttc_quantiles: tuple[float, float] | None
+
+    @property
+    def errors(self) -> int:
+        return sum(self.statuses.get(status, 0) for status in ERROR_STATUSES)
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    #: Tasks whose mean reward is under 50 %.
+    tasks_under_half: int
+    #: None where no task was tried twice.
+    swinging_tasks: int | None
+    #: The standard deviation of the score between reruns of these very tasks.
+    run_noise: float | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return stated(
+            swinging_tasks=self.swinging_tasks,
+            tasks_under_half=self.tasks_under_half,
+            run_noise=self.run_noise,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Recovery:
+    #: ERR among the trials that met each kind. A trial that met two kinds counts under both.
+    by_kind: dict[str, Figure]
+    #: The system that is this one without injected faults.
+    clean_system: str | None = None
+    #: The headline there and here, on the tasks that both ran.
+    against_clean: Paired | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return stated(by_kind=self.by_kind, clean_system=self.clean_system, against_clean=self.against_clean)
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,3 +247,103 @@ def _ranked(scores: Scores, headlines: dict[str, Tally]) -> Scores:
         ranked.append(((0, sign * figure.value) if figure else (1, 0.0), system))
     systems = tuple(system for _, system in sorted(ranked, key=lambda entry: entry[0]))
     return replace(scores, systems=systems, shared_tasks=len(shared), same_tasks=same)
+
+
+def system_facts(outcomes: Outcomes, ttc: Scheme) -> dict[str, SystemFacts]:
+    trials = outcomes.frame.lazy()
+    counts = trials.group_by("system", "status").agg(pl.len(), REWARD.count()).collect(engine="streaming")
+    statuses: dict[str, dict[str, int]] = defaultdict(dict)
+    graded = set()
+    for system, status, number, with_outcome in counts.iter_rows():
+        statuses[system][status] = number
+        if with_outcome:
+            graded.add(system)
+    named = {column: _distinct(outcomes, column) for column in (*_SETUP, "step_rule")}
+    quantiles = _quantiles(outcomes, ttc)
+    found = {}
+    for system, counted in statuses.items():
+        model, harness, effort = (", ".join(named[column][system]) or None for column in _SETUP)
+        found[system] = SystemFacts(
+            model,
+            harness,
+            effort,
+            statuses={status: counted[status] for status in STATUSES if status in counted},
+            graded=system in graded,
+            step_rules=tuple(named["step_rule"][system]),
+            ttc_quantiles=quantiles.get(system),
+        )
+    return found
+
+
+def _distinct(outcomes: Outcomes, column: str) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    if outcomes.has(column):
+        pairs = outcomes.frame.lazy().select("system", column).unique().drop_nulls().sort(column)
+        for system, value in pairs.collect(engine="streaming").iter_rows():
+            found[system].append(value)
+    return found
+
+
+def _quantiles(outcomes: Outcomes, ttc: Scheme) -> dict[str, tuple[float, float]]:
+    if not outcomes.has("seconds"):
+        return {}
+    seconds = pl.col("seconds")
+    passed = outcomes.frame.lazy().select("system", seconds=worth.earned(ttc)).drop_nulls()
+    rows = passed.group_by("system").agg(median=seconds.median(), p95=seconds.quantile(0.95, "linear"))
+    return {system: (tidy(median), tidy(p95)) for system, median, p95 in rows.collect().iter_rows()}
+
+
+def spread(headline: Tally, reward: Tally, best_minus_worst: Tally) -> Spread:
+    repeated = bool((reward.trials > 1).any())
+    return Spread(
+        tasks_under_half=int((reward.values < 0.5 - _ROUNDING).sum()),
+        swinging_tasks=int((best_minus_worst.values >= SWING - _ROUNDING).sum()) if repeated else None,
+        run_noise=run_noise(headline),
+    )
+
+
+def run_noise(tally: Tally) -> float | None:
+    """Known where the scheme takes a mean and most tasks were tried twice. The rest get the mean variance."""
+    if tally.squares is None or 2 * (tally.trials > 1).sum() <= len(tally) or not tally.weights().any():
+        return None
+    variances = tally.variances()
+    variances = np.where(np.isnan(variances), np.nanmean(variances), variances)
+    share = tally.weights() / tally.weights().sum()
+    return tidy(round(float(np.sqrt((share**2 * variances / tally.trials).sum())), 7))
+
+
+def recoveries(outcomes: Outcomes, err: Scheme, headlines: Mapping[str, Tally]) -> dict[str, Recovery]:
+    by_kind, cleans = _by_kind(outcomes, err), _clean_systems(outcomes)
+    found = {}
+    for system in by_kind.keys() | cleans.keys():
+        clean = cleans.get(system)
+        drop = paired(headlines[clean], headlines[system]) if clean and clean in headlines else None
+        found[system] = Recovery(by_kind.get(system, {}), clean if drop else None, drop)
+    return found
+
+
+def _is_text(outcomes: Outcomes, column: str) -> bool:
+    return outcomes.frame.schema.get(column) == pl.String
+
+
+def _by_kind(outcomes: Outcomes, err: Scheme) -> dict[str, dict[str, Figure]]:
+    found: dict[str, dict[str, Figure]] = {}
+    if not (_is_text(outcomes, "fault_kinds") and supports(outcomes, err)):
+        return found
+    listed = outcomes.frame["fault_kinds"].drop_nulls().unique()
+    for kind in sorted({kind for kinds in listed for kind in kinds.split(" ") if kind}):
+        met = outcomes.where(pl.col("fault_kinds").str.split(" ").list.contains(kind))
+        for system, tally in count(met, err).items():
+            if figure := tally.figure():
+                found.setdefault(system, {})[kind] = figure
+    return found
+
+
+def _clean_systems(outcomes: Outcomes) -> dict[str, str]:
+    """By replacing the name, since a system that two books share has its book's name added."""
+    if not _is_text(outcomes, "faults_of"):
+        return {}
+    twins = outcomes.frame.select("system", "faults_of").drop_nulls().unique().iter_rows()
+    return {
+        twin: twin.replace(name + TWIN_SUFFIX, name, 1) for twin, name in twins if name + TWIN_SUFFIX in twin
+    }

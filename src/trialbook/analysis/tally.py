@@ -1,4 +1,8 @@
-"""The third choice of a scheme: how one system's tasks combine into a figure."""
+"""The third choice of a scheme: how one system's tasks combine into a figure with its interval.
+
+The functions at the end give the intervals of a run that was free to stop early. Their unit is the draw,
+which is one task and one trial number.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -7,10 +11,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from trialbook.analysis import drawn, intervals
+from trialbook.analysis import intervals
 from trialbook.analysis.figures import Figure, tidy
-from trialbook.analysis.intervals import Floats, Ints
+from trialbook.analysis.intervals import ALPHA, Floats, Ints
 from trialbook.analysis.schemes import Scheme
+from trialbook.analysis.sequential import DIFFERENCES, RATES, Bets
+from trialbook.records.drawing import DRAW, DRAW_WEIGHTS
+
+#: Ratios whose denominator is itself an outcome, so that two systems' trials do not make pairs.
+_UNEVEN = ("msa", "err", "err_agent")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,8 +114,8 @@ class Tally:
         if not weight.any():
             return None
         value, low, high = tidy(earned.sum() / weight.sum()), None, None
-        if self.drawn and drawn.can_bet_on(self.scheme):
-            low, high = map(tidy, drawn.bounds(self, value))
+        if self.drawn and can_bet_on(self.scheme):
+            low, high = map(tidy, betting_bounds(self, value))
         elif self.scheme.unit == "rate":
             low, high = map(tidy, self.fit().bounds(0, 1))
         elif np.count_nonzero(weight) > 1:
@@ -134,3 +143,54 @@ def shared_tasks(tallies: Iterable[Tally]) -> pl.Series:
         if not first.equals(tasks):
             first = first.filter(first.is_in(tasks.implode()))
     return first
+
+
+def can_bet_on(scheme: Scheme) -> bool:
+    return scheme.unit == "rate" and scheme.value not in _UNEVEN
+
+
+def betting_bounds(tally: Tally, value: float) -> tuple[float, float]:
+    units = _draws(tally, _by_trial(tally))
+    low, high = Bets.in_any_order(units["value"].to_numpy(), units["weight"].to_numpy(), RATES).bounds()
+    return min(low, value), max(high, value)
+
+
+def betting_difference(baseline: Tally, candidate: Tally, change: float) -> tuple[float, float, float]:
+    """The bounds and the p-value of the change. A task's first trials make a pair, and so do its second."""
+    by_trial = _by_trial(baseline) and _by_trial(candidate)
+    pairs = _draws(baseline, by_trial).join(_draws(candidate, by_trial), on=["task", "turn"], suffix="_after")
+    side = "" if baseline.drawn else "_after"
+    # Two runs that were drawn apart, or a task's several trials, have no one order.
+    ordered = by_trial and not (pairs[DRAW] != pairs[f"{DRAW}_after"]).any()
+    pairs = pairs.sort(DRAW + side, "task", "turn") if ordered else pairs
+    gaps, weights = (pairs["value_after"] - pairs["value"]).to_numpy(), pairs["weight" + side].to_numpy()
+    bets = (Bets if ordered else Bets.in_any_order)(gaps, weights, DIFFERENCES)
+    low, high = bets.bounds()
+    # The scheme's value weighs unequal tasks a little otherwise than the draws do, and must lie inside.
+    low, high = min(low, change), max(high, change)
+    return low, high, max(bets.p_value(), ALPHA if low <= 0 <= high else 0)
+
+
+def _by_trial(tally: Tally) -> bool:
+    """Otherwise a task has one value for all of its trials, as under pass^k."""
+    single = tally.scheme.repeats == "mean" or bool((tally.trials == 1).all())
+    return single and np.allclose(tally.earned, tally.total)
+
+
+def _draws(tally: Tally, by_trial: bool) -> pl.DataFrame:
+    tasks = pl.DataFrame({"task": tally.tasks, "weight": _draw_weights(tally)})
+    if not by_trial:
+        return tasks.with_columns(turn=1, value=pl.Series(tally.values))
+    trials = tally.each_trial().with_columns(turn=pl.col("trial").rank("ordinal").over("task"))
+    return trials.drop_nulls("value").join(tasks, on="task")
+
+
+def _draw_weights(tally: Tally) -> Floats:
+    """Each task's, from 0 to 1. They are fixed before the draw where the run noted them."""
+    if (column := DRAW_WEIGHTS.get(weighting := tally.scheme.weighting)) is None:
+        return np.ones(len(tally))
+    one_domain = weighting == "domain" and tally.labels["domain"].n_unique() == 1
+    if column in tally.labels.columns and not tally.labels[column].has_nulls() and not one_domain:
+        return tally.labels[column].to_numpy()
+    weights = tally.weights()
+    return weights / float(weights.max())

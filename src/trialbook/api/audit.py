@@ -19,13 +19,14 @@ from trialbook.analysis.audit import about as abouts
 from trialbook.analysis.audit import claims as claiming
 from trialbook.analysis.audit.about import About, Keys, combined, read_key, text
 from trialbook.analysis.audit.claims import Claim, ClaimPair
-from trialbook.analysis.audit.examining import Examination, JudgeModels, examine
+from trialbook.analysis.audit.rules import Examination, JudgeModels, examine
 from trialbook.analysis.caveats import score_caveats
 from trialbook.analysis.figures import stated
 from trialbook.analysis.schemes import K_REPEATS, checked, with_k
 from trialbook.analysis.scoring import Scores
-from trialbook.api.counting import DEFAULT_SCHEME, Counting, SchemeName, find_scheme, prepare, success_scheme
+from trialbook.api.counting import DEFAULT_SCHEME, Counting, prepare, success_scheme
 from trialbook.api.load import Data, StrPath, load_labels, paths_in
+from trialbook.api.schemes import SchemeName, find_scheme
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice
 from trialbook.records.table import Source, TrialTable

@@ -7,12 +7,13 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from trialbook.analysis.bridge import Move, SystemBridge, bridges, route
 from trialbook.analysis.caveats import data_caveats
 from trialbook.analysis.outcomes import examples
 from trialbook.analysis.schemes import Scheme
-from trialbook.api.counting import Counting, SchemeName, prepare
+from trialbook.analysis.sensitivity import Move, SystemBridge, bridges, route
+from trialbook.api.counting import Counting, prepare
 from trialbook.api.load import Data
+from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.reporting.document import Block

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trialbook.analysis import arithmetic
 from trialbook.analysis.figures import tidy
+from trialbook.analysis.intervals import exact_interval
+from trialbook.analysis.repeats import at_least_one, every_one, rate_for_every_one
 from trialbook.analysis.schemes import GATED_WEIGHTS, check_gated_weights
 from trialbook.analysis.trial_value import gated_value
 from trialbook.records.errors import TrialbookError
@@ -47,7 +48,7 @@ def repeats(rate: float, k: int = 3) -> Calculation:
     """pass@k and pass^k for independent trials that pass at `rate`."""
     check_share("rate", rate)
     check_count("k", k)
-    best, every = tidy(arithmetic.at_least_one(rate, k)), tidy(arithmetic.every_one(rate, k))
+    best, every = tidy(at_least_one(rate, k)), tidy(every_one(rate, k))
     answer = (
         f"At {percent(rate)} a try, pass@{k} (best of {k}) is {percent(best)} "
         f"and pass^{k} (all {k}) is {percent(every)}."
@@ -59,7 +60,7 @@ def rate_needed(target: float, k: int = 3) -> Calculation:
     """The rate at which all of k independent trials pass with the chance `target`."""
     check_share("target", target)
     check_count("k", k)
-    rate = tidy(arithmetic.rate_for_every_one(target, k))
+    rate = tidy(rate_for_every_one(target, k))
     answer = f"For a pass^{k} of {percent(target)}, one try must pass {percent(rate, 2)} of the time."
     return Calculation({"target": target, "k": k, "rate": rate}, (answer, _SAME_RATE))
 
@@ -110,9 +111,7 @@ def per_million(events: int, among: int) -> Calculation:
     check_count("total", among)
     if events > among:
         raise TrialbookError(f"There cannot be {events:,} events among {among:,}. Swap the two numbers.")
-    value, low, high = (
-        tidy(1e6 * share) for share in (events / among, *arithmetic.exact_interval(events, among))
-    )
+    value, low, high = (tidy(1e6 * share) for share in (events / among, *exact_interval(events, among)))
     answer = (
         f"{events:,} among {among:,} is {significant(value, 1, digits=2)} per million "
         f"(exact 95% interval {significant(low, 1)} to {significant(high, 1)})."

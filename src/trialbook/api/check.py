@@ -10,9 +10,10 @@ from trialbook.analysis.caveats import comparison_caveats, data_caveats
 from trialbook.analysis.checks import Condition, Kind
 from trialbook.analysis.counting import count, settle
 from trialbook.analysis.schemes import METRICS, Scheme
-from trialbook.api.counting import Counting, SchemeName, Trials, prepare
+from trialbook.api.counting import Counting, Trials, prepare
 from trialbook.api.joining import together
 from trialbook.api.load import Data
+from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice
 from trialbook.reporting.document import Block

@@ -11,16 +11,16 @@ import polars as pl
 
 from trialbook.analysis.caveats import comparison_caveats
 from trialbook.analysis.choice.delegation import Adoption, Estimate, Gain, Terms, gain
-from trialbook.analysis.choice.effects import Effects, effects
-from trialbook.analysis.choice.grid import Grid, lay_out
-from trialbook.analysis.choice.options import Option, Options, weigh
+from trialbook.analysis.choice.effects import Effects, Grid, build_grid, effects
+from trialbook.analysis.choice.options import Option, Options, compare_options
 from trialbook.analysis.counting import count
 from trialbook.analysis.figures import stated
 from trialbook.analysis.outcomes import examples
 from trialbook.analysis.schemes import Scheme
 from trialbook.api.calc import check_share
-from trialbook.api.counting import Counting, SchemeName, one_system, prepare, success_scheme
+from trialbook.api.counting import Counting, one_system, prepare, success_scheme
 from trialbook.api.load import Data, StrPath
+from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice
 from trialbook.reporting.document import Block
@@ -149,8 +149,8 @@ def choose(
     outcomes = trials.outcomes
     if success_scheme(headline).split is not None:
         outcomes = outcomes.where(pl.col("split") == headline.split)
-    options = weigh(outcomes, headline, margin)
-    grid = lay_out(options.systems) if options.shared_tasks else None
+    options = compare_options(outcomes, headline, margin)
+    grid = build_grid(options.systems) if options.shared_tasks else None
     caveats = [*comparison_caveats(outcomes, headline, count(outcomes, headline)), *_skewed_costs(options)]
     return Choice(
         headline,

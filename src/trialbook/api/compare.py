@@ -8,16 +8,16 @@ import polars as pl
 
 from trialbook.analysis import comparison
 from trialbook.analysis.caveats import comparison_caveats
-from trialbook.analysis.comparison import HeadToHead, Verdict
+from trialbook.analysis.comparison import HeadToHead, Leaderboard, Verdict, leaderboard
 from trialbook.analysis.counting import by_task
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.history import runs_as_given
-from trialbook.analysis.ranking import Leaderboard, leaderboard
 from trialbook.analysis.schemes import METRICS, Scheme
 from trialbook.analysis.scoring import like
-from trialbook.api.counting import Counting, SchemeName, one_system, prepare
+from trialbook.api.counting import Counting, one_system, prepare
 from trialbook.api.joining import together
 from trialbook.api.load import Data
+from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result, flat

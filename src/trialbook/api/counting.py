@@ -3,7 +3,6 @@
 import fnmatch
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -12,16 +11,14 @@ import polars as pl
 from trialbook.analysis.counting import settle
 from trialbook.analysis.groups import usable_column
 from trialbook.analysis.outcomes import Outcomes, derive
-from trialbook.analysis.schemes import K_REPEATS, POOLED, Scheme, checked, named, with_k
+from trialbook.analysis.schemes import K_REPEATS, POOLED, Scheme, checked, with_k
 from trialbook.api.load import Data, as_table
+from trialbook.api.schemes import SchemeName, find_scheme, is_file_name
 from trialbook.formats.base import status_stated
 from trialbook.records.drawing import DRAW
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice
 from trialbook.records.table import Source, TrialTable
-
-#: A scheme's name or YAML file, with any changes after commas: `reward,split=hidden`.
-SchemeName = str | PathLike[str]
 
 DEFAULT_SCHEME = "pass@1"
 _CHOICES = ("weighting", "errors", "split", "pass_at", "gated_weights")
@@ -173,23 +170,8 @@ def success_scheme(scheme: Scheme) -> Scheme:
     return scheme
 
 
-def find_scheme(name: SchemeName, folder: Path = Path()) -> Scheme:
-    text = fspath(name)
-    base, *changes = [text] if _is_file_name(text) else text.split(",")
-    if not (changes or _is_file_name(base)):
-        return named(base)
-    from trialbook.api import scheme_files
-
-    scheme = scheme_files.read(folder / base) if _is_file_name(base) else named(base)
-    return scheme_files.changed(scheme, changes)
-
-
 def _near(name: str, sources: Sequence[Source]) -> SchemeName:
     """A book has its scheme file's full path. Where both have moved, the file is looked for near the book."""
     folders = [folder for source in sources[:1] for folder in Path(source.name).absolute().parents[:2]]
-    paths = [Path(name), *(folder / Path(name).name for folder in folders)] if _is_file_name(name) else []
+    paths = [Path(name), *(folder / Path(name).name for folder in folders)] if is_file_name(name) else []
     return next((path for path in paths if path.is_file()), name)
-
-
-def _is_file_name(text: str) -> bool:
-    return text.lower().endswith((".yaml", ".yml"))

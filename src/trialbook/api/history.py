@@ -9,9 +9,10 @@ from trialbook.analysis.caveats import comparison_caveats
 from trialbook.analysis.counting import count
 from trialbook.analysis.history import Entry
 from trialbook.analysis.schemes import Scheme
-from trialbook.api.counting import Counting, SchemeName, matching, prepare
+from trialbook.api.counting import Counting, matching, prepare
 from trialbook.api.joining import together
 from trialbook.api.load import Data, ReadOptions, as_table, paths_in
+from trialbook.api.schemes import SchemeName
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result, flat
 from trialbook.reporting.sections.compare import history_page

@@ -9,15 +9,14 @@ import polars as pl
 
 from trialbook.analysis.families import family_of
 from trialbook.analysis.figures import stated
-from trialbook.analysis.judges.audit import Audit, Judge, Setting, audit, model_judges
-from trialbook.analysis.judges.corrected import of_one_trial
-from trialbook.analysis.judges.preference import Kin
-from trialbook.analysis.judges.trials import trials_of
-from trialbook.analysis.judges.values import Grading
-from trialbook.analysis.judges.verdicts import Verdicts, find_reference, grid
+from trialbook.analysis.judges.audit import Audit, AuditSettings, Judge, audit, model_judges
+from trialbook.analysis.judges.correction import of_one_trial
+from trialbook.analysis.judges.preference import ModelIdentity
+from trialbook.analysis.judges.verdicts import Grading, Verdicts, find_reference, grid, trials_of
 from trialbook.analysis.schemes import VALUES, Scheme
-from trialbook.api.counting import Counting, SchemeName, Trials, prepare
+from trialbook.api.counting import Counting, Trials, prepare
 from trialbook.api.load import Data, ReadOptions, as_labels, as_table
+from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice
 from trialbook.records.table import Source, TrialTable
@@ -114,7 +113,7 @@ def judges(
     kin = _kin([name for name in models if name != verdicts.panel], frame, labels.sources, families or {})
     drawn = [each for source in labels.sources for each in source.about.get("label_samples", ())]
     at_random = bool(drawn) and all(each.get("method") == "random" for each in drawn)
-    found = audit(verdicts, grading, Setting(headline, truth, *kin, width, at_random))
+    found = audit(verdicts, grading, AuditSettings(headline, truth, *kin, width, at_random))
     return JudgeAudit(found, warnings=(*labels.notices, *notices, *fallback, *found.notices))
 
 
@@ -156,7 +155,7 @@ def _panel(sources: Sequence[Source]) -> Sequence[str]:
 
 def _kin(
     judges: Sequence[str], trials: pl.DataFrame, sources: Sequence[Source], families: Mapping[str, str]
-) -> tuple[dict[str, Kin], dict[str, Kin]]:
+) -> tuple[dict[str, ModelIdentity], dict[str, ModelIdentity]]:
     """Of the judges, and of the systems. One that names no model is known by its own name."""
     stored = {
         name: model for source in sources for name, model in source.about.get("judge_models", {}).items()
@@ -173,9 +172,9 @@ def _kin(
                 f"--family: no judge, system or model is '{pattern}'. {suggest(pattern, names)}"
             )
 
-    def kin(name: str, model: str) -> Kin:
+    def kin(name: str, model: str) -> ModelIdentity:
         known_as = name if any(_fits(name, pattern) for pattern in families) else model
-        return Kin(model.lower().rpartition("/")[2] or model, family_of(known_as, families))
+        return ModelIdentity(model.lower().rpartition("/")[2] or model, family_of(known_as, families))
 
     of_judges, of_models = ({name: kin(name, model) for name, model in group.items()} for group in groups)
     return of_judges, of_models

@@ -12,14 +12,14 @@ from trialbook.analysis.caveats import comparison_caveats
 from trialbook.analysis.counting import count
 from trialbook.analysis.figures import stated
 from trialbook.analysis.history import runs_as_given
-from trialbook.analysis.planning import Goal, Sizing, size
-from trialbook.analysis.power import Variation, measured
+from trialbook.analysis.planning import Goal, Sizing, Variation, measured, size
 from trialbook.analysis.schemes import VALUES
 from trialbook.analysis.tally import shared_tasks
 from trialbook.api.calc import check_count, check_share
-from trialbook.api.counting import Counting, SchemeName, prepare
+from trialbook.api.counting import Counting, prepare
 from trialbook.api.joining import together
 from trialbook.api.load import Data
+from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.reporting.document import Block

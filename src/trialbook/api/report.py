@@ -7,9 +7,10 @@ from html import escape
 from pathlib import Path
 from typing import Any, Unpack
 
-from trialbook.api.counting import Counting, SchemeName
+from trialbook.api.counting import Counting
 from trialbook.api.load import Data, ReadOptions, StrPath
 from trialbook.api.report_contents import Request, gather
+from trialbook.api.schemes import SchemeName
 from trialbook.api.score import Score
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice

@@ -9,18 +9,18 @@ from typing import Any
 
 import polars as pl
 
-from trialbook.analysis import flips
-from trialbook.analysis.bridge import bridges, route
+from trialbook.analysis import sensitivity
+from trialbook.analysis.comparison import leaderboard
 from trialbook.analysis.counting import count
 from trialbook.analysis.diagnosis import diagnose
-from trialbook.analysis.flips import Standing
-from trialbook.analysis.ranking import leaderboard
 from trialbook.analysis.schemes import REPEATS, VALUES, Scheme
+from trialbook.analysis.sensitivity import Standing, bridges, route
 from trialbook.api.audit import audit_trials
 from trialbook.api.choose import choose
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, SchemeName, Trials, prepare, success_scheme
 from trialbook.api.judges import JudgeAudit, judges
 from trialbook.api.load import Data, ReadOptions, StrPath, _details, _read, as_table, paths_in
+from trialbook.api.schemes import SchemeName
 from trialbook.api.score import Score, score
 from trialbook.book.reading import read_header
 from trialbook.formats.trial_rows import trial_of
@@ -112,10 +112,10 @@ def _score(table: TrialTable, asked: Request) -> tuple[Score, int]:
 def _alternatives(trials: Trials, headline: Scheme) -> Iterator[Alternative]:
     """The headline, then each scheme that fits the data and gives other figures than those before it."""
     schemes = {headline.name: headline}
-    for scheme in flips.every_scheme(trials.outcomes, trials.scheme(DEFAULT_SCHEME), trials.ks):
+    for scheme in sensitivity.every_scheme(trials.outcomes, trials.scheme(DEFAULT_SCHEME), trials.ks):
         with suppress(TrialbookError):
             schemes.setdefault(scheme.name, trials.metric(scheme.name, headline.split))
-    every = flips.under_all(trials.outcomes, list(schemes.values()))
+    every = sensitivity.under_all(trials.outcomes, list(schemes.values()))
     alike: dict[object, list[Standing]] = {}
     for standing in every.standings:
         alike.setdefault(tuple(standing.scores.items()), []).append(standing)

@@ -13,8 +13,9 @@ from trialbook.analysis.figures import stated, tidy
 from trialbook.analysis.outcomes import IS_ERROR, Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.scoring import SystemScore
-from trialbook.api.counting import DEFAULT_SCHEME, find_scheme
+from trialbook.api.counting import DEFAULT_SCHEME
 from trialbook.api.counting import prepare as prepare_counting
+from trialbook.api.schemes import find_scheme
 from trialbook.api.score import Score, check_scheme, score
 from trialbook.book.reading import read_header, read_plan, read_table
 from trialbook.records.drawing import Until

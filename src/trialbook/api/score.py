@@ -5,24 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from trialbook.analysis import flips, scoring
+from trialbook.analysis import scoring, sensitivity
 from trialbook.analysis.caveats import score_caveats
 from trialbook.analysis.figures import stated
-from trialbook.analysis.flips import AllSchemes
 from trialbook.analysis.schemes import POOLED, Scheme, checked
 from trialbook.analysis.scoring import Scores, SystemScore
-from trialbook.api.counting import (
-    DEFAULT_SCHEME,
-    Counting,
-    SchemeName,
-    Trials,
-    find_scheme,
-    one_system,
-    prepare,
-)
+from trialbook.analysis.sensitivity import AllSchemes
+from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, one_system, prepare
 from trialbook.api.joining import together
 from trialbook.api.load import Data
-from trialbook.api.scheme_needs import check_tasks
+from trialbook.api.schemes import SchemeName, check_tasks, find_scheme
 from trialbook.records.messages import Notice
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
@@ -128,9 +120,9 @@ def _under_all(trials: Trials, common: Scheme) -> AllSchemes:
         replace(trials.adjusted(scheme), weighting="trial")
         if scheme.name in POOLED
         else trials.adjusted(scheme)
-        for scheme in flips.every_scheme(trials.outcomes, common, trials.ks)
+        for scheme in sensitivity.every_scheme(trials.outcomes, common, trials.ks)
     ]
-    return flips.under_all(trials.outcomes, schemes)
+    return sensitivity.under_all(trials.outcomes, schemes)
 
 
 def _under_each(every: AllSchemes, system: str) -> dict[str, dict[str, Any]]:

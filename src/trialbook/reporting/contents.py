@@ -3,18 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from trialbook.analysis.audit.examining import Examination
-from trialbook.analysis.bridge import Move, SystemBridge
-from trialbook.analysis.choice.effects import Effects
-from trialbook.analysis.choice.grid import Grid
+from trialbook.analysis.audit.rules import Examination
+from trialbook.analysis.choice.effects import Effects, Grid
 from trialbook.analysis.choice.options import Options
+from trialbook.analysis.comparison import Leaderboard
 from trialbook.analysis.diagnosis import Diagnosis
 from trialbook.analysis.figures import Figure
-from trialbook.analysis.flips import Flip, Standing
 from trialbook.analysis.judges.audit import Audit
-from trialbook.analysis.ranking import Leaderboard
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.scoring import Scores, SystemScore
+from trialbook.analysis.sensitivity import Flip, Move, Standing, SystemBridge
 from trialbook.records.messages import Notice
 from trialbook.records.table import Source
 from trialbook.records.trial import Trial

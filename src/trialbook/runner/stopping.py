@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from trialbook.analysis.schemes import VALUES, Scheme
-from trialbook.analysis.stopping import rule_for
+from trialbook.analysis.sequential import rule_for
 from trialbook.book.layout import Header
 from trialbook.book.reading import trials_in
 from trialbook.book.writing import BookWriter

@@ -9,11 +9,9 @@ import numpy as np
 
 from trialbook.analysis.audit import findings, parties
 from trialbook.analysis.audit.about import About
-from trialbook.analysis.audit.answers import Runs, Success, Weighting
-from trialbook.analysis.audit.examining import Examination, in_order
-from trialbook.analysis.audit.findings import Finding
-from trialbook.analysis.audit.parties import Entrant
-from trialbook.analysis.audit.rules import too_few_tasks
+from trialbook.analysis.audit.findings import Finding, Runs, Success, Weighting
+from trialbook.analysis.audit.parties import SystemProfile
+from trialbook.analysis.audit.rules import Examination, in_order, too_few_tasks
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.intervals import StudentT, welch_t
 from trialbook.analysis.schemes import Scheme
@@ -44,16 +42,16 @@ class Claim:
         return Figure(self.score, low, high, self.tasks, self.tasks * (self.trials or 1))
 
     @property
-    def entrant(self) -> Entrant:
+    def profile(self) -> SystemProfile:
         about = self.about
-        return Entrant(
+        return SystemProfile(
             self.name, self.model, about.harness, about.effort, about.judged_by, self.cost_per_task, None
         )
 
     @property
     def open_keys(self) -> tuple[str, ...]:
         """What is left to ask its publisher."""
-        about, interests = self.about, parties.interests([self.entrant], self.about)
+        about, interests = self.about, parties.interests([self.profile], self.about)
         known = {
             "scheme": self.scheme,
             "benchmark": self.benchmark,
@@ -81,16 +79,16 @@ def _fit(score: float, tasks: int) -> StudentT:
 
 
 def examine_claim(claim: Claim) -> Examination:
-    scheme, entrants, about = claim.scheme, [claim.entrant], claim.about
+    scheme, profiles, about = claim.scheme, [claim.profile], claim.about
     tasks, trials = (None if count is None else (count, count) for count in (claim.tasks, claim.trials))
     answers = (
         Success(scheme),
         Runs(scheme, tasks, trials),
         Weighting(scheme, one_scale=len(scheme.values) == 1 if scheme else None),
-        parties.interests(entrants, about),
-        parties.setup(entrants, about),
+        parties.interests(profiles, about),
+        parties.setup(profiles, about),
     )
-    found = [*parties.interest_findings(entrants, about, claim.tasks), *parties.setup_findings(entrants)]
+    found = [*parties.interest_findings(profiles, about, claim.tasks), *parties.setup_findings(profiles)]
     return Examination(answers, in_order([*_counting_findings(claim), *found]))
 
 
@@ -113,7 +111,7 @@ def joint_findings(claims: Sequence[Claim]) -> Iterator[Finding]:
     counts = {claim.name: claim.tasks for claim in claims if claim.tasks}
     if len(set(counts.values())) > 1:
         yield findings.DifferentTaskSets(tuple(counts), min(counts.values()), max(counts.values()), None)
-    for finding in parties.setup_findings([claim.entrant for claim in claims]):
+    for finding in parties.setup_findings([claim.profile for claim in claims]):
         if isinstance(finding, findings.HarnessDiffers):
             yield finding
 

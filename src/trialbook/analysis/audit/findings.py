@@ -1,12 +1,22 @@
-"""Each finding's code and figures. One finding covers all the systems that it touches, the worst first."""
+"""What an audit yields: the answers to the five questions, and the findings with their codes and figures.
 
-from dataclasses import dataclass
-from typing import ClassVar
+In an answer, None or an empty tuple means that nobody stated the fact. One finding covers all the systems
+that it touches, and lists the worst first.
+"""
 
-from trialbook.analysis.audit.answers import Facts
-from trialbook.analysis.figures import Figure
-from trialbook.analysis.flips import Flip
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.groups import Group
+from trialbook.analysis.schemes import Scheme
+from trialbook.analysis.sensitivity import Flip
+
+QUESTIONS = ("success", "runs", "weighting", "interests", "setup")
+
+#: The lowest and the highest value among the systems.
+Counts = tuple[int, int]
+Amounts = tuple[float, float]
 
 #: The reward stands this far above pass@1, or further.
 PARTIAL_CREDIT_GAP = 0.2
@@ -18,6 +28,68 @@ WIDEST_INTERVAL = 0.2
 IMBALANCE = 1.5
 #: Both leaders score this, or more.
 SATURATED = 0.8
+
+
+@dataclass(frozen=True)
+class Facts:
+    def to_dict(self) -> dict[str, Any]:
+        return stated(**{each.name: getattr(self, each.name) for each in fields(self)})
+
+
+@dataclass(frozen=True)
+class Success(Facts):
+    id: ClassVar[str] = "success"
+    scheme: Scheme | None
+    #: Whether any trial earned part of the credit, and whether any task has a gate.
+    partial_credit: bool | None = None
+    gates: bool | None = None
+
+
+@dataclass(frozen=True)
+class Runs(Facts):
+    id: ClassVar[str] = "runs"
+    scheme: Scheme | None
+    tasks: Counts | None
+    trials_per_task: Counts | None
+
+
+@dataclass(frozen=True)
+class Weighting(Facts):
+    id: ClassVar[str] = "weighting"
+    scheme: Scheme | None
+    domains: int | None = None
+    one_scale: bool | None = None
+    #: None where there is one system.
+    same_tasks: bool | None = None
+
+
+@dataclass(frozen=True)
+class Interests(Facts):
+    id: ClassVar[str] = "interests"
+    built_by: tuple[str, ...]
+    funded_by: tuple[str, ...]
+    vendor_built: bool | None
+    #: The models that judged.
+    judges: tuple[str, ...]
+    judged_by_people: bool
+    judged_by_code: bool
+    #: Whether every one of those models was checked against people.
+    judge_checked: bool | None
+    tasks_public: bool | None
+
+
+@dataclass(frozen=True)
+class Setup(Facts):
+    id: ClassVar[str] = "setup"
+    systems: int
+    models: tuple[str, ...]
+    harnesses: tuple[str, ...]
+    efforts: tuple[str, ...]
+    #: For `model`, `harness`, `effort` and `cost`: how many systems do not state it, where any do not.
+    unstated: dict[str, int]
+    cost_per_task: Amounts | None
+    seconds_per_task: Amounts | None
+    tasks_from: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -182,3 +254,6 @@ class CostUnknown(Finding, code="cost-unknown", question="setup"):
 class Saturated(Finding, code="saturated", question="setup"):
     scores: tuple[float, float]
     difference: Figure
+
+
+Answer = Success | Runs | Weighting | Interests | Setup

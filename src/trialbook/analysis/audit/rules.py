@@ -1,25 +1,110 @@
-"""The findings that need trials. Each rule gives its finding, or None where the cause is absent."""
+"""Audits a set of trials: answers the five questions, and applies each rule that needs trials.
+
+A rule returns its finding, or None where the cause is absent.
+"""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import polars as pl
 
-from trialbook.analysis import flips
-from trialbook.analysis.audit import findings
-from trialbook.analysis.audit.findings import Finding
+from trialbook.analysis import sensitivity
+from trialbook.analysis.audit import findings, parties
+from trialbook.analysis.audit.about import About
+from trialbook.analysis.audit.findings import Answer, Finding, Runs, Success, Weighting
+from trialbook.analysis.audit.parties import SystemProfile
 from trialbook.analysis.comparison import difference
 from trialbook.analysis.counting import count
 from trialbook.analysis.figures import Figure, tidy
 from trialbook.analysis.outcomes import HELD, REWARD, Outcomes
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.analysis.tally import shared_tasks
+from trialbook.records.trial import CODE
+
+#: For each book's name, the models that stand behind each of its judges' names.
+JudgeModels = Mapping[str, Mapping[str, Sequence[str]]]
 
 _Key = TypeVar("_Key")
 #: Names that a split of unpublished tasks goes by.
 _HIDDEN = ("hidden", "private", "held-out", "heldout", "holdout")
+
+
+@dataclass(frozen=True, slots=True)
+class Examination:
+    """The five answers in the order of `QUESTIONS`, and the findings in the same order."""
+
+    answers: tuple[Answer, ...]
+    findings: tuple[Finding, ...]
+
+
+def examine(
+    outcomes: Outcomes, scores: Scores, about: About, judge_models: JudgeModels, checked: Collection[str]
+) -> Examination:
+    """`checked` holds the judge models whose verdicts people have labelled too."""
+    scheme, systems = scores.scheme, scores.systems
+    if scheme.split is not None:
+        outcomes = outcomes.where(pl.col("split") == scheme.split)
+    frame, judges = outcomes.frame, _judges(outcomes, judge_models)
+    profiles = [_profile(system, judges[system.system], about) for system in systems]
+    tasks = [system.tasks for system in systems]
+    trials = [count for system in systems for count in system.trials_per_task]
+    answers = (
+        Success(scheme, frame.select(REWARD.is_between(0, 1, "none").any()).item(), outcomes.has("_held")),
+        Runs(scheme, (min(tasks), max(tasks)), (min(trials), max(trials))),
+        Weighting(
+            scheme,
+            frame["domain"].drop_nulls().n_unique() or None,
+            one_scale=all(len(system.scales) < 2 for system in systems),
+            same_tasks=scores.same_tasks if len(systems) > 1 else None,
+        ),
+        parties.interests(profiles, about, checked),
+        parties.setup(profiles, about),
+    )
+    findings = [
+        *(rule(outcomes, scores) for rule in RULES),
+        *parties.interest_findings(profiles, about, frame["task"].n_unique(), checked),
+        *parties.setup_findings(profiles),
+    ]
+    return Examination(answers, in_order(findings))
+
+
+def in_order(findings: Iterable[Finding | None]) -> tuple[Finding, ...]:
+    kinds = Finding.__subclasses__()
+    return tuple(sorted(filter(None, findings), key=lambda finding: kinds.index(type(finding))))
+
+
+def _judges(outcomes: Outcomes, judge_models: JudgeModels) -> dict[str, list[str]]:
+    """Who decided each system's criteria."""
+    found: dict[str, list[str]] = defaultdict(list)
+    if not outcomes.has("criteria"):
+        return found
+    judge = pl.col("criteria").list.eval(pl.element().struct.field("judge")).list.unique()
+    trials = outcomes.frame.lazy().filter(pl.col("criteria").list.len() > 0)
+    named = trials.select("system", "source_file", judge=judge).explode("judge", empty_as_null=False).unique()
+    for system, source, name in named.sort(pl.all()).collect().iter_rows():
+        if name is not None:
+            found[system] += judge_models.get(source, {}).get(name, [name])
+        elif source in judge_models:
+            # In a book, no judge means code. In a table it only means that nobody wrote one down.
+            found[system].append(CODE)
+    return found
+
+
+def _profile(system: SystemScore, judges: list[str], about: About) -> SystemProfile:
+    facts = system.facts
+    cost, seconds = (system.metrics.get(key) for key in ("cost_per_task", "seconds_per_task"))
+    return SystemProfile(
+        system.system,
+        facts.model,
+        facts.harness or about.harness,
+        facts.effort or about.effort,
+        (*judges, *about.judged_by),
+        cost.value if cost else None,
+        seconds.value if seconds else None,
+    )
 
 
 def worst_first(sizes: Mapping[_Key, float]) -> tuple[_Key, ...]:
@@ -181,9 +266,9 @@ def _rank_flips(outcomes: Outcomes, scores: Scores) -> Finding | None:
         replace(
             scheme, errors=headline.errors, pass_at=headline.pass_at, gated_weights=headline.gated_weights
         )
-        for scheme in flips.every_scheme(outcomes, headline, ())
+        for scheme in sensitivity.every_scheme(outcomes, headline, ())
     ]
-    if not (found := flips.under_all(outcomes, [headline, *others]).flips):
+    if not (found := sensitivity.under_all(outcomes, [headline, *others]).flips):
         return None
     place = {system.system: at for at, system in enumerate(scores.systems)}
     pairs = {frozenset((flip.ahead, flip.behind)) for flip in found}

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from trialbook.analysis.arithmetic import exact_interval
 from trialbook.analysis.figures import stated, tidy
+from trialbook.analysis.intervals import exact_interval
 
 
 @dataclass(frozen=True, slots=True)

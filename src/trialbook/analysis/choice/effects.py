@@ -1,7 +1,8 @@
 """How far the model, the harness and the effort each move the score or the cost.
 
-Only cells that differ in one of the three are set against each other, so a hole in the grid cannot pass for
-an effect. Scores differ by points. Costs differ by factors, so they are worked on as logarithms.
+The systems are arranged in a grid by those three factors, and a combination that was not run has no cell.
+Only cells that differ in one factor are compared, so a hole in the grid cannot be mistaken for an effect.
+Scores differ by points. Costs differ by factors, so the calculation uses their logarithms.
 """
 
 import itertools
@@ -9,13 +10,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
+from statistics import fmean, median
 from typing import Any, Literal
 
 import numpy as np
 
-from trialbook.analysis.choice.grid import Cell, Grid
-from trialbook.analysis.choice.variance import largest_linked, variance_shares
+from trialbook.analysis.choice.options import Option
 from trialbook.analysis.comparison import difference
 from trialbook.analysis.figures import stated, tidy
 from trialbook.analysis.intervals import ALPHA
@@ -28,9 +28,48 @@ _LEAST_SURPRISE = {"score": 0.05, "cost": math.log(1.5)}
 #: And by this many times as much as the median of the other models.
 _TIMES_THE_OTHERS = 3
 
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """Where several systems share a cell, its score and cost are their means."""
+
+    model: str
+    harness: str | None
+    effort: str | None
+    systems: tuple[str, ...]
+    score: float
+    #: USD a task. None unless it is known for all of its systems.
+    cost: float | None
+
+    def to_dict(self) -> dict[str, Any]:
+        place = {"model": self.model, "harness": self.harness, "effort": self.effort}
+        return place | stated(systems=self.systems, score=self.score, cost_per_task=self.cost)
+
+
 _Values = Mapping[Cell, float]
 _Pair = tuple[Cell, Cell]
 _Groups = Sequence[Sequence[Cell]]
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    #: Best first, which orders the models and the harnesses too.
+    cells: tuple[Cell, ...]
+
+    @property
+    def rows(self) -> tuple[tuple[str, str | None], ...]:
+        """Each model with each effort that it ran at."""
+        models = list(dict.fromkeys(cell.model for cell in self.cells))
+        rows = dict.fromkeys((cell.model, cell.effort) for cell in self.cells)
+        return tuple(sorted(rows, key=lambda row: models.index(row[0])))
+
+    @property
+    def harnesses(self) -> tuple[str | None, ...]:
+        return tuple(dict.fromkeys(cell.harness for cell in self.cells))
+
+    def at(self, model: str, harness: str | None, effort: str | None = None) -> Cell | None:
+        place = model, harness, effort
+        return next((cell for cell in self.cells if (cell.model, cell.harness, cell.effort) == place), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +135,25 @@ class Effects:
         return stated(
             **factors, remainder=self.remainder, unlinked=self.unlinked or None, entangled=self.entangled
         )
+
+
+def build_grid(options: Sequence[Option]) -> Grid | None:
+    """None where fewer than two cells have a score. A system that names no model has no cell."""
+    groups: dict[tuple[str, str | None, str | None], list[Option]] = defaultdict(list)
+    models = {option.model.casefold(): option.model for option in reversed(options) if option.model}
+    for option in options:
+        if option.model and option.score:
+            # Where both `host/name` and `name` occur they are one model. Two prefixes alone prove nothing.
+            name = option.model.casefold()
+            model = models.get(name.rpartition("/")[2], models[name])
+            groups[model, option.harness, option.effort].append(option)
+    cells = []
+    for place, group in groups.items():
+        costs = [option.cost for option in group if option.cost is not None]
+        score = fmean(option.score.value for option in group if option.score)
+        cost = tidy(fmean(costs)) if len(costs) == len(group) else None
+        cells.append(Cell(*place, tuple(option.system for option in group), tidy(score), cost))
+    return Grid(tuple(sorted(cells, key=lambda cell: -cell.score))) if len(cells) > 1 else None
 
 
 def effects(grid: Grid, measure: Measure, tallies: Mapping[str, Tally]) -> Effects | None:
@@ -192,3 +250,30 @@ def _outliers(factor: str, ranked: _Groups, measured: _Measured) -> Iterator[Out
         if surprise(pair) >= max(_LEAST_SURPRISE[measured.measure], _TIMES_THE_OTHERS * others):
             typical = measured.size(usual[levels(pair)]) if levels(pair) in usual else None
             yield Outlier(measured.contrast(pair, ranked), typical)
+
+
+def largest_linked(groups: Sequence[Sequence[Cell]]) -> set[Cell]:
+    """The most cells that overlapping groups join. Only among these can every effect be estimated."""
+    parts: list[set[Cell]] = []
+    for group in map(set, groups):
+        touching = [part for part in parts if part & group]
+        parts = [*(part for part in parts if not part & group), group.union(*touching)]
+    return max(parts, key=len, default=set())
+
+
+def variance_shares(values: Mapping[Cell, float], factors: Sequence[str]) -> dict[str, float]:
+    """Fits a cell as the sum of its levels' effects, and sets their variances beside the residuals'.
+
+    On a full grid this is the analysis of variance. With holes, sums of squares would credit a harness for
+    having been spared the weakest model. The fitted effects do not.
+    """
+    levels = {factor: list(dict.fromkeys(getattr(cell, factor) for cell in values)) for factor in factors}
+    if sum(len(own) > 1 for own in levels.values()) < 2:
+        return {}
+    columns = [(factor, level) for factor in factors for level in levels[factor]]
+    design = np.array([[getattr(cell, name) == level for name, level in columns] for cell in values], float)
+    observed = np.array(list(values.values()))
+    fitted = np.linalg.lstsq(design, observed)[0]
+    variances = {factor: fitted[[name == factor for name, _ in columns]].var() for factor in factors}
+    total = sum(variances.values()) + (observed - design @ fitted).var()
+    return {name: tidy(round(part / total, 10)) for name, part in variances.items()} if total > 1e-20 else {}

@@ -11,8 +11,7 @@ from trialbook.analysis.counting import by_task, count
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import METRICS, Scheme, named
-from trialbook.analysis.scoring import like
-from trialbook.analysis.systems import system_facts
+from trialbook.analysis.scoring import like, system_facts
 from trialbook.analysis.tally import Tally, shared_tasks
 
 #: A mean over fewer than this share of a system's trials does not stand for its cost or time.
@@ -106,7 +105,7 @@ def _by_cost(options: Sequence[Option]) -> list[Option]:
     return sorted((each for each in options if each.cost is not None), key=lambda each: each.cost or 0)
 
 
-def weigh(outcomes: Outcomes, headline: Scheme, margin: float) -> Options:
+def compare_options(outcomes: Outcomes, headline: Scheme, margin: float) -> Options:
     scores = count(outcomes, headline)
     scored = [tally for tally in scores.values() if len(tally)]
     shared = shared_tasks(scored) if scored else pl.Series(dtype=pl.String)

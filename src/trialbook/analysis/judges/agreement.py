@@ -1,17 +1,21 @@
-"""How often two judges give the same verdict, and where they do not."""
+"""How far two judges agree: on single verdicts, on each system's score, and on the order of the systems."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from trialbook.analysis import intervals
+from trialbook.analysis import comparison, intervals
+from trialbook.analysis.counting import count
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.intervals import Floats, StudentT
-from trialbook.analysis.judges.verdicts import Bools, Column, Verdicts
+from trialbook.analysis.judges.verdicts import Bools, Column, Graded, Verdicts
+from trialbook.analysis.schemes import Scheme
+from trialbook.analysis.tally import Tally, shared_tasks
 
 MOST_DISPUTES = 10
 #: An id that only counts, such as `R0` or `judge-2`, or that names a kind of check, is its task's own.
@@ -47,6 +51,44 @@ class Agreement:
         return stated(labels=self.labels, agreement=self.share, kappa=self.kappa)
 
 
+@dataclass(frozen=True, slots=True)
+class SystemScores:
+    system: str
+    #: Under each judge that graded the system.
+    scores: dict[str, Figure]
+
+    def to_dict(self) -> dict[str, Any]:
+        return stated(system=self.system, scores=self.scores)
+
+
+@dataclass(frozen=True, slots=True)
+class Flip:
+    """`ahead` leads `behind` under the first judge, and trails it under the second."""
+
+    ahead: str
+    behind: str
+    #: `ahead` minus `behind`, under each judge.
+    gaps: dict[str, Figure]
+
+    def to_dict(self) -> dict[str, Any]:
+        return stated(ahead=self.ahead, behind=self.behind, gaps=self.gaps)
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """How alike two judges order the systems, on the trials that both graded and the tasks that all share."""
+
+    systems: int
+    tasks: int
+    #: Kendall's tau-b. None where one judge ties all systems.
+    tau: float | None
+    flips: tuple[Flip, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        flips = [flip.to_dict() for flip in self.flips]
+        return stated(systems=self.systems, tasks=self.tasks, kendall_tau=self.tau, flips=flips)
+
+
 def agreement(verdicts: Verdicts, pairs: Sequence[tuple[Column, Column]]) -> Agreement | None:
     """Over the criteria that both of a pair decided. Each counts once, however many pairs decided it."""
     cells = np.zeros((4, verdicts.criteria.height))
@@ -70,30 +112,6 @@ def among(verdicts: Verdicts, people: Sequence[Column]) -> Agreement | None:
     """Three people or more have no first and second, so each pair counts both ways round."""
     pairs = itertools.combinations if len(people) == 2 else itertools.permutations
     return agreement(verdicts, list(pairs(people, 2)))
-
-
-def kappa_t(tables: Floats) -> StudentT:
-    """Cohen's kappa from each unit's two-by-two table, as (4 cells, units), with a jackknife over units.
-
-    Half a pseudo-unit in each cell does what `padded_t`'s do for a rate.
-    """
-    sizes = tables.sum(axis=0)
-    pseudo = (sizes**3).sum() / (sizes**2).sum()
-    whole = tables.sum(axis=1, keepdims=True) + pseudo / 2
-    centre = _kappa(whole)[0]
-    # Half a unit moves kappa half as far as a whole one, and adds half of a whole one's variance.
-    variance = ((_kappa(whole - tables) - centre) ** 2).sum()
-    variance += 2 * ((_kappa(whole - pseudo / 2 * np.eye(4)) - centre) ** 2).sum()
-    effective = whole.sum() ** 2 / ((sizes**2).sum() + 2 * pseudo**2)
-    error = np.sqrt(variance * (effective - 1) / effective)
-    return StudentT(_kappa(tables.sum(axis=1)), centre, error, np.maximum(effective - 1, 1))
-
-
-def _kappa(table: Floats) -> Floats:
-    no, no_yes, yes_no, yes = table
-    by_chance = (no + no_yes) * (no_yes + yes) + (no + yes_no) * (yes_no + yes)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(2 * (no * yes - no_yes * yes_no) / by_chance)
 
 
 def error_rates(verdicts: Verdicts, judge: Column, reference: Column) -> tuple[Figure | None, Figure | None]:
@@ -123,6 +141,65 @@ def disputes(verdicts: Verdicts, judge: Column, other: Column) -> tuple[Dispute,
     return tuple(Dispute(**row) for row in counts.head(MOST_DISPUTES).iter_rows(named=True))
 
 
+def scores_by_judge(judges: Mapping[str, Graded], scheme: Scheme) -> tuple[SystemScores, ...]:
+    """Best first, by the first judge."""
+    found: dict[str, dict[str, Figure]] = {}
+    for judge, graded in judges.items():
+        figures = {name: f for name, tally in count(graded.covered, scheme).items() if (f := tally.figure())}
+        for system in sorted(figures, key=lambda name: -figures[name].value):
+            found.setdefault(system, {})[judge] = figures[system]
+    return tuple(SystemScores(system, figures) for system, figures in found.items())
+
+
+def rank_agreement(judges: Mapping[str, Graded], scheme: Scheme) -> Order | None:
+    """For two judges. None where they have no two systems with a task in common."""
+    one, other = (graded.covered for graded in judges.values())
+    if len(one.systems) < 2:
+        return None
+    both = pl.col("row").is_in(one.frame["row"].implode()) & pl.col("row").is_in(other.frame["row"].implode())
+    first, second = (count(outcomes.where(both), scheme) for outcomes in (one, other))
+    systems = [name for name in first if len(first[name]) and len(second[name])]
+    if len(systems) < 2:
+        return None
+    shared = shared_tasks(each[name] for each in (first, second) for name in systems)
+    sides = [{name: each[name].on(shared) for name in systems} for each in (first, second)]
+    values = [{name: v for name in systems if (v := side[name].value()) is not None} for side in sides]
+    if any(len(each) < len(systems) for each in values):
+        return None
+    leads = {
+        pair: [_sign(each[pair[0]] - each[pair[1]]) for each in values]
+        for pair in itertools.permutations(systems, 2)
+    }
+    untied = math.prod(sum(abs(signs[side]) for signs in leads.values()) for side in (0, 1))
+    tau = tidy(sum(a * b for a, b in leads.values()) / math.sqrt(untied)) if untied else None
+    flips = (_flip(*pair, dict(zip(judges, sides, strict=True))) for pair in leads if leads[pair] == [1, -1])
+    return Order(len(systems), len(shared), tau, tuple(flips))
+
+
+def kappa_t(tables: Floats) -> StudentT:
+    """Cohen's kappa from each unit's two-by-two table, as (4 cells, units), with a jackknife over units.
+
+    Half a pseudo-unit in each cell does what `padded_t`'s do for a rate.
+    """
+    sizes = tables.sum(axis=0)
+    pseudo = (sizes**3).sum() / (sizes**2).sum()
+    whole = tables.sum(axis=1, keepdims=True) + pseudo / 2
+    centre = _kappa(whole)[0]
+    # Half a unit moves kappa half as far as a whole one, and adds half of a whole one's variance.
+    variance = ((_kappa(whole - tables) - centre) ** 2).sum()
+    variance += 2 * ((_kappa(whole - pseudo / 2 * np.eye(4)) - centre) ** 2).sum()
+    effective = whole.sum() ** 2 / ((sizes**2).sum() + 2 * pseudo**2)
+    error = np.sqrt(variance * (effective - 1) / effective)
+    return StudentT(_kappa(tables.sum(axis=1)), centre, error, np.maximum(effective - 1, 1))
+
+
+def _kappa(table: Floats) -> Floats:
+    no, no_yes, yes_no, yes = table
+    by_chance = (no + no_yes) * (no_yes + yes) + (no + yes_no) * (yes_no + yes)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(2 * (no * yes - no_yes * yes_no) / by_chance)
+
+
 def _passes(verdicts: Verdicts, judge: Column) -> Bools:
     """A penalty is passed when it is not met."""
     return np.asarray((judge.met == 1) != (verdicts.criteria["weight"].to_numpy() < 0))
@@ -139,3 +216,12 @@ def _rate(verdicts: Verdicts, events: Bools, counted: Bools) -> Figure | None:
 def _figure(fit: StudentT, criteria: pl.DataFrame, floor: float = 0) -> Figure:
     low, high = map(tidy, fit.bounds(floor, 1))
     return Figure(tidy(fit.value), low, high, criteria["task"].n_unique(), criteria["row"].n_unique())
+
+
+def _sign(gap: float) -> int:
+    return (gap > 0) - (gap < 0)
+
+
+def _flip(ahead: str, behind: str, tallies: Mapping[str, Mapping[str, Tally]]) -> Flip:
+    gaps = {judge: comparison.difference(each[behind], each[ahead]) for judge, each in tallies.items()}
+    return Flip(ahead, behind, {judge: gap.change for judge, gap in gaps.items() if gap})

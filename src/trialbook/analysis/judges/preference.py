@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from trialbook.analysis import intervals
+from trialbook.analysis.counting import codes
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.intervals import Floats, Ints, StudentT
 from trialbook.analysis.judges.verdicts import Bools, units_of
-from trialbook.analysis.task_index import codes
 
 Verdict = Literal["favours-own", "harder-on-own", "undecided", "inseparable"]
 
@@ -22,13 +22,13 @@ _BEND = 0.25
 
 
 @dataclass(frozen=True, slots=True)
-class Kin:
+class ModelIdentity:
     """A judge's or a system's model in lower case, and its family where that is known."""
 
     model: str
     family: str | None
 
-    def related(self, other: "Kin") -> bool:
+    def related(self, other: "ModelIdentity") -> bool:
         return self.family == other.family if self.family or other.family else self.model == other.model
 
 
@@ -66,7 +66,7 @@ class Preference:
 
 
 @dataclass(frozen=True, slots=True)
-class Places:
+class TrialCodes:
     """Each trial's system, task and unit, as numbers from 0."""
 
     system: Ints
@@ -85,14 +85,14 @@ class Peer:
 def preferences(
     trials: pl.DataFrame,
     values: Mapping[str, Floats],
-    judges: Mapping[str, Kin],
-    systems: Mapping[str, Kin],
+    judges: Mapping[str, ModelIdentity],
+    systems: Mapping[str, ModelIdentity],
     peers: Sequence[Sequence[str]],
 ) -> Iterator[Preference]:
     """For each judge that graded its own work. Of the sets of `peers`, the first that serves is used."""
-    places = Places(codes(trials["system"]), codes(trials["task"]), units_of(trials))
+    places = TrialCodes(codes(trials["system"]), codes(trials["task"]), units_of(trials))
 
-    def work_of(kin: Kin | None) -> Bools:
+    def work_of(kin: ModelIdentity | None) -> Bools:
         names = [name for name, system in systems.items() if kin and kin.related(system)]
         return np.asarray(trials["system"].is_in(pl.Series(names, dtype=pl.String).implode()).to_numpy())
 
@@ -120,7 +120,7 @@ def preferences(
 
 
 def _measured(
-    found: Preference, mine: Floats, own: Bools, choices: Sequence[Mapping[str, Peer]], places: Places
+    found: Preference, mine: Floats, own: Bools, choices: Sequence[Mapping[str, Peer]], places: TrialCodes
 ) -> Preference:
     # Leniency differs from task to task, so only tasks with both kinds of work can tell it from favour.
     def beside(work: Bools, other: Bools) -> Bools:
@@ -161,7 +161,7 @@ def _why_not(mine: Floats, own: Bools, peers: Sequence[Peer]) -> str:
 
 
 def preference_t(
-    mine: Floats, own: Bools, peers: Sequence[Peer], places: Places
+    mine: Floats, own: Bools, peers: Sequence[Peer], places: TrialCodes
 ) -> tuple[StudentT, float, float]:
     """The judge's favour for the trials in `own`, and its plain lead over the peers on those and on others.
 
@@ -193,7 +193,7 @@ def preference_t(
 
 
 def _slope(
-    mine: Floats, theirs: Floats, neutral: Bools, thirds: Sequence[Floats], places: Places
+    mine: Floats, theirs: Floats, neutral: Bools, thirds: Sequence[Floats], places: TrialCodes
 ) -> tuple[float, float]:
     """How far the judge's values rise with the peer's as work gets better, and the standard error of that.
 

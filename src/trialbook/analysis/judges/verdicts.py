@@ -1,23 +1,37 @@
-"""The label table as a grid: a row for each criterion of each trial, and a column for each judge."""
+"""Arranges judges' verdicts for an audit, and scores the trials under each judge's verdicts.
+
+The label table becomes a grid, with a row for each criterion of each trial and a column for each judge.
+"""
 
 import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from trialbook.analysis import trial_value as worth
+from trialbook.analysis.counting import codes
 from trialbook.analysis.intervals import Floats, Ints
-from trialbook.analysis.task_index import codes
+from trialbook.analysis.outcomes import IS_ERROR, Outcomes, derive
+from trialbook.analysis.schemes import Scheme
 from trialbook.records import trial
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.trial import PANEL
+from trialbook.records.messages import Notice
+from trialbook.records.table import TrialTable, conform
+from trialbook.records.text import counted
+from trialbook.records.trial import CODE, PANEL
 
 Bools = NDArray[np.bool_]
 
 HUMAN = "human"
 TRIAL = ("system", "task", "trial")
+
+#: What a source states of a trial's outcome. It would overrule every judge's verdicts.
+_STATED = ("passed", "reward", "criteria_met", "criteria_total", "gate")
+_OF_THE_TASK = ("domain", "split", "cluster", "weight")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,15 +84,131 @@ class Reference:
         return self.column.asked & ~self.column.decided
 
 
-def is_person(judge: str) -> bool:
-    """In any letter case, since label tables are written by hand."""
-    return trial.is_person(judge.lower())
+@dataclass(frozen=True)
+class Graded:
+    """The trial table as one judge has it. Each array has an entry for every trial."""
+
+    outcomes: Outcomes
+    #: The judge was asked about every judged criterion of the trial.
+    whole: Bools
+    #: It was asked about some, and not all.
+    partial: Bools
+    #: No judge has a say: the agent failed, or code decides every criterion.
+    settled: Bools
+
+    @cached_property
+    def covered(self) -> Outcomes:
+        """The trials that count in this judge's scores, of the systems that it graded."""
+        systems = self.outcomes.frame["system"]
+        graded = systems.is_in(systems.filter(self.whole).unique().implode())
+        return self.outcomes.where(pl.lit(graded & pl.Series(self.whole | self.settled)))
+
+    @cached_property
+    def failed(self) -> Bools:
+        return np.asarray(self.outcomes.frame.select(IS_ERROR).to_series().to_numpy())
+
+    def values(self, scheme: Scheme) -> Floats:
+        """NaN for a trial that the judge did not grade, or that the scheme does not count."""
+        values = self.outcomes.frame.select(worth.earned(scheme)).to_series().to_numpy()
+        return np.where(self.whole | self.settled, values, np.nan)
+
+    def verdict_values(self, scheme: Scheme) -> Floats:
+        """The same, only where the judge's verdicts decide the value."""
+        return np.where(self.whole & ~self.failed, self.values(scheme), np.nan)
 
 
-def units_of(trials: pl.DataFrame) -> Ints:
-    """What is taken to be independent: each trial's cluster, else its task."""
-    cluster = pl.col("cluster").min().over("task")
-    return codes(trials.select(pl.coalesce("c" + cluster, "t" + pl.col("task"))).to_series())
+class Grading:
+    """Lays any judge's verdicts over the trials. What code decided holds wherever the judge is silent."""
+
+    def __init__(self, trials: pl.DataFrame, verdicts: Verdicts, models: Sequence[str]) -> None:
+        self.trials, self._verdicts = trials, verdicts
+        nobody = Column(np.full(len(verdicts.rows), np.nan), np.zeros(len(verdicts.rows), dtype=bool))
+        self._code = verdicts.columns.get(CODE, nobody)
+        judges = models or [name for name in verdicts.columns if name != CODE]
+        self._judged = np.any([nobody.asked, *(verdicts.columns[name].asked for name in judges)], axis=0)
+        # A trial that no judge has seen yet is not settled by its checks alone.
+        seen = pl.col("seen")
+        unsettled = seen | (seen.any().over("task") & (pl.col("status") == "ok"))
+        marked = trials.select("task", "status", seen=pl.Series(self._any(self._judged)))
+        self.settled: Bools = ~marked.select(unsettled).to_series().to_numpy()
+
+    def under(self, judge: Column) -> Graded:
+        asked = self._any(judge.asked & self._judged)
+        whole = asked & ~self._any(self._judged & ~judge.asked & ~self._code.asked)
+        met = pl.Series(np.where(judge.asked, judge.met, self._code.met), nan_to_null=True).cast(pl.Boolean)
+        rubrics = (
+            self._verdicts.criteria.with_columns(met=met)
+            .filter(judge.asked | self._code.asked)
+            .group_by("row")
+            .agg(criteria=pl.struct("weight", "met", "gate"))
+        )
+        # Another judge's failure is not this one's.
+        again = pl.lit(pl.Series(whole)) & (pl.col("status") == "grader_error")
+        frame = (
+            self.trials.drop("criteria")
+            .with_columns(
+                row=pl.int_range(pl.len()), status=pl.when(again).then(pl.lit("ok")).otherwise("status")
+            )
+            .join(rubrics, on="row", how="left", maintain_order="left")
+        )
+        return Graded(derive(frame), whole, asked & ~whole, self.settled)
+
+    def under_reference(self, column: Column) -> Graded:
+        """A person who skips a criterion has not labelled it, which is not a failure."""
+        return self.under(replace(column, asked=column.decided))
+
+    def reference_values(self, reference: Reference, scheme: Scheme) -> Floats:
+        """A trial on which the people are tied is worth the mean of what each of them makes of it."""
+        values = self.under_reference(reference.column).verdict_values(scheme)
+        if not (tied := self._any(reference.ties)).any():
+            return values
+        majority, ties = reference.column.met, reference.ties
+        views = (np.where(ties, self._verdicts.columns[name].met, majority) for name in reference.members)
+        each = np.stack([self.under(Column(met, ~np.isnan(met))).verdict_values(scheme) for met in views])
+        with np.errstate(invalid="ignore"):
+            return np.where(tied, np.nansum(each, axis=0) / (~np.isnan(each)).sum(axis=0), values)
+
+    def _any(self, criteria: Bools) -> Bools:
+        """The trials that have any of these criteria."""
+        return np.bincount(self._verdicts.rows[criteria], minlength=self.trials.height) > 0
+
+
+def trials_of(labels: pl.DataFrame, known: TrialTable | None) -> tuple[pl.DataFrame, list[Notice]]:
+    """A trial table of the labelled trials, and of those that failed before any verdict.
+
+    `known` is the same data read as trials. It has what labels lack: statuses, and the tasks' columns.
+    """
+    own = [name for name in ("model", "domain", "split", "cluster") if name in labels.columns]
+    labelled = labels.group_by(TRIAL, maintain_order=True).agg(
+        pl.col(own).drop_nulls().first(), _judged=(pl.col("judge") != CODE).any()
+    )
+    if known is None:
+        return conform(labelled.drop("_judged")).with_columns(status=pl.lit("ok")), []
+    frame = known.frame.filter(pl.col("system").is_in(labelled["system"].implode()))
+    others = frame.join(labelled, on=TRIAL, how="anti").filter(
+        pl.col("criteria").list.len().fill_null(0) == 0
+    )
+    failed = others.filter(pl.col("status") != "ok")
+    trials = labelled.join(frame, on=TRIAL, how="left", suffix="_known", maintain_order="left")
+    books = pl.Series([source.name for source in known.sources if source.format == "book"], dtype=pl.String)
+    # A book states only what code decided. In another source the stated outcome may be some judge's.
+    stands = ~pl.col("_judged") | pl.col("source_file").is_in(books.implode())
+    trials = trials.with_columns(
+        *(pl.coalesce(f"{name}_known", name).alias(name) for name in own),
+        *(pl.when(stands).then(name).alias(name) for name in _STATED),
+        pl.col("status").fill_null("ok"),
+    )
+    # One that only code has seen, and that the source does not count yet, waits for its judge.
+    trials = trials.filter(pl.col("_judged") | pl.col("source_file").is_not_null())
+    trials = pl.concat([trials.select(frame.columns), failed])
+    trials = trials.with_columns(
+        pl.col(name).fill_null(pl.col(name).min().over("system", "task")) for name in _OF_THE_TASK
+    )
+    notices = [notice for notice in known.notices if notice.code == "unjudged-trials"]
+    if unjudged := others.height - failed.height:
+        message = f"Left out {counted(unjudged, 'trial')} with no verdict on any criterion."
+        notices.append(Notice("trials-without-verdicts", message))
+    return trials, notices
 
 
 def grid(labels: pl.DataFrame, trials: pl.DataFrame) -> Verdicts:
@@ -99,22 +229,6 @@ def grid(labels: pl.DataFrame, trials: pl.DataFrame) -> Verdicts:
     return Verdicts(by_place.sort("place").drop("place"), columns)
 
 
-def _column(labels: pl.DataFrame, size: int) -> Column:
-    decided = labels.drop_nulls("met")
-    clashes = decided.unique(["place", "met"]).filter(pl.col("place").is_duplicated())
-    if clashes.height:
-        row = clashes.sort("place").row(0, named=True)
-        raise TrialbookError(
-            f"'{row['judge']}' has two different verdicts on criterion '{row['criterion']}' of task "
-            f"'{row['task']}' (system '{row['system']}', trial {row['trial']}). Delete one, or name the "
-            "judges apart, as in human:ann and human:bo."
-        )
-    met, asked = np.full(size, np.nan), np.zeros(size, dtype=bool)
-    met[decided["place"].to_numpy()] = decided["met"].to_numpy()
-    asked[labels["place"].to_numpy()] = True
-    return Column(met, asked)
-
-
 def find_reference(verdicts: Verdicts, wanted: str | None) -> Reference | None:
     """The named judge, or those that fit a glob. `human` stands for all people, and is the default."""
     judges = [name for name, column in verdicts.columns.items() if column.decided.any()]
@@ -131,6 +245,33 @@ def find_reference(verdicts: Verdicts, wanted: str | None) -> Reference | None:
     yes, no = _votes([verdicts.columns[member] for member in members])
     met = np.select([yes > no, no > yes], [1.0, 0.0], np.nan)
     return Reference(name, tuple(members), Column(met, yes + no > 0))
+
+
+def is_person(judge: str) -> bool:
+    """In any letter case, since label tables are written by hand."""
+    return trial.is_person(judge.lower())
+
+
+def units_of(trials: pl.DataFrame) -> Ints:
+    """What is taken to be independent: each trial's cluster, else its task."""
+    cluster = pl.col("cluster").min().over("task")
+    return codes(trials.select(pl.coalesce("c" + cluster, "t" + pl.col("task"))).to_series())
+
+
+def _column(labels: pl.DataFrame, size: int) -> Column:
+    decided = labels.drop_nulls("met")
+    clashes = decided.unique(["place", "met"]).filter(pl.col("place").is_duplicated())
+    if clashes.height:
+        row = clashes.sort("place").row(0, named=True)
+        raise TrialbookError(
+            f"'{row['judge']}' has two different verdicts on criterion '{row['criterion']}' of task "
+            f"'{row['task']}' (system '{row['system']}', trial {row['trial']}). Delete one, or name the "
+            "judges apart, as in human:ann and human:bo."
+        )
+    met, asked = np.full(size, np.nan), np.zeros(size, dtype=bool)
+    met[decided["place"].to_numpy()] = decided["met"].to_numpy()
+    asked[labels["place"].to_numpy()] = True
+    return Column(met, asked)
 
 
 def _votes(columns: Sequence[Column]) -> tuple[Ints, Ints]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trialbook.analysis.audit.examining import Examination
 from trialbook.analysis.audit.findings import Finding
+from trialbook.analysis.audit.rules import Examination
 from trialbook.analysis.scoring import Scores
 from trialbook.records.text import counted
 from trialbook.reporting import numbers

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trialbook.analysis.audit.answers import (
+from trialbook.analysis.audit.findings import (
     Amounts,
     Answer,
     Counts,

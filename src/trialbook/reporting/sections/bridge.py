@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from trialbook.analysis.bridge import Move, SystemBridge
 from trialbook.analysis.schemes import K_REPEATS, Scheme
+from trialbook.analysis.sensitivity import Move, SystemBridge
 from trialbook.records.text import counted
 from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Heading, Paragraph, table

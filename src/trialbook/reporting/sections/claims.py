@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from trialbook.analysis.audit.answers import QUESTIONS
 from trialbook.analysis.audit.claims import Claim, ClaimPair
-from trialbook.analysis.audit.examining import Examination
-from trialbook.analysis.audit.findings import Finding
+from trialbook.analysis.audit.findings import QUESTIONS, Finding
+from trialbook.analysis.audit.rules import Examination
 from trialbook.records.text import counted
 from trialbook.reporting.document import Block, Heading, Paragraph, Verbatim
 from trialbook.reporting.language import ENGLISH

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from trialbook.analysis.comparison import HeadToHead, Paired, TaskChange
+from trialbook.analysis.comparison import HeadToHead, Leaderboard, Paired, TaskChange
 from trialbook.analysis.history import Entry
-from trialbook.analysis.ranking import Leaderboard
 from trialbook.analysis.schemes import Scheme
 from trialbook.records.text import counted
 from trialbook.reporting import numbers

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from trialbook.analysis.choice.effects import Effect, Effects, Measure, Outlier
-from trialbook.analysis.choice.grid import Cell, Grid
+from trialbook.analysis.choice.effects import Cell, Effect, Effects, Grid, Measure, Outlier
 from trialbook.records.text import counted
 from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, table

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from trialbook.analysis.flips import AllSchemes
 from trialbook.analysis.groups import Group
 from trialbook.analysis.scoring import Scores
+from trialbook.analysis.sensitivity import AllSchemes
 from trialbook.records.text import counted
 from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, Table, side_by_side, table

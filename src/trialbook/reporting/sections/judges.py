@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.judges.agreement import Agreement, Dispute
 from trialbook.analysis.judges.audit import Audit, Pair
-from trialbook.analysis.judges.corrected import Corrected, of_one_trial
+from trialbook.analysis.judges.correction import Corrected, of_one_trial
 from trialbook.analysis.judges.preference import Preference
 from trialbook.records.text import counted
 from trialbook.reporting import numbers

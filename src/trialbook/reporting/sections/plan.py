@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from trialbook.analysis.planning import Design, Sizing, Suite
-from trialbook.analysis.power import Variation
+from trialbook.analysis.planning import Design, Sizing, Suite, Variation
 from trialbook.records.text import counted
 from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, table

@@ -1,8 +1,8 @@
 """What schemes, metrics and statuses are called in each language."""
 
-from trialbook.analysis.bridge import Move
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.schemes import K_REPEATS, PUBLISHED, Scheme
+from trialbook.analysis.sensitivity import Move
 from trialbook.reporting import meanings
 from trialbook.reporting.language import GERMAN, Language
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trialbook.analysis.judges.agreement import Agreement
 from trialbook.analysis.judges.audit import Audit
-from trialbook.analysis.judges.corrected import of_one_trial
+from trialbook.analysis.judges.correction import of_one_trial
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import (
     MISSING,

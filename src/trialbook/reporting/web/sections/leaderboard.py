@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trialbook.analysis.ranking import Place
+from trialbook.analysis.comparison import Place
 from trialbook.analysis.scoring import SystemScore
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import (

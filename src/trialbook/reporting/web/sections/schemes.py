@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trialbook.analysis.flips import Standing
+from trialbook.analysis.sensitivity import Standing
 from trialbook.reporting.contents import Alternative, Contents, Walk
 from trialbook.reporting.document import (
     MISSING,

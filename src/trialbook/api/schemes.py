@@ -1,15 +1,30 @@
-"""Reads users' own schemes: from a YAML file, or as changes written after a scheme's name."""
+"""Finds the scheme that a user names, and checks before a run that a suite's tasks have what it needs.
+
+A scheme is a name or a YAML file. Changes may follow it after commas, as in `reward,split=hidden`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
+from trialbook.analysis.outcomes import examples
 from trialbook.analysis.schemes import K_REPEATS, Scheme, checked, named, with_k
 from trialbook.records.errors import TrialbookError, suggest
 
+if TYPE_CHECKING:
+    from trialbook.suite.tasks import TaskSpec
+
+
 #: A scheme is a dozen lines. Anything much longer is some other file.
 _MOST_BYTES = 1 << 20
+
+
+#: A scheme's name or YAML file, with any changes after commas: `reward,split=hidden`.
+SchemeName = str | PathLike[str]
 
 
 def _text(value: Any) -> str:
@@ -37,7 +52,20 @@ _KEYS: dict[str, tuple[Callable[[Any], Any], str]] = {
 }
 
 
-def read(path: Path) -> Scheme:
+def find_scheme(name: SchemeName, folder: Path = Path()) -> Scheme:
+    text = fspath(name)
+    base, *changes = [text] if is_file_name(text) else text.split(",")
+    if not (changes or is_file_name(base)):
+        return named(base)
+    scheme = _read(folder / base) if is_file_name(base) else named(base)
+    return _changed(scheme, changes)
+
+
+def is_file_name(text: str) -> bool:
+    return text.lower().endswith((".yaml", ".yml"))
+
+
+def _read(path: Path) -> Scheme:
     entries = _load(path)
     scheme = Scheme(path.stem)
     for key, value in entries.items():
@@ -51,7 +79,7 @@ def read(path: Path) -> Scheme:
         raise TrialbookError(f"{path}: {error}") from None
 
 
-def changed(scheme: Scheme, changes: Sequence[str]) -> Scheme:
+def _changed(scheme: Scheme, changes: Sequence[str]) -> Scheme:
     """The scheme with changes such as `split=hidden`, which become part of its name."""
     for change in changes:
         key, equals, value = (part.strip() for part in change.partition("="))
@@ -64,6 +92,11 @@ def changed(scheme: Scheme, changes: Sequence[str]) -> Scheme:
         scheme = with_k(scheme, scheme.k)
     checked(scheme)
     return replace(scheme, name=",".join([scheme.name, *changes]))
+
+
+def check_tasks(scheme: Scheme, tasks: Sequence["TaskSpec"]) -> None:
+    if lack := _lack(scheme, tasks):
+        raise TrialbookError(f"the scheme '{scheme.name}' cannot be applied: {lack}")
 
 
 def _with(scheme: Scheme, key: str, value: Any) -> Scheme:
@@ -101,3 +134,26 @@ def _load(path: Path) -> Any:
     if not isinstance(entries, dict):
         raise TrialbookError(f"{path}: a scheme file holds keys and values, such as `value: reward`.")
     return entries
+
+
+def _lack(scheme: Scheme, tasks: Sequence["TaskSpec"]) -> str | None:
+    if scheme.split is not None:
+        splits = sorted({task.split for task in tasks if task.split})
+        if scheme.split not in splits:
+            advice = suggest(scheme.split, splits) if splits else "Give the tasks a `split`."
+            return f"no task is in the split '{scheme.split}'. {advice}"
+        tasks = [task for task in tasks if task.split == scheme.split]
+    needs = {"domain": scheme.weighting == "domain" or scheme.domains, "weight": scheme.weighting == "weight"}
+    for key, needed in needs.items():
+        if needed and (lacking := [task.id for task in tasks if getattr(task, key) is None]):
+            which = (
+                "no task has a"
+                if len(lacking) == len(tasks)
+                else f"the task {examples(pl.Series(lacking))} has no"
+            )
+            return f"{which} `{key}`. Give every task one, or use another scheme."
+    if needs["weight"] and not any(task.weight for task in tasks):
+        return "every task's `weight` is 0. Give some a weight above 0, or use another scheme."
+    if scheme.uses_gates and not any(criterion.gate for task in tasks for criterion in task.criteria):
+        return "no criterion is a gate. Mark one with `gate: true`, or use another scheme."
+    return None

@@ -1,18 +1,22 @@
-"""A test, and its 95 % interval, that may be looked at after every draw.
+"""A test and a 95 % interval that stay valid after every draw, and the stopping rules that rest on them.
 
 To test whether a mean is above m, start with a wealth of 1 and stake a fixed share of it on each value in
 turn, at odds that are fair if the mean is m. Fair bets multiply a wealth by 40 with a chance of 1 in 40 at
 most, however long they go on (Ville's inequality). A second wealth bets on "below m". The interval holds
 every m against which neither has reached 40. The best share depends on the gap, so a wealth is split among
-several.
+several shares.
 """
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from trialbook.analysis.intervals import ALPHA, Floats
+from trialbook.records.drawing import Until
 
 RATES, DIFFERENCES = (0.0, 1.0), (-1.0, 1.0)
 
@@ -22,16 +26,6 @@ _STAKES = np.array([0.005, 0.015, 0.04, 0.08, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7,
 _PARTS = np.array([0.005, 0.015, 0.02, 0.04, 0.06, 0.13, 0.21, 0.23, 0.17, 0.08, 0.04])
 _ENOUGH = math.log(2 / ALPHA)
 _PRECISION = 1e-10
-
-
-def _growth(values: Floats, weights: Floats, mean: float, worst: float) -> Floats:
-    """The log of what each value multiplies each part by. A value at `worst` loses the whole stake."""
-    return np.asarray(np.log1p(np.multiply.outer(weights * (values - mean) / (mean - worst), _STAKES)))
-
-
-def _log_wealth(grown: Floats) -> float:
-    """Of the richest row, where there are several. A wealth is capped far beyond any p-value that matters."""
-    return float(np.log((np.exp(np.clip(grown, -600, 600)) * _PARTS).sum(axis=-1).max()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +73,7 @@ class Bets:
         return refuted
 
 
-class Wager:
+class Martingale:
     """One wealth, kept up value by value: it bets that the mean is not between `end` and `mean`."""
 
     def __init__(self, mean: float, end: float) -> None:
@@ -90,3 +84,80 @@ class Wager:
     def add(self, value: float, weight: float) -> None:
         self._grown += np.log1p(weight * (value - self._mean) / (self._mean - self._end) * _STAKES)
         self.won = self.won or (self._grown.max() > _ENOUGH and _log_wealth(self._grown) > _ENOUGH)
+
+
+class Rule(Protocol):
+    def add(self, values: Sequence[float], weight: float) -> None:
+        """One draw: what each system's trial was worth, and the weight of the task."""
+
+    def holds(self) -> bool: ...
+
+
+class Decided:
+    """The interval of the difference excludes 0, or lies within the margin. Later draws only narrow it."""
+
+    def __init__(self, margin: float | None = None) -> None:
+        self._winners = [Martingale(0.0, end) for end in DIFFERENCES]
+        self._within = [Martingale(margin * end, end) for end in DIFFERENCES] if margin else []
+
+    def add(self, values: Sequence[float], weight: float) -> None:
+        baseline, candidate = values
+        for martingale in (*self._winners, *self._within):
+            martingale.add(candidate - baseline, weight)
+
+    def holds(self) -> bool:
+        within = bool(self._within) and all(martingale.won for martingale in self._within)
+        return within or any(martingale.won for martingale in self._winners)
+
+
+class Narrow:
+    """No system's interval is wider than `width`, from end to end."""
+
+    def __init__(self, width: float, systems: int) -> None:
+        self._width = width
+        self._seen: list[Counter[tuple[float, float]]] = [Counter() for _ in range(systems)]
+        self._draws = 0
+        self._next_look = 1.0
+
+    def add(self, values: Sequence[float], weight: float) -> None:
+        self._draws += 1
+        for seen, worth in zip(self._seen, values, strict=True):
+            seen[worth, weight] += 1
+
+    def holds(self) -> bool:
+        if self._draws < self._next_look:
+            return False
+        widest = max(map(_width, self._seen))
+        # An interval is costly to find, and twice the draws at best halve it, so most looks can be skipped.
+        self._next_look = self._draws * min(widest / self._width, 2)
+        return widest <= self._width
+
+
+class Never:
+    def add(self, values: Sequence[float], weight: float) -> None:
+        pass
+
+    def holds(self) -> bool:
+        return False
+
+
+def _growth(values: Floats, weights: Floats, mean: float, worst: float) -> Floats:
+    """The log of what each value multiplies each part by. A value at `worst` loses the whole stake."""
+    return np.asarray(np.log1p(np.multiply.outer(weights * (values - mean) / (mean - worst), _STAKES)))
+
+
+def _log_wealth(grown: Floats) -> float:
+    """Of the richest row, where there are several. A wealth is capped far beyond any p-value that matters."""
+    return float(np.log((np.exp(np.clip(grown, -600, 600)) * _PARTS).sum(axis=-1).max()))
+
+
+def rule_for(until: Until, systems: int) -> Rule:
+    if until.rule == "decided":
+        return Decided(until.margin)
+    return Narrow(until.width, systems) if until.width else Never()
+
+
+def _width(seen: Counter[tuple[float, float]]) -> float:
+    values, weights = np.array(list(seen), dtype=np.float64).T
+    low, high = Bets(values, weights, RATES, np.array(list(seen.values()), dtype=np.float64)).bounds()
+    return high - low
