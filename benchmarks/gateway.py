@@ -17,7 +17,7 @@ import aiohttp
 
 from trialbook.models.account import Account, Clock
 from trialbook.models.gateway.server import serving_gateway
-from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import ModelPool
 from trialbook.suite.endpoints import EndpointSpec
 
 SERVER = """

@@ -15,10 +15,8 @@ from pydantic import Field
 
 from tests.agents.turns import Turn, calling, loop_trial, results_in
 from tests.runs import trial_of
-from trialbook.agents.arguments import BadArguments
-from trialbook.agents.calculator import calculator
-from trialbook.agents.file_tools import edit_file, list_files, read_file, write_file
-from trialbook.agents.tools import Tool, ToolFailed
+from trialbook.agents.tools.built_in import calculator, edit_file, list_files, read_file, write_file
+from trialbook.agents.tools.function import BadArguments, Tool, ToolFailed
 
 if TYPE_CHECKING:
     from sqlite3 import Connection

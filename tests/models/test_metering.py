@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from tests.models.gateway.vendors import JSON, STREAM, chat, model
 from tests.runs import Reply, serving, trial_of
-from trialbook.models.events import EventSplitter
-from trialbook.models.limiter import Limiter
 from trialbook.models.prices import Prices
-from trialbook.models.usage import Usage, UsageReader
+from trialbook.models.upstream import Limiter
+from trialbook.models.wire.events import EventSplitter
+from trialbook.models.wire.usage import Usage, UsageReader
 
 LOCAL = "http://127.0.0.1:1/v1"
 

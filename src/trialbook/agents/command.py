@@ -4,12 +4,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from trialbook.agents.base import Attempt
-from trialbook.agents.offered import check_describable
 from trialbook.agents.program import Program
 from trialbook.agents.templates import Template
-from trialbook.agents.tools import Tool
+from trialbook.agents.tools.calls import check_describable
+from trialbook.agents.tools.function import Tool
 from trialbook.agents.workshop import BuildContext
-from trialbook.isolation.sandbox.needs import SCRIPT_ENDINGS
+from trialbook.isolation.sandbox.dependencies import SCRIPT_ENDINGS
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text
 from trialbook.suite.code import is_work_file

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 from trialbook.agents.base import Attempt
-from trialbook.agents.desk import TrialEnded, ask_person
-from trialbook.agents.tools import Tool, recording_call
+from trialbook.agents.tools.function import Tool, recording_call
+from trialbook.agents.tools.resources import TrialEnded, ask_person
 from trialbook.agents.users import SimulatedUser
-from trialbook.models.access import GatewayAccess
+from trialbook.models.gateway.access import GatewayAccess
 from trialbook.records.errors import InfraError, suggest
 from trialbook.records.plain import as_text, plain
 from trialbook.records.recording import AgentFailed

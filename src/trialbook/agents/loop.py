@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from trialbook.agents.base import Agent, Attempt
-from trialbook.agents.offered import OfferedTools, check_describable
-from trialbook.agents.shell_tool import join_ends
-from trialbook.agents.tools import Tool
+from trialbook.agents.tools.built_in import join_ends
+from trialbook.agents.tools.calls import OfferedTools, check_describable
+from trialbook.agents.tools.function import Tool
 from trialbook.agents.users import SimulatedUser
 from trialbook.agents.workshop import BuildContext
-from trialbook.models.conversation import Conversation, Model
-from trialbook.models.wire import Reply, Request, ToolCall, ToolResult
+from trialbook.models.client import Conversation, Model
+from trialbook.models.wire.base import Reply, Request, ToolCall, ToolResult
 from trialbook.records.errors import TrialbookError
 from trialbook.records.plain import as_text
 from trialbook.records.recording import AgentFailed

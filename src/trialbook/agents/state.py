@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trialbook.agents.tools import Tool
+from trialbook.agents.tools.function import Tool
 from trialbook.isolation.functions import FunctionRunner
 from trialbook.isolation.work_folder import WorkFolder
-from trialbook.models.access import GatewayAccess, ToolAccess
 from trialbook.models.account import Account
+from trialbook.models.gateway.access import GatewayAccess, ToolAccess
 from trialbook.records.recording import AgentFailed, Recording
 from trialbook.records.trial import Step, Trial
 from trialbook.suite.tasks import HintSpec, TaskSpec

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from trialbook.agents.desk import Desk, take_fitting
+from trialbook.agents.tools.resources import Desk, take_fitting
 from trialbook.records.recording import AgentFailed
 from trialbook.records.trial import Step
 from trialbook.suite.tasks import UserSpec
 
 if TYPE_CHECKING:
-    from trialbook.models.conversation import Model
+    from trialbook.models.client import Model
 
 _MODEL_TURNS = 20
 _LEAVES = "[END]"
@@ -32,7 +32,7 @@ that you wanted is done, or clearly cannot be done, write {leaves} and nothing e
 
 class _Player:
     def __init__(self, model: "Model", instructions: str, desk: Desk) -> None:
-        from trialbook.models.conversation import Conversation
+        from trialbook.models.client import Conversation
 
         role = _ROLE.format(instructions=instructions.strip(), opening=desk.attempt.prompt, leaves=_LEAVES)
         self._account = desk.attempt.account

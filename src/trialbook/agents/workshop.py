@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from trialbook.isolation.sandbox.sandbox import Sandbox
-from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import ModelPool
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.spec import SuiteSpec
 

@@ -11,7 +11,7 @@ from typing import Any, Unpack, cast
 
 from trialbook.api.run import RunOptions, prepare_run
 from trialbook.book.reading import read_costs, read_finished, read_header, read_systems
-from trialbook.models.usage import Usage
+from trialbook.models.wire.usage import Usage
 from trialbook.records.drawing import Until
 from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted

@@ -7,8 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from trialbook.agents.base import Attempt
-from trialbook.agents.http import HttpAgent
-from trialbook.agents.http_reply import ANSWER_FIELDS, steps_in
+from trialbook.agents.http import ANSWER_FIELDS, HttpAgent, steps_in
 from trialbook.grading.rubric import expect_rubric
 from trialbook.isolation.blocking import run_blocking
 from trialbook.records.errors import TrialbookError

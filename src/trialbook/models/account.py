@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from trialbook.models.injection import INJECTED, Injector
 from trialbook.models.upstream import Upstream
-from trialbook.models.usage import Usage, UsageReader
+from trialbook.models.wire.usage import Usage, UsageReader
 from trialbook.records.errors import ToolOutage
 from trialbook.records.recording import AgentFailed, Recording, SystemStopped
 from trialbook.records.trial import Step

@@ -8,7 +8,7 @@ from decimal import Decimal
 from operator import mul
 from typing import TYPE_CHECKING
 
-from trialbook.models.usage import Usage
+from trialbook.models.wire.usage import Usage
 from trialbook.suite.metering import PriceSpec
 
 if TYPE_CHECKING:

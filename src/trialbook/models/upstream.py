@@ -1,16 +1,22 @@
 """One endpoint with one key, as all of a run's callers share it."""
 
+import asyncio
+import functools
+import math
 import os
+from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from trialbook.models.limiter import Limiter
 from trialbook.models.prices import Prices
 from trialbook.records.errors import TrialbookError
 from trialbook.suite.endpoints import EndpointSpec
+from trialbook.suite.metering import PriceSpec
 
 if TYPE_CHECKING:
     import aiohttp
+
 
 _VENDORS_KEYS = {
     "api.openai.com": "OPENAI_API_KEY",
@@ -21,6 +27,62 @@ _VENDORS_KEYS = {
 _KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 # Shorter than servers keep an idle connection, or reusing a closed one would count as their fault.
 _KEEP_ALIVE_SECONDS = 1.0
+
+
+class Limiter:
+    def __init__(self) -> None:
+        #: Calls that may fly at once. It halves at a 429, and grows by one for each round of successes.
+        self.window = math.inf
+        self._gap = 0.0
+        self._next_start = 0.0
+        self._flying = 0
+        self._cuts = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    def limit_to(self, requests_per_minute: float | None) -> None:
+        """The strictest of the limits that the endpoint's callers state holds for all."""
+        if requests_per_minute:
+            self._gap = max(self._gap, 60 / requests_per_minute)
+
+    async def enter(self) -> int:
+        """Waits for a place. Returns the ticket to leave with."""
+        loop = asyncio.get_running_loop()
+        if self._waiting or self._flying + 1 > self.window:
+            self._waiting.append(place := loop.create_future())
+            self._admit()
+            try:
+                await place
+            except asyncio.CancelledError:
+                if not place.cancelled():
+                    self.leave(self._cuts, None)
+                raise
+        else:
+            self._flying += 1
+        if self._gap:
+            start = max(self._next_start, loop.time())
+            self._next_start = start + self._gap
+            try:
+                await asyncio.sleep(start - loop.time())
+            except asyncio.CancelledError:
+                self.leave(self._cuts, None)
+                raise
+        return self._cuts
+
+    def leave(self, ticket: int, status: int | None) -> None:
+        # Calls that began before the last cut tell of the old window, so a burst of 429s halves it once.
+        if status == 429 and ticket == self._cuts:
+            self.window = max(min(self.window, self._flying) / 2, 1)
+            self._cuts += 1
+        elif status == 200:
+            self.window += 1 / self.window
+        self._flying -= 1
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._waiting and self._flying + 1 <= self.window:
+            if not (place := self._waiting.popleft()).done():
+                self._flying += 1
+                place.set_result(None)
 
 
 def key_in(variable: str, needed_by: str) -> str:
@@ -93,3 +155,33 @@ class Upstream:
         if self._session:
             await self._session.close()
             self._session = None
+
+
+class ModelPool:
+    def __init__(
+        self, prices: dict[str, PriceSpec], new_limiter: Callable[[str], Limiter] = lambda _: Limiter()
+    ) -> None:
+        """`new_limiter` is called with an endpoint's URL."""
+        self.prices = Prices(prices)
+        #: The URL and model of each client that was made.
+        self.called: list[tuple[str, str]] = []
+        #: The variables that hold the endpoints' keys. One set, which grows, so that a holder sees all.
+        self.key_variables: set[str] = set()
+        self.limiter_of = functools.cache(new_limiter)
+        self._upstreams: list[Upstream] = []
+
+    @property
+    def keys(self) -> set[str]:
+        return {upstream.key for upstream in self._upstreams if upstream.key}
+
+    def upstream(self, spec: EndpointSpec) -> Upstream:
+        limiter = self.limiter_of(spec.url)
+        limiter.limit_to(spec.requests_per_minute)
+        self._upstreams.append(upstream := Upstream(spec, limiter, self.prices))
+        if upstream.key_env:
+            self.key_variables.add(upstream.key_env)
+        return upstream
+
+    async def close(self) -> None:
+        for upstream in self._upstreams:
+            await upstream.close()

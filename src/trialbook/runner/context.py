@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from trialbook.agents.base import MAX_REPLY_MIB, Agent
 from trialbook.agents.building import build_agent, key_of
-from trialbook.agents.toolbox import Toolbox
-from trialbook.agents.tools import Tool
+from trialbook.agents.tools.function import Tool
+from trialbook.agents.tools.toolbox import Toolbox
 from trialbook.agents.workshop import BuildContext
 from trialbook.grading.identity import Wordings
 from trialbook.grading.judges.runner import JudgeRunner
@@ -18,8 +18,7 @@ from trialbook.grading.rubric import Criterion, build_rubric
 from trialbook.isolation.functions import UserFunction, inspect_function
 from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.models.account import Budget, unpriced
-from trialbook.models.pool import ModelPool
-from trialbook.models.upstream import Upstream
+from trialbook.models.upstream import ModelPool, Upstream
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber

@@ -8,7 +8,7 @@ from trialbook.book.writing import BookWriter
 from trialbook.grading.identity import Wordings
 from trialbook.grading.rubric import build_rubric
 from trialbook.isolation.sandbox.sandbox import Sandbox
-from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import ModelPool
 from trialbook.records.secrets import Scrubber
 from trialbook.runner.context import ReadyTask
 from trialbook.runner.judges import check_judged

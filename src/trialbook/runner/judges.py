@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import ModelPool
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.runner.selection import Pair

@@ -10,7 +10,7 @@ from trialbook.book.writing import BookWriter, writing
 from trialbook.grading.judges.judge import Judge
 from trialbook.grading.judges.runner import JudgeRunner, Work
 from trialbook.models.account import Budget
-from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import ModelPool
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from trialbook.agents.mcp_server import McpServer
 from trialbook.agents.state import Attempt, TrialState
+from trialbook.agents.tools.calls import McpServer
 from trialbook.grading.base import CannotGrade, Check, Decision
 from trialbook.grading.checks.steps import count_steps
 from trialbook.grading.checks.text import ValueCheck

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from trialbook.records.errors import suggest
-from trialbook.suite.addresses import Environment, Variable
-from trialbook.suite.endpoints import EndpointSpec
+from trialbook.suite.endpoints import EndpointSpec, Environment, Variable
 from trialbook.suite.values import Command, Spec, Text
 
 Protocol = Literal["chat", "responses", "anthropic", "gemini"]

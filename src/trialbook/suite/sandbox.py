@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from trialbook.records.errors import suggest
 from trialbook.records.secrets import names_a_secret
-from trialbook.suite.addresses import Variable
+from trialbook.suite.endpoints import Variable
 from trialbook.suite.values import Spec, Text
 
 Mode = Literal["auto", "required", "off"]

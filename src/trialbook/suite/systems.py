@@ -5,9 +5,8 @@ from typing import Annotated, Any, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from trialbook.records.errors import suggest
-from trialbook.suite.addresses import HeaderName, Headers, Url, Variable
 from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
-from trialbook.suite.endpoints import EndpointSpec
+from trialbook.suite.endpoints import EndpointSpec, HeaderName, Headers, Url, Variable
 from trialbook.suite.json_paths import JsonPath
 from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.values import Json, JsonObject, Name, Reference, Seconds, Spec

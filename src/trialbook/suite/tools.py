@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from trialbook.records.errors import suggest
-from trialbook.suite.addresses import Environment, Headers, Url, Variable
+from trialbook.suite.endpoints import Environment, Headers, Url, Variable
 from trialbook.suite.values import Command, Name, Reference, Spec, reference_name
 
 BUILT_IN_TOOLS = ("calculator", "shell", "list_files", "read_file", "write_file", "edit_file")

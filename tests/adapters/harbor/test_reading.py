@@ -9,8 +9,8 @@ import trialbook
 from tests.adapters.harbor.task_folders import task
 from tests.isolation.sandbox.marks import needs_sandbox
 from tests.runs import write
-from trialbook.adapters.harbor.folders import read_tasks
-from trialbook.adapters.harbor.rewards import reward_in
+from trialbook.adapters.harbor.tasks import read_tasks
+from trialbook.adapters.harbor.trials import reward_in
 from trialbook.grading.base import CannotGrade
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from trialbook.agents.harnesses.agent import PRESETS
-from trialbook.agents.harnesses.transcript import EventStream, Transcript
+from trialbook.agents.harnesses.base import EventStream, Transcript
 from trialbook.isolation.output import Log
 from trialbook.records.trial import Step
 from trialbook.suite.commands import HARNESSES

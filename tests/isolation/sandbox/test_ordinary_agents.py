@@ -10,7 +10,7 @@ import pytest
 
 from tests.isolation.sandbox.marks import needs_sandbox
 from tests.runs import trial_of, write
-from trialbook.isolation.sandbox.imports import python_imports
+from trialbook.isolation.sandbox.dependencies import python_imports
 from trialbook.isolation.sandbox.sandbox import HINT
 
 pytestmark = [pytest.mark.usefixtures("here"), needs_sandbox]

@@ -1,16 +1,23 @@
 """A Harbor suite's `setup`, which checks the run and starts each trial's environment."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+import functools
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from trialbook.adapters.harbor.folders import HarborTask
-from trialbook.adapters.harbor.guests import Guest, check_apart, guest_of
-from trialbook.adapters.harbor.places import Places
-from trialbook.adapters.harbor.settings import lacking, passed_on
+from trialbook.adapters.harbor.tasks import HarborTask, filled, lacking, passed_on
 from trialbook.adapters.harbor.trials import STARTED, Started, nop, oracle
+from trialbook.agents.harnesses.agent import PRESETS
 from trialbook.isolation.blocking import run_blocking
-from trialbook.isolation.sandbox.environment import Environment, Environments
+from trialbook.isolation.sandbox.bubblewrap import Bubblewrap, find_bubblewrap, is_system
+from trialbook.isolation.sandbox.container import Container, name_inside, with_own_node
+from trialbook.isolation.sandbox.dependencies import SCRIPT_ENDINGS, Needs, shebang_of
+from trialbook.isolation.sandbox.environment import Blueprint, Call, Environment, Environments, only_inside
+from trialbook.isolation.sandbox.imageless import Imageless
+from trialbook.isolation.sandbox.podman import Podman, find_podman
 from trialbook.records.errors import InfraError, TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.recording import AgentFailed
@@ -25,6 +32,31 @@ from trialbook.suite.tasks import TaskSpec
 
 _TRIED_AT_ONCE = 4
 _SECONDS_TO_START = 300
+_OUTPUTS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
+#: One of this machine's may lack its libraries in the image, which would look like the agent's failure.
+_INTERPRETER = re.compile(r"/.*/(python[\d.]*|node|ruby|perl)")
+_LOOK = 'for name; do command -v "$name" >/dev/null || [ -r "$name" ] || { echo "$name"; exit 1; }; done'
+
+
+@dataclass(frozen=True, slots=True)
+class Guest:
+    mounts: Sequence[Path]
+    #: The programs and scripts that it cannot start without.
+    wanted: Sequence[str]
+    #: How a harness or an interpreter is asked for its version, and what a harness said on this machine.
+    asking: Call | None = None
+    version: str | None = None
+
+    async def fault_in(self, environment: Environment) -> str | None:
+        done = await environment.run(Call(["sh", "-c", _LOOK, "sh", *self.wanted]))
+        if done.code:
+            return f"its image has no {done.stdout.strip()} that the agent's user can use"
+        if self.asking:
+            done = await environment.run(self.asking)
+            if done.code or (self.version or "") not in done.stdout:
+                said = (done.complaint or done.stdout).strip()[-400:]
+                return f"this machine's {self.asking.words[0]} does not start in its image ({said})"
+        return None
 
 
 class Setup(Environments):
@@ -132,3 +164,110 @@ class Setup(Environments):
 
     def holds_agent(self, folder: Path) -> bool:
         return STARTED[folder].agent_is_inside
+
+
+class Places:
+    def __init__(self, top: Path, offline: bool) -> None:
+        self._top, self._offline = top, offline
+        #: By task, its image or why there is none. One build serves all of its trials.
+        self._images: dict[str, str | InfraError] = {}
+        self._building: dict[tuple[str, asyncio.AbstractEventLoop], asyncio.Lock] = {}
+
+    @functools.cached_property
+    def _podman(self) -> Podman | str:
+        return find_podman()
+
+    def faults_of(self, task: HarborTask) -> Iterator[str]:
+        """Raises TrialbookError for what many tasks lack alike."""
+        settings = task.settings
+        if task.has_image:
+            if isinstance(self._podman, str):
+                raise TrialbookError(
+                    f"tasks with an image need podman on Linux, but {self._podman}. "
+                    "On Debian or Ubuntu: apt install podman runc."
+                )
+            for what, limit in (
+                ("cpu", settings.environment.cpus),
+                ("memory", settings.environment.memory_mib),
+            ):
+                if limit and what not in self._podman.controllers:
+                    yield f"it limits {what}, and podman has no such cgroup controller for this user"
+            return
+        if isinstance(found := find_bubblewrap(), str):
+            raise TrialbookError(f"tasks without an image need bubblewrap, but {found}.")
+        if {settings.agent.user_name, settings.verifier.user_name} - {None, "root", "0"}:
+            yield "it names a user, and has no image to hold one"
+        if (workdir := Path(settings.environment.workdir or "/app")) == Path("/") or is_system(workdir):
+            yield f"it has no image, and so cannot write in {workdir} (environment.workdir)"
+
+    async def environment(self, task: HarborTask, mounts: Sequence[Path]) -> Environment:
+        settings, given = task.settings.environment, task.folder / "environment"
+        blueprint = Blueprint(
+            env=filled(settings.env, {}),
+            workdir=settings.workdir,
+            user=task.settings.agent.user_name,
+            network=settings.network == "public" and not self._offline,
+            cpus=settings.cpus,
+            memory_mib=settings.memory_mib,
+            files=given if given.is_dir() and not task.has_dockerfile else None,
+            mounts=mounts,
+            outputs=_OUTPUTS,
+        )
+        if not task.has_image:
+            bubblewrap = find_bubblewrap()
+            assert isinstance(bubblewrap, Bubblewrap)
+            return Imageless(bubblewrap, blueprint, [self._top, task.folder])
+        assert isinstance(self._podman, Podman)
+        async with self._building.setdefault((task.id, asyncio.get_running_loop()), asyncio.Lock()):
+            if task.id not in self._images:
+                self._images[task.id] = await self._image(self._podman, task)
+        if isinstance(image := self._images[task.id], InfraError):
+            raise InfraError(str(image))
+        return Container(self._podman, image, blueprint)
+
+    async def _image(self, podman: Podman, task: HarborTask) -> str | InfraError:
+        settings = task.settings.environment
+        name = re.sub(r"[^a-z0-9]+", "-", f"task-{task.id.lower()}")[:100].strip("-")
+        tag = f"localhost/trialbook/{name}:{task.digest}"
+        try:
+            async with asyncio.timeout(settings.build_timeout_sec):
+                if settings.docker_image:
+                    return await podman.fetch(settings.docker_image, self._offline)
+                await podman.build(task.folder / "environment", tag, self._offline)
+        except TimeoutError:
+            return InfraError(f"the image was not ready within {settings.build_timeout_sec:g} s")
+        except InfraError as error:
+            return error
+        return tag
+
+
+def guest_of(
+    spec: CommandAgentSpec | HarnessAgentSpec, code: SuiteCode, version: str | None, mounts: Sequence[Path]
+) -> Guest:
+    asking = None
+    if isinstance(spec, HarnessAgentSpec):
+        preset = PRESETS[spec.harness]
+        words = code.command([spec.program or preset.program, *spec.args])
+        asking = Call([words[0], preset.version_flag], {**preset.quiet, **spec.env})
+    else:
+        words = code.command(spec.command, only_inside(spec.command, code.folder))
+    needs = Needs(code.folder, {"PATH": os.environ.get("PATH", ""), **spec.env})
+    needs.command(words)
+    # A working copy holds more than code, such as keys.
+    own = [path for path in needs.paths if path.resolve() not in needs.projects]
+    program = name_inside(with_own_node(words)[0])
+    interpreter = [word for word in shebang_of(Path(program)) if word[0] != "-"][:2] if "/" in program else []
+    if not asking and _INTERPRETER.fullmatch(program):
+        asking = Call([program, "--version"])
+    script = [word for word in words[1:2] if word.startswith("/") and word.endswith(SCRIPT_ENDINGS)]
+    return Guest(sorted({*own, *mounts}), [program, *interpreter, *script], asking, version)
+
+
+def check_apart(guest: Guest, tasks: Collection[Path]) -> None:
+    for path in guest.mounts:
+        real = path.resolve()
+        if any(task.is_relative_to(real) or real.is_relative_to(task) for task in tasks):
+            raise TrialbookError(
+                f"this agent needs {path}, which would show it a task's own files. Keep the agent's files "
+                "apart from the tasks, or use --agent oracle for their solutions."
+            )

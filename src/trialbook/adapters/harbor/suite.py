@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from trialbook.adapters.harbor.folders import HarborTask, read_tasks
 from trialbook.adapters.harbor.setup import Setup
+from trialbook.adapters.harbor.tasks import HarborTask, read_tasks
 from trialbook.adapters.harbor.trials import nop, oracle, remove, verify
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import RESERVED_COLUMNS

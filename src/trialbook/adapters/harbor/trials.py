@@ -1,14 +1,14 @@
 """A Harbor task's trial: its own solution and its verifier."""
 
 import asyncio
+import json
+import math
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trialbook.adapters.harbor.folders import HarborTask
-from trialbook.adapters.harbor.rewards import reward_in
-from trialbook.adapters.harbor.settings import filled
+from trialbook.adapters.harbor.tasks import HarborTask, filled
 from trialbook.agents.handle import TrialHandle
 from trialbook.grading.base import CannotGrade, Decision
 from trialbook.isolation.process import Finished
@@ -16,9 +16,11 @@ from trialbook.isolation.sandbox.environment import Call, Environment
 from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.errors import InfraError
 from trialbook.records.secrets import Scrubber
+from trialbook.records.text import shorten
 
 # Into a file, so that a service that the script starts can go on writing after it.
 _SCRIPT = '"$1" >"$2" 2>&1; code=$?; tail -c 8000 "$2"; exit $code'
+_MOST_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,3 +110,42 @@ def _is_empty(folder: Path) -> bool:
 
 async def remove(workdir: Path) -> None:
     await STARTED.pop(workdir).remove()
+
+
+def reward_in(folder: Path) -> float | None:
+    """None where there is no reward file. Raises CannotGrade for anything but a number from 0 to 1."""
+    for file in (folder / "reward.json", folder / "reward.txt"):
+        if file.is_symlink() or file.exists():
+            return _read(file)
+    return None
+
+
+def _read(file: Path) -> float:
+    named = f"the verifier's {file.name}"
+    if file.is_symlink() or not file.is_file() or file.stat().st_size > _MOST_BYTES:
+        raise CannotGrade(f"{named} is not an ordinary file of at most 1 MiB")
+    if not (text := file.read_text("utf-8-sig", "replace").strip()):
+        raise CannotGrade(f"{named} is empty")
+    try:
+        reward = _named_reward(text) if file.suffix == ".json" else float(text)
+    except (ValueError, RecursionError):
+        raise CannotGrade(f"{named} holds no reward: {shorten(text, 200)}") from None
+    # A sum of tenths may miss 1 by a hair.
+    if math.isclose(reward, 1, rel_tol=1e-9):
+        return 1.0
+    if not 0 <= reward <= 1:
+        raise CannotGrade(f"{named} holds {reward}, and a reward is a number from 0 to 1")
+    return reward
+
+
+def _named_reward(text: str) -> float:
+    rewards = json.loads(text, parse_int=float)
+    if not isinstance(rewards, dict) or not rewards:
+        raise ValueError
+    if not all(isinstance(value, int | float) and math.isfinite(value) for value in rewards.values()):
+        raise ValueError
+    if len(rewards) > 1 and "reward" not in rewards:
+        raise CannotGrade(
+            f"the verifier's reward.json has {shorten(', '.join(rewards), 200)}. Name one of them 'reward'"
+        )
+    return float(rewards.get("reward", next(iter(rewards.values()))))

@@ -1,20 +1,24 @@
 """An agent that is a known harness, pointed at the gateway."""
 
+import asyncio
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from trialbook.agents.base import Agent, Attempt
 from trialbook.agents.harnesses import claude_code, codex, gemini_cli, mini_swe_agent, openhands, pi
-from trialbook.agents.harnesses.asking import output_of, version_of
-from trialbook.agents.harnesses.preset import Preset, Setting
-from trialbook.agents.harnesses.transcript import EventStream, Transcript
-from trialbook.agents.offered import check_describable
+from trialbook.agents.harnesses.base import EventStream, Preset, Setting, Transcript
 from trialbook.agents.program import Program
-from trialbook.agents.tools import Tool
+from trialbook.agents.tools.calls import check_describable
+from trialbook.agents.tools.function import Tool
 from trialbook.agents.workshop import BuildContext
+from trialbook.isolation.output import Log
 from trialbook.isolation.process import Finished
+from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.recording import AgentFailed
@@ -30,6 +34,9 @@ PRESETS = {
     "openhands": openhands.PRESET,
     "pi": pi.PRESET,
 }
+_SECONDS = 180
+#: A matrix names the same program many times, and some take seconds to start.
+_asked: WeakKeyDictionary[Sandbox, dict[tuple[str, ...], Finished]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,3 +179,36 @@ def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, build: Build
     )
     program = Program(build.sandbox, words, spec.env, spec.key_env)
     return HarnessAgent(spec, preset, program, words, setting, version)
+
+
+def version_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str | None:
+    found = re.search(r"\d+\.\d+\.\d+(?:[-+][\w.]*\w)?", output_of(words, env, sandbox))
+    return found[0] if found else None
+
+
+def output_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str:
+    asked = _asked.setdefault(sandbox, {})
+    if words not in asked:
+        try:
+            # In a thread of its own, because a notebook's has an event loop already.
+            with ThreadPoolExecutor(1) as thread:
+                asked[words] = thread.submit(asyncio.run, _ask(words, env, sandbox)).result()
+        except OSError as error:
+            asked[words] = Finished(1, "", False, str(error) or f"no answer within {_SECONDS} s")
+    finished = asked[words]
+    if finished.code:
+        said = (finished.complaint or finished.stdout).strip()[-600:]
+        raise TrialbookError(f"`{' '.join(words)}` {finished.ending()}: {said}{sandbox.hint(said)}")
+    return finished.stdout
+
+
+async def _ask(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> Finished:
+    folder = WorkFolder({})
+    try:
+        async with asyncio.timeout(_SECONDS):
+            view = sandbox.view(words, env)
+            return await sandbox.run(
+                words, folder=folder.path, stdin="", log=Log(), most_bytes=2**20, env=env, view=view
+            )
+    finally:
+        folder.remove()

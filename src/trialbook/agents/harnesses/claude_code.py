@@ -3,9 +3,8 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.preset import Launch, Preset, Setting
-from trialbook.agents.harnesses.transcript import Transcript, text_in
-from trialbook.models.access import MCP_SERVER
+from trialbook.agents.harnesses.base import Launch, Preset, Setting, Transcript, text_in
+from trialbook.models.gateway.access import MCP_SERVER
 
 # Left alone, it gives some of the work to other models than the one that is measured.
 _OTHER_MODELS = (

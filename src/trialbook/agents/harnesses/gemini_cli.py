@@ -3,9 +3,8 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.preset import Launch, Preset, Setting
-from trialbook.agents.harnesses.transcript import Transcript
-from trialbook.models.access import MCP_SERVER
+from trialbook.agents.harnesses.base import Launch, Preset, Setting, Transcript
+from trialbook.models.gateway.access import MCP_SERVER
 
 
 def _launch(setting: Setting) -> Launch:

@@ -3,8 +3,7 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.preset import QUIET_LITELLM, Launch, Preset, Setting
-from trialbook.agents.harnesses.transcript import Transcript, text_in
+from trialbook.agents.harnesses.base import QUIET_LITELLM, Launch, Preset, Setting, Transcript, text_in
 
 _TRAJECTORY = "trajectory.json"
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"

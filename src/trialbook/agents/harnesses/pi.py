@@ -3,8 +3,7 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.preset import Launch, Preset, Setting
-from trialbook.agents.harnesses.transcript import Transcript, text_in
+from trialbook.agents.harnesses.base import Launch, Preset, Setting, Transcript, text_in
 
 _APIS = {
     "chat": "openai-completions",

@@ -8,7 +8,7 @@ from typing import Any
 from trialbook.grading.base import CannotGrade, Decision, Outcome
 from trialbook.isolation.functions import UserFunction
 from trialbook.isolation.sandbox.sandbox import Sandbox
-from trialbook.isolation.sandbox.views import View
+from trialbook.isolation.sandbox.visibility import View
 from trialbook.records.errors import suggest
 from trialbook.records.plain import as_text, plain
 

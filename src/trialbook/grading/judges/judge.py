@@ -9,10 +9,9 @@ from trialbook.grading.judges import prompt
 from trialbook.grading.judges.evidence import check_kept, evidence
 from trialbook.grading.judges.replies import Unreadable, read_verdict
 from trialbook.models.account import Account
-from trialbook.models.client import ModelRejected
-from trialbook.models.conversation import Conversation, Model
-from trialbook.models.pool import ModelPool
-from trialbook.models.wire import Reply, Request
+from trialbook.models.client import Conversation, Model, ModelRejected
+from trialbook.models.upstream import ModelPool
+from trialbook.models.wire.base import Reply, Request
 from trialbook.records.recording import AgentFailed
 from trialbook.records.text import counted
 from trialbook.records.trial import Trial, Verdict

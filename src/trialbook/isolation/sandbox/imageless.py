@@ -9,10 +9,16 @@ from collections.abc import Awaitable, Mapping, Sequence
 from pathlib import Path
 
 from trialbook.isolation.process import Finished, run_process
-from trialbook.isolation.sandbox.bubblewrap import Bubblewrap, relay_needs, run_confined, system_layout
-from trialbook.isolation.sandbox.carrying import with_own_node
+from trialbook.isolation.sandbox.bubblewrap import (
+    Bubblewrap,
+    Rule,
+    arguments,
+    relay_needs,
+    run_confined,
+    system_layout,
+)
+from trialbook.isolation.sandbox.container import with_own_node
 from trialbook.isolation.sandbox.environment import Blueprint, Call
-from trialbook.isolation.sandbox.layout import Rule, arguments
 from trialbook.isolation.work_folder import WorkFolder
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

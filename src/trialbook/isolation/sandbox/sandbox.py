@@ -10,13 +10,13 @@ from trialbook.isolation.process import Finished, run_process
 from trialbook.isolation.sandbox.bubblewrap import (
     Bubblewrap,
     Door,
+    Rule,
     find_bubblewrap,
     relay_needs,
     run_confined,
 )
 from trialbook.isolation.sandbox.environment import Call, Environments
-from trialbook.isolation.sandbox.layout import Rule
-from trialbook.isolation.sandbox.views import View, Views
+from trialbook.isolation.sandbox.visibility import View, Views
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.suite.loading import Suite

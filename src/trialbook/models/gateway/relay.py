@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NoReturn
 from urllib.parse import urlencode
 
@@ -12,16 +14,16 @@ from aiohttp import web
 
 from trialbook.models.account import Account, BudgetSpent, Call, calling
 from trialbook.models.client import read_body
-from trialbook.models.events import DONE, EventSplitter, data_of, parse_json
-from trialbook.models.gateway.routes import Route
+from trialbook.models.failures import is_filtered
 from trialbook.models.injection import INJECTED
-from trialbook.models.rejections import is_filtered
 from trialbook.models.retries import fault_of
 from trialbook.models.upstream import Upstream
+from trialbook.models.wire.events import DONE, EventSplitter, data_of, parse_json
 from trialbook.records.plain import as_text
 from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.secrets import REDACTED
 from trialbook.records.trial import Fault, FaultKind
+from trialbook.suite.endpoints import Vendor
 
 # These belong to one connection, to the body as it was encoded there, or to the trial's token.
 _NOT_PASSED = frozenset(
@@ -31,6 +33,38 @@ _NOT_PASSED = frozenset(
 )
 _INJECTED_STATUS = {"timeout": 504, "rate_limit": 429, "server_error": 503}
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
+_NAME = r"(?:(?!\.\.)[\w.:@/-])+"
+_METERED = {
+    "openai": re.compile(
+        r"(?:/v1)?(?P<path>/(?:chat/completions|completions|responses(?:/compact)?|embeddings))"
+    ),
+    "anthropic": re.compile(r"(?P<path>/v1/messages)"),
+    "gemini": re.compile(
+        rf"(?P<path>/v1\w*/models/(?P<model>{_NAME}):(?:generateContent|streamGenerateContent))"
+    ),
+}
+_FREE = {
+    "openai": re.compile(rf"GET (?:/v1)?(/models(?:/{_NAME})?)|POST (?:/v1)?(/responses/input_tokens)"),
+    "anthropic": re.compile(rf"GET (/v1/models(?:/{_NAME})?)|POST (/v1/messages/count_tokens)"),
+    "gemini": re.compile(rf"GET (/v1\w*/models(?:/{_NAME})?)|POST (/v1\w*/models/{_NAME}:countTokens)"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    #: To add to the endpoint's URL.
+    path: str
+    metered: bool
+    #: Where the path names it, and not the body.
+    model: str | None = None
+
+
+def route_of(vendor: Vendor, method: str, path: str) -> Route | None:
+    if method == "POST" and (found := _METERED[vendor].fullmatch(path)):
+        return Route(found["path"], True, found.groupdict().get("model"))
+    if found := _FREE[vendor].fullmatch(f"{method} {path}"):
+        return Route(found[1] or found[2], False)
+    return None
 
 
 def refusal(status: int, message: str) -> web.Response:

@@ -14,13 +14,12 @@ from typing import Any
 from aiohttp import web
 
 from trialbook.isolation.cleanup import folder_prefix
-from trialbook.models.access import GatewayAccess, ToolAccess
 from trialbook.models.account import Account
 from trialbook.models.client import read_body
-from trialbook.models.events import parse_json
-from trialbook.models.gateway.relay import Relay, refusal
-from trialbook.models.gateway.routes import route_of
+from trialbook.models.gateway.access import GatewayAccess, ToolAccess
+from trialbook.models.gateway.relay import Relay, refusal, route_of
 from trialbook.models.upstream import Upstream
+from trialbook.models.wire.events import parse_json
 
 # An agent that sends nonsense gets its 400, and the user's terminal gets no traceback.
 _quiet = logging.getLogger("trialbook.gateway")

@@ -9,8 +9,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from trialbook.agents.file_tools import read_file
-from trialbook.agents.tools import ToolFailed
+from trialbook.agents.tools.built_in import read_file
+from trialbook.agents.tools.function import ToolFailed
 from trialbook.starters.professional.kinds import KINDS
 from trialbook.starters.professional.model import Kind, Row
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from trialbook.grading.judges.runner import JudgeRunner
 from trialbook.models.account import Budget
-from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import ModelPool
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber
 from trialbook.runner.context import Meters, RunContext

@@ -14,8 +14,7 @@ from trialbook.isolation.blocking import run_blocking
 from trialbook.isolation.crash_record import keep_crash_record
 from trialbook.isolation.supervisor import end_multiprocessing
 from trialbook.models.account import Budget, BudgetSpent
-from trialbook.models.limiter import Limiter
-from trialbook.models.pool import ModelPool
+from trialbook.models.upstream import Limiter, ModelPool
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.recording import SystemStopped

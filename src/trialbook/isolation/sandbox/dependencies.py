@@ -1,14 +1,14 @@
 """Works out which files an ordinary command needs: its program, that program's home, and its scripts."""
 
+import ast
 import copy
 import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-
-from trialbook.isolation.sandbox import imports
 
 _NODE_ENDINGS = (".js", ".mjs", ".cjs", ".ts", ".mts")
 SCRIPT_ENDINGS = (".py", ".sh", ".rb", ".pl", *_NODE_ENDINGS)
@@ -26,6 +26,9 @@ _PREFIX_MARKS = (
     "pkg/tool",
 )
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_MOST_BYTES = 2**20
+_NODE_SPECIFIER = re.compile(r"""(?:from|import|require)\s*\(?\s*["'](\.\.?/[^"'\n]+)["']""")
+_NODE_IMPORT_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".json", "/index.js", "/index.ts")
 
 
 def is_script(path: Path) -> bool:
@@ -66,7 +69,7 @@ class Needs:
             elif shell and re.fullmatch(r"-\w*c", before):
                 self._shell_text(word, None)
             elif before == "-c":
-                self._modules.update(name for _, name in imports.python_imports(word))
+                self._modules.update(name for _, name in python_imports(word))
             elif before == "-m":
                 self._modules.add(word)
             elif Path(words[0]).name in ("env", "timeout", "nice", "xvfb-run"):
@@ -102,7 +105,7 @@ class Needs:
         elif (
             kinds & {".sh", *_SHELLS} and not real.is_relative_to("/usr/bin") and path.parent.name != "shims"
         ):
-            self._shell_text(imports.text_of(real), real.parent)
+            self._shell_text(text_of(real), real.parent)
 
     def _installation(self, program: Path) -> bool:
         """Adds the environment or package folder that the program is part of, if there is one."""
@@ -129,7 +132,7 @@ class Needs:
         if not self._first_time("prefix", prefix):
             return
         self._whole(prefix)
-        settings = imports.text_of(prefix / "pyvenv.cfg")
+        settings = text_of(prefix / "pyvenv.cfg")
         if home := re.search(r"(?m)^home *= *(/.*)$", settings):
             self._installation(Path(home[1].strip(), "python"))
         own = [prefix, prefix / "local"]
@@ -140,7 +143,7 @@ class Needs:
             sites += filter(os.path.isdir, users)
         for site in sites:
             self.paths.add(site)
-            roots, modules = imports.editable_sources(site)
+            roots, modules = editable_sources(site)
             for root in roots:
                 self._module_root(root)
             for module in modules:
@@ -157,7 +160,7 @@ class Needs:
 
     def _python_file(self, path: Path) -> None:
         if self._first_time("python", path):
-            for dots, name in imports.python_imports(imports.text_of(path)):
+            for dots, name in python_imports(text_of(path)):
                 if not dots:
                     self._modules.add(name)
                 elif dots <= len(path.parents):
@@ -166,7 +169,7 @@ class Needs:
     def _python_module(self, root: Path, name: str) -> None:
         if not self._first_time(f"module {name}", root):
             return
-        for found in imports.python_module(root, name, self._suite_folder):
+        for found in python_module(root, name, self._suite_folder):
             self.paths.add(found)
             if self._first_time("package", found):
                 for file in found.rglob("*.py") if found.is_dir() else found.parent.glob(f"{found.stem}.py"):
@@ -185,7 +188,7 @@ class Needs:
             self.paths.update(folder.glob("package.json"))
             for packages in folder.glob("node_modules"):
                 self._node_modules(packages)
-        for path in imports.node_imports(script):
+        for path in node_imports(script):
             self._file(path)
 
     def _node_modules(self, folder: Path) -> None:
@@ -226,3 +229,69 @@ def shebang_of(path: Path) -> list[str]:
     except OSError:
         return []
     return os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
+
+
+def text_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return file.read(_MOST_BYTES).decode("utf-8-sig", "replace")
+    except OSError:
+        return ""
+
+
+def python_imports(source: str) -> Iterator[tuple[int, str]]:
+    """Each dotted name that may be a module, with the number of dots before it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        # It may be written for a newer Python than this one, and its imports can still be read alone.
+        statements = re.findall(r"(?m)^[ \t]*((?:from \S+ )?import (?:\([^)]*\)|.*))", source)
+        for statement in statements if statements != [source] else ():
+            yield from python_imports(statement)
+        return
+    for node in nodes:
+        match node:
+            case ast.Import(names=names):
+                yield from ((0, alias.name) for alias in names)
+            case ast.ImportFrom(module=module, names=names, level=level):
+                yield from ((level, f"{module or ''}.{alias.name}".lstrip(".")) for alias in names)
+            case ast.Call(
+                func=ast.Attribute(attr="import_module") | ast.Name(id="import_module"),
+                args=[ast.Constant(value=str(name)), *_],
+            ):
+                yield 0, name
+
+
+def python_module(root: Path, name: str, suite_folder: Path) -> Iterator[Path]:
+    """The module's file or top package. Within a package that holds the suite, only what the name needs."""
+    for part in name.split("."):
+        if not part.isidentifier():
+            return
+        yield from (path for path in (root / f"{part}.py", *root.glob(f"{part}.*so")) if path.is_file())
+        root /= part
+        if not root.is_dir():
+            return
+        if not suite_folder.is_relative_to(root):
+            if any(root.rglob("*.py")):
+                yield root
+            return
+        yield from root.glob("__init__.py")
+        yield from root.glob("__main__.py")
+
+
+def node_imports(script: Path) -> Iterator[Path]:
+    for specifier in _NODE_SPECIFIER.findall(text_of(script)):
+        # TypeScript names the .js file that its .ts file will become.
+        names = [*(specifier + ending for ending in _NODE_IMPORT_ENDINGS), re.sub(r"\.js$", ".ts", specifier)]
+        yield from [script.parent / name for name in names if (script.parent / name).is_file()][:1]
+
+
+def editable_sources(site: Path) -> tuple[list[Path], list[Path]]:
+    """What editable installs point to: folders that join the module path, and single modules or packages."""
+    lines = [line.strip() for path in site.glob("*.pth") for line in text_of(path).splitlines()]
+    roots = [site / line for line in lines if line and not line.startswith(("#", "import ", "import\t"))]
+    finders = "".join(text_of(path) for path in site.glob("_*editable*.py"))
+    named = re.findall(r"""["'](/[^"'\n]+)["']""", finders)
+    modules = [Path(name.removesuffix("/__init__.py") + ending) for name in named for ending in ("", ".py")]
+    return [root for root in roots if root.is_dir()], [path for path in modules if path.exists()]

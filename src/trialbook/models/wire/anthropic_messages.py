@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trialbook.models.wire import CallIds, Ending, Json, Reply, Request, ToolResult, read_call, wire_name
+from trialbook.models.wire.base import CallIds, Ending, Json, Reply, Request, ToolResult, read_call, wire_name
 
 # This format has no default of its own.
 _MAX_TOKENS = 16_000

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from trialbook.models.wire import (
+from trialbook.models.wire.base import (
     CallIds,
     Ending,
     Json,

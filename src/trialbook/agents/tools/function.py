@@ -3,9 +3,12 @@
 import inspect
 import json
 import sys
+import time
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Annotated, Any, Protocol
 
@@ -13,10 +16,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from trialbook.records.errors import TrialbookError
+from trialbook.isolation.functions import UserCodeError
+from trialbook.records.errors import ToolOutage, TrialbookError
+from trialbook.records.recording import Recording
 from trialbook.records.text import shorten
+from trialbook.records.trial import Fault, Step
 
 _MOST_FLAWS = 10
+_FILLED_IN = ("state", "workdir")
+
+
+class ToolFailed(Exception):
+    """A built-in or MCP tool could not do what it was asked."""
 
 
 class BadArguments(Exception):
@@ -39,11 +50,72 @@ class Arguments(Protocol):
         """Raises BadArguments."""
 
 
-class _Untitled(GenerateJsonSchema):
-    """A title repeats the name, and every request would pay for it."""
+class Tool:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        filled_in: Sequence[str] = _FILLED_IN,
+        arguments: Arguments | None = None,
+    ) -> None:
+        self.function = function
+        try:
+            self._whole = inspect.signature(function)
+        except ValueError:
+            raise TrialbookError(
+                f"{function!r} has no signature. Wrap it in a function of your own."
+            ) from None
+        parameters = self._whole.parameters
+        self.filled = [name for name in filled_in if name in parameters]
+        #: What the agent sees.
+        self.signature = self._whole.replace(
+            parameters=[parameter for name, parameter in parameters.items() if name not in self.filled]
+        )
+        self._arguments = arguments
 
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
+    @cached_property
+    def description(self) -> str:
+        return inspect.getdoc(getattr(self.function, "func", self.function)) or ""
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        """Made only for a model, since a Python agent's tools may take any type."""
+        return self._arguments or TypedArguments(self.function, self.signature)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], trial: object) -> Any:
+        given = self.signature.bind(*args, **kwargs)
+        given.apply_defaults()
+        whole = self._whole.bind_partial()
+        whole.arguments.update(given.arguments, **{name: getattr(trial, name) for name in self.filled})
+        return self.function(*whole.args, **whole.kwargs)
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments by name, so that a criterion matches however they were passed."""
+        try:
+            return {**self.signature.bind_partial(*args).arguments, **kwargs}
+        except TypeError:
+            return {"args": args, **kwargs}
+
+
+@contextmanager
+def recording_call(step: Step, recording: Recording) -> Iterator[None]:
+    """Records the block as this step, with its time, its error and any outage."""
+    step.error = "still running when the trial ended"
+    recording.steps.append(step)
+    started = time.monotonic()
+    try:
+        yield
+        step.error = None
+    except Exception as caught:
+        error = caught.raised if isinstance(caught, UserCodeError) else caught
+        step.error = str(error) if isinstance(error, ToolFailed) else f"{type(error).__name__}: {error}"
+        if isinstance(error, ToolFailed):
+            # A book shortens errors, and a failed command's output is worth keeping whole.
+            step.output = step.error.partition("\n")[2] or None
+        if isinstance(error, ToolOutage | ConnectionError | TimeoutError):
+            recording.add_fault(Fault("tool_outage", f"{step.name}: {error}"))
+        raise
+    finally:
+        step.seconds = time.monotonic() - started
 
 
 class TypedArguments:
@@ -96,6 +168,13 @@ class SchemaArguments:
 
     def check(self, written: dict[str, Any]) -> Checked:
         return Checked((), written, written)
+
+
+class _Untitled(GenerateJsonSchema):
+    """A title repeats the name, and every request would pay for it."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
 
 
 def _field(parameter: inspect.Parameter, kind: Any) -> tuple[Any, Any]:

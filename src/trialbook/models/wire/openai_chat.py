@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from trialbook.models.wire import (
+from trialbook.models.wire.base import (
     CallIds,
     Ending,
     Json,

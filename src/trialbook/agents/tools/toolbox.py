@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol, cast
 
-from trialbook.agents import file_tools
 from trialbook.agents.base import Agent, Attempt
-from trialbook.agents.calculator import calculator
-from trialbook.agents.desk import Desk
-from trialbook.agents.shell_tool import shell_tool
-from trialbook.agents.tools import Tool
+from trialbook.agents.tools import built_in as file_tools
+from trialbook.agents.tools.built_in import calculator, shell_tool
+from trialbook.agents.tools.function import Tool
+from trialbook.agents.tools.resources import Desk
 from trialbook.agents.users import SimulatedUser
 from trialbook.agents.workshop import BuildContext
 from trialbook.isolation.work_folder import WorkFolder
@@ -19,7 +18,7 @@ from trialbook.suite.tasks import TaskSpec, sources_of
 from trialbook.suite.tools import BUILT_IN_TOOLS, McpSpec
 
 if TYPE_CHECKING:
-    from trialbook.models.conversation import Model
+    from trialbook.models.client import Model
 
 
 class Conversing(Protocol):
@@ -117,7 +116,7 @@ class Toolbox:
         return Tool(calculator if name == "calculator" else getattr(file_tools, name))
 
     def _add_server(self, name: str, spec: McpSpec) -> None:
-        from trialbook.agents.mcp_tools import McpServer
+        from trialbook.agents.tools.mcp_client import McpServer
 
         build, key = self._shop, None
         if spec.key_env:
@@ -152,7 +151,7 @@ class Toolbox:
                 place, "no model plays this user. Give the suite a user_model: {openai: URL, model: NAME}."
             )
             return
-        from trialbook.models.conversation import Model
+        from trialbook.models.client import Model
 
         with mistakes.at("user_model"):
             self._user_model = Model.of(spec, self._shop.models)

@@ -16,9 +16,8 @@ import mcp
 from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 
-from trialbook.agents.arguments import SchemaArguments
-from trialbook.agents.desk import Desk
-from trialbook.agents.tools import Tool, ToolFailed
+from trialbook.agents.tools.function import SchemaArguments, Tool, ToolFailed
+from trialbook.agents.tools.resources import Desk
 from trialbook.isolation.functions import shared_loop
 from trialbook.isolation.output import LOG_SIZE, Log, current_log
 from trialbook.models.retries import fault_of

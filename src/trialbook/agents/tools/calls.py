@@ -1,0 +1,170 @@
+"""A trial's tools as a model meets them, in the tool loop or over MCP."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from trialbook.agents.base import Attempt
+from trialbook.agents.tools.function import BadArguments, Tool, ToolFailed, recording_call
+from trialbook.agents.tools.resources import ask_person
+from trialbook.isolation.functions import UserCodeError
+from trialbook.models.gateway.access import MCP_SERVER
+from trialbook.models.wire.base import ToolCall, ToolOffer, wire_name
+from trialbook.records.errors import InfraError, ToolOutage, TrialbookError, suggest
+from trialbook.records.plain import as_text, plain
+from trialbook.records.recording import AgentFailed
+from trialbook.records.trial import Step
+from trialbook.records.version import __version__
+
+_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+
+
+def _ask(question: str) -> None:
+    """Asks a person for help. Use it only where you cannot finish the task by yourself."""
+
+
+#: Offered in tasks that have hints. The hints answer it, so its function is never called.
+_ASK = Tool(_ask)
+
+
+class OfferedTools:
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._tools = _by_wire_name(attempt)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._tools)
+
+    @property
+    def offers(self) -> list[ToolOffer]:
+        return [
+            ToolOffer(name, tool.description, tool.arguments.schema)
+            for name, (_, tool) in self._tools.items()
+        ]
+
+    async def run(self, call: ToolCall, refusal: str | None = None) -> tuple[str, bool]:
+        """What the model is told, and whether the call failed. With a `refusal` it is only recorded."""
+        name, tool = self._tools.get(call.name, (call.name, None))
+        flaw = refusal or self._flaw_in(call)
+        if tool is _ASK and not flaw:
+            return self._ask(call), False
+        step = Step("tool", name, plain(call.arguments))
+        try:
+            with recording_call(step, self._attempt.recording):
+                if flaw or tool is None:
+                    raise ToolFailed(flaw)
+                step.output = await self._run(tool, call, step)
+        except UserCodeError as error:
+            if isinstance(error.raised, InfraError):
+                raise
+        except (ToolFailed, ToolOutage):
+            pass
+        if step.error is not None:
+            return f"Error: {step.error}", True
+        return "" if step.output is None else as_text(step.output), False
+
+    def _flaw_in(self, call: ToolCall) -> str | None:
+        if call.name not in self._tools:
+            return f"there is no tool '{call.name}'. {suggest(call.name, self._tools)}"
+        return f"the arguments {call.flaw}" if call.flaw else None
+
+    def _ask(self, call: ToolCall) -> str:
+        answer = ask_person(self._attempt, as_text(call.arguments.get("question", call.arguments)))
+        return answer or "Nobody answered."
+
+    async def _run(self, tool: Tool, call: ToolCall, step: Step) -> object:
+        attempt = self._attempt
+
+        def start() -> object:
+            # Here, in the trial's own thread, because a validator is the user's code too.
+            try:
+                checked = tool.arguments.check(call.arguments)
+            except BadArguments as flaw:
+                raise ToolFailed(f"the arguments {flaw}") from None
+            step.input = plain(checked.given)
+            attempt.account.reach_tool(step.name)
+            return tool.call(checked.args, checked.kwargs, attempt.for_tools)
+
+        return plain(await attempt.lane.call(start))
+
+
+class McpServer:
+    def __init__(self, attempt: Attempt) -> None:
+        self.tools = OfferedTools(attempt)
+        self._account = attempt.account
+        # Tools share the trial's state, and are not written to run side by side.
+        self._one_at_a_time = asyncio.Lock()
+
+    async def reply_to(self, message: Any) -> dict[str, Any] | None:
+        """None for a notification."""
+        if not isinstance(message, dict) or not isinstance(params := message.get("params") or {}, dict):
+            return _error(None, -32600, "This is not one JSON-RPC request.")
+        if "id" not in message or "method" not in message:
+            return None
+        result = await self._result(message["method"], params)
+        if result is None:
+            return _error(message["id"], -32601, "Method not found")
+        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+    async def _result(self, method: Any, params: dict[str, Any]) -> dict[str, Any] | None:
+        match method:
+            case "initialize":
+                asked = params.get("protocolVersion")
+                return {
+                    "protocolVersion": asked if asked in _VERSIONS else _VERSIONS[0],
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": MCP_SERVER, "version": __version__},
+                }
+            case "ping":
+                return {}
+            case "tools/list":
+                offers = self.tools.offers
+                return {
+                    "tools": [
+                        {"name": o.name, "description": o.description, "inputSchema": o.parameters}
+                        for o in offers
+                    ]
+                }
+            case "tools/call":
+                text, failed = await self._call(str(params.get("name")), params.get("arguments") or {})
+                return {"content": [{"type": "text", "text": text}], "isError": failed}
+        return None
+
+    async def _call(self, name: str, arguments: Any) -> tuple[str, bool]:
+        usable = isinstance(arguments, dict)
+        call = ToolCall("", name, arguments if usable else {}, flaw=None if usable else "are not an object.")
+        try:
+            async with self._one_at_a_time:
+                return await self.tools.run(call)
+        except UserCodeError as error:
+            failure = AgentFailed(f"the tool '{name}': {error.raised}", "infra_error")
+        except AgentFailed as error:
+            failure = error
+        self._account.end(failure)
+        return str(failure), True
+
+
+def check_describable(name: str, tool: Tool) -> None:
+    try:
+        tool.arguments  # noqa: B018
+    except TrialbookError as error:
+        raise TrialbookError(f"tool '{name}': {error}") from None
+
+
+def _by_wire_name(attempt: Attempt) -> Mapping[str, tuple[str, Tool]]:
+    """Each tool and its name, under the name that the model gets. That differs only where it must."""
+    tools = [(name, tool) for name, tool in attempt.tools.items() if tool]
+    tools.sort(key=lambda named: wire_name(named[0]) != named[0])
+    named: dict[str, tuple[str, Tool]] = {}
+    for name, tool in [*tools, *([("ask_person", _ASK)] if attempt.hints else [])]:
+        offered, number = wire_name(name), 1
+        while offered in named:
+            number += 1
+            offered = f"{wire_name(name)[:56]}_{number}"
+        named[offered] = name, tool
+    return named
+
+
+def _error(request: Any, code: int, message: str) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "id": request, "error": {"code": code, "message": message}}
