@@ -14,10 +14,10 @@ from trialbook.api.schemes import SchemeName
 from trialbook.api.score import Score
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
+from trialbook.reporting import report as page
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.language import Language, language
-from trialbook.reporting.translation import using_language
-from trialbook.reporting.web import page
+from trialbook.reporting.translation import current_language, using_language
 
 _HTML, _MARKDOWN = (".html", ".htm"), (".md", ".markdown")
 
@@ -52,7 +52,7 @@ def report(
     data: Data,
     output: StrPath | None = None,
     *,
-    lang: str = "en",
+    lang: str | None = None,
     title: str | None = None,
     about: StrPath | Mapping[str, Any] | None = None,
     scheme: SchemeName | None = None,
@@ -70,7 +70,7 @@ def report(
         about: As for `audit`: what the trials cannot say, as a mapping or a YAML file.
         reading: The keywords of `load`.
     """
-    say = language(lang)
+    say = language(lang or current_language())
     path = None if output is None else _checked(Path(output).expanduser())
     systems = [system] if isinstance(system, str) else list(system or ())
     made = Report(*gather(Request(data, title, about, scheme, systems, reading or {}, counting), say), say)

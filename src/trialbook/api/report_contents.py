@@ -29,7 +29,7 @@ from trialbook.records.messages import Notice
 from trialbook.records.table import TrialTable
 from trialbook.records.text import shorten
 from trialbook.records.trial import CODE, Trial
-from trialbook.reporting import samples
+from trialbook.reporting import contents as samples
 from trialbook.reporting.contents import Alternative, Contents, Walk
 from trialbook.reporting.language import Language
 

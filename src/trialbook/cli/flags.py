@@ -9,8 +9,18 @@ from typing import Annotated, Any
 import typer
 
 from trialbook.cli.help import OUTPUT
+from trialbook.reporting.translation import ENGLISH, languages, using_language
 
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.", rich_help_panel=OUTPUT)]
+_Lang = Annotated[
+    str,
+    typer.Option(
+        "--lang",
+        metavar="|".join(languages()),
+        help="The language of the words and the numbers. JSON and errors stay in English.",
+        rich_help_panel=OUTPUT,
+    ),
+]
 
 
 def given_in(group: Any) -> dict[str, Any]:
@@ -54,3 +64,18 @@ def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
     )
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return spread
+
+
+def with_language(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with the flag `--lang`, which sets the current language while the command runs."""
+
+    @functools.wraps(command)
+    def in_language(*, lang: str, **given: Any) -> None:
+        with using_language(lang):
+            command(**given)
+
+    flag = inspect.Parameter("lang", inspect.Parameter.KEYWORD_ONLY, default=ENGLISH, annotation=_Lang)
+    signature = inspect.Signature([*inspect.signature(command).parameters.values(), flag])
+    in_language.__signature__ = signature  # type: ignore[attr-defined]
+    in_language.__annotations__ = {**command.__annotations__, "lang": _Lang}
+    return in_language

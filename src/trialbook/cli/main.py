@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from trialbook.cli.commands import COMMAND_GROUPS
-from trialbook.cli.flags import spread_groups
+from trialbook.cli.commands import COMMAND_GROUPS, WITHOUT_LANGUAGE
+from trialbook.cli.flags import spread_groups, with_language
 from trialbook.cli.help import GroupedCommand, GroupedCommands
 from trialbook.cli.output import Exit, say
 from trialbook.isolation.supervisor import exit_past_hung_threads, supervise
@@ -48,8 +48,9 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     for name in [wanted] if wanted in commands else commands:
         job, line = commands[name]
         module = importlib.import_module(f"trialbook.cli.commands.{name}")
+        command = spread_groups(module.command)
         app.command(name, cls=GroupedCommand, short_help=line, rich_help_panel=job)(
-            spread_groups(module.command)
+            command if name in WITHOUT_LANGUAGE else with_language(command)
         )
     return app
 

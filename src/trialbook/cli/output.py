@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 from trialbook.records.messages import Notice
 from trialbook.records.text import printable
+from trialbook.reporting.sections.notices import notice_text
+from trialbook.reporting.translation import _
 
 #: Wide enough that no table is folded in a pipe or a log.
 _PIPE_WIDTH = 160
@@ -37,7 +39,7 @@ def say(message: str) -> None:
 
 def warn(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        say(f"note: {notice.message}")
+        say(_("note: {notice}", notice=notice_text(notice)))
 
 
 def emit(result: Result, as_json: bool) -> None:

@@ -1,14 +1,17 @@
 """The base of every result: it shows itself in a terminal, a notebook and a pull request."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from trialbook.records.messages import Notice
-from trialbook.reporting.document import Block, Paragraph
-from trialbook.reporting.render.html import html
+from trialbook.reporting.document import Block, Paragraph, simplified
 from trialbook.reporting.render.markdown import markdown
+from trialbook.reporting.sections.notices import notice_text
+from trialbook.reporting.translation import ENGLISH, _, current_language, using_language
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,21 +37,38 @@ class Result(ABC):
     def _rows(self) -> list[dict[str, Any]]: ...
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        warnings = [{"code": notice.code, "message": notice.message} for notice in self.warnings]
-        return {"schema": SCHEMA, **self._entries(), "warnings": warnings}
+        """What `--json` prints. It is always in English."""
+        with using_language(ENGLISH):
+            entries = self._entries()
+        return {"schema": SCHEMA, **entries, "warnings": [_warning(notice) for notice in self.warnings]}
 
     def to_frame(self) -> "pl.DataFrame":
         """The main figures as a polars DataFrame."""
         import polars as pl
 
-        return pl.DataFrame(self._rows(), infer_schema_length=None)
+        with using_language(ENGLISH):
+            return pl.DataFrame(self._rows(), infer_schema_length=None)
 
-    def to_markdown(self) -> str:
-        return markdown(self._with_warnings())
+    def to_text(self, lang: str | None = None) -> str:
+        """What the command prints, followed by the warnings. `lang` is a language's code, such as `de`."""
+        from trialbook.reporting.render.terminal import plain_text
 
-    def _with_warnings(self) -> list[Block]:
-        return [*self.blocks(), *(Paragraph(f"Note: {notice.message}") for notice in self.warnings)]
+        return plain_text(self._document(lang))
+
+    def to_markdown(self, lang: str | None = None) -> str:
+        """The same as `to_text`, as Markdown."""
+        return markdown(self._document(lang))
+
+    def to_html(self, lang: str | None = None) -> str:
+        """The same as `to_text`, as an HTML fragment with no styles of its own."""
+        from trialbook.reporting.render.html import fragment
+
+        return fragment(self._document(lang))
+
+    def _document(self, lang: str | None) -> list[Block]:
+        with using_language(lang or current_language()):
+            notes = (_("Note: {notice}", notice=notice_text(notice)) for notice in self.warnings)
+            return list(simplified([*self.blocks(), *map(Paragraph, notes)]))
 
     def __rich__(self) -> "Terminal":
         from trialbook.reporting.render.terminal import Terminal
@@ -56,15 +76,27 @@ class Result(ABC):
         return Terminal(self.blocks())
 
     def __repr__(self) -> str:
-        from trialbook.reporting.render.terminal import plain_text
-
-        return plain_text(self._with_warnings())
+        return self.to_text()
 
     def _repr_html_(self) -> str:
-        return html(self._with_warnings())
+        return self.to_html()
 
 
 def flat(entry: dict[str, Any], figure: str) -> dict[str, Any]:
     """The JSON entry as a table's row: the keys of the named figure, and the values of any others."""
     others = {name: value["value"] if isinstance(value, dict) else value for name, value in entry.items()}
     return {name: value for name, value in others.items() if name != figure} | dict(entry.get(figure, {}))
+
+
+def _warning(notice: Notice) -> dict[str, Any]:
+    params = {name: _json_value(value) for name, value in notice.params.items()}
+    return {"code": notice.code, "message": str(notice.message), "params": params}
+
+
+def _json_value(param: object) -> object:
+    """A number stays a number, and anything else becomes the text that it has in the message."""
+    if param is None or isinstance(param, bool):
+        return param
+    if isinstance(param, Integral):
+        return int(param)
+    return float(param) if isinstance(param, Real) and math.isfinite(param) else str(param)

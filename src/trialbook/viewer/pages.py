@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 from trialbook.book.opening import header_of
 from trialbook.book.reading import trials_in
 from trialbook.records.trial import STATUSES
+from trialbook.reporting import terms as wording
 from trialbook.reporting.language import ENGLISH
-from trialbook.reporting.web import wording
-from trialbook.reporting.web.rendering import render
-from trialbook.reporting.web.trial_card import Room, mark, trial_card
+from trialbook.reporting.render.html import render
+from trialbook.reporting.sections.trial import Room, mark, trial_card
 from trialbook.viewer import queries
 from trialbook.viewer.queries import PAGE, Filter, Row
 

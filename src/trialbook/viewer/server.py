@@ -13,7 +13,7 @@ from aiohttp import web
 from trialbook.book.opening import reading
 from trialbook.book.reading import read_header
 from trialbook.records.errors import TrialbookError
-from trialbook.reporting.web.rendering import render
+from trialbook.reporting.render.html import render
 from trialbook.viewer import pages, queries
 
 # Any web page can point its own name at 127.0.0.1, and would then read the book. Its Host gives it away.

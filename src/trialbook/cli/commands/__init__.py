@@ -35,3 +35,6 @@ COMMAND_GROUPS = {
         "schema": "Print the JSON Schema of suite files.",
     },
 }
+
+#: These commands print no page of results. All others take `--lang`.
+WITHOUT_LANGUAGE = ("init", "export", "label", "schema")

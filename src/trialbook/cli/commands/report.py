@@ -6,6 +6,7 @@ import typer
 from trialbook.cli.counting import CountingFlags, SchemeFlag, SystemsFlag
 from trialbook.cli.output import say, warn
 from trialbook.cli.sources import Paths, SourceFlags
+from trialbook.reporting.translation import _
 
 
 def command(
@@ -17,7 +18,6 @@ def command(
             "--output", "-o", metavar="FILE", help="A .html page, a .md summary, or - to print the summary."
         ),
     ] = Path("report.html"),
-    lang: Annotated[str, typer.Option(metavar="en|de", help="English or German.")] = "en",
     title: Annotated[
         str | None, typer.Option(metavar="TEXT", help="By default the name of the suite or the file.")
     ] = None,
@@ -45,7 +45,6 @@ def command(
         made = report(
             paths,
             None if to_screen else output,
-            lang=lang,
             title=title,
             about=about,
             scheme=scheme,
@@ -57,4 +56,4 @@ def command(
     if to_screen:
         print(made.to_markdown(), end="")
     else:
-        say(f"Wrote {output}")
+        say(_("Wrote {path}", path=output))

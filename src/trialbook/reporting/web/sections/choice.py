@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trialbook.analysis.choice.effects import Effect
 from trialbook.analysis.choice.options import Option, Options
+from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import (
     MISSING,
@@ -20,7 +21,6 @@ from trialbook.reporting.document import (
 )
 from trialbook.reporting.language import Language
 from trialbook.reporting.numbers import figure_cell
-from trialbook.reporting.web import wording
 
 _FACTORS = {
     "model": ("Changing only the model", "Ein Wechsel allein des Modells"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from trialbook.analysis.judges.agreement import Agreement
 from trialbook.analysis.judges.audit import Audit
 from trialbook.analysis.judges.correction import of_one_trial
+from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import (
     MISSING,
@@ -20,7 +21,6 @@ from trialbook.reporting.document import (
 )
 from trialbook.reporting.language import Language
 from trialbook.reporting.numbers import figure_cell
-from trialbook.reporting.web import wording
 
 _MOST_JUDGES, _MOST_ROWS = 12, 40
 _PREFERENCES = {

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from trialbook.analysis.scoring import SystemScore
+from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Aside, Block, Cell, Heading, matrix, named, table
 from trialbook.reporting.language import Language
 from trialbook.reporting.numbers import figure_cell
-from trialbook.reporting.web import wording
 
 #: Each metric's title in both languages, and its short name.
 _METRICS = {

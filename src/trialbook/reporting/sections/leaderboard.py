@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trialbook.analysis.comparison import Place
 from trialbook.analysis.scoring import SystemScore
+from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import (
     MISSING,
@@ -20,7 +21,6 @@ from trialbook.reporting.document import (
 )
 from trialbook.reporting.language import Language
 from trialbook.reporting.numbers import figure_cell
-from trialbook.reporting.web import wording
 
 _BESIDE = {
     "mean": ("Mean of one try", "Mittel eines Versuchs"),

@@ -6,7 +6,7 @@ from trialbook.analysis.diagnosis import Diagnosis
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Aside, Block, Cell, Heading, Paragraph, named, table
 from trialbook.reporting.language import Language
-from trialbook.reporting.web.trial_card import Room, trial_card
+from trialbook.reporting.sections.trial import Room, trial_card
 
 _ROOM = Room(text=2_000, detail=300, items=30)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trialbook.analysis.sensitivity import Standing
+from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Alternative, Contents, Walk
 from trialbook.reporting.document import (
     MISSING,
@@ -25,7 +26,6 @@ from trialbook.reporting.document import (
 from trialbook.reporting.language import Language
 from trialbook.reporting.meanings import label
 from trialbook.reporting.numbers import figure_cell
-from trialbook.reporting.web import wording
 
 _MOST_WATERFALLS, _MOST_FLIPS = 3, 30
 #: More flips than this are folded away.

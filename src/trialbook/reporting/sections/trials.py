@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from trialbook.reporting.contents import Contents
+from trialbook.reporting.contents import MOST_TRIALS, Attempts, Contents, TaskGrid
 from trialbook.reporting.document import MISSING, Block, Cell, Chart, Paragraph, StripPlot, matrix, named
 from trialbook.reporting.language import Language
-from trialbook.reporting.samples import MOST_TRIALS, Attempts, TaskGrid
 
 _MARKS = {
     "pass": ("passed", "gelungen"),

@@ -7,8 +7,8 @@ from typing import Any
 
 from trialbook.records.text import shorten
 from trialbook.records.trial import Step, Trial, Verdict
+from trialbook.reporting import terms as wording
 from trialbook.reporting.language import Language
-from trialbook.reporting.web import wording
 
 _STEP_KINDS = {"model": "Modell", "tool": "Werkzeug", "person": "Person", "action": "Aktion"}
 _NAME = 200

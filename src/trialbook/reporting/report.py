@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from trialbook.records.version import __version__
+from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import (
     Aside,
@@ -17,24 +18,26 @@ from trialbook.reporting.document import (
     finding_list,
 )
 from trialbook.reporting.language import GERMAN, Language
+from trialbook.reporting.render.html import embedded, render
 from trialbook.reporting.render.markdown import markdown
-from trialbook.reporting.web import notices, wording
-from trialbook.reporting.web.rendering import embedded, render
+from trialbook.reporting.sections import notices
+from trialbook.reporting.sections.completion import completion
+from trialbook.reporting.sections.domains import domains
+from trialbook.reporting.sections.failures import failures
+from trialbook.reporting.sections.leaderboard import leaderboard, standings
+from trialbook.reporting.sections.repeats import repeats
+from trialbook.reporting.sections.schemes import schemes
+from trialbook.reporting.sections.trials import trials
+from trialbook.reporting.sections.verdict import verdict
 from trialbook.reporting.web.sections.choice import cost, model_and_harness
-from trialbook.reporting.web.sections.completion import completion
-from trialbook.reporting.web.sections.domains import domains
-from trialbook.reporting.web.sections.failures import failures
 from trialbook.reporting.web.sections.judges import judges
-from trialbook.reporting.web.sections.leaderboard import leaderboard, standings
 from trialbook.reporting.web.sections.questions import questions
-from trialbook.reporting.web.sections.repeats import repeats
-from trialbook.reporting.web.sections.schemes import schemes
-from trialbook.reporting.web.sections.trials import trials
-from trialbook.reporting.web.sections.verdict import verdict
 
 
 def _notes(say: Language, found: Contents) -> Iterator[Block]:
-    if lines := notices.worded(say, [each for each in found.notices if each.code not in notices.GRAVE]):
+    if lines := list(
+        notices.notice_lines([each for each in found.notices if each.code not in notices.ALERT_CODES])
+    ):
         yield Bullets(lines)
         if say == GERMAN:
             yield Aside("Die betroffenen Dateien und Zahlen nennt `trialbook score`.")
@@ -98,6 +101,8 @@ def _summary(say: Language, found: Contents) -> Iterator[str]:
     if findings := [each for question in _call(questions, say, found) for each in question.findings]:
         yield markdown([Heading(said.cards[-1].title)])
         yield markdown([finding_list(findings)])
-    if lines := notices.worded(say, [each for each in found.notices if each.code not in notices.GRAVE]):
+    if lines := list(
+        notices.notice_lines([each for each in found.notices if each.code not in notices.ALERT_CODES])
+    ):
         yield markdown([Heading(say.pick(*_SECTIONS["notes"][:2]))])
         yield markdown([Bullets(lines)])

@@ -18,10 +18,10 @@ from trialbook.analysis.audit.findings import Finding
 from trialbook.api.report import report
 from trialbook.records.messages import Notice
 from trialbook.reporting.language import ENGLISH, GERMAN
-from trialbook.reporting.web import notices
+from trialbook.reporting.sections import notices
 from trialbook.reporting.web.sections import questions
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 
 
 def words(page, section=None):

@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 from trialbook.analysis.audit.findings import SelfJudging
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import SystemScore
+from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Card, named
 from trialbook.reporting.language import Language
-from trialbook.reporting.web import notices, wording
+from trialbook.reporting.sections import notices
+from trialbook.reporting.sections.repeats import usual_points
 from trialbook.reporting.web.sections.choice import cheapest_that_will_do, widest_spread
 from trialbook.reporting.web.sections.questions import finding_titles
-from trialbook.reporting.web.sections.repeats import usual_points
 
 _MOST_NAMED = 3
 _WITH_CREDIT = ("reward", "gated", "gated-reward")
@@ -59,7 +60,9 @@ def _scope(say: Language, found: Contents) -> str:
 
 
 def _alerts(say: Language, found: Contents) -> Iterator[str]:
-    yield from notices.worded(say, [notice for notice in found.notices if notice.code in notices.GRAVE])
+    yield from list(
+        notices.notice_lines([notice for notice in found.notices if notice.code in notices.ALERT_CODES])
+    )
     if found.systems_left_out:
         shown, rest = len(found.systems), say.count(found.systems_left_out)
         yield say.pick(

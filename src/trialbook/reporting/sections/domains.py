@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Aside, Block, Cell, Paragraph, matrix, named
 from trialbook.reporting.language import Language
 from trialbook.reporting.numbers import figure_cell
-from trialbook.reporting.web import wording
 
 _MOST_DOMAINS = 24
 

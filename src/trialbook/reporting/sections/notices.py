@@ -1,0 +1,57 @@
+"""Shows notices in the current language, one by one or as the report's alerts and notes."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from trialbook.records.messages import Message, Notice
+from trialbook.records.text import shorten
+from trialbook.reporting.translation import ENGLISH, _, current_language, ngettext, translate
+
+#: A reader would misread the figures without these notices, so a report shows them above its verdict.
+ALERT_CODES = (
+    "unfinished-run",
+    "biased-subset",
+    "task-subset",
+    "missing-trials",
+    "skipped-file",
+    "code-changed",
+    "labels-only",
+    "stopped-early",
+    "trials-ahead",
+    "unjudged-trials",
+)
+
+_MOST_OF_A_KIND = 6
+_LONGEST = 600
+
+#: A book may hold a notice as finished English text. Other languages say what its code means.
+_STORED = {
+    "biased-subset": Message(
+        "This run holds only tasks that failed before. Its figures are not the suite's score."
+    ),
+    "task-subset": Message("This run covers only some of the tasks. Its figures are not the suite's score."),
+}
+
+
+def notice_text(notice: Notice) -> str:
+    if isinstance(notice.message, Message) or notice.code not in _STORED or current_language() == ENGLISH:
+        return translate(notice.message)
+    return _("{meaning} As recorded: “{text}”", meaning=_STORED[notice.code], text=notice.message)
+
+
+def notice_lines(notices: Iterable[Notice], hidden_folders: Sequence[str] = ()) -> Iterator[str]:
+    """The first few notices of each kind, for a report. Paths lose any of the `hidden_folders`."""
+    by_code: dict[str, list[Notice]] = {}
+    for notice in notices:
+        by_code.setdefault(notice.code, []).append(notice)
+    for alike in by_code.values():
+        for text in map(notice_text, alike[:_MOST_OF_A_KIND]):
+            for folder in hidden_folders:
+                text = text.replace(f"{folder}{os.sep}", "")
+            yield shorten(text, _LONGEST)
+        if rest := len(alike[_MOST_OF_A_KIND:]):
+            yield ngettext(
+                "{count:,} more notice of this kind is left out.",
+                "{count:,} more notices of this kind are left out.",
+                count=rest,
+            )
