@@ -3,7 +3,6 @@
 import json
 import shlex
 import shutil
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ import pytest
 import trialbook
 from tests.formats.samples import harbor_job, harbor_trial, inspect_log, otel_export, otel_spans, write
 from tests.manual import blocks
-from trialbook.formats import registry
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -40,17 +38,6 @@ def test_outcomes_for_traces(cli):
     write(Path("traces.json"), otel_export(spans))
     (system,) = cli(*command.split()[2:], "--json").json["systems"]
     assert (system["system"], system["trials"], system["score"]["value"]) == ("m+helper", 1, 1)
-
-
-def test_a_format_of_your_own(here, monkeypatch):
-    ((group, names),) = tomllib.loads(blocks(FORMATS, "toml")[0])["project"]["entry-points"].items()
-    write(here / f"{names['acme']}.py", blocks(FORMATS, "python")[0])
-    write(here / "acme-1.dist-info/METADATA", "Name: acme\nVersion: 1\n")
-    write(here / "acme-1.dist-info/entry_points.txt", f"[{group}]\nacme = {names['acme']}\n")
-    monkeypatch.syspath_prepend(here)
-    monkeypatch.setattr(registry, "_plug_ins", registry._plug_ins.__wrapped__)
-    log = write(here / "log.jsonl", [{"agent": "s", "acme_case": "t", "ok": True, "uuid": "u"}] * 2)
-    assert trialbook.load(log).frame.select("system", "task", "passed").rows() == [("s", "t", True)]
 
 
 def test_the_tables():

@@ -15,8 +15,8 @@ import polars as pl
 from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, read_in_full
 from trialbook.book.reading import is_book
 from trialbook.formats.base import status_stated
-from trialbook.formats.logs.atif_writing import document
-from trialbook.formats.writing import write_table
+from trialbook.formats.logs.atif import document
+from trialbook.formats.table.writer import write_table
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice
 from trialbook.records.table import TrialTable

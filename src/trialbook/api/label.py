@@ -53,7 +53,7 @@ class Labelling:
         """A row for each label that the person has yet to give. Returns how many those are."""
         import polars as pl
 
-        from trialbook.formats.writing import write_table
+        from trialbook.formats.table.writer import write_table
 
         kind = check_new_sheet(path)
         rows = [

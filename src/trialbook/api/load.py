@@ -9,19 +9,19 @@ from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 
 import polars as pl
 
-from trialbook.book.reading import read_trials
 from trialbook.formats.base import Reading
 from trialbook.formats.files import File
-from trialbook.formats.gathering import Gathered, Origin, Progress
+from trialbook.formats.merge import merge_trials
 from trialbook.formats.options import Limits, Options
-from trialbook.formats.pooling import pool
+from trialbook.formats.reader import Origin, Progress, Reader
 from trialbook.formats.table import columns as table_columns
 from trialbook.formats.table import format as table
 from trialbook.formats.table import labels
-from trialbook.formats.table.cells import Sheet
 from trialbook.formats.table.rows import typed_rows
+from trialbook.formats.table.sheet import Sheet
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError
+from trialbook.records.registry import FORMATS
 from trialbook.records.table import TrialTable
 from trialbook.records.trial import Trial
 
@@ -150,20 +150,11 @@ def read_in_full(
         # A trace learns its task only when it is joined to its row.
         return wanted.get("task") in (None, trial.task) or "trace_id" in trial.columns
 
-    with _read(paths, options, keep) as (found, gathered):
+    with _read(paths, options, keep) as (found, reader):
         matches = [pl.col(name) == value for name, value in wanted.items() if value is not None]
         rows = found.frame.filter(*matches) if matches else found.frame
-        trials = [trial_of(row, _details(row, gathered)) for row in rows.iter_rows(named=True)]
+        trials = [trial_of(row, reader.details_of(row)) for row in rows.iter_rows(named=True)]
         return _public(found), trials
-
-
-def _details(row: dict[str, Any], gathered: Gathered) -> Trial | None:
-    origin = gathered.origins[row["_origin"]]
-    if origin.format == "book":
-        key = row["_book_system"], row["task"], row["_book_trial"]
-        (stored,) = read_trials(origin.file.local, *key, gathered.options.judge)
-        return stored
-    return None if row.get("_detail") is None else gathered.details[row["_detail"]]
 
 
 @contextmanager
@@ -172,17 +163,17 @@ def _read(
     options: ReadOptions,
     keep: Callable[[Trial], bool] | None = None,
     labels: bool = False,
-) -> Iterator[tuple[TrialTable, Gathered]]:
+) -> Iterator[tuple[TrialTable, Reader]]:
     if not paths:
         raise TrialbookError(
             "Nothing to read. Give the path of a book, a table or a log, or of their folder."
         )
     chosen = dataclasses.replace(_options(options), details=keep is not None, labels=labels)
-    gathered = Gathered(chosen, keep, options.get("progress"))
+    reader = Reader(chosen, keep, options.get("progress"))
     with ExitStack() as cleanup:
-        cleanup.callback(gathered.release)
-        gathered.gather([Path(path).expanduser() for path in paths], cleanup)
-        yield _judged(pool(gathered, ", ".join(map(str, paths[:3]))), options), gathered
+        cleanup.callback(reader.release)
+        reader.read([Path(path).expanduser() for path in paths], cleanup)
+        yield _judged(merge_trials(reader, ", ".join(map(str, paths[:3]))), options), reader
 
 
 def _judged(found: TrialTable, options: ReadOptions) -> TrialTable:
@@ -206,13 +197,13 @@ def _options(given: ReadOptions) -> Options:
 
 
 def _from_sheet(sheet: Sheet, options: ReadOptions, of_labels: bool) -> TrialTable:
-    gathered = Gathered(dataclasses.replace(_options(options), labels=of_labels))
-    reading, file = Reading(gathered.options, alone=True), File.in_memory("trials")
+    reader = Reader(dataclasses.replace(_options(options), labels=of_labels))
+    reading, file = Reading(reader.options, alone=True), File.in_memory("trials")
     rows = typed_rows(sheet, reading)
     rows = labels.as_trials(rows, sheet.name, reading) if "met" in rows.columns else rows
-    gathered.origins.append(Origin(file, table.NAME, reading, file.name))
-    gathered.rows.frames.append(rows.with_columns(_origin=pl.lit(0, pl.UInt32)))
-    return _public(pool(gathered, sheet.name.lower()))
+    reader.origins.append(Origin(file, FORMATS["table"], reading, file.name))
+    reader.rows.frames.append(rows.with_columns(_origin=pl.lit(0, pl.UInt32)))
+    return _public(merge_trials(reader, sheet.name.lower()))
 
 
 def _public(found: TrialTable) -> TrialTable:

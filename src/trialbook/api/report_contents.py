@@ -19,7 +19,7 @@ from trialbook.api.audit import audit_trials
 from trialbook.api.choose import choose
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, SchemeName, Trials, prepare, success_scheme
 from trialbook.api.judges import JudgeAudit, judges
-from trialbook.api.load import Data, ReadOptions, StrPath, _details, _read, as_table, paths_in
+from trialbook.api.load import Data, ReadOptions, StrPath, _read, as_table, paths_in
 from trialbook.api.schemes import SchemeName
 from trialbook.api.score import Score, score
 from trialbook.book.reading import read_header
@@ -178,7 +178,7 @@ def _in_full(rows: pl.DataFrame, asked: Request, table: TrialTable) -> list[tupl
             files,
         ):
             for row in found.frame.join(rows.select(key), on=key).iter_rows(named=True):
-                details[tuple(row[name] for name in key)] = _details(row, files)
+                details[tuple(row[name] for name in key)] = files.details_of(row)
     return [
         (trial_of(row, details.get(tuple(row[name] for name in key))), row["_reward"])
         for row in rows.iter_rows(named=True)

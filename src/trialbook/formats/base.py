@@ -1,8 +1,12 @@
-"""What a format is, and what it hands over."""
+"""The protocol of a format, which built-in formats and plug-ins share.
 
-from collections.abc import Iterable, Iterator, Mapping
+A format is a subclass of `Format`. It is given a `File` and a `Reading`, and yields a `Found` for each trial.
+"""
+
+import inspect
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import polars as pl
 
@@ -10,6 +14,7 @@ from trialbook.formats.files import File
 from trialbook.formats.options import Options
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice
+from trialbook.records.registry import FORMATS
 from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import Trial
 
@@ -92,11 +97,6 @@ class SourceWithoutStatuses(Source):
     __slots__ = ()
 
 
-def status_stated(table: TrialTable) -> pl.Expr:
-    silent = [source.name for source in table.sources if isinstance(source, SourceWithoutStatuses)]
-    return ~pl.col("source_file").is_in(silent) if silent else pl.lit(True)
-
-
 class WrongOptionError(TrialbookError):
     """The file is sound and an option does not fit it, so `--skip-bad` must not pass over it."""
 
@@ -105,18 +105,117 @@ class NoTrialsError(TrialbookError):
     """A sound file that is not a set of results. In a folder it is passed over, with a notice."""
 
 
-class Format(Protocol):
-    """A module or an object. Third parties name theirs in the entry-point group `trialbook.formats`.
+class Format:
+    """One kind of file that holds trials. Its attributes declare what it can do.
 
-    A format whose trials span files may also have `prepare(file, reading)`. That is called for all of its
-    files before `read` is called for any.
+    A plug-in names its subclass, or an instance of it, in the entry-point group `trialbook.formats`.
     """
 
     #: A short name in lower case, as messages and `Source.format` give it.
-    NAME: str
+    name: str
+    #: A few words on which files it reads.
+    description: str = ""
+    #: One trial may lie in several files, so `prepare` is called for all of them before `read` is for any.
+    spans_files: bool = False
+    #: Its rewards may be on any scale, and are brought to 0..1. Otherwise a reward outside 0..1 is an error.
+    raw_scores: bool = False
+    #: Its trials have a `trace_id` column, by which they are joined to a table that holds their outcomes.
+    holds_traces: bool = False
+    #: Each file is a run of code that may have changed, so systems of one name in two files are kept apart.
+    separate_runs: bool = False
+    #: `read` leaves out the steps, and `load_details` fetches them for the trials that are wanted.
+    loads_details: bool = False
+    #: Two systems may write equal files, so a file that names no system is a copy only if its name says so.
+    copies_share_name: bool = False
+    #: Other formats' files may look like this one's, so it is asked after all of them.
+    catch_all: bool = False
 
     def detect(self, file: File) -> bool:
-        """Whether the content is of this format."""
+        """Whether the file's content is of this format."""
+        raise NotImplementedError
 
-    def read(self, file: File, reading: Reading) -> Iterator[Found | pl.DataFrame]:
-        """Trials one by one, or in frames of the trial table's columns."""
+    def prepare(self, file: File, reading: Reading) -> None:
+        """With `spans_files`, notes in `reading.shared` what this file holds."""
+        raise NotImplementedError
+
+    def read(self, file: File, reading: Reading) -> Iterable[Found | pl.DataFrame]:
+        """The file's trials, one by one or in frames that have columns of the trial table."""
+        raise NotImplementedError
+
+    def load_details(self, file: File, row: Mapping[str, Any], reading: Reading) -> Trial:
+        """With `loads_details`, the whole trial for one row of the trial table."""
+        raise NotImplementedError
+
+
+def validate_format(name: str, loaded: object) -> Format:
+    """The format that an entry point or a line of `FORMATS` names. Raises TypeError if it is not one.
+
+    Besides a subclass of `Format`, any module or object with a name, `detect` and `read` will do.
+    """
+    if inspect.isclass(loaded) and (issubclass(loaded, Format) or not inspect.signature(loaded).parameters):
+        loaded = loaded()
+    found = loaded if isinstance(loaded, Format) and hasattr(loaded, "name") else _adapt(loaded)
+    if not isinstance(found.name, str) or not found.name.strip():
+        raise TypeError(f'it has no name. Give it an attribute such as name = "{name}"')
+    for attribute, kind in Format.__annotations__.items():
+        if not isinstance(value := getattr(found, attribute), kind):
+            raise TypeError(f"its '{attribute}' is {value!r}, and must be a {kind.__name__}")
+    needed = {
+        "detect": ("file",),
+        "read": ("file", "reading"),
+        "prepare": ("file", "reading") if found.spans_files else (),
+        "load_details": ("file", "row", "reading") if found.loads_details else (),
+    }
+    for method, parameters in needed.items():
+        if parameters:
+            _check_method(found, method, parameters)
+    if not found.spans_files and _own_method(found, "prepare"):
+        raise TypeError("it has 'prepare', which is called only if it declares spans_files = True")
+    return found
+
+
+def status_stated(table: TrialTable) -> pl.Expr:
+    silent = [source.name for source in table.sources if isinstance(source, SourceWithoutStatuses)]
+    return ~pl.col("source_file").is_in(silent) if silent else pl.lit(True)
+
+
+def _adapt(loaded: object) -> Format:
+    """A `Format` with the attributes and methods of a module or of any other object."""
+    adapted = Format()
+    adapted.name = getattr(loaded, "NAME", "")
+    adapted.spans_files = _own_method(loaded, "prepare") is not None
+    # A plug-in that has only NAME, `detect` and `read` declares nothing, so its rewards may be on any scale.
+    adapted.raw_scores = hasattr(loaded, "NAME")
+    declared = {key: getattr(loaded, key) for key in Format.__annotations__ if hasattr(loaded, key)}
+    if isinstance(loaded, Format):
+        declared = {key: value for key, value in declared.items() if value != getattr(Format, key, None)}
+    methods = {key: _own_method(loaded, key) for key in ("detect", "prepare", "read", "load_details")}
+    vars(adapted).update(declared | {key: method for key, method in methods.items() if method})
+    return adapted
+
+
+def _own_method(holder: object, name: str) -> Any:
+    """The method of this name, or None if there is only the placeholder of `Format`."""
+    method = getattr(holder, name, None)
+    return None if getattr(method, "__func__", method) is getattr(Format, name) else method
+
+
+def _check_method(found: Format, name: str, parameters: tuple[str, ...]) -> None:
+    wanted, method = f"{name}({', '.join(parameters)})", _own_method(found, name)
+    if not callable(method):
+        raise TypeError(f"it has no method {wanted}")
+    if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
+        raise TypeError(f"its {wanted} must not be async")
+    try:
+        inspect.signature(method).bind(*parameters)
+    except TypeError as error:
+        raise TypeError(f"its '{name}' cannot be called as {wanted}: {error}") from None
+
+
+def known_formats() -> str:
+    """A sentence for an error about a file in no known format."""
+    names = ", ".join(name for name in FORMATS if name != "table")
+    return (
+        f"Known formats: {names}, table (CSV, JSONL, Parquet, xlsx), alone or in folders, .gz, .zip and "
+        ".tar.gz."
+    )

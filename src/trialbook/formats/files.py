@@ -1,6 +1,7 @@
 """One file to read, wherever it lies: on disk, gzipped or inside an archive."""
 
 import codecs
+import copy
 import gzip
 import hashlib
 import io
@@ -8,6 +9,7 @@ import re
 import shutil
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -24,12 +26,12 @@ from trialbook.tables import jsontext
 
 Opener = Callable[[], IO[bytes]]
 JsonKind = Literal["object", "array", "lines"]
-
 _HEAD = 1 << 16
 _CHUNK = 1 << 20
 #: A gzip stream longer than this is measured against the limits before it is held in memory.
 _ON_TRUST = 1 << 27
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*(?:[{\]]|$)")
+_ZSTANDARD = 93
 
 
 class LimitError(TrialbookError):
@@ -271,3 +273,42 @@ class File:
         first = next(iter(self.decode(dict[str, msgspec.Raw]).values()), b"")
         is_record = bytes(memoryview(first)[:1]) == b"{"
         return frozenset(jsontext.parse(first, dict[str, msgspec.Raw], self.name) if is_record else ())
+
+
+def open_member(archive: File, member: zipfile.ZipInfo) -> IO[bytes]:
+    opened = archive.zip
+    assert opened is not None
+    if member.flag_bits & 1:
+        raise zipfile.BadZipFile("it is encrypted")
+    if member.compress_type != _ZSTANDARD:
+        return opened.open(member)
+
+    import zstandard
+
+    _check_size(archive, member)
+    # Asked for as a stored member, the packed bytes come out as they are.
+    stored = copy.copy(member)
+    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, member.compress_size
+    del stored.CRC
+    try:
+        with zstandard.ZstdDecompressor().stream_reader(
+            opened.read(stored), read_across_frames=True
+        ) as stream:
+            data = stream.read(member.file_size + 1)
+    except zstandard.ZstdError as error:
+        raise zipfile.BadZipFile(f"{member.filename}: {error}") from None
+    if zlib.crc32(data) != member.CRC:
+        raise zipfile.BadZipFile(f"Bad CRC-32 for file {member.filename!r}")
+    return io.BytesIO(data)
+
+
+def read_json_member(archive: File, member: zipfile.ZipInfo) -> bytes:
+    _check_size(archive, member)
+    with open_member(archive, member) as stream:
+        return archive.check_json(stream.read())
+
+
+def _check_size(archive: File, member: zipfile.ZipInfo) -> None:
+    if member.file_size > (most := archive.limits.json_size):
+        name = f"{archive.name}/{member.filename}"
+        raise LimitError(name, f"{size_text(most)} for one JSON document", "--max-json-size")

@@ -97,7 +97,23 @@ FORMATS = Registry(
     "format",
     "trialbook.formats",
     validator="trialbook.formats.base:validate_format",
-    built_in={},
+    # A file is offered to the formats in this order, and the first that detects it reads it.
+    built_in={
+        "book": "trialbook.formats.book:BookFormat",
+        "inspect": "trialbook.formats.logs.inspect_ai:InspectFormat",
+        "harbor": "trialbook.formats.logs.harbor:HarborFormat",
+        "terminal-bench": "trialbook.formats.logs.terminal_bench:TerminalBenchFormat",
+        "tau-bench": "trialbook.formats.logs.tau_bench:TauBenchFormat",
+        "tau2-bench": "trialbook.formats.logs.tau2_bench:Tau2BenchFormat",
+        "promptfoo": "trialbook.formats.logs.promptfoo:PromptfooFormat",
+        "otel": "trialbook.formats.logs.otel:OtelFormat",
+        "atif": "trialbook.formats.logs.atif:AtifFormat",
+        "humaneval": "trialbook.formats.logs.humaneval:HumanEvalFormat",
+        "swe-bench": "trialbook.formats.logs.swe_bench:SweBenchFormat",
+        "openhands": "trialbook.formats.logs.openhands:OpenHandsFormat",
+        "junit": "trialbook.formats.logs.junit:JunitFormat",
+        "table": "trialbook.formats.table.format:TableFormat",
+    },
 )
 
 METRICS = Registry(

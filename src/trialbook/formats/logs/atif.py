@@ -1,20 +1,21 @@
 """ATIF, the trajectory format of Harbor."""
 
+import dataclasses
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
-from trialbook.formats.base import Found, Reading
+from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import Step, Trial
 
-NAME = "atif"
-
 # ATIF has no field for a failed tool call. Agents that know of one put it in `extra`, under these names.
 _ERROR_MARKS = ("tool_result_is_error", "is_error", "error")
+_VERSION = "ATIF-v1.7"
 
 
 class _Call(msgspec.Struct):
@@ -87,27 +88,37 @@ class Trajectory(msgspec.Struct):
     extra: _Extra | None = None
 
 
-def detect(file: File) -> bool:
-    return file.json_kind == "object" and {"agent", "steps"} <= file.keys and "task" not in file.keys
+class AtifFormat(Format):
+    name = "atif"
+    description = "Trajectories in ATIF"
+    raw_scores = True
 
+    def detect(self, file: File) -> bool:
+        return file.json_kind == "object" and {"agent", "steps"} <= file.keys and "task" not in file.keys
 
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    trajectory: Trajectory = file.decode(Trajectory)
-    if ours := trajectory.extra and trajectory.extra.trialbook:
-        trial = ours.trial
-        trial.steps = [_own_step(step, file) for step in trajectory.steps if "kind" in (step.extra or {})]
-        trial.prompt = next(
-            (logs.text_of(step.message) for step in trajectory.steps if step.source == "user"), None
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        trajectory: Trajectory = file.decode(Trajectory)
+        if ours := trajectory.extra and trajectory.extra.trialbook:
+            trial = ours.trial
+            trial.steps = [_own_step(step, file) for step in trajectory.steps if "kind" in (step.extra or {})]
+            trial.prompt = next(
+                (logs.text_of(step.message) for step in trajectory.steps if step.source == "user"), None
+            )
+            cells = {
+                "criteria_met": ours.criteria_met,
+                "criteria_total": ours.criteria_total,
+                "gate": ours.gate,
+            }
+            yield Found(trial, trial.columns.pop("trial_id", None), run="/".join(file.folders), cells=cells)
+            return
+        agent = trajectory.agent or _Agent()
+        trial = Trial("", trajectory.session_id or file.stem, model=agent.model_name, harness=agent.name)
+        take_trajectory(trial, [trajectory])
+        reading.ungraded = True
+        reading.note(
+            "no-outcomes", "An ATIF trajectory holds no outcome. Give the folder of its job to get one."
         )
-        cells = {"criteria_met": ours.criteria_met, "criteria_total": ours.criteria_total, "gate": ours.gate}
-        yield Found(trial, trial.columns.pop("trial_id", None), run="/".join(file.folders), cells=cells)
-        return
-    agent = trajectory.agent or _Agent()
-    trial = Trial("", trajectory.session_id or file.stem, model=agent.model_name, harness=agent.name)
-    take_trajectory(trial, [trajectory])
-    reading.ungraded = True
-    reading.note("no-outcomes", "An ATIF trajectory holds no outcome. Give the folder of its job to get one.")
-    yield Found(trial, trajectory.session_id)
+        yield Found(trial, trajectory.session_id)
 
 
 def read_parts(file: File) -> list[Trajectory]:
@@ -178,3 +189,57 @@ def _own_step(turn: _Step, file: File) -> Step:
         return msgspec.convert(fields, Step)
     except msgspec.ValidationError as error:
         raise TrialbookError(f"{file.name}: a step's 'extra' is damaged: {error}. Export it again.") from None
+
+
+def document(trial: Trial, row: dict[str, Any]) -> dict[str, Any]:
+    """The trial as a trajectory. What ATIF has no field for goes into `extra`."""
+    steps = [{"source": "user", "message": trial.prompt or ""}]
+    steps += [_turn(step, number) for number, step in enumerate(trial.steps, 1)]
+    if trial.answer is not None and not (trial.steps and trial.steps[-1].output == trial.answer):
+        steps.append({"source": "agent", "message": trial.answer})
+    if trial.started is not None:
+        steps[0]["timestamp"] = datetime.fromtimestamp(trial.started, UTC).isoformat()
+    totals = {
+        "total_prompt_tokens": trial.input_tokens,
+        "total_completion_tokens": trial.output_tokens,
+        "total_cached_tokens": trial.cached_tokens,
+        "total_cost_usd": trial.cost_usd,
+        "total_steps": len(steps),
+    }
+    facts = _known(msgspec.to_builtins(dataclasses.replace(trial, steps=[], prompt=None)))
+    flat = {name: row[name] for name in ("criteria_met", "criteria_total", "gate")}
+    return {
+        "schema_version": _VERSION,
+        "session_id": f"{trial.system}/{trial.task}/{trial.trial}",
+        "agent": _known(
+            {"name": trial.harness or trial.system, "version": "unknown", "model_name": trial.model}
+        ),
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "final_metrics": _known(totals),
+        "extra": {"trialbook": {"trial": facts, **_known(flat)}},
+    }
+
+
+def _turn(step: Step, number: int) -> dict[str, Any]:
+    extra = _known({"kind": step.kind, "name": step.name, "error": step.error, "seconds": step.seconds})
+    text = step.output if isinstance(step.output, str | None) else msgspec.json.encode(step.output).decode()
+    if (text or None) != step.output:
+        extra["output"] = step.output
+    if step.kind == "model" or not isinstance(step.input, dict):
+        extra["input"] = step.input
+    if step.kind == "model":
+        return {"source": "agent", "model_name": step.name, "message": text or "", "extra": extra}
+    arguments = step.input if isinstance(step.input, dict) else _known({"input": step.input})
+    return {
+        "source": "agent",
+        "message": "",
+        "tool_calls": [
+            {"tool_call_id": f"call-{number}", "function_name": step.name, "arguments": arguments}
+        ],
+        "observation": {"results": [_known({"source_call_id": f"call-{number}", "content": text})]},
+        "extra": extra,
+    }
+
+
+def _known(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None and value != []}

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from trialbook.formats.base import Found, Reading
+from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import atif
 from trialbook.formats.logs import common as logs
@@ -14,8 +14,6 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted
 from trialbook.records.trial import Status, Trial
 from trialbook.tables.cells import normal_header
-
-NAME = "harbor"
 
 #: By the exception's name, first match. Any other exception is the agent's if the agent had started.
 _STATUSES: tuple[tuple[str, Status], ...] = (
@@ -118,28 +116,37 @@ class _Job(msgspec.Struct):
     trial_results: list[_Result] | None = None
 
 
-def detect(file: File) -> bool:
-    if file.json_kind != "object":
-        return False
-    shapes = ({"trial_name", "agent_info"}, {"n_total_trials", "stats"}, {"trial_name", "task"}, {"job_name"})
-    return any(shape <= file.keys for shape in shapes[: 4 if file.base == "config.json" else 2])
+class HarborFormat(Format):
+    name = "harbor"
+    description = "The folders of Harbor jobs and trials"
+    raw_scores = True
 
-
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    if "agent_info" in file.keys:
-        # The agent's own files lie below, and may look like anything.
-        reading.owns_folder = (
-            file.nearby("config.json") is not None or file.nearby("agent/trajectory.json") is not None
+    def detect(self, file: File) -> bool:
+        if file.json_kind != "object":
+            return False
+        shapes = (
+            {"trial_name", "agent_info"},
+            {"n_total_trials", "stats"},
+            {"trial_name", "task"},
+            {"job_name"},
         )
-        yield _found(file.decode(_Result), file, "", reading)
-    elif "stats" in file.keys:
-        yield from _job(file, reading)
-    elif "trial_name" in file.keys:
-        reading.owns_folder = True
-        if file.nearby("result.json") is None:
-            reading.note(
-                "unfinished-run", f"The trial beside {file.name} has no result.json, and is not counted."
+        return any(shape <= file.keys for shape in shapes[: 4 if file.base == "config.json" else 2])
+
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        if "agent_info" in file.keys:
+            # The agent's own files lie below, and may look like anything.
+            reading.owns_folder = (
+                file.nearby("config.json") is not None or file.nearby("agent/trajectory.json") is not None
             )
+            yield _found(file.decode(_Result), file, "", reading)
+        elif "stats" in file.keys:
+            yield from _job(file, reading)
+        elif "trial_name" in file.keys:
+            reading.owns_folder = True
+            if file.nearby("result.json") is None:
+                reading.note(
+                    "unfinished-run", f"The trial beside {file.name} has no result.json, and is not counted."
+                )
 
 
 def _job(file: File, reading: Reading) -> Iterator[Found]:

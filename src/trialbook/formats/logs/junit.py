@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
-from trialbook.formats.base import Found, Reading
+from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.records.errors import TrialbookError
@@ -15,8 +15,6 @@ from trialbook.records.text import counted
 from trialbook.records.trial import Trial
 from trialbook.tables.cells import normal_header, parse_number
 from trialbook.tables.encoding import wide_encoding
-
-NAME = "junit"
 
 _ROOT = re.compile(
     r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^<\[]*(?:\[.*?\]\s*>\s*)?)*+<(?:\w+:)?([\w.-]+)[\s>/]",
@@ -32,42 +30,48 @@ _TEXT_PROPERTIES = ("system", "model", "harness", "effort", "task")
 _NUMBER_PROPERTIES = ("reward", "weight", "cost_usd", "input_tokens", "output_tokens", "cached_tokens")
 
 
-def detect(file: File) -> bool:
-    """An XML file that breaks off before its root is claimed too, so that it is reported as damaged."""
-    root = _ROOT.match(file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"))
-    return root[1] in ("testsuite", "testsuites") if root else file.suffix == ".xml" and not file.json_kind
+class JunitFormat(Format):
+    name = "junit"
+    description = "JUnit XML, as test runners write it"
+    raw_scores = True
 
+    def detect(self, file: File) -> bool:
+        """An XML file that breaks off before its root is claimed too, so that it is reported as damaged."""
+        root = _ROOT.match(file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"))
+        return (
+            root[1] in ("testsuite", "testsuites") if root else file.suffix == ".xml" and not file.json_kind
+        )
 
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    trials: list[Trial] = []
-    skipped = 0
-    for suite, cases in _suites(file, reading):
-        reading.started = reading.started or logs.moment(suite.get("timestamp"))
-        ran = [case for case in cases if case is not None]
-        skipped += len(cases) - len(ran)
-        stated = suite.get("tests", "")
-        trials += _attempts(ran, surplus=len(cases) - int(stated) if stated.isdecimal() else 0)
-    _number_repeats(trials, reading)
-    # A test that breaks off records no properties, and is still a trial of the same system.
-    for name in ("system", "model", "harness", "effort"):
-        if len(stated_names := {getattr(trial, name) for trial in trials} - {None}) == 1:
-            for trial in trials:
-                setattr(trial, name, *stated_names)
-    if skipped:
-        reading.note(
-            "skipped-tests", f"{file.name}: left out {counted(skipped, 'skipped test')}, which never ran."
-        )
-    elif not trials:
-        reading.note("no-samples", f"{file.name} holds no test cases.")
-    if (
-        not reading.alone
-        and not reading.options.merge
-        and not any(trial.system or trial.model for trial in trials)
-    ):
-        reading.note(
-            "named-by-file", "Each JUnit file is a system. --merge takes them as repeated runs of one."
-        )
-    return map(Found, trials)
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        trials: list[Trial] = []
+        skipped = 0
+        for suite, cases in _suites(file, reading):
+            reading.started = reading.started or logs.moment(suite.get("timestamp"))
+            ran = [case for case in cases if case is not None]
+            skipped += len(cases) - len(ran)
+            stated = suite.get("tests", "")
+            trials += _attempts(ran, surplus=len(cases) - int(stated) if stated.isdecimal() else 0)
+        _number_repeats(trials, reading)
+        # A test that breaks off records no properties, and is still a trial of the same system.
+        for name in ("system", "model", "harness", "effort"):
+            if len(stated_names := {getattr(trial, name) for trial in trials} - {None}) == 1:
+                for trial in trials:
+                    setattr(trial, name, *stated_names)
+        if skipped:
+            reading.note(
+                "skipped-tests", f"{file.name}: left out {counted(skipped, 'skipped test')}, which never ran."
+            )
+        elif not trials:
+            reading.note("no-samples", f"{file.name} holds no test cases.")
+        if (
+            not reading.alone
+            and not reading.options.merge
+            and not any(trial.system or trial.model for trial in trials)
+        ):
+            reading.note(
+                "named-by-file", "Each JUnit file is a system. --merge takes them as repeated runs of one."
+            )
+        return map(Found, trials)
 
 
 def _suites(file: File, reading: Reading) -> Iterator[tuple[Element, list[Trial | None]]]:

@@ -5,13 +5,11 @@ from typing import Any
 
 import msgspec
 
-from trialbook.formats.base import Found, Reading
+from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.formats.logs.swe_bench import Outcome, Report
 from trialbook.records.trial import Step, Trial
-
-NAME = "openhands"
 
 #: These describe the results beside them, and are read with those.
 _COMPANIONS = {"metadata.json": {"agent_name", "model"}, "scores.json": {"benchmark", "metric"}}
@@ -70,18 +68,21 @@ class _Output(msgspec.Struct):
     error: str | None = None
 
 
-def detect(file: File) -> bool:
-    if file.base in _COMPANIONS and _COMPANIONS[file.base] <= file.keys:
-        return True
-    by_instance = file.json_kind == "object" and "resolved" in file.inner_keys
-    return by_instance or {"instance_id", "test_result", "history"} <= file.keys
+class OpenHandsFormat(Format):
+    name = "openhands"
+    description = "The results of OpenHands and of its index"
 
+    def detect(self, file: File) -> bool:
+        if file.base in _COMPANIONS and _COMPANIONS[file.base] <= file.keys:
+            return True
+        by_instance = file.json_kind == "object" and "resolved" in file.inner_keys
+        return by_instance or {"instance_id", "test_result", "history"} <= file.keys
 
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    if "test_result" in file.keys:
-        yield from _outputs(file, reading)
-    elif file.base not in _COMPANIONS:
-        yield from _index(file, reading)
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        if "test_result" in file.keys:
+            yield from _outputs(file, reading)
+        elif file.base not in _COMPANIONS:
+            yield from _index(file, reading)
 
 
 def _index(file: File, reading: Reading) -> Iterator[Found]:

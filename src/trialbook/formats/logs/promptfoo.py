@@ -7,14 +7,12 @@ from typing import Any
 
 import msgspec
 
-from trialbook.formats.base import Found, Reading
+from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.formats.settings import redact
 from trialbook.records.text import counted, shorten
 from trialbook.records.trial import Trial, Verdict
-
-NAME = "promptfoo"
 
 _ERROR = 2
 _LONGEST_NAME = 80
@@ -106,27 +104,33 @@ class _Output(msgspec.Struct):
     config: _Config | None = None
 
 
-def detect(file: File) -> bool:
-    wrapped = "results" in file.keys and not file.keys.isdisjoint(("evalId", "shareableUrl"))
-    shapes = ({"results", "version", "stats"}, {"provider", "prompt", "success", "vars"})
-    return wrapped or any(shape <= file.keys for shape in shapes)
+class PromptfooFormat(Format):
+    name = "promptfoo"
+    description = "The results of promptfoo, versions 2 and 3"
+    raw_scores = True
 
+    def detect(self, file: File) -> bool:
+        wrapped = "results" in file.keys and not file.keys.isdisjoint(("evalId", "shareableUrl"))
+        shapes = ({"results", "version", "stats"}, {"provider", "prompt", "success", "vars"})
+        return wrapped or any(shape <= file.keys for shape in shapes)
 
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    if "results" not in file.keys:
-        output = _Output(_Summary([row for _, row in file.records(_Row, reading.notices)]))
-    else:
-        output = _Output(file.decode(_Summary)) if "version" in file.keys else file.decode(_Output)
-    rows, reading.started = output.results.results, logs.moment(output.results.timestamp)
-    scorer = reading.choose_scorer(file.name, ["score", *(n for row in rows for n in row.named_scores or ())])
-    tasks, prompts = _task_names(rows), _prompt_names(rows, reading)
-    for row, task, prompt in zip(rows, tasks, prompts, strict=True):
-        trial = _trial(row, task, scorer)
-        trial.harness = prompt
-        trial.system = "+".join(filter(None, (row.provider_name[1], prompt)))
-        settings = {"prompt": _digest(row.template), "config": _provider_config(output.config, row)}
-        yield Found(trial, row.id, settings, f"{file.name} {trial.system}")
-    _explain(file, output.results, tasks, prompts, reading)
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        if "results" not in file.keys:
+            output = _Output(_Summary([row for _, row in file.records(_Row, reading.notices)]))
+        else:
+            output = _Output(file.decode(_Summary)) if "version" in file.keys else file.decode(_Output)
+        rows, reading.started = output.results.results, logs.moment(output.results.timestamp)
+        scorer = reading.choose_scorer(
+            file.name, ["score", *(n for row in rows for n in row.named_scores or ())]
+        )
+        tasks, prompts = _task_names(rows), _prompt_names(rows, reading)
+        for row, task, prompt in zip(rows, tasks, prompts, strict=True):
+            trial = _trial(row, task, scorer)
+            trial.harness = prompt
+            trial.system = "+".join(filter(None, (row.provider_name[1], prompt)))
+            settings = {"prompt": _digest(row.template), "config": _provider_config(output.config, row)}
+            yield Found(trial, row.id, settings, f"{file.name} {trial.system}")
+        _explain(file, output.results, tasks, prompts, reading)
 
 
 def _digest(value: Any) -> str:

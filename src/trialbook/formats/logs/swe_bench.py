@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from trialbook.formats.base import Found, NoTrialsError, Reading
+from trialbook.formats.base import Format, Found, NoTrialsError, Reading
 from trialbook.formats.files import File
 from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted
 from trialbook.records.trial import Status, Trial, Verdict
-
-NAME = "swe-bench"
 
 _INSTANCE_LOG = "run_instance.log"
 Outcome = tuple[bool | None, Status, str | None]
@@ -57,27 +55,32 @@ class _Instance(msgspec.Struct):
     tests_status: dict[str, _Tests] = {}
 
 
-def detect(file: File) -> bool:
-    if file.json_kind != "object":
-        return file.base == _INSTANCE_LOG
-    shapes = ({"resolved_ids"}, {"resolved", "no_generation"})
-    return any(shape <= file.keys for shape in shapes) or {"resolved", "patch_exists"} <= file.inner_keys
+class SweBenchFormat(Format):
+    name = "swe-bench"
+    description = "The evaluation reports of SWE-bench"
 
+    def detect(self, file: File) -> bool:
+        if file.json_kind != "object":
+            return file.base == _INSTANCE_LOG
+        shapes = ({"resolved_ids"}, {"resolved", "no_generation"})
+        return any(shape <= file.keys for shape in shapes) or {"resolved", "patch_exists"} <= file.inner_keys
 
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    if "resolved_ids" in file.keys:
-        yield from _run(file, reading)
-    elif "no_generation" in file.keys:
-        raise NoTrialsError(
-            f"{file.name} is a leaderboard entry, which does not name the unresolved instances. "
-            "Give the run's report, or its folder of logs."
-        )
-    elif file.json_kind:
-        for name, instance in file.decode(dict[str, _Instance]).items():
-            yield _in_folder(_instance(name, instance), file, reading)
-    elif file.nearby("report.json") is None:
-        trial = Trial("", file.folders[-1], status="grader_error", error="The evaluation wrote no report.")
-        yield _in_folder(trial, file, reading)
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        if "resolved_ids" in file.keys:
+            yield from _run(file, reading)
+        elif "no_generation" in file.keys:
+            raise NoTrialsError(
+                f"{file.name} is a leaderboard entry, which does not name the unresolved instances. "
+                "Give the run's report, or its folder of logs."
+            )
+        elif file.json_kind:
+            for name, instance in file.decode(dict[str, _Instance]).items():
+                yield _in_folder(_instance(name, instance), file, reading)
+        elif file.nearby("report.json") is None:
+            trial = Trial(
+                "", file.folders[-1], status="grader_error", error="The evaluation wrote no report."
+            )
+            yield _in_folder(trial, file, reading)
 
 
 def _run(file: File, reading: Reading) -> Iterator[Found]:

@@ -5,16 +5,14 @@ from typing import Any
 
 import msgspec
 
-from trialbook.formats.base import Found, Reading
+from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
-from trialbook.formats.logs.chat import Message, conversation
+from trialbook.formats.logs.common import ChatMessage, conversation
 from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted
 from trialbook.records.trial import Status, Trial, Verdict
 from trialbook.tables.jsontext import parse
-
-NAME = "tau2-bench"
 
 _STATUSES: dict[str, Status] = {
     "user_stop": "ok",
@@ -32,7 +30,7 @@ class _Usage(msgspec.Struct):
     completion_tokens: logs.Count | None = None
 
 
-class _Message(Message):
+class _Message(ChatMessage):
     usage: _Usage | None = None
 
 
@@ -80,33 +78,41 @@ class _Results(msgspec.Struct):
     simulation_index: list[_Entry] | None = None
 
 
-def detect(file: File) -> bool:
-    shapes = ({"info", "simulations"}, {"info", "simulation_index"}, {"termination_reason", "reward_info"})
-    return file.json_kind == "object" and any(shape <= file.keys for shape in shapes)
+class Tau2BenchFormat(Format):
+    name = "tau2-bench"
+    description = "The results of τ²-bench"
+    raw_scores = True
 
+    def detect(self, file: File) -> bool:
+        shapes = (
+            {"info", "simulations"},
+            {"info", "simulation_index"},
+            {"termination_reason", "reward_info"},
+        )
+        return file.json_kind == "object" and any(shape <= file.keys for shape in shapes)
 
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    whole = "termination_reason" not in file.keys
-    header = file if whole else file.nearby("../results.json")
-    if header is None:
-        raise TrialbookError(
-            f"{file.name} is one simulation of τ²-bench. Its run's results.json must lie a folder up."
-        )
-    results: _Results = header.decode(_Results)
-    reading.started = logs.moment(results.timestamp)
-    agent, user = results.info.agent_info, results.info.user_info or _Party()
-    domain = (results.info.environment_info or _Environment()).domain_name
-    settings = {"llm_args": agent.llm_args or {}, "user": user.llm}
-    never_ran = 0
-    for simulation in _simulations(file, results, reading) if whole else [file.decode(_Simulation)]:
-        never_ran += simulation.termination_reason == "infrastructure_error"
-        yield Found(_trial(simulation, agent, domain), simulation.id, settings, header.name)
-    if never_ran:
-        reading.note(
-            "headline-differs",
-            f"{file.name}: τ²-bench leaves {counted(never_ran, 'infrastructure error')} out of its own "
-            "figures, as --errors exclude does.",
-        )
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        whole = "termination_reason" not in file.keys
+        header = file if whole else file.nearby("../results.json")
+        if header is None:
+            raise TrialbookError(
+                f"{file.name} is one simulation of τ²-bench. Its run's results.json must lie a folder up."
+            )
+        results: _Results = header.decode(_Results)
+        reading.started = logs.moment(results.timestamp)
+        agent, user = results.info.agent_info, results.info.user_info or _Party()
+        domain = (results.info.environment_info or _Environment()).domain_name
+        settings = {"llm_args": agent.llm_args or {}, "user": user.llm}
+        never_ran = 0
+        for simulation in _simulations(file, results, reading) if whole else [file.decode(_Simulation)]:
+            never_ran += simulation.termination_reason == "infrastructure_error"
+            yield Found(_trial(simulation, agent, domain), simulation.id, settings, header.name)
+        if never_ran:
+            reading.note(
+                "headline-differs",
+                f"{file.name}: τ²-bench leaves {counted(never_ran, 'infrastructure error')} out of its own "
+                "figures, as --errors exclude does.",
+            )
 
 
 def _simulations(file: File, results: _Results, reading: Reading) -> Iterator[_Simulation]:

@@ -6,13 +6,11 @@ from typing import Any
 
 import msgspec
 
-from trialbook.formats.base import Found, Reading
+from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
-from trialbook.formats.logs.chat import Message, conversation
+from trialbook.formats.logs.common import ChatMessage, conversation
 from trialbook.records.trial import Trial, Verdict
-
-NAME = "tau-bench"
 
 # The run is described only in the file's name, as `tau_bench/run.py` builds it.
 _RUN_NAME = re.compile(
@@ -38,25 +36,29 @@ class _Result(msgspec.Struct):
     reward: float | None
     trial: logs.Count | None = None
     info: _Info | None = None
-    traj: list[Message] | None = None
+    traj: list[ChatMessage] | None = None
 
 
-def detect(file: File) -> bool:
-    return {"task_id", "reward", "traj"} <= file.keys
+class TauBenchFormat(Format):
+    name = "tau-bench"
+    description = "The result files of τ-bench"
+    raw_scores = True
 
+    def detect(self, file: File) -> bool:
+        return {"task_id", "reward", "traj"} <= file.keys
 
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    run, named = _RUN_NAME.match(file.stem), _DOMAIN_IN_NAME.fullmatch(file.stem)
-    model = run["model"] if run else named["model"] if named else None
-    settings = {"temperature": float(run["temperature"]), "user": run["user"]} if run else {}
-    reading.named_by_file = True
-    # A trial that crashed has no messages, so the domain is looked for in the whole file first.
-    policies = (_domain(result) for _, result in file.records(_Result, []))
-    domain = next(filter(None, policies), named["domain"] if named else None)
-    for _, result in file.records(_Result, reading.notices):
-        trial = _trial(result, model, _domain(result) or domain)
-        trial.harness = run["strategy"] if run else None
-        yield Found(trial, settings=settings)
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        run, named = _RUN_NAME.match(file.stem), _DOMAIN_IN_NAME.fullmatch(file.stem)
+        model = run["model"] if run else named["model"] if named else None
+        settings = {"temperature": float(run["temperature"]), "user": run["user"]} if run else {}
+        reading.named_by_file = True
+        # A trial that crashed has no messages, so the domain is looked for in the whole file first.
+        policies = (_domain(result) for _, result in file.records(_Result, []))
+        domain = next(filter(None, policies), named["domain"] if named else None)
+        for _, result in file.records(_Result, reading.notices):
+            trial = _trial(result, model, _domain(result) or domain)
+            trial.harness = run["strategy"] if run else None
+            yield Found(trial, settings=settings)
 
 
 def _domain(result: _Result) -> str | None:

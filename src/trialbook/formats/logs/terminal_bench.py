@@ -6,12 +6,10 @@ from typing import Any
 
 import msgspec
 
-from trialbook.formats.base import Found, Reading
+from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.records.trial import Status, Trial, Verdict
-
-NAME = "terminal-bench"
 
 _ATTEMPT = re.compile(r"\.(\d{1,9})-of-\d+\.")
 _STATUSES: dict[str, Status] = {
@@ -53,38 +51,41 @@ class _Metadata(msgspec.Struct):
     start_time: str | None = None
 
 
-def detect(file: File) -> bool:
-    shapes = (
-        {"results", "n_resolved"},
-        {"is_resolved", "failure_mode", "trial_name"},
-        {"agent_name", "n_attempts"},
-    )
-    return file.json_kind == "object" and any(shape <= file.keys for shape in shapes)
+class TerminalBenchFormat(Format):
+    name = "terminal-bench"
+    description = "The results of Terminal-Bench 1"
 
+    def detect(self, file: File) -> bool:
+        shapes = (
+            {"results", "n_resolved"},
+            {"is_resolved", "failure_mode", "trial_name"},
+            {"agent_name", "n_attempts"},
+        )
+        return file.json_kind == "object" and any(shape <= file.keys for shape in shapes)
 
-def read(file: File, reading: Reading) -> Iterator[Found]:
-    if "n_attempts" in file.keys:
-        return
-    whole = "results" in file.keys
-    run: _Run = file.decode(_Run) if whole else _Run([file.decode(_Result)])
-    beside = file.nearby("run_metadata.json" if whole else "../../run_metadata.json")
-    about: _Metadata = beside.decode(_Metadata) if beside else _Metadata()
-    reading.started = logs.moment(about.start_time)
-    # The run's file repeats each trial's own.
-    in_place = beside or (not whole and file.folders[-1:] == (run.results[0].trial_name,))
-    reading.owns_folder = file.base == "results.json" and bool(in_place)
-    for result in run.results:
-        trial = _trial(result, about)
-        if not (whole or beside):
-            trial.system = _ATTEMPT.split(result.trial_name)[-1]
-        yield Found(
-            trial, result.id, {"agent_kwargs": about.agent_kwargs or {}} if beside else {}, about.uuid
-        )
-    if run.accuracy is not None and run.results:
-        ours = logs.pass_at_1((result.task_id, bool(result.is_resolved)) for result in run.results)
-        reading.check_headline(
-            file, run.accuracy, ours, "Terminal-Bench pools all trials, as --weighting trial does"
-        )
+    def read(self, file: File, reading: Reading) -> Iterator[Found]:
+        if "n_attempts" in file.keys:
+            return
+        whole = "results" in file.keys
+        run: _Run = file.decode(_Run) if whole else _Run([file.decode(_Result)])
+        beside = file.nearby("run_metadata.json" if whole else "../../run_metadata.json")
+        about: _Metadata = beside.decode(_Metadata) if beside else _Metadata()
+        reading.started = logs.moment(about.start_time)
+        # The run's file repeats each trial's own.
+        in_place = beside or (not whole and file.folders[-1:] == (run.results[0].trial_name,))
+        reading.owns_folder = file.base == "results.json" and bool(in_place)
+        for result in run.results:
+            trial = _trial(result, about)
+            if not (whole or beside):
+                trial.system = _ATTEMPT.split(result.trial_name)[-1]
+            yield Found(
+                trial, result.id, {"agent_kwargs": about.agent_kwargs or {}} if beside else {}, about.uuid
+            )
+        if run.accuracy is not None and run.results:
+            ours = logs.pass_at_1((result.task_id, bool(result.is_resolved)) for result in run.results)
+            reading.check_headline(
+                file, run.accuracy, ours, "Terminal-Bench pools all trials, as --weighting trial does"
+            )
 
 
 def _trial(result: _Result, about: _Metadata) -> Trial:

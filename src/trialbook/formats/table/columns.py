@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping
 
 from trialbook.formats.base import WrongOptionError
-from trialbook.records.errors import suggest
+from trialbook.formats.table.sheet import Sheet
+from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.table import SCHEMA
-from trialbook.tables.cells import normal_header
+from trialbook.tables.cells import normal_header, other_currency
 
 #: Usual names, best first. A name that leaves the unit open, such as `duration`, is not among them.
 _USUAL = {
@@ -38,13 +39,24 @@ ROLES = (*(name for name in SCHEMA if name != "source_file"), "trial_id", "trace
 MAYBE_OUTCOMES = ("result", "outcome", "verdict", "pass_fail", "grade", "status")
 OUTCOMES = ("passed", "reward", "criteria", "criteria_met", "optimality", "objective", "gate")
 KNOWN = frozenset({*ROLES, *" ".join(_USUAL.values()).split(), *MAYBE_OUTCOMES})
-
 _RUN = re.compile(
     r"(?:(?:passed|pass|success|reward|score|result)_?)?"
     r"(?:run|trial|attempt|try|epoch|repeat|rep|seed|sample|lauf|versuch|r|t)_?(\d{1,9})"
     r"(?:_(?:passed|pass|success|reward|score|result))?"
     r"|(?:(?:passed|success|reward|score|result)_?)?(\d{1,3})"
 )
+_SECONDS_IN = {
+    r"ns|nanos(ec(ond)?s?)?": 1e-9,
+    r"us|μs|micros(ec(ond)?s?)?": 1e-6,
+    r"ms|msecs?|millis(ec(ond)?s?)?": 1e-3,
+    r"m|mins?|minutes?|minuten": 60,
+    r"h|hrs?|hours?|stunden": 3600,
+    r"d|days?": 86400,
+}
+_NOT_DOLLARS = re.compile(
+    r"eur|euros?|gbp|jpy|cny|rmb|chf|cad|aud|inr|krw|brl|sek|nok|dkk|pln|cents?|credits"
+)
+_MULTIPLE = re.compile(r"k|m|1k|1m|1000s?|000s?|thousands?|millions?")
 
 
 def check_roles(columns: Mapping[str, str]) -> None:
@@ -105,3 +117,29 @@ def run_columns(header: list[str]) -> dict[str, int]:
     """The columns of a wide layout, such as `Run 1` and `Run 2`, with their numbers."""
     matches = {column: found for column in header if (found := _RUN.fullmatch(column))}
     return {column: int(found[1] or found[2]) for column, found in matches.items()}
+
+
+def seconds_in_unit(column: str) -> float:
+    """How many seconds a 1 in this column is."""
+    last = column.rpartition("_")[2]
+    return next((size for names, size in _SECONDS_IN.items() if re.fullmatch(names, last)), 1)
+
+
+def check_unit(sheet: Sheet, role: str, column: str) -> None:
+    """Refuses a column whose name says that it holds something other than the role's unit."""
+    typed, words = sheet.typed.get(column, column), column.split("_")
+    unit = next(filter(_MULTIPLE.fullmatch, words[1:]), None)
+    if role == "cost_usd":
+        unit, wanted = (
+            other_currency(typed) or next(filter(_NOT_DOLLARS.fullmatch, words), unit),
+            "US dollars",
+        )
+    elif role.endswith("_tokens"):
+        wanted = "single tokens"
+    else:
+        return
+    if unit or "%" in typed:
+        raise TrialbookError(
+            f"{sheet.name}, column '{typed.strip()}': its unit is '{unit or '%'}', and {role} is in "
+            f"{wanted}. Convert the column and rename it, or leave it out with --column {role}="
+        )

@@ -7,7 +7,7 @@ import polars as pl
 
 from trialbook.formats.files import File
 from trialbook.formats.table import columns as table_columns
-from trialbook.formats.table.cells import Sheet, as_text
+from trialbook.formats.table.sheet import Sheet, as_text
 from trialbook.records.table import SCHEMA
 from trialbook.tables import grid
 from trialbook.tables.cells import normal_header

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 import polars as pl
 
-from trialbook.formats.base import NoTrialsError, Reading
+from trialbook.formats.base import Format, NoTrialsError, Reading, known_formats
 from trialbook.formats.files import File
 from trialbook.formats.table import columns as table_columns
 from trialbook.formats.table import labels
-from trialbook.formats.table.cells import Sheet, as_text
 from trialbook.formats.table.fast import plain_sheet
 from trialbook.formats.table.rows import typed_rows
+from trialbook.formats.table.sheet import Sheet, as_text
 from trialbook.records.errors import TrialbookError
 from trialbook.records.text import encodable
 from trialbook.tables import grid
@@ -21,32 +21,60 @@ from trialbook.tables.cells import normal_header
 from trialbook.tables.encoding import decode, wide_encoding
 from trialbook.tables.native import native_noise_hidden
 
-NAME = "table"
-
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab")
 #: From this size on, a CSV file is first tried with polars' reader, which cannot name lines.
 _LARGE = 1 << 18
 _BATCH = 20_000
 
 
-def detect(file: File) -> bool:
-    if file.head.startswith(b"PAR1") or _is_workbook(file):
-        return True
-    if file.json_kind is not None:
-        return bool(file.keys)
-    if file.zip or not file.head.strip() or (b"\0" in file.head[:512] and not wide_encoding(file.head)):
-        return file.suffix in _TEXT_SUFFIXES and bool(file.head.strip()) and not file.zip
-    if file.suffix in _TEXT_SUFFIXES:
-        return True
-    if file.suffix in (".md", ".py", ".yaml", ".yml", ".html", ".xml", ".log", ".json", ".jsonl"):
-        return False
-    _, lines = grid.sniff(
-        file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"), table_columns.KNOWN
-    )
-    return grid.find_header(lines[:5], table_columns.KNOWN)[1] >= 2
+class TableFormat(Format):
+    name = "table"
+    description = "Trial tables and label tables in CSV, JSONL, Parquet or xlsx"
+    catch_all = True
+    copies_share_name = True
+
+    def detect(self, file: File) -> bool:
+        if file.head.startswith(b"PAR1") or _is_workbook(file):
+            return True
+        if file.json_kind is not None:
+            return bool(file.keys)
+        if file.zip or not file.head.strip() or (b"\0" in file.head[:512] and not wide_encoding(file.head)):
+            return file.suffix in _TEXT_SUFFIXES and bool(file.head.strip()) and not file.zip
+        if file.suffix in _TEXT_SUFFIXES:
+            return True
+        if file.suffix in (".md", ".py", ".yaml", ".yml", ".html", ".xml", ".log", ".json", ".jsonl"):
+            return False
+        _, lines = grid.sniff(
+            file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"), table_columns.KNOWN
+        )
+        return grid.find_header(lines[:5], table_columns.KNOWN)[1] >= 2
+
+    def read(self, file: File, reading: Reading) -> Iterator[pl.DataFrame]:
+        known = table_columns.KNOWN | {
+            normal_header(name) for name in reading.options.columns.values() if name
+        }
+        if file.head.startswith(b"PAR1"):
+            rows = typed_rows(sheet_of_frame(_parquet(file), file.name), reading)
+        elif _is_workbook(file):
+            from trialbook.tables.workbook import read_workbook
+
+            found = read_workbook(
+                file.read(),
+                known,
+                file.name,
+                lambda header: table_columns.amounts(header, reading.options.columns, file.name),
+            )
+            rows = typed_rows(_sheet_of_grid(found, file.name, "workbook", reading), reading)
+        elif file.json_kind is not None:
+            rows = _json_rows(file, reading)
+        else:
+            rows = _delimited_rows(file, known, reading)
+        if rows.is_empty():
+            reading.note("no-rows", f"{file.name} has column names and no rows.")
+        yield labels.as_trials(rows, file.name, reading) if "met" in rows.columns else rows
 
 
-def is_plainly_one(file: File) -> bool:
+def is_plain_table(file: File) -> bool:
     """Whether name and content agree that it is a table, so that no log's reader need be loaded."""
     if file.suffix not in _TEXT_SUFFIXES:
         return file.head.startswith(b"PAR1")
@@ -57,29 +85,6 @@ def _is_workbook(file: File) -> bool:
     if file.zip:
         return "xl/workbook.xml" in file.zip.NameToInfo or file.suffix == ".ods"
     return file.suffix == ".xls" and file.head.startswith(b"\xd0\xcf\x11\xe0")
-
-
-def read(file: File, reading: Reading) -> Iterator[pl.DataFrame]:
-    known = table_columns.KNOWN | {normal_header(name) for name in reading.options.columns.values() if name}
-    if file.head.startswith(b"PAR1"):
-        rows = typed_rows(sheet_of_frame(_parquet(file), file.name), reading)
-    elif _is_workbook(file):
-        from trialbook.tables.workbook import read_workbook
-
-        found = read_workbook(
-            file.read(),
-            known,
-            file.name,
-            lambda header: table_columns.amounts(header, reading.options.columns, file.name),
-        )
-        rows = typed_rows(_sheet_of_grid(found, file.name, "workbook", reading), reading)
-    elif file.json_kind is not None:
-        rows = _json_rows(file, reading)
-    else:
-        rows = _delimited_rows(file, known, reading)
-    if rows.is_empty():
-        reading.note("no-rows", f"{file.name} has column names and no rows.")
-    yield labels.as_trials(rows, file.name, reading) if "met" in rows.columns else rows
 
 
 def _parquet(file: File) -> pl.DataFrame:
@@ -99,8 +104,6 @@ def _json_rows(file: File, reading: Reading) -> pl.DataFrame:
         roles = table_columns.assign([normal_header(key) for key in file.keys], {}, file.name)
         named = not file.keys.isdisjoint(chosen.values())
         if not named and (roles.get("task", "id") == "id" or not {"passed", "reward"} & roles.keys()):
-            from trialbook.formats.registry import known_formats
-
             raise NoTrialsError(f"{file.name} is JSON in no format that trialbook knows. {known_formats()}")
     return typed_rows(sheet_of_records(file.records(dict[str, Any], reading.notices), file.name), reading)
 

@@ -1,26 +1,32 @@
 """Turns a sheet into rows of the trial table or the label table."""
 
+import difflib
+import re
+
 import polars as pl
 
-from trialbook.formats.base import NoTrialsError, Reading
+from trialbook.formats.base import NoTrialsError, Reading, known_formats
 from trialbook.formats.table import columns as table_columns
-from trialbook.formats.table import judges as table_judges
+from trialbook.formats.table import layouts
 from trialbook.formats.table import statuses as table_statuses
-from trialbook.formats.table import units as table_units
-from trialbook.formats.table import wide as table_wide
-from trialbook.formats.table.cells import CellError, Sheet
-from trialbook.formats.table.needs import require
+from trialbook.formats.table.sheet import CellError, Sheet
+from trialbook.formats.table.statuses import is_failure
 from trialbook.records.errors import TrialbookError
 from trialbook.records.table import SCHEMA
-from trialbook.records.text import counted
-from trialbook.tables.cells import is_flag, normal_header, number_in
+from trialbook.records.text import counted, shorten
+from trialbook.tables.cells import is_flag, is_unknown, normal_header, number_in
 
 _NOT_NEGATIVE = ("weight", "criteria_met", "criteria_total", "seconds", "cost_usd")
+_OF_A_TASK_FILE = frozenset({"prompt", "expect", "expected", "target", "instruction", "problem_statement"})
+#: Yes-or-no columns that describe a task.
+_OF_A_TASK = re.compile(
+    r"(has|needs|requires|uses)_.+|(is_)?(hidden|public|private|enabled|active|skip|hard)"
+)
 
 
 def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
     """The columns that the sheet has, in their types. A label table keeps `criterion`, `judge` and `met`."""
-    sheet = table_judges.as_label_rows(sheet, reading)
+    sheet = layouts.as_label_rows(sheet, reading)
     header = sheet.frame.columns
     chosen = reading.options.columns
     if not reading.alone and {normal_header(name) for name in chosen.values()}.isdisjoint(header):
@@ -30,8 +36,10 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
             raise NoTrialsError(f"{sheet.name} has none of the columns that --column names.")
     roles = table_columns.assign(header, chosen, sheet.name)
     _settle_by_content(sheet, roles, reading)
-    runs = table_wide.find_runs(sheet, roles, reading)
-    require(sheet, roles, bool(runs or roles.keys() & {*table_columns.OUTCOMES, "met"}), reading)
+    runs = layouts.find_runs(sheet, roles, reading)
+    _require_task_and_outcome(
+        sheet, roles, bool(runs or roles.keys() & {*table_columns.OUTCOMES, "met"}), reading
+    )
     _tell_choices(roles, header, reading)
 
     sheet.numeric = [column for role, column in roles.items() if role in SCHEMA and SCHEMA[role].is_numeric()]
@@ -56,7 +64,7 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
         frame = frame.with_columns(_task_is_trace=pl.lit(1, pl.UInt32))
     if "status" in roles:
         frame = table_statuses.with_own_failures(frame, sheet, roles["status"], reading)
-    return table_wide.lengthen(frame, sheet, runs, reading, _typed) if runs else frame
+    return layouts.unpivot_runs(frame, sheet, runs, reading, _typed) if runs else frame
 
 
 def _join_other_names(
@@ -147,7 +155,7 @@ def _tell_choices(roles: dict[str, str], header: list[str], reading: Reading) ->
 
 def _typed(sheet: Sheet, role: str, column: str, reading: Reading) -> pl.Series:
     dtype = pl.Boolean() if role == "met" else SCHEMA.get(role, pl.String())
-    table_units.check_unit(sheet, role, column)
+    table_columns.check_unit(sheet, role, column)
     if role == "status":
         return table_statuses.statuses(sheet, column, reading)
     if role == "passed" and column in table_columns.MAYBE_OUTCOMES:
@@ -166,7 +174,7 @@ def _typed(sheet: Sheet, role: str, column: str, reading: Reading) -> pl.Series:
 
 
 def _amounts(sheet: Sheet, role: str, column: str) -> pl.Series:
-    unit = table_units.seconds_in_unit(column) if role == "seconds" else 1
+    unit = table_columns.seconds_in_unit(column) if role == "seconds" else 1
     numbers = sheet.numbers(column, timed=role == "seconds" and unit == 1)
     if role in _NOT_NEGATIVE:
         sheet.check(column, numbers < 0, "is negative. Leave the cell empty if the value is unknown")
@@ -221,3 +229,53 @@ def _tell_near_twins(sheet: Sheet, column: str, values: pl.Series, reading: Read
         reading.note(
             "near-duplicate-names", f"{message}, and were kept apart. Spell them alike if they are one."
         )
+
+
+def _require_task_and_outcome(
+    sheet: Sheet, roles: dict[str, str], has_outcome: bool, reading: Reading
+) -> None:
+    listed = shorten(", ".join(sheet.frame.columns), 300) or "none"
+    if "prompt" in sheet.frame.columns and roles.keys() & {*table_columns.OUTCOMES, "met"} == {"criteria"}:
+        # A suite's tasks have criteria too, and no verdicts on them.
+        has_outcome = sheet.strings(roles["criteria"]).str.contains('"met"', literal=True).any()
+    if "task" in roles and has_outcome:
+        return
+    if "task" in roles:
+        meant = _has_unnamed_outcome(sheet, roles)
+        message = (
+            f"{sheet.name} has no outcome: no 'passed', 'reward' or 'criteria' column (it has: {listed}). "
+            "Name one with --column passed=NAME. If each column is a run, call them 'run 1', 'run 2', …"
+        )
+    elif has_outcome:
+        meant = bool(_misspelt(sheet, roles, "task")) or ("passed" in roles and sheet.kind != "data")
+        message = f"{sheet.name} has no 'task' column (it has: {listed}). Name it with --column task=NAME."
+    else:
+        meant = bool(_misspelt(sheet, roles, "task") and _misspelt(sheet, roles, "passed", "reward"))
+        message = (
+            f"{sheet.name} has no column for the task or the outcome (it has: {listed}). If it is a table of "
+            f"trials, name them with --column task=NAME --column passed=NAME. {known_formats()}"
+        )
+    # In a folder, a table of something else is passed over. One that was meant to hold trials must not be.
+    raise (TrialbookError if meant and sheet.frame.height and not reading.alone else NoTrialsError)(message)
+
+
+def _misspelt(sheet: Sheet, roles: dict[str, str], *wanted: str) -> list[str]:
+    names = [name for role in wanted for name in table_columns.names_of(role)]
+    free = (column for column in sheet.frame.columns if column not in roles.values())
+    return [column for column in free if difflib.get_close_matches(column, names, cutoff=0.75)]
+
+
+def _has_unnamed_outcome(sheet: Sheet, roles: dict[str, str]) -> bool:
+    def cells(column: str) -> list[str]:
+        return [cell for cell in sheet.text(column).drop_nulls().head(50) if not is_unknown(cell)]
+
+    def holds_flags(column: str) -> bool:
+        return any(map(is_flag, found := cells(column))) and all(is_flag(c) or is_failure(c) for c in found)
+
+    for column in _misspelt(sheet, roles, "passed", "reward"):
+        if any(is_flag(cell) or number_in(cell) is not None for cell in cells(column)):
+            return True
+    if roles["task"] == "id" or not _OF_A_TASK_FILE.isdisjoint(sheet.frame.columns):
+        return False
+    free = (name for name in sheet.frame.columns if name not in roles.values())
+    return any(holds_flags(column) for column in free if not _OF_A_TASK.fullmatch(column))

@@ -5,7 +5,7 @@ import difflib
 import polars as pl
 
 from trialbook.formats.base import Reading
-from trialbook.formats.table.cells import Sheet
+from trialbook.formats.table.sheet import Sheet
 from trialbook.records.text import shorten
 from trialbook.records.trial import STATUSES
 from trialbook.tables.cells import is_flag, normal_header, parse_flag

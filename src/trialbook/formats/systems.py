@@ -3,16 +3,17 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
 import polars as pl
 
-from trialbook.formats.gathering import Origin
 from trialbook.formats.options import Options
+from trialbook.formats.reader import Origin
 from trialbook.records.messages import Notice
-from trialbook.records.text import counted, encodable
+from trialbook.records.text import counted, encodable, shorten
 
 _PARTS = ("model", "harness", "effort")
 _ENDINGS = re.compile(r"(?i)(\.(db|csv|tsv|txt|jsonl?|ndjson|eval|parquet|xlsx|xml|zip|tar|tgz|gz))+$")
@@ -114,7 +115,7 @@ def keep_apart(
 
 
 def _fence(origin: Origin, options: Options) -> str | None:
-    if origin.format == "book" and not options.merge:
+    if origin.format.separate_runs and not options.merge:
         return origin.file.name
     return origin.given if options.apart else None
 
@@ -171,8 +172,41 @@ def _setting_labels(differing: list[str], flat: list[dict[str, Any]]) -> list[st
 def _file_labels(variants: list[_Variant], origins: list[Origin]) -> list[str]:
     firsts = [origins[min(variant.origins)] for variant in variants]
     given, files = [origin.given for origin in firsts], [origin.file.name for origin in firsts]
-    if len(set(given)) == len(given) and not any(origin.format == "book" for origin in firsts):
+    if len(set(given)) == len(given) and not any(origin.format.separate_runs for origin in firsts):
         return short_names(given)
     if len(set(files)) == len(files):
         return short_names(files)
     return [str(number) for number in range(1, len(variants) + 1)]
+
+
+def mixtures(frame: pl.DataFrame) -> Iterator[Notice]:
+    for column in ("domain", "split"):
+        # The first question is the quicker one, and nearly always settles it.
+        if _mixed(frame, column, "task") and (found := _mixed(frame, column, "system", "task")):
+            yield Notice(
+                "mixed-task",
+                f"One id stands in several {column}s for {_described(found, 'task')}. Trials of one id were "
+                "counted as tries at one task. If they are different tasks, give them different ids.",
+            )
+    for column, plural in (("model", "models"), ("harness", "harnesses"), ("effort", "efforts")):
+        if found := _mixed(frame, column, "system"):
+            yield Notice(
+                "mixed-system",
+                f"Pooled the trials of several {plural} in {_described(found, 'system')}. --by {column} "
+                "gives a score for each, and in a table --column system= makes each a system.",
+            )
+
+
+def _mixed(frame: pl.DataFrame, column: str, *keys: str) -> dict[str, list[str]]:
+    """The column's values under each value of the last key, where the keys leave more than one."""
+    if frame[column].null_count() == frame.height:
+        return {}
+    pairs = frame.lazy().select(*keys, column).drop_nulls().unique()
+    several = pairs.filter(pl.len().over(keys) > 1).group_by(keys[-1]).agg(pl.col(column).unique().sort())
+    return dict(several.sort(keys[-1]).collect().iter_rows())
+
+
+def _described(found: dict[str, list[str]], noun: str) -> str:
+    name, values = next(iter(found.items()))
+    first = f"'{shorten(name, 60)}' ({shorten(', '.join(values), 80)})"
+    return f"the {noun} {first}" if len(found) == 1 else f"{counted(len(found), noun)}, such as {first}"

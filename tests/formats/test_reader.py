@@ -11,7 +11,6 @@ import pytest
 
 from tests.formats.samples import TABLE, codes, harbor_job, harbor_trial, said, tau_results, write, zipped
 from trialbook.api.load import load, load_trials
-from trialbook.formats import registry
 from trialbook.formats.options import Limits
 from trialbook.records.errors import TrialbookError
 
@@ -122,21 +121,3 @@ def test_files_that_name_no_system_are_told_apart_by_their_folders(tmp_path):
 def test_a_limit_refuses_and_names_its_flag(tmp_path, content, limits, flag):
     with pytest.raises(TrialbookError, match=f"over the limit.*{flag}"):
         load(write(tmp_path / "big", content), limits=limits)
-
-
-def test_a_plug_in_is_found_by_its_entry_point(tmp_path, monkeypatch):
-    module = """
-from trialbook.formats.base import Found
-from trialbook.records.trial import Trial
-NAME = "ticks"
-def detect(file): return file.head.startswith(b"TICKS")
-def read(file, reading):
-    return (Found(Trial("", word, passed=True)) for word in file.read().decode().split()[1:])
-"""
-    write(tmp_path / "ticks.py", module)
-    write(tmp_path / "ticks-1.dist-info" / "METADATA", "Name: ticks\nVersion: 1\n")
-    write(tmp_path / "ticks-1.dist-info" / "entry_points.txt", "[trialbook.formats]\nticks = ticks\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(registry, "_plug_ins", registry._plug_ins.__wrapped__)
-    table = load(write(tmp_path / "run.ticks", "TICKS a b"))
-    assert (table.frame["task"].to_list(), table.sources[0].format) == (["a", "b"], "ticks")

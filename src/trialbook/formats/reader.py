@@ -1,4 +1,7 @@
-"""Reads every file under the user's paths, each in its format, into one set of rows."""
+"""Reads every file under the user's paths, each in its format, into one set of rows.
+
+`merge` then makes the trial table of those rows.
+"""
 
 import csv
 import lzma
@@ -6,22 +9,26 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
 
-from trialbook.formats import registry, walking
-from trialbook.formats.base import Format, Found, NoTrialsError, Reading, WrongOptionError
+from trialbook.formats import folders
+from trialbook.formats.base import Format, Found, NoTrialsError, Reading, WrongOptionError, known_formats
 from trialbook.formats.files import File
 from trialbook.formats.options import Options
+from trialbook.formats.plugins import CheckedFormat
 from trialbook.formats.settings import redact, split_secrets
+from trialbook.formats.table.format import is_plain_table
 from trialbook.formats.trial_rows import RowBuffer, row_of
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
+from trialbook.records.registry import FORMATS
 from trialbook.records.text import counted, encodable
 from trialbook.records.trial import Trial
 
@@ -53,7 +60,7 @@ class Origin:
     """The trials of one file that share their settings. Their rows hold its index in `_origin`."""
 
     file: File
-    format: str
+    format: Format
     reading: Reading
     #: The path that the user gave, which is the file or holds it.
     given: str
@@ -61,8 +68,8 @@ class Origin:
     run: str | None = None
 
 
-@dataclass(slots=True)
-class Gathered:
+@dataclass
+class Reader:
     options: Options
     #: Which trials to keep in full. Their rows hold their index in `details` in `_detail`.
     keep: Callable[[Trial], bool] | None = None
@@ -79,10 +86,10 @@ class Gathered:
     _prepared: list[tuple[File, Format, Reading, str]] = field(default_factory=list)
     _shared: dict[str, dict[Any, Any]] = field(default_factory=dict)
 
-    def gather(self, paths: Iterable[Path], cleanup: ExitStack) -> None:
+    def read(self, paths: Iterable[Path], cleanup: ExitStack) -> None:
         for path in paths:
             self._owned.clear()
-            for file in walking.files_at(path, self.options.limits, cleanup):
+            for file in folders.files_at(path, self.options.limits, cleanup):
                 self._visit(file, str(path), depth=0)
         for file, found, reading, given in self._prepared:
             with self._reported(file, reading):
@@ -103,6 +110,13 @@ class Gathered:
         for origin in self.origins:
             origin.file.release()
 
+    def details_of(self, row: Mapping[str, Any]) -> Trial | None:
+        """The whole trial behind a row of the merged table, if its steps were kept or can be fetched."""
+        origin = self.origins[row["_origin"]]
+        if origin.format.loads_details:
+            return origin.format.load_details(origin.file, row, origin.reading)
+        return None if row.get("_detail") is None else self.details[row["_detail"]]
+
     def _visit(self, file: File, given: str, depth: int) -> None:
         if self._owned and not self._owned.isdisjoint(PurePosixPath(file.name).parents):
             return
@@ -116,7 +130,7 @@ class Gathered:
         for member in inside:
             self._visit(member, given, depth + 1)
         # The steps in a book are fetched later, so an archive that holds one stays open.
-        if not (self.keep and any(origin.format == "book" for origin in self.origins[known:])):
+        if not (self.keep and any(origin.format.loads_details for origin in self.origins[known:])):
             file.release()
 
     @contextmanager
@@ -147,22 +161,36 @@ class Gathered:
         """Reads the file, or returns its members if it is an archive."""
         self._in_hand = file
         self._tell(file, 0)
-        found = registry.detect(file)
+        found = self._detect(file)
         if found and file.path is None:
             _ = file.digest  # Its archive will be closed when copies are looked for.
-        if found and (prepare := getattr(found, "prepare", None)):
-            reading.shared = self._shared.setdefault(found.NAME, {})
-            prepare(file, reading)
+        if found and found.spans_files:
+            reading.shared = self._shared.setdefault(found.name, {})
+            found.prepare(file, reading)
             self._prepared.append((file, found, reading, given))
         elif found:
             self._read(file, found, reading, given)
-        elif not walking.is_archive(file):
+        elif not folders.is_archive(file):
             _refuse(file, reading.alone)
         elif depth < _MOST_NESTED_ARCHIVES:
-            return walking.members(file)
+            return folders.members(file)
         else:
             raise TrialbookError(f"{file.name} lies inside {depth} archives. Unpack the outer ones.")
         return []
+
+    @cached_property
+    def _plugins(self) -> list[Format]:
+        return [CheckedFormat(FORMATS.plugin(name)) for name in FORMATS.plugins]
+
+    def _candidates(self, file: File) -> Iterator[Format]:
+        """The formats in the order in which they are asked. Each is imported only when its turn comes."""
+        names = ["table"] if is_plain_table(file) else FORMATS.built_in
+        yield from (FORMATS[name] for name in names if not FORMATS[name].catch_all)
+        yield from sorted(self._plugins, key=lambda plugin: plugin.catch_all)
+        yield from (FORMATS[name] for name in names if FORMATS[name].catch_all)
+
+    def _detect(self, file: File) -> Format | None:
+        return next((candidate for candidate in self._candidates(file) if candidate.detect(file)), None)
 
     def _read(self, file: File, found: Format, reading: Reading, given: str) -> None:
         """Nothing is kept until the whole file is read, so a skipped file leaves no trace."""
@@ -178,7 +206,7 @@ class Gathered:
                     return index, secrets
             settings, secrets = split_secrets(item.settings if item else {})
             seen.append((key, len(self.origins) + len(origins), secrets))
-            origins.append(Origin(file, found.NAME, reading, given, settings, item.run if item else None))
+            origins.append(Origin(file, found, reading, given, settings, item.run if item else None))
             return seen[-1][1:]
 
         for item in found.read(file, reading):
@@ -222,7 +250,7 @@ def _refuse(file: File, alone: bool) -> None:
         if alone or file.suffix in _RESULT_SUFFIXES | {".csv", ".tsv", ".xml"}:
             raise TrialbookError(f"{file.name} is empty. Write it again, or remove it.")
         return
-    unknown = f"{file.name} is in no format that trialbook knows. {registry.known_formats()}"
+    unknown = f"{file.name} is in no format that trialbook knows. {known_formats()}"
     if file.json_kind is None and file.suffix == ".json":
         file.decode(object)
         raise NoTrialsError(unknown)

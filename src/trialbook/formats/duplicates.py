@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 import polars as pl
 
-from trialbook.formats.gathering import Origin
+from trialbook.formats.reader import Origin
 from trialbook.records.messages import Notice
 from trialbook.records.text import counted
 
@@ -42,7 +42,9 @@ def drop_copied_files(frame: pl.DataFrame, origins: list[Origin], notices: list[
             same = firsts[origin.reading.identity or origin.file.digest]
             unnamed = any(None in facts[index][1] for index in indexes if index in facts)
             # Two systems may well write the same small table, and then only its name tells them apart.
-            first = same.setdefault(_place(origin) if unnamed and origin.format == "table" else None, origin)
+            first = same.setdefault(
+                _place(origin) if unnamed and origin.format.copies_share_name else None, origin
+            )
             name = origin.file.name
             if first is not origin:
                 how = "was given twice" if first.file.name == name else f"is a copy of {first.file.name}"

@@ -5,7 +5,7 @@ from typing import IO
 import msgspec
 import polars as pl
 
-from trialbook.formats.table.cells import FORMULA_START
+from trialbook.formats.table.sheet import FORMULA_START
 from trialbook.records.errors import TrialbookError
 
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_LETTERS = 1_048_575, 16_384, 32_767

@@ -13,9 +13,8 @@ from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
-from trialbook.formats.files import File, Opener, Place
+from trialbook.formats.files import File, Opener, Place, open_member
 from trialbook.formats.options import Limits
-from trialbook.formats.zips import open_member
 from trialbook.records.errors import TrialbookError, suggest
 
 _NEVER_RESULTS = ("__MACOSX", "__pycache__", "node_modules")

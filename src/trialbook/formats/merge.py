@@ -2,41 +2,46 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import cast
 
 import polars as pl
 
-from trialbook.formats import copies, naming, scales, traces
+from trialbook.formats import duplicates, systems
 from trialbook.formats.base import SourceWithoutStatuses
-from trialbook.formats.gathering import Gathered, Origin
-from trialbook.formats.mixtures import mixtures
+from trialbook.formats.duplicates import HAS_OUTCOME
+from trialbook.formats.options import Options
+from trialbook.formats.reader import Origin, Reader
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.table import Source, TrialTable, conform
 from trialbook.records.text import counted, encodable
 
 _MOST_OF_A_KIND = 5
+_OUTCOMES = ("passed", "reward", "criteria")
+_USUAL_TOPS = (1.0, 5.0, 10.0, 100.0)
+_ROUNDING = 1e-6
 
 
-def pool(gathered: Gathered, described: str) -> TrialTable:
+def merge_trials(reader: Reader, described: str) -> TrialTable:
     """The table still has the reader's own columns, whose names begin with an underscore."""
-    frames, origins, options = gathered.rows.flush(), gathered.origins, gathered.options
+    frames, origins, options = reader.rows.flush(), reader.origins, reader.options
     if not any(frame.height for frame in frames):
-        reasons = [*gathered.notices, *(notice for origin in origins for notice in origin.reading.notices)]
+        reasons = [*reader.notices, *(notice for origin in origins for notice in origin.reading.notices)]
         why = " ".join(notice.message for notice in _condense(reasons) if notice.code != "columns-taken")
         raise TrialbookError(
             f"No trials in {described}. {why or 'Give a book, a table or a log, or their folder.'}"
         )
     notices: list[Notice] = []
     frame = conform(frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed"))
-    frame = copies.drop_copied_files(naming.name_from_parts(frame), origins, notices)
-    frame = traces.join_outcomes(frame, origins, notices)
-    frame = naming.name_from_files(_name_labelled_system(frame, origins), origins, options)
+    frame = duplicates.drop_copied_files(systems.name_from_parts(frame), origins, notices)
+    frame = _join_outcomes(frame, origins, notices)
+    frame = systems.name_from_files(_name_labelled_system(frame, origins), origins, options)
     frame = _drop_repeating_labels(frame, origins, notices)
-    frame = copies.drop_copied_trials(frame, origins, notices)
+    frame = duplicates.drop_copied_trials(frame, origins, notices)
     frame, labelled = _set_labels_aside(frame, origins, notices)
-    frame = naming.keep_apart(frame, origins, options, notices)
+    frame = systems.keep_apart(frame, origins, options, notices)
     frame = _drop_ungraded(frame, origins, notices)
-    frame = scales.fit_rewards(frame, origins, options, notices)
+    frame = _fit_rewards(frame, origins, options, notices)
     frame = _number_trials(frame, origins, notices)
     frame = frame if labelled is None else pl.concat([frame, labelled])
 
@@ -44,7 +49,7 @@ def pool(gathered: Gathered, described: str) -> TrialTable:
     used = frame["_origin"].unique().sort() if len(origins) > 1 else [0]
     stating = set(frame["_origin"].filter(frame["status"].is_not_null()).unique())
     sources = {names[index]: _source(names[index], origins[index], index in stating) for index in used}
-    notices += [*mixtures(frame), *_only_labels([origins[index] for index in used])]
+    notices += [*systems.mixtures(frame), *_only_labels([origins[index] for index in used])]
     frame = frame.with_columns(
         status=pl.col("status").fill_null("ok")
         if frame["status"].null_count() < frame.height
@@ -53,12 +58,12 @@ def pool(gathered: Gathered, described: str) -> TrialTable:
     )
     readings = {id(origin.reading): origin.reading for origin in origins}.values()
     noticed = [notice for reading in readings for notice in reading.notices]
-    return TrialTable(frame, _condense([*noticed, *gathered.notices, *notices]), tuple(sources.values()))
+    return TrialTable(frame, _condense([*noticed, *reader.notices, *notices]), tuple(sources.values()))
 
 
 def _source(name: str, origin: Origin, has_statuses: bool) -> Source:
     kind = Source if has_statuses else SourceWithoutStatuses
-    return kind(name, origin.format, origin.reading.started, origin.reading.scheme, origin.reading.about)
+    return kind(name, origin.format.name, origin.reading.started, origin.reading.scheme, origin.reading.about)
 
 
 def _only_labels(origins: list[Origin]) -> Iterator[Notice]:
@@ -87,7 +92,7 @@ def _name_labelled_system(frame: pl.DataFrame, origins: list[Origin]) -> pl.Data
             f"{origins[files['_origin'][0]].file.name} does not say which of the {len(named)} systems its "
             "verdicts are about. Add a column 'system'."
         )
-    name = named[0] if len(named) else naming.short_names([origins[files["_origin"][0]].file.name])[0]
+    name = named[0] if len(named) else systems.short_names([origins[files["_origin"][0]].file.name])[0]
     return frame.with_columns(system=pl.when(nameless).then(pl.lit(name, pl.String)).otherwise("system"))
 
 
@@ -111,7 +116,7 @@ def _drop_ungraded(frame: pl.DataFrame, origins: list[Origin], notices: list[Not
     ungraded = [index for index, origin in enumerate(origins) if origin.reading.ungraded]
     if not ungraded:
         return frame
-    left_out = pl.col("_origin").is_in(ungraded) & copies.HAS_OUTCOME.any().over("system")
+    left_out = pl.col("_origin").is_in(ungraded) & HAS_OUTCOME.any().over("system")
     for index, count in frame.filter(left_out).group_by("_origin", maintain_order=True).len().iter_rows():
         message = (
             f"Left out the {counted(count, 'trial')} of {origins[index].file.name}: that run was not graded."
@@ -176,3 +181,108 @@ def _condense(notices: list[Notice]) -> tuple[Notice, ...]:
             rest = f"{len(alike) - _MOST_OF_A_KIND:,} more notices of this kind ({code}) are not shown."
             kept += [*alike[:_MOST_OF_A_KIND], Notice(code, rest)]
     return tuple(kept)
+
+
+def _join_outcomes(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
+    """A row and its trace become one trial. What the row states comes before what the trace does."""
+    of_traces = [index for index, origin in enumerate(origins) if origin.format.holds_traces]
+    if not of_traces:
+        return frame
+    frame = frame if len(of_traces) == len(origins) else _join_traces(frame, of_traces, notices)
+    if frame.filter(pl.col("_origin").is_in(of_traces)).height and not frame.select(HAS_OUTCOME.any()).item():
+        message = (
+            "The traces hold no evaluation results. Add a table with the columns trace_id, task and passed."
+        )
+        notices.append(Notice("no-outcomes", message))
+    return frame
+
+
+def _join_traces(frame: pl.DataFrame, of_traces: list[int], notices: list[Notice]) -> pl.DataFrame:
+    is_trace = pl.col("_origin").is_in(of_traces)
+    keyed = frame.with_columns(_trace=pl.col("trace_id").str.to_lowercase().str.replace_all("-", ""))
+    rows, traces = keyed.filter(~is_trace), keyed.filter(is_trace)
+    named = rows["_trace"].drop_nulls()
+    if named.is_empty():
+        return frame
+    matched = named.filter(named.is_in(traces["_trace"].implode()))
+    if matched.is_duplicated().any():
+        twice = matched.filter(matched.is_duplicated())[0]
+        raise TrialbookError(
+            f"Several rows have the trace_id '{twice}'. Give each trace one row of outcomes."
+        )
+
+    joined = rows.join(
+        traces.unique("_trace", keep="first"),
+        on="_trace",
+        how="left",
+        suffix=" traced",
+        maintain_order="left",
+    )
+    row_grades = pl.any_horizontal(pl.col(*_OUTCOMES, "criteria_met").is_not_null())
+    merged = joined.select(
+        pl.when(row_grades).then(name).otherwise(f"{name} traced").alias(name)
+        if name in _OUTCOMES
+        else pl.coalesce(name, f"{name} traced")
+        for name in frame.columns
+    )
+    # The span's error is no failure where the row says that the trial passed.
+    passed = pl.col("passed").fill_null(pl.col("reward") >= 1)
+    merged = merged.with_columns(status=pl.when(passed).then(joined["status"]).otherwise("status"))
+    if "_task_is_trace" in frame.columns:
+        traced_task = pl.when(pl.col("_task_is_trace") == 1).then(joined["task traced"])
+        merged = merged.with_columns(task=pl.coalesce(traced_task, "task"))
+    alone = traces.filter(~pl.col("_trace").is_in(matched.implode())).drop("_trace")
+    message = f"Joined {counted(matched.len(), 'trace')} to rows of outcomes by trace_id."
+    if alone.height or named.len() > matched.len():
+        message += (
+            f" Traces with no row: {alone.height:,}. Rows with no trace: {named.len() - matched.len():,}."
+        )
+    notices.append(Notice("traces-joined", message))
+    return pl.concat([merged, alone])
+
+
+def _fit_rewards(
+    frame: pl.DataFrame, origins: list[Origin], options: Options, notices: list[Notice]
+) -> pl.DataFrame:
+    """One scorer's scale is judged over all of its files, so that they stay comparable."""
+    low, high = _extent(frame["reward"])
+    if options.score_range is None and low >= 0 and high <= 1:
+        return frame
+    scorers: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for index, origin in enumerate(origins):
+        if origin.format.raw_scores:
+            scorers[origin.format.name, origin.reading.scorer or "reward"].append(index)
+    for (_, scorer), indexes in scorers.items():
+        its = pl.col("_origin").is_in(indexes)
+        scores = frame.filter(its)["reward"].drop_nulls()
+        where = origins[indexes[0]].file.name + (" and others" if indexes[1:] else "")
+        bottom, top = _scale(scores, f"The score '{scorer}' in {where}", options, notices)
+        fitted = ((pl.col("reward") - bottom) / (top - bottom)).clip(0, 1)
+        frame = frame.with_columns(reward=pl.when(its).then(fitted).otherwise("reward"))
+    return frame
+
+
+def _extent(scores: pl.Series) -> tuple[float, float]:
+    return cast(float, scores.min() or 0.0), cast(float, scores.max() or 0.0)
+
+
+def _scale(scores: pl.Series, subject: str, options: Options, notices: list[Notice]) -> tuple[float, float]:
+    low, high = _extent(scores)
+    found = f"{subject} runs from {low:g} to {high:g}"
+    if options.score_range:
+        bottom, top = options.score_range
+        if scores.len() and (low < bottom - _ROUNDING or high > top + _ROUNDING):
+            raise TrialbookError(
+                f"{found}, which is outside --score-range {bottom:g}:{top:g}. Widen the range."
+            )
+        return bottom, top
+    if low >= -_ROUNDING and high <= 1 + _ROUNDING:
+        return 0.0, 1.0
+    nonzero = scores.filter(scores != 0)
+    if nonzero.is_between(0, 1).sum() * 2 > nonzero.len():
+        bottom, top, taken = 0.0, 1.0, "Most lie in 0..1, so the others were clipped to it"
+    else:
+        bottom, top = min(low, 0.0), next((top for top in _USUAL_TOPS if high <= top), high)
+        taken = f"Took {bottom:g} as no credit and {top:g} as full credit"
+    notices.append(Notice("score-range", f"{found}. {taken}. --score-range LOW:HIGH sets another scale."))
+    return bottom, top
