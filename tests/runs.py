@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from trialbook.book.reading import read_trials
-from trialbook.runner.run import RunSettings, prepare, run_prepared
+from trialbook.runner.run import RunOptions, prepare, run_prepared
 from trialbook.suite.loading import load_suite
 
 
@@ -27,7 +27,7 @@ def trials_of(agent, *tasks, settings=None, system=None, **suite):
         {"name": "s", "agent": agent if isinstance(agent, dict) else {"python": agent}, **(system or {})}
     ]
     ending = run_prepared(
-        prepare(load_suite({"systems": systems, "tasks": tasks, **suite}), settings or RunSettings())
+        prepare(load_suite({"systems": systems, "tasks": tasks, **suite}), settings or RunOptions())
     )
     return list(read_trials(ending.book))
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.isolation.sandbox.marks import marked_processes
 from tests.runs import trial_of, trials_of, wait_until, write
-from trialbook.runner.run import RunSettings
+from trialbook.runner.run import RunOptions
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -69,7 +69,7 @@ def test_the_whole_process_group_ends(here, ending, status, sandbox):
 
 @pytest.mark.parametrize("flood", ["yes", "yes >&2"])
 def test_a_flood_fails_one_trial(flood):
-    trial = trial_of(sh(flood), settings=RunSettings(max_reply_mib=1))
+    trial = trial_of(sh(flood), settings=RunOptions(max_reply_mib=1))
     assert (trial.status, "limit of 1 MiB" in trial.error) == ("agent_error", True)
 
 

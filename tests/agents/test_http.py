@@ -11,7 +11,7 @@ from tests.conftest import ROOT
 from tests.runs import OK, Reply, serving, trial_of, trials_of, write
 from trialbook.book.reading import read_trials
 from trialbook.models.retries import asked_wait, wait_after
-from trialbook.runner.run import RunSettings
+from trialbook.runner.run import RunOptions
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -76,7 +76,7 @@ def test_a_wrong_answer_with_http_200_fails(reply, answer):
 )
 def test_what_is_not_retried(reply, says):
     with serving(reply, OK) as server:
-        trial = trial_of(http(server), settings=RunSettings(max_reply_mib=1))
+        trial = trial_of(http(server), settings=RunOptions(max_reply_mib=1))
     assert (trial.status, trial.faults, len(server.requests)) == ("agent_error", 0, 1)
     assert says in trial.error
 

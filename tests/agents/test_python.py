@@ -9,7 +9,7 @@ import pytest
 
 import trialbook
 from tests.runs import trial_of, trials_of, wait_until
-from trialbook.runner.run import RunSettings
+from trialbook.runner.run import RunOptions
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -274,5 +274,5 @@ def test_the_handle_shows_nothing_of_the_grading():
 
 
 def test_an_answer_over_the_limit_fails_its_trial():
-    trial = trial_of(lambda prompt: "x" * 2000, settings=RunSettings(max_reply_mib=0.001))
+    trial = trial_of(lambda prompt: "x" * 2000, settings=RunOptions(max_reply_mib=0.001))
     assert (trial.status, trial.answer, "--max-reply-mib" in trial.error) == ("agent_error", None, True)

@@ -14,11 +14,11 @@ import pytest
 
 from tests.runs import OK, Reply, serving, trials_of, write
 from trialbook.book.reading import read_trials
-from trialbook.runner.run import RunSettings
+from trialbook.runner.run import RunOptions
 
 pytestmark = pytest.mark.usefixtures("here")
 
-SMALL = RunSettings(max_reply_mib=1, book=Path("b.db"))
+SMALL = RunOptions(max_reply_mib=1, book=Path("b.db"))
 
 
 def tasks_for(prompts, **keys):

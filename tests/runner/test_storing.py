@@ -6,7 +6,7 @@ from trialbook.book.layout import Header
 from trialbook.book.reading import read_trials
 from trialbook.book.writing import BookWriteError, Contents, writing
 from trialbook.records.trial import Trial, Verdict
-from trialbook.runner.scheduler import Storing
+from trialbook.runner.scheduler import CommitQueue
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_trials_that_finish_together_share_a_commit_and_none_returns_before_it(b
         return trial_id
 
     async def main():
-        storing = Storing(book)
+        storing = CommitQueue(book)
         together = await asyncio.gather(*(finish(storing, number) for number in (3, 1, 2)))
         return [*together, await finish(storing, 4)]
 
@@ -50,7 +50,7 @@ def test_trials_that_finish_together_share_a_commit_and_none_returns_before_it(b
 )
 def test_a_trial_that_the_book_refuses_costs_no_other(book, bad, error):
     async def main():
-        storing = Storing(book)
+        storing = CommitQueue(book)
         return await asyncio.gather(*map(storing.add, [trial(1), bad, trial(2)]), return_exceptions=True)
 
     assert [type(ending) for ending in asyncio.run(main())] == [int, error, int]
@@ -60,7 +60,7 @@ def test_a_trial_that_the_book_refuses_costs_no_other(book, bad, error):
 @pytest.mark.parametrize("just_before", [0, 20])
 def test_a_trial_is_stored_though_the_run_is_cancelled_before_the_commit(book, just_before):
     async def main():
-        storing = Storing(book)
+        storing = CommitQueue(book)
         await asyncio.gather(*(storing.add(trial(2 + at)) for at in range(just_before)))
 
         async def finish():

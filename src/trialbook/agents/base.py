@@ -4,8 +4,6 @@ from typing import Protocol
 
 from trialbook.agents.state import Attempt as Attempt
 
-MAX_REPLY_MIB = 32
-
 
 class Agent(Protocol):
     """A kind of agent. A package adds one with a factory in the entry-point group `trialbook.agents`."""

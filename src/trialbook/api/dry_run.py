@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from os import PathLike
 from statistics import fmean
-from typing import Any, Unpack, cast
+from typing import Any
 
-from trialbook.api.run import RunOptions, prepare_run
+from trialbook.api.run import options_from, prepare_run, with_keywords_of
 from trialbook.book.reading import read_costs, read_finished, read_header, read_systems
 from trialbook.models.wire.usage import Usage
 from trialbook.records.drawing import Until
@@ -20,8 +19,9 @@ from trialbook.reporting.document import Block, Paragraph, table
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
 from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
-from trialbook.runner.executors.cluster.settings import ClusterSettings
+from trialbook.runner.options import WORKER_OPTIONS, RunOptions
 from trialbook.runner.resume import books_of
+from trialbook.runner.run import Progress
 from trialbook.suite.loading import SuiteSource
 from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.systems import SystemSpec
@@ -77,20 +77,18 @@ class DryRun(Result):
         return [asdict(system) for system in self.systems]
 
 
-def dry_run(
-    suite: SuiteSource,
-    *,
-    book: str | PathLike[str] | None = None,
-    resume: bool = False,
-    **options: Unpack[RunOptions],
-) -> DryRun:
-    """Check all that `run` would, and say what it would start. It calls no agent and writes no book."""
+@with_keywords_of(RunOptions)
+def dry_run(suite: SuiteSource, *, progress: Progress | None = None, **keywords: Any) -> DryRun:
+    """Check all that `run` would, and say what it would start. It calls no agent and writes no book.
+
+    It takes the same arguments as `run`, and never calls `progress`.
+    """
     # Workers would change neither the trials nor their cost, so the suite is checked on this machine.
-    here = {name: value for name, value in options.items() if name not in ClusterSettings.__slots__}
-    prepared = prepare_run(suite, book, resume, cast(RunOptions, here))
+    options = options_from({name: value for name, value in keywords.items() if name not in WORKER_OPTIONS})
+    prepared = prepare_run(suite, options)
     keys = list(prepared.keys_left(read_finished(prepared.resumed) if prepared.resumed else {}))
     until = prepared.stopper.until if prepared.stopper and prepared.stopper.until.rule != "end" else None
-    if until and prepared.resumed and not options.get("retry_errors"):
+    if until and prepared.resumed and not options.retry_errors:
         kept = Until(**read_header(prepared.resumed).until)
         keys = [] if kept.reached and replace(kept, reached=None) == until else keys
     return DryRun(

@@ -1,12 +1,11 @@
 """`run`: run a suite, grade it, store the trials and score them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, ParamSpec, Protocol, TypeVar, get_args
 
-from trialbook.agents.base import MAX_REPLY_MIB
 from trialbook.analysis.comparison import Difference, difference
 from trialbook.analysis.counting import count
 from trialbook.analysis.figures import stated, tidy
@@ -26,37 +25,13 @@ from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
-from trialbook.runner.executors.cluster.settings import ClusterSettings
-from trialbook.runner.run import Prepared, Progress, RunSettings, prepare, run_prepared
-from trialbook.runner.selection import Selection
-from trialbook.runner.stopping import UntilFlags
+from trialbook.runner.options import FLAGS, RunOptions
+from trialbook.runner.run import Prepared, Progress, prepare, run_prepared
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite
 from trialbook.suite.mistakes import Mistakes
 
-
-class RunOptions(TypedDict, total=False):
-    """The further keywords of `run`. Each is the flag of the same name."""
-
-    retry_errors: bool
-    task: str | Iterable[str]
-    system: str | Iterable[str]
-    limit: int | None
-    trials: int | None
-    only_failed: str | PathLike[str] | None
-    concurrency: int | None
-    budget: float | None
-    until: str | None
-    margin: float | None
-    draw_seed: int | None
-    max_reply_mib: float | None
-    max_suite_mib: float | None
-    workers: int | None
-    cluster: str | None
-    worker_timeout: float | None
-    max_send_mib: float | None
-    tls_ca_file: str | PathLike[str] | None
-    tls_cert: str | PathLike[str] | None
-    tls_key: str | PathLike[str] | None
+_Options = ParamSpec("_Options")
+_Result_co = TypeVar("_Result_co", covariant=True)
 
 
 @dataclass(frozen=True, repr=False)
@@ -112,83 +87,78 @@ class Run(Result):
         return self.score._rows() if self.score else []
 
 
-def run(
-    suite: SuiteSource,
-    *,
-    book: str | PathLike[str] | None = None,
-    resume: bool = False,
-    progress: Progress | None = None,
-    **options: Unpack[RunOptions],
-) -> Run:
+class _TakesOptions(Protocol[_Options, _Result_co]):
+    def __call__(
+        self,
+        suite: SuiteSource,
+        progress: Progress | None = None,
+        *args: _Options.args,
+        **kwargs: _Options.kwargs,
+    ) -> _Result_co: ...
+
+
+def with_keywords_of(
+    options: Callable[_Options, RunOptions],
+) -> Callable[[Callable[..., _Result_co]], _TakesOptions[_Options, _Result_co]]:
+    """Shows type checkers and `help` the fields of `RunOptions` in place of a function's `**keywords`."""
+
+    def decorate(function: Any) -> Any:
+        own = inspect.signature(function)
+        *named, _keywords = own.parameters.values()
+        fields = inspect.signature(options).parameters.values()
+        plain = [field.replace(annotation=get_args(field.annotation)[0]) for field in fields]
+        function.__signature__ = own.replace(parameters=[*named, *plain])
+        return function
+
+    return decorate
+
+
+@with_keywords_of(RunOptions)
+def run(suite: SuiteSource, *, progress: Progress | None = None, **keywords: Any) -> Run:
     """Run and grade a suite: a YAML file, or a dict of the same shape that may hold functions.
 
     Each trial is stored as it finishes, in `book` or in a new file under `runs/`. `progress` is called with
-    the trials done, passed and planned. This also works inside a running event loop.
+    the trials done, passed and planned. Every other keyword is the flag of the same name. This also works
+    inside a running event loop.
     """
-    prepared = prepare_run(suite, book, resume, options)
+    prepared = prepare_run(suite, options_from(keywords))
     return finish_run(prepared, progress)
 
 
-def prepare_run(
-    suite: SuiteSource, book: str | PathLike[str] | None, resume: bool, options: RunOptions
-) -> Prepared:
-    if unknown := sorted(options.keys() - RunOptions.__annotations__.keys()):
-        raise TypeError(
-            f"There is no argument '{unknown[0]}'. {suggest(unknown[0], RunOptions.__annotations__)}"
-        )
-    settings = _settings(book, resume, options)
-    loaded = load_suite(suite, options.get("max_suite_mib") or MAX_SUITE_MIB)
+def options_from(keywords: dict[str, Any]) -> RunOptions:
+    if unknown := sorted(keywords.keys() - FLAGS.keys()):
+        raise TypeError(f"There is no argument '{unknown[0]}'. {suggest(unknown[0], FLAGS)}")
+    return RunOptions(**keywords)
+
+
+def prepare_run(suite: SuiteSource, options: RunOptions) -> Prepared:
+    """Loads the suite and makes every check. Nothing is run or written yet."""
+    loaded = load_suite(suite, options.max_suite_mib or MAX_SUITE_MIB)
     if loaded.spec.scheme:
         mistakes = Mistakes(loaded.where)
         with mistakes.at("scheme"):
-            check_scheme(
-                loaded.spec.scheme, loaded.folder, loaded.spec.tasks if options.get("until") else None
-            )
+            check_scheme(loaded.spec.scheme, loaded.folder, loaded.spec.tasks if options.until else None)
         mistakes.raise_any()
     if loaded.spec.about:
         from trialbook.api.audit import check_about
 
         loaded = replace(loaded, notices=(*loaded.notices, *check_about(loaded.spec.about, loaded.where)))
-    prepared = prepare(loaded, settings, find_scheme(loaded.spec.scheme or DEFAULT_SCHEME, loaded.folder))
+    prepared = prepare(loaded, options, find_scheme(loaded.spec.scheme or DEFAULT_SCHEME, loaded.folder))
     if loaded.spec.scheme and (file := loaded.folder / loaded.spec.scheme).is_file():
-        # The book may be scored from anywhere.
+        # The book stores the scheme file's full path, because it may be scored from another folder.
         prepared.identity.settings["scheme"] = str(file)
     return prepared
 
 
 def finish_run(prepared: Prepared, progress: Progress | None) -> Run:
-    ending = run_prepared(prepared, progress)
-    table = read_table(ending.book)
+    summary = run_prepared(prepared, progress)
+    table = read_table(summary.book)
     scored = score(table) if table.frame.height else None
-    warnings = (*prepared.notices, *ending.notices, *(scored.warnings if scored else table.notices))
-    if stopping := stopping_of(ending.book, table) if prepared.stopper else None:
+    warnings = (*prepared.notices, *summary.notices, *(scored.warnings if scored else table.notices))
+    if stopping := stopping_of(summary.book, table) if prepared.stopper else None:
         warnings += stopping.notices
-    finished = ending.done == ending.planned
-    return Run(ending.book, finished, table, scored, ending.spent_usd, stopping, warnings=warnings)
-
-
-def _settings(book: str | PathLike[str] | None, resume: bool, options: RunOptions) -> RunSettings:
-    def several(given: str | Iterable[str]) -> tuple[str, ...]:
-        return (given,) if isinstance(given, str) else tuple(given)
-
-    only_failed = options.get("only_failed")
-    return RunSettings(
-        book=None if book is None else Path(book),
-        resume=resume,
-        retry_errors=options.get("retry_errors", False),
-        selection=Selection(
-            task=several(options.get("task", ())),
-            system=several(options.get("system", ())),
-            limit=options.get("limit"),
-            trials=options.get("trials"),
-            only_failed=None if only_failed is None else fspath(only_failed),
-        ),
-        concurrency=options.get("concurrency"),
-        budget=options.get("budget"),
-        until=UntilFlags(options.get("until"), options.get("margin"), options.get("draw_seed")),
-        max_reply_mib=options.get("max_reply_mib") or MAX_REPLY_MIB,
-        cluster=ClusterSettings.among(options),
-    )
+    finished = summary.done == summary.planned
+    return Run(summary.book, finished, table, scored, summary.spent_usd, stopping, warnings=warnings)
 
 
 Outcome = Literal["winner", "within_margin", "undecided", "narrow", "too_wide"]

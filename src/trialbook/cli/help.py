@@ -8,11 +8,12 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
+from trialbook.runner.options import LIMITS as LIMITS
+
 #: Headings that several commands share. A flag joins one with `typer.Option(rich_help_panel=...)`.
 COUNTING = "How to count"
 READING = "Reading logs and tables"
 OUTPUT = "Output"
-LIMITS = "Size limits, rarely needed"
 
 #: A command's own groups come before these, in the order of their first flags.
 _LAST = (COUNTING, READING, OUTPUT, LIMITS)

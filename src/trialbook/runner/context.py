@@ -1,17 +1,18 @@
 """Everything that trials need, built and checked before the first one starts."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trialbook.agents.base import MAX_REPLY_MIB, Agent
+from trialbook.agents.base import Agent
 from trialbook.agents.building import build_agent, key_of
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.tools.toolbox import Toolbox
 from trialbook.agents.workshop import BuildContext
+from trialbook.book.opening import Finished
 from trialbook.grading.identity import Wordings
 from trialbook.grading.judges.runner import JudgeRunner
 from trialbook.grading.rubric import Criterion, build_rubric
@@ -22,9 +23,12 @@ from trialbook.models.upstream import ModelPool, Upstream
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber
-from trialbook.records.trial import Verdict
+from trialbook.records.trial import ERROR_STATUSES, Status, TrialKey, Verdict
 from trialbook.runner.judges import build_judges, check_judged, needs_judges, note_judges_keys, panel_notices
-from trialbook.runner.selection import Pair, twins_of, unreached
+from trialbook.runner.options import MAX_REPLY_MIB, RunOptions
+from trialbook.runner.resume import Identity
+from trialbook.runner.selection import Pair, twins_of, unreached_notices
+from trialbook.runner.stopping import Stopper
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
 from trialbook.suite.criteria import STEP_CHECKS
@@ -51,12 +55,12 @@ class ReadyTask:
     tools: Mapping[str, Tool | None]
     files: Mapping[str, str | Path] = field(default_factory=dict)
     grader_files: Mapping[str, str | Path] = field(default_factory=dict)
-    #: An undecided verdict for each criterion, judged ones included. By default, for those of `rubric`.
+    #: An undecided verdict for each criterion, judged ones included. If empty, they are made from `rubric`.
     blanks: Sequence[Verdict] = ()
 
     @property
     def grader_timeout(self) -> float:
-        """For set-up, each check and tear-down."""
+        """The seconds that set-up, each check and tear-down may take."""
         return self.spec.grader_timeout or self.timeout
 
 
@@ -64,7 +68,7 @@ class ReadyTask:
 class ReadySystem:
     spec: SystemSpec
     agent: Agent
-    #: Where the gateway sends its calls.
+    #: Where the gateway sends this system's model calls.
     upstream: Upstream | None = None
     faults: FaultsSpec | None = None
 
@@ -75,6 +79,8 @@ class ReadySystem:
 
 @dataclass(slots=True)
 class Meters:
+    """What meters a run's model calls: its endpoints, its budget, its caps and its gateway."""
+
     pool: ModelPool = field(default_factory=lambda: ModelPool({}))
     budget: Budget = field(default_factory=Budget)
     caps: CapsSpec | None = None
@@ -91,7 +97,7 @@ class Meters:
         return self.pool.upstream(system.endpoint)
 
     def check_priced(self, system: SystemSpec) -> None:
-        """A limit in USD is refused where it is already plain that it could not hold."""
+        """Refuses a budget or a cap in USD if the cost of this system's calls cannot be known."""
         if self.budget.limit is None and not (self.caps and self.caps.usd):
             return
         endpoint = system.agent if isinstance(system.agent, LoopAgentSpec) else system.endpoint
@@ -116,7 +122,7 @@ class Meters:
             yield
 
     async def gateway(self) -> "Gateway":
-        """Started at first need, since most runs have none."""
+        """The gateway starts when it is first needed, because most runs never need it."""
         async with self._starting:
             if self._gateway is None:
                 from trialbook.models.gateway.server import serving_gateway
@@ -127,6 +133,8 @@ class Meters:
 
 @dataclass(frozen=True, slots=True)
 class RunContext:
+    """What all trials of a run share."""
+
     systems: Mapping[str, ReadySystem]
     tasks: Mapping[str, ReadyTask]
     scrubber: Scrubber
@@ -143,11 +151,49 @@ class RunContext:
     code: Mapping[str, str] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
 
-    def clear_to_start(self, book: Path) -> None:
-        """What a dry run leaves out."""
+    def check_sandbox(self, book: Path) -> None:
+        """Tries the sandbox out, and hides the book from it. A dry run does not do this."""
         if self.sandbox:
             self.sandbox.try_out()
             self.sandbox.hide_book(book)
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A run that has passed every check, and has written nothing yet."""
+
+    suite: Suite
+    options: RunOptions
+    identity: Identity
+    context: RunContext
+    pairs: list[Pair]
+    #: The attempts at each pair.
+    trials: int
+    #: The book to resume.
+    resumed: Path | None
+    #: Set for a run with `--until`.
+    stopper: Stopper | None = None
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return (*self.suite.notices, *self.context.notices)
+
+    @property
+    def concurrency(self) -> int:
+        return self.options.concurrency or self.suite.spec.concurrency
+
+    def keys_left(self, stored: Finished) -> Iterator[TrialKey]:
+        """The trials come round by round, so that an interrupted run has tried its tasks equally often."""
+        for number in range(1, self.trials + 1):
+            for system, task in self.pairs:
+                if self.lacks(stored, key := (system, task, number)):
+                    yield key
+
+    def lacks(self, stored: Finished, key: TrialKey) -> bool:
+        return key not in stored or self.runs_again(stored[key][0])
+
+    def runs_again(self, status: Status) -> bool:
+        return self.options.retry_errors and status in ERROR_STATUSES
 
 
 def build_context(
@@ -158,7 +204,7 @@ def build_context(
     pool: ModelPool | None = None,
     judging: bool = True,
 ) -> RunContext:
-    """Only for the systems and tasks that will run, so that `--system` needs no other system's key."""
+    """Builds only the systems and tasks that will run, so that `--system` needs no other system's key."""
     spec, code, mistakes = suite.spec, SuiteCode(suite.folder), Mistakes(suite.where)
     meters = Meters(pool or ModelPool(spec.prices), budget, spec.caps)
     sandbox = Sandbox(SandboxSpec(), suite.folder)
@@ -215,7 +261,7 @@ def build_context(
         max_reply_mib=max_reply_mib,
         keep_mib=spec.sandbox.keep_mib,
         code=code.digests,
-        notices=(*sandbox.notices(), *unreached(spec), *panel_notices(judges)),
+        notices=(*sandbox.notices(), *unreached_notices(spec), *panel_notices(judges)),
     )
 
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from trialbook.agents.base import MAX_REPLY_MIB
 from trialbook.book.opening import systems_in
 from trialbook.book.reading import trials_in
 from trialbook.book.verdicts import given_verdicts
@@ -25,6 +24,7 @@ from trialbook.records.text import counted
 from trialbook.records.trial import Trial, Verdict
 from trialbook.runner.context import ReadyTask
 from trialbook.runner.correcting import Correction
+from trialbook.runner.options import MAX_REPLY_MIB
 from trialbook.runner.trial import checked, make_storable, note_failure
 from trialbook.suite.criteria import STEP_CHECKS, CriterionSpec
 

@@ -1,4 +1,4 @@
-"""What `--resume` does where its book was never made, or may be one that this version cannot read."""
+"""Starts a book so that it can be resumed, finds it again, and checks that the run is still the same."""
 
 import hashlib
 import itertools
@@ -18,60 +18,37 @@ from trialbook.book.reading import is_book, read_finished, read_header, read_pla
 from trialbook.book.writing import Contents
 from trialbook.grading.identity import tree_digest
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.secrets import Scrubber
 from trialbook.records.version import __version__
 from trialbook.runner.executors.base import Facts
-from trialbook.runner.selection import Pair, Selection
+from trialbook.runner.options import RunOptions, flag_name
+from trialbook.runner.selection import Pair, subset_notices
 from trialbook.suite.loading import Suite
 
+RUNS = Path("runs")
 
-def never_begun(book: Path, name: str) -> Notice:
-    """A run that was killed as it started has left no book, and resuming it is starting it.
-
-    A misspelt name looks the same, and would run every trial again. An unfinished book nearby gives it away.
-    """
-    for other in sorted(book.parent.glob("*.db")):
-        if _is_unfinished(other, name):
-            raise TrialbookError(
-                f"{book}: there is no such book, but {other} is an unfinished run of '{name}'. "
-                "Name that one, or start a new run without --resume."
-            )
-    return Notice("new-book", f"There was no {book} to resume, so the run starts from the beginning.")
-
-
-def refuse_later_formats(folder: Path) -> None:
-    """Such a book may be the suite's latest, and then an older one must not be resumed in its place."""
-    for book in sorted(folder.glob("*.db")):
-        with suppress(OSError), book.open("rb") as file:
-            head = file.read(100)
-            if is_book(head) and int.from_bytes(head[60:64], "big") > FORMAT_VERSION:
-                read_header(book)  # It words the refusal.
-
-
-def _is_unfinished(book: Path, name: str) -> bool:
-    with suppress(TrialbookError):
-        header = read_header(book)
-        return header.name == name and len(read_finished(book)) < header.trials * len(read_plan(book))
-    return False
-
-
-# These change how fast a run goes or how it is described, and not what any trial is.
+#: These keys of a suite change how fast a run goes or how it is described, but not what any trial is.
 _FREE_SETTINGS = ("name", "concurrency", "about", "scheme")
+#: Changing these keys is the fix for a 401 or for 429s, so a run must be able to resume after it.
+_ACCESS_KEYS = ("key_env", "requests_per_minute")
 
 
 @dataclass(frozen=True, slots=True)
 class Identity:
+    """What a book records of its suite."""
+
     settings: dict[str, Any]
     systems: list[dict[str, Any]]
     tasks: list[dict[str, Any]]
+    #: A hash of each part of the suite that a resumed run must find unchanged.
     digests: dict[str, str]
     #: A hash of each file or folder that tasks copy to the agent.
     given_files: dict[str, str]
 
 
 def identify(suite: Suite) -> Identity:
-    """From the suite's values, so comments and layout may change."""
+    """The identity comes from the suite's values, so its file's comments and layout may change."""
     settings = suite.spec.model_dump(exclude_unset=True, exclude_none=True)
     systems, tasks = settings.pop("systems"), settings.pop("tasks")
     named = {name: tree_digest(suite.folder / name) for name in _named_files(suite)}
@@ -80,7 +57,7 @@ def identify(suite: Suite) -> Identity:
         "systems": _without_access(systems),
         "task files": named,
         **{name: _without_access(value) for name, value in settings.items() if name not in _FREE_SETTINGS},
-        # A judge's URL and limits are the fix for its failures, and the run must then go on.
+        # A judge's URL and limits are left out, because changing them is the fix for its failures.
         "judges": sorted([judge.called, judge.model, judge.effort or ""] for judge in suite.spec.judges),
     }
     digests = {
@@ -94,13 +71,10 @@ def identify(suite: Suite) -> Identity:
 
 
 def _without_access(value: Any) -> Any:
-    """These keys are the fix for a 401 or for 429s, and the run must then go on."""
     if isinstance(value, list):
         return [_without_access(item) for item in value]
     if isinstance(value, dict):
-        return {
-            k: _without_access(v) for k, v in value.items() if k not in ("key_env", "requests_per_minute")
-        }
+        return {key: _without_access(item) for key, item in value.items() if key not in _ACCESS_KEYS}
     return value
 
 
@@ -115,17 +89,55 @@ def _named_files(suite: Suite) -> set[str]:
     return names
 
 
-def git_state(folder: Path) -> tuple[str | None, bool | None]:
-    """The commit, and whether tracked files in the folder differ from it. Unknown outside a repository."""
-    command = [
-        "git",
-        "--no-optional-locks",
-        "status",
-        "--porcelain=v2",
-        "--branch",
-        "--untracked-files=no",
-        ".",
-    ]
+def new_path(name: str) -> Path:
+    """An unused path under `runs/` for a book of this suite."""
+    slug = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "suite"
+    stem = f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
+    paths = (RUNS / (f"{stem}.db" if count == 1 else f"{stem}-{count}.db") for count in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def new_contents(
+    suite: Suite, options: RunOptions, identity: Identity, pairs: list[Pair], facts: Facts, scrubber: Scrubber
+) -> Contents:
+    """What a new book holds before its first trial."""
+
+    def scrubbed(spec: dict[str, object], name: str) -> dict[str, object]:
+        return {**scrubber.json(spec), name: spec[name]}
+
+    commit, dirty = _git_state(suite.folder)
+    header = Header(
+        id=uuid.uuid4().hex,
+        name=suite.name,
+        started=time.time(),
+        trialbook_version=__version__,
+        settings=scrubber.json(identity.settings),
+        digests=identity.digests,
+        trials=options.trials or suite.spec.trials,
+        selection=options.selection,
+        code=facts.code,
+        given_files=identity.given_files,
+        panel=[judge.called for judge in suite.spec.judges],
+        git_commit=commit,
+        git_dirty=dirty,
+        notices={notice.code: notice.message for notice in subset_notices(suite.spec, options, pairs)},
+    )
+    systems = (scrubbed(system, "name") for system in _systems_as_run(identity, facts))
+    return Contents(header, systems, (scrubbed(task, "id") for task in identity.tasks), pairs)
+
+
+def _systems_as_run(identity: Identity, facts: Facts) -> Iterator[dict[str, object]]:
+    specs = {system["name"]: system for system in identity.systems}
+    for name, system in facts.systems.items():
+        yield {**specs[system.spec_name], "name": name, **system.found}
+    # The systems that were not selected are still part of the suite.
+    yield from (spec for name, spec in specs.items() if name not in facts.systems)
+
+
+def _git_state(folder: Path) -> tuple[str | None, bool | None]:
+    """The commit, and whether the folder's tracked files differ from it. Both are None outside git."""
+    status = ["status", "--porcelain=v2", "--branch", "--untracked-files=no", "."]
+    command = ["git", "--no-optional-locks", *status]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, timeout=10, stdin=subprocess.DEVNULL)
     except (OSError, subprocess.TimeoutExpired):
@@ -135,16 +147,6 @@ def git_state(folder: Path) -> tuple[str | None, bool | None]:
     if done.returncode or commit == "(initial)":
         return None, None
     return commit, any(not line.startswith("#") for line in lines)
-
-
-RUNS = Path("runs")
-
-
-def new_path(name: str) -> Path:
-    slug = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "suite"
-    stem = f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
-    paths = (RUNS / (f"{stem}.db" if count == 1 else f"{stem}-{count}.db") for count in itertools.count(1))
-    return next(path for path in paths if not path.exists())
 
 
 def books_of(name: str) -> list[Path]:
@@ -159,7 +161,8 @@ def books_of(name: str) -> list[Path]:
 
 
 def latest_path(name: str) -> Path:
-    refuse_later_formats(RUNS)
+    """The book that `--resume` takes if none is named."""
+    _refuse_later_formats(RUNS)
     if not (books := books_of(name)):
         raise TrialbookError(
             f"--resume: {RUNS}/ holds no book of '{name}'. Name one with --book, or run without --resume."
@@ -167,47 +170,40 @@ def latest_path(name: str) -> Path:
     return books[0]
 
 
-def new_contents(
-    suite: Suite,
-    identity: Identity,
-    facts: Facts,
-    scrubber: Scrubber,
-    selection: Selection,
-    pairs: list[Pair],
-) -> Contents:
-    def scrubbed(spec: dict[str, object], name: str) -> dict[str, object]:
-        return {**scrubber.json(spec), name: spec[name]}
-
-    commit, dirty = git_state(suite.folder)
-    header = Header(
-        id=uuid.uuid4().hex,
-        name=suite.name,
-        started=time.time(),
-        trialbook_version=__version__,
-        settings=scrubber.json(identity.settings),
-        digests=identity.digests,
-        trials=selection.trials or suite.spec.trials,
-        selection=selection.stated(),
-        code=facts.code,
-        given_files=identity.given_files,
-        panel=[judge.called for judge in suite.spec.judges],
-        git_commit=commit,
-        git_dirty=dirty,
-        notices={notice.code: notice.message for notice in selection.notices(suite.spec, pairs)},
-    )
-    systems = (scrubbed(system, "name") for system in _systems_as_run(identity, facts))
-    return Contents(header, systems, (scrubbed(task, "id") for task in identity.tasks), pairs)
+def _refuse_later_formats(folder: Path) -> None:
+    """A book that this version cannot read may be the latest, and no older one must be resumed instead."""
+    for book in sorted(folder.glob("*.db")):
+        with suppress(OSError), book.open("rb") as file:
+            head = file.read(100)
+            if is_book(head) and int.from_bytes(head[60:64], "big") > FORMAT_VERSION:
+                read_header(book)  # This raises the error that names the format.
 
 
-def _systems_as_run(identity: Identity, facts: Facts) -> Iterator[dict[str, object]]:
-    specs = {system["name"]: system for system in identity.systems}
-    for name, system in facts.systems.items():
-        yield {**specs[system.spec_name], "name": name, **system.found}
-    # Those that were not chosen are still part of the suite.
-    yield from (spec for name, spec in specs.items() if name not in facts.systems)
+def missing_book_notice(book: Path, name: str) -> Notice:
+    """A run that was killed as it started has left no book, so resuming it means starting it.
+
+    A misspelt `--book` looks the same, and would run every trial again. So this raises if the same folder
+    holds an unfinished book of the suite.
+    """
+    for other in sorted(book.parent.glob("*.db")):
+        if _is_unfinished(other, name):
+            raise TrialbookError(
+                f"{book}: there is no such book, but {other} is an unfinished run of '{name}'. "
+                "Name that one, or start a new run without --resume."
+            )
+    message = Message("There was no {book} to resume, so the run starts from the beginning.", book=str(book))
+    return Notice("new-book", message)
 
 
-def check_same_run(path: Path, header: Header, identity: Identity, selection: Selection) -> None:
+def _is_unfinished(book: Path, name: str) -> bool:
+    with suppress(TrialbookError):
+        header = read_header(book)
+        return header.name == name and len(read_finished(book)) < header.trials * len(read_plan(book))
+    return False
+
+
+def check_same_run(path: Path, header: Header, identity: Identity, options: RunOptions) -> None:
+    """Raises unless the suite and the selection are those that the book began with."""
     now, then = identity.digests, header.digests
     if changed := sorted(part for part in now.keys() | then.keys() if now.get(part) != then.get(part)):
         raise TrialbookError(
@@ -215,20 +211,22 @@ def check_same_run(path: Path, header: Header, identity: Identity, selection: Se
             "must not mix two suites. Undo the change, or start a new run without --resume."
         )
     began_with = {"trials": header.trials, **header.selection}
-    for name, value in selection.stated().items():
+    for name, value in options.selection.items():
         if began_with.get(name) != value:
-            flag = f"--{name.replace('_', '-')}"
+            flag = flag_name(name)
             raise TrialbookError(
                 f"{path}: this run did not begin with that {flag}, and it keeps its selection. Drop {flag}."
             )
 
 
 def note_changed_code(header: Header, facts: Facts) -> None:
-    """Allowed, since mending a grader is what `--retry-errors` is for, but every later reader is told."""
+    """Changed code may resume, because a mended grader needs `--retry-errors`. Later readers are warned."""
     if changed := sorted(
         name for name, digest in facts.code.items() if header.code.get(name, digest) != digest
     ):
-        header.notices["code-changed"] = (
-            f"{', '.join(changed)} changed before the run of '{header.name}' was resumed, so its trials come "
-            "from two versions of that code."
+        header.notices["code-changed"] = Message(
+            "{files} changed before the run of '{run}' was resumed, so its trials come from two versions of "
+            "that code.",
+            files=", ".join(changed),
+            run=header.name,
         )

@@ -1,4 +1,8 @@
-"""One sitting of a run: open the book, and run the trials that it lacks."""
+"""Runs a suite into a book.
+
+`prepare` checks the suite and the options, and works out which trials are needed. `run_prepared` opens an
+executor and the book, has the scheduler run the trials that the book lacks, and stores each as it finishes.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -7,27 +11,24 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from trialbook.agents.base import MAX_REPLY_MIB
 from trialbook.analysis.schemes import Scheme, named
 from trialbook.book.opening import Finished
 from trialbook.book.reading import read_header, read_plan
 from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
 from trialbook.isolation.blocking import run_blocking
 from trialbook.models.account import Budget
-from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
-from trialbook.records.text import counted, shorten
-from trialbook.records.trial import ERROR_STATUSES, Status, Trial, TrialKey, verdicts_pass
+from trialbook.records.messages import Message, Notice, Plural
+from trialbook.records.text import shorten
+from trialbook.records.trial import Status, Trial, TrialKey, verdicts_pass
 from trialbook.runner import resume
-from trialbook.runner.context import RunContext, build_context
+from trialbook.runner.context import Prepared, build_context
 from trialbook.runner.crashes import guarding
-from trialbook.runner.executors.base import Executor, Facts
-from trialbook.runner.executors.cluster.settings import ClusterSettings
+from trialbook.runner.executors.base import Executor
 from trialbook.runner.executors.local import LocalExecutor
-from trialbook.runner.resume import Identity, identify, never_begun
-from trialbook.runner.scheduler import Storing, run_trials
-from trialbook.runner.selection import Pair, Selection, with_twins
-from trialbook.runner.stopping import Stopper, UntilFlags
+from trialbook.runner.options import RunOptions
+from trialbook.runner.scheduler import CommitQueue, run_trials
+from trialbook.runner.selection import selected_pairs
+from trialbook.runner.stopping import Stopper, stopping_rule
 from trialbook.runner.trial import TEARDOWN_FAILED
 from trialbook.suite.loading import Suite
 
@@ -36,10 +37,10 @@ Progress = Callable[[int, int, int], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class RunSummary:
     book: Path
     done: int
-    #: No more than `done` once the run has reached its rule.
+    #: Equal to `done` if the run is finished, also where it has stopped by its `--until` rule.
     planned: int
     notices: tuple[Notice, ...]
     spent_usd: float
@@ -51,96 +52,115 @@ class RunInterrupted(KeyboardInterrupt):
         self.book = book
 
 
-def run_prepared(prepared: "Prepared", progress: Progress | None = None) -> Ending:
-    path = prepared.resumed or prepared.settings.book or resume.new_path(prepared.suite.name)
-    prepared.context.clear_to_start(path)
+def prepare(suite: Suite, options: RunOptions, scheme: Scheme | None = None) -> Prepared:
+    """Makes every check, and writes nothing. `scheme` is the suite's own, which `--until` counts by."""
+    book = None if options.book is None else Path(options.book)
+    if options.resume and book and not book.exists():
+        suite = replace(suite, notices=(*suite.notices, resume.missing_book_notice(book, suite.name)))
+        options = replace(options, resume=False, retry_errors=False)
+    identity, resumed, header, stopper = resume.identify(suite), None, None, None
+    if options.resume:
+        resumed = book or resume.latest_path(suite.name)
+        header = read_header(resumed)
+        resume.check_same_run(resumed, header, identity, options)
+        pairs, trials = read_plan(resumed), header.trials
+    else:
+        pairs, trials = selected_pairs(suite, options), options.trials or suite.spec.trials
+    if until := stopping_rule(options, header):
+        stopper = Stopper(until, scheme or named("pass@1"), suite.spec.tasks, pairs, trials)
+    if options.uses_workers:
+        from trialbook.runner.executors.cluster.opening import build_coordinators_context
 
-    async def sit() -> Ending:
-        # The venue comes first, so that a mistake which only a worker finds leaves no book behind.
+        context = build_coordinators_context(suite, identity, pairs, Budget(options.budget))
+    else:
+        context = build_context(suite, pairs, options.max_reply_mib, Budget(options.budget))
+    return Prepared(suite, options, identity, context, pairs, trials, resumed, stopper)
+
+
+def run_prepared(prepared: Prepared, progress: Progress | None = None) -> RunSummary:
+    path = Path(prepared.resumed or prepared.options.book or resume.new_path(prepared.suite.name))
+    prepared.context.check_sandbox(path)
+
+    async def run() -> RunSummary:
+        # The executor opens first, so that a mistake which only a worker can find leaves no book behind.
         async with _executor(prepared, path) as executor:
             return await _Run(prepared, executor, progress).fill(path)
 
     try:
-        return run_blocking(sit())
+        return run_blocking(run())
     except KeyboardInterrupt:
         if not path.exists():
             raise
         raise RunInterrupted(path) from None
 
 
-def _executor(prepared: "Prepared", book: Path) -> AbstractAsyncContextManager[Executor]:
-    if prepared.settings.cluster is None:
+def _executor(prepared: Prepared, book: Path) -> AbstractAsyncContextManager[Executor]:
+    if not prepared.options.uses_workers:
         return LocalExecutor(prepared.context).opened(prepared.concurrency)
     from trialbook.runner.executors.cluster.opening import coordinating
 
-    return coordinating(prepared, prepared.settings.cluster, book)
+    return coordinating(prepared, prepared.options, book)
 
 
-def _new_contents(prepared: "Prepared", facts: Facts) -> Contents:
-    scrubber, selection = prepared.context.scrubber, prepared.settings.selection
-    new = resume.new_contents(prepared.suite, prepared.identity, facts, scrubber, selection, prepared.pairs)
-    new.header.until = asdict(prepared.stopper.until) if prepared.stopper else {}
-    return new
-
-
-@dataclass(slots=True)
 class _Run:
-    prepared: "Prepared"
-    executor: Executor
-    progress: Progress | None
+    """Fills a book with the trials that it lacks."""
 
-    async def fill(self, path: Path) -> Ending:
-        budget = self.prepared.context.meters.budget
-        new = None if self.prepared.resumed else _new_contents(self.prepared, self.executor.facts)
-        with writing(path, new) as book:
-            tally = Tally(planned=self.prepared.trials * len(self.prepared.pairs))
+    def __init__(self, prepared: Prepared, executor: Executor, progress: Progress | None) -> None:
+        self.prepared, self.executor, self.progress = prepared, executor, progress
+        self.tally = _Tally(planned=prepared.trials * len(prepared.pairs))
+
+    async def fill(self, path: Path) -> RunSummary:
+        prepared, tally, budget = self.prepared, self.tally, self.prepared.context.meters.budget
+        with writing(path, None if prepared.resumed else self._new_contents()) as book:
             budget.spent = book.spent()
             try:
-                notices = await self._run_missing(book, tally)
+                stopped = await self._run_missing(book)
+                notices = [_stopped_notice(system, reason) for system, reason in stopped.items()]
             except BookWriteError as error:
-                notices = [Notice("book-unwritable", f"{error} The run stopped; its stored trials are safe.")]
-        notices += [*self.executor.notices(), *self.prepared.context.judge_runner.notices()]
+                message = Message("{error} The run stopped; its stored trials are safe.", error=str(error))
+                notices = [Notice("book-unwritable", message)]
+        notices += [*self.executor.notices(), *prepared.context.judge_runner.notices()]
         notices += tally.budget_notices(budget)
-        return Ending(path, tally.done, tally.planned, (*tally.notices(), *notices), budget.spent)
+        return RunSummary(path, tally.done, tally.planned, (*tally.notices(), *notices), budget.spent)
 
-    async def _run_missing(self, book: BookWriter, tally: "Tally") -> list[Notice]:
-        prepared, judge_runner, stopper = (
-            self.prepared,
-            self.prepared.context.judge_runner,
-            self.prepared.stopper,
+    def _new_contents(self) -> Contents:
+        prepared, facts, scrubber = self.prepared, self.executor.facts, self.prepared.context.scrubber
+        new = resume.new_contents(
+            prepared.suite, prepared.options, prepared.identity, prepared.pairs, facts, scrubber
         )
-        storing = Storing(book)
+        new.header.until = asdict(prepared.stopper.until) if prepared.stopper else {}
+        return new
+
+    async def _run_missing(self, book: BookWriter) -> dict[str, str]:
+        """Returns the systems that were stopped, each with the reason."""
+        prepared, tally, stopper = self.prepared, self.tally, self.prepared.stopper
+        judge_runner, commits = prepared.context.judge_runner, CommitQueue(book)
         judge_runner.enrol(book)
 
         async def store(trial: Trial) -> None:
-            # Before its judges, so that whatever becomes of them, the agent's work is kept.
-            trial_id = await storing.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
+            # The trial is stored before its judges are asked, so that the agent's work is kept if they fail.
+            trial_id = await commits.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
             if trial.waiting:
                 trial = await judge_runner.judge(book, trial_id)
             if not trial.waiting:
                 tally.add(trial)
                 if stopper:
                     stopper.add(trial)
-                self._report(tally)
+                self._report_progress()
 
-        with self._noting_in_header(book):
-            await judge_runner.judge_all(book, prepared.concurrency, prepared.settings.retry_errors)
+        with self._saving_header(book):
+            await judge_runner.judge_all(book, prepared.concurrency, prepared.options.retry_errors)
             stored = book.finished()
-            self._count_stored(book, stored, tally)
+            self._count_stored(book, stored)
             concurrency = min(prepared.concurrency, tally.planned - tally.done)
             keys = self._keys(book, stored, concurrency)
-            guarded = guarding(book, prepared.context, concurrency, prepared.settings.retry_errors)
-            with nullcontext() if prepared.settings.cluster else guarded:
+            guarded = guarding(book, prepared.context, concurrency, prepared.options.retry_errors)
+            with nullcontext() if prepared.options.uses_workers else guarded:
                 stopped = await run_trials(prepared.context, self.executor, keys, concurrency, store)
             if stopper and stopper.reached:
                 stopper.note_in(book)
                 tally.planned = tally.done
-        return [
-            Notice(
-                "system-stopped", f"System '{system}' was stopped: {reason} Its trials are left for --resume."
-            )
-            for system, reason in stopped.items()
-        ]
+        return stopped
 
     def _keys(self, book: BookWriter, stored: Finished, concurrency: int) -> Iterator[TrialKey | None]:
         if (stopper := self.prepared.stopper) is None:
@@ -149,127 +169,52 @@ class _Run:
         stopper.catch_up(book, lacking)
         return stopper.keys(lacking, concurrency)
 
-    def _count_stored(self, book: BookWriter, stored: Finished, tally: "Tally") -> None:
-        prepared = self.prepared
+    def _count_stored(self, book: BookWriter, stored: Finished) -> None:
+        prepared, tally = self.prepared, self.tally
         tally.done = sum(not prepared.runs_again(status) for status, _ in stored.values()) - book.waiting()
         tally.passed = sum(passed for _, passed in stored.values())
         if tally.done < tally.planned and stored:
             resume.note_changed_code(book.header, self.executor.facts)
             book.save_header()
-        self._report(tally)
+        self._report_progress()
 
     @contextmanager
-    def _noting_in_header(self, book: BookWriter) -> Iterator[None]:
-        """What later readers and sittings must know, however this one ends."""
+    def _saving_header(self, book: BookWriter) -> Iterator[None]:
+        """However the run ends, stores what later readers and a resumed run must know about it."""
         header = book.header
         try:
             yield
         finally:
             header.cut_off_usd += max(self.prepared.context.meters.budget.spent - book.spent(), 0.0)
-            header.notices |= {doubt.code: doubt.message for doubt in self.executor.doubts()}
+            header.notices |= {notice.code: notice.message for notice in self.executor.doubts()}
             book.save_header()
 
-    def _report(self, tally: "Tally") -> None:
+    def _report_progress(self) -> None:
         if self.progress:
-            self.progress(tally.done, tally.passed, tally.planned)
+            self.progress(self.tally.done, self.tally.passed, self.tally.planned)
 
 
-@dataclass(frozen=True, slots=True)
-class RunSettings:
-    book: Path | None = None
-    resume: bool = False
-    retry_errors: bool = False
-    selection: Selection = field(default_factory=Selection)
-    concurrency: int | None = None
-    max_reply_mib: float = MAX_REPLY_MIB
-    #: USD for the whole run, earlier sittings included.
-    budget: float | None = None
-    until: UntilFlags = field(default_factory=UntilFlags)
-    #: None where trials run in this process.
-    cluster: ClusterSettings | None = None
-
-    def __post_init__(self) -> None:
-        if self.retry_errors and not self.resume:
-            raise TrialbookError("--retry-errors runs a book's failed trials again. Add --resume.")
-        if self.concurrency is not None and self.concurrency < 1:
-            raise TrialbookError(f"--concurrency must be 1 or more, not {self.concurrency}.")
-        if self.until.until and self.selection.only_failed:
-            raise TrialbookError("--until draws from the whole suite, and --only-failed is a biased subset.")
-        if self.budget is not None and not self.budget >= 0:
-            raise TrialbookError(f"--budget must be an amount of USD, not {self.budget}.")
-
-
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    """A run that has passed every check, and has touched nothing yet."""
-
-    suite: Suite
-    settings: RunSettings
-    identity: Identity
-    context: RunContext
-    pairs: list[Pair]
-    trials: int
-    #: The book to resume.
-    resumed: Path | None
-    #: For a run with `--until`.
-    stopper: Stopper | None = None
-
-    @property
-    def notices(self) -> tuple[Notice, ...]:
-        return (*self.suite.notices, *self.context.notices)
-
-    @property
-    def concurrency(self) -> int:
-        return self.settings.concurrency or self.suite.spec.concurrency
-
-    def keys_left(self, stored: Finished) -> Iterator[TrialKey]:
-        """Round by round, so that a run that stops early has tried its tasks equally often."""
-        for number in range(1, self.trials + 1):
-            for system, task in self.pairs:
-                if self.lacks(stored, key := (system, task, number)):
-                    yield key
-
-    def lacks(self, stored: Finished, key: TrialKey) -> bool:
-        return key not in stored or self.runs_again(stored[key][0])
-
-    def runs_again(self, status: Status) -> bool:
-        return self.settings.retry_errors and status in ERROR_STATUSES
-
-
-def prepare(suite: Suite, settings: RunSettings, scheme: Scheme | None = None) -> Prepared:
-    """`scheme` is the suite's own, which a rule goes by."""
-    if settings.resume and settings.book and not settings.book.exists():
-        suite = replace(suite, notices=(*suite.notices, never_begun(settings.book, suite.name)))
-        settings = replace(settings, resume=False, retry_errors=False)
-    identity, resumed, header, stopper = identify(suite), None, None, None
-    if settings.resume:
-        resumed = settings.book or resume.latest_path(suite.name)
-        header = read_header(resumed)
-        resume.check_same_run(resumed, header, identity, settings.selection)
-        pairs, trials = read_plan(resumed), header.trials
-    else:
-        pairs = with_twins(suite, settings.selection.pairs(suite.spec))
-        trials = settings.selection.trials or suite.spec.trials
-    if until := settings.until.rule(header):
-        stopper = Stopper(until, scheme or named("pass@1"), suite.spec.tasks, pairs, trials)
-    if settings.cluster:
-        from trialbook.runner.executors.cluster.opening import build_coordinators_context
-
-        context = build_coordinators_context(suite, identity, pairs, Budget(settings.budget))
-    else:
-        context = build_context(suite, pairs, settings.max_reply_mib, Budget(settings.budget))
-    return Prepared(suite, settings, identity, context, pairs, trials, resumed, stopper)
+def _stopped_notice(system: str, reason: str) -> Notice:
+    message = Message(
+        "System '{system}' was stopped: {reason} Its trials are left for --resume.",
+        system=system,
+        reason=reason,
+    )
+    return Notice("system-stopped", message)
 
 
 @dataclass(slots=True)
-class Tally:
+class _Tally:
+    """Counts trials as they finish, for the progress display and the closing notices."""
+
     planned: int
     done: int = 0
     passed: int = 0
     unpriced: int = 0
     _failures: Counter[tuple[str, Status]] = field(default_factory=Counter)
-    _examples: dict[tuple[str, Status], str] = field(default_factory=dict)
-    _teardowns: list[str] = field(default_factory=list)
+    #: The task and the error of the first failure of each kind.
+    _examples: dict[tuple[str, Status], tuple[str, str]] = field(default_factory=dict)
+    _failed_teardowns: list[str] = field(default_factory=list)
 
     def add(self, trial: Trial) -> None:
         self.done += 1
@@ -278,29 +223,47 @@ class Tally:
         if trial.status not in ("ok", "refused"):
             kind = trial.system, trial.status
             self._failures[kind] += 1
-            self._examples.setdefault(
-                kind, f"task '{trial.task}': {shorten(' '.join(str(trial.error).split()))}"
-            )
+            self._examples.setdefault(kind, (trial.task, str(trial.error)))
         if trial.stderr and TEARDOWN_FAILED in trial.stderr:
-            self._teardowns.append(trial.task)
+            self._failed_teardowns.append(trial.task)
 
     def notices(self) -> Iterator[Notice]:
         for (system, status), count in sorted(self._failures.items()):
-            example = self._examples[system, status]
-            yield Notice(
-                "failed-trials", f"{counted(count, 'trial')} of '{system}' ended in {status}, as on {example}"
+            task, error = self._examples[system, status]
+            message = Plural(
+                "{count:,} trial of '{system}' ended in {status}, as on task '{task}': {error}",
+                "{count:,} trials of '{system}' ended in {status}, as on task '{task}': {error}",
+                count=count,
+                system=system,
+                status=status,
+                task=task,
+                error=shorten(" ".join(error.split())),
             )
-        if self._teardowns:
-            yield Notice(
-                "teardown-failed",
-                f"Tear-down failed after {counted(len(self._teardowns), 'trial')}, as on task "
-                f"'{self._teardowns[0]}'. The verdicts stand; each trial's standard error has the traceback.",
+            yield Notice("failed-trials", message)
+        if self._failed_teardowns:
+            message = Plural(
+                "Tear-down failed after {count:,} trial, as on task '{task}'. The verdicts stand; each "
+                "trial's standard error has the traceback.",
+                "Tear-down failed after {count:,} trials, as on task '{task}'. The verdicts stand; each "
+                "trial's standard error has the traceback.",
+                count=len(self._failed_teardowns),
+                task=self._failed_teardowns[0],
             )
+            yield Notice("teardown-failed", message)
 
     def budget_notices(self, budget: Budget) -> Iterator[Notice]:
         if budget.used_up and self.done < self.planned:
-            spent = f"The run has cost ${budget.spent:.4g}, which is its whole budget of ${budget.limit:g}."
-            yield Notice("budget-spent", f"{spent} Resume it with a larger --budget, or with none.")
+            message = Message(
+                "The run has cost ${spent:.4g}, which is its whole budget of ${limit:g}. Resume it with a "
+                "larger --budget, or with none.",
+                spent=budget.spent,
+                limit=budget.limit,
+            )
+            yield Notice("budget-spent", message)
         if budget.limit is not None and self.unpriced:
-            unknown = f"The cost of {counted(self.unpriced, 'trial')} is unknown"
-            yield Notice("budget-incomplete", f"{unknown}, so the run may have spent more than it counted.")
+            message = Plural(
+                "The cost of {count:,} trial is unknown, so the run may have spent more than it counted.",
+                "The cost of {count:,} trials is unknown, so the run may have spent more than it counted.",
+                count=self.unpriced,
+            )
+            yield Notice("budget-incomplete", message)

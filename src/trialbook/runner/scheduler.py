@@ -1,4 +1,4 @@
-"""Keeps a number of trials in flight until all are done."""
+"""Runs a number of trials at once until all are done, and commits finished trials to the book in batches."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -10,7 +10,16 @@ from trialbook.records.trial import Trial, TrialKey
 from trialbook.runner.context import RunContext
 from trialbook.runner.executors.base import Executor, ExecutorClosed
 
-Finished = Callable[[Trial], Awaitable[None] | None]
+#: Called with each finished trial. The next trial in its place starts once this has returned.
+OnFinished = Callable[[Trial], Awaitable[None] | None]
+
+#: A trial, whether it replaces an earlier attempt, and the future for its id in the book.
+_Entry = tuple[Trial, bool, asyncio.Future[int]]
+
+#: A commit of this many trials shows that they are finishing fast.
+_LARGE_BATCH = 8
+#: After a large batch, the next commit waits this long to gather more trials.
+_GATHER_SECONDS = 0.002
 
 
 async def run_trials(
@@ -18,12 +27,12 @@ async def run_trials(
     executor: Executor,
     keys: Iterable[TrialKey | None],
     concurrency: int,
-    finished: Finished,
+    finished: OnFinished,
 ) -> dict[str, str]:
     """Returns the systems that were stopped, each with the reason. An error from `finished` ends the run.
 
-    A key of None means "none for now": `keys` is asked again once a trial in flight has finished, and with
-    none in flight the run is over.
+    A key of None means that no trial may start yet. `keys` is asked again once a running trial has finished.
+    If none is running, the run is over.
     """
     waiting = iter(keys)
     stopped: dict[str, str] = {}
@@ -57,7 +66,7 @@ async def run_trials(
     return stopped
 
 
-async def _run_one(context: RunContext, executor: Executor, key: TrialKey, finished: Finished) -> None:
+async def _run_one(context: RunContext, executor: Executor, key: TrialKey, finished: OnFinished) -> None:
     if storing := finished(trial := await executor.run_trial(*key)):
         await storing
     unknown = trial.status == "ok" and trial.cost_usd is None and not executor.facts.systems[key[0]].metered
@@ -65,15 +74,11 @@ async def _run_one(context: RunContext, executor: Executor, key: TrialKey, finis
         raise SystemStopped("it reports no cost, so the budget cannot hold. Give it an `endpoint` to meter.")
 
 
-#: A trial, whether it replaces an earlier attempt, and where its id is awaited.
-_Entry = tuple[Trial, bool, asyncio.Future[int]]
+class CommitQueue:
+    """Stores the trials that finish at the same moment in one transaction, because commits are slow.
 
-# After a commit of this many, trials are coming fast, and the next waits these seconds to gather more.
-_MANY, _GATHERING = 8, 0.002
-
-
-class Storing:
-    """No trial waits for another to finish: the commit takes whatever is there."""
+    No trial waits for another to finish. A commit takes whatever is in the queue.
+    """
 
     def __init__(self, book: BookWriter) -> None:
         self._book = book
@@ -84,7 +89,7 @@ class Storing:
     async def add(self, trial: Trial, *, replace: bool = False) -> int:
         """The trial's id, once it is committed. It is stored even if the caller is cancelled meanwhile."""
         if not self._entries:
-            self._loop.call_later(_GATHERING if self._busy else 0, self._commit_all)
+            self._loop.call_later(_GATHER_SECONDS if self._busy else 0, self._commit_all)
         stored: asyncio.Future[int] = self._loop.create_future()
         self._entries.append((trial, replace, stored))
         try:
@@ -95,7 +100,7 @@ class Storing:
 
     def _commit_all(self) -> None:
         entries, self._entries = self._entries, []
-        self._busy = len(entries) >= _MANY
+        self._busy = len(entries) >= _LARGE_BATCH
         if entries:
             self._commit(entries)
 
@@ -103,7 +108,7 @@ class Storing:
         try:
             ids = self._book.add_all((trial, replace) for trial, replace, _ in entries)
         except Exception as error:
-            if len(entries) > 1:  # One that the book cannot take must not cost the others.
+            if len(entries) > 1:  # A trial that the book refuses must not lose the others.
                 for entry in entries:
                     self._commit([entry])
             elif not (stored := entries[0][2]).cancelled():

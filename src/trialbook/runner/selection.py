@@ -1,16 +1,17 @@
-"""Narrows a run to some of the suite's systems and tasks."""
+"""Works out which systems run on which tasks: those that the options select, and their twins with faults.
+
+A suite with `faults` runs each system twice: as it is, and as a twin that meets the injected faults.
+"""
 
 import fnmatch
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from trialbook.book.reading import read_trials
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Notice, Plural
 from trialbook.records.trial import TWIN_SUFFIX, verdicts_pass
+from trialbook.runner.options import RunOptions
 from trialbook.suite.loading import Suite
 from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.spec import SuiteSpec
@@ -20,67 +21,64 @@ from trialbook.suite.systems import SystemSpec
 Pair = tuple[str, str]
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
-    """Each field is the flag of the same name."""
+def selected_pairs(suite: Suite, options: RunOptions) -> list[Pair]:
+    """The pairs come task by task, so that a run that stops early has tried every system equally often."""
+    systems, tasks = _systems(suite.spec, [*options.system]), _tasks(suite.spec, [*options.task])
+    pairs = [(system, task) for task in tasks for system in systems]
+    if options.only_failed:
+        pairs = _failed_before(pairs, Path(options.only_failed))
+    kept = set(list(dict.fromkeys(task for _, task in pairs))[: options.limit])
+    return _with_twins(suite, [pair for pair in pairs if pair[1] in kept])
 
-    task: tuple[str, ...] = ()
-    system: tuple[str, ...] = ()
-    limit: int | None = None
-    trials: int | None = None
-    only_failed: str | None = None
 
-    def __post_init__(self) -> None:
-        for name in ("limit", "trials"):
-            if (count := getattr(self, name)) is not None and count < 1:
-                raise TrialbookError(f"--{name} must be 1 or more, not {count}.")
+def subset_notices(suite: SuiteSpec, options: RunOptions, pairs: list[Pair]) -> Iterator[Notice]:
+    tasks = len({task for _, task in pairs})
+    if options.only_failed:
+        message = Plural(
+            "This run is a biased subset: it holds only what failed in {book} ({tasks:,} of the suite's "
+            "{count:,} task). It shows whether those failures remain. Its figures are not the suite's score.",
+            "This run is a biased subset: it holds only what failed in {book} ({tasks:,} of the suite's "
+            "{count:,} tasks). It shows whether those failures remain. Its figures are not the suite's "
+            "score.",
+            count=len(suite.tasks),
+            tasks=tasks,
+            book=str(options.only_failed),
+        )
+        yield Notice("biased-subset", message)
+    elif tasks < len(suite.tasks):
+        yield Notice(
+            "task-subset",
+            Message(
+                "This run covers {tasks:,} of the suite's {total:,} tasks, so its figures are not the "
+                "suite's score.",
+                tasks=tasks,
+                total=len(suite.tasks),
+            ),
+        )
 
-    def stated(self) -> dict[str, Any]:
-        given = {name: value for name, value in asdict(self).items() if value}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
 
-    def pairs(self, suite: SuiteSpec) -> list[Pair]:
-        """Task by task, so that a run that stops early has tried every system alike."""
-        systems, tasks = self._systems(suite), self._tasks(suite)
-        pairs = [(system, task) for task in tasks for system in systems]
-        if self.only_failed:
-            pairs = _failed_before(pairs, Path(self.only_failed))
-        kept = set(list(dict.fromkeys(task for _, task in pairs))[: self.limit])
-        return [pair for pair in pairs if pair[1] in kept]
+def _systems(suite: SuiteSpec, chosen: list[str]) -> list[str]:
+    names = [system.name for system in suite.systems]
+    for name in chosen:
+        if name not in names:
+            raise TrialbookError(f"--system: the suite has no system '{name}'. {suggest(name, names)}")
+    return [name for name in names if name in chosen or not chosen]
 
-    def notices(self, suite: SuiteSpec, pairs: list[Pair]) -> Iterator[Notice]:
-        tasks = len({task for _, task in pairs})
-        share = f"{tasks:,} of the suite's {counted(len(suite.tasks), 'task')}"
-        if self.only_failed:
-            yield Notice(
-                "biased-subset",
-                f"This run is a biased subset: it holds only what failed in {self.only_failed} ({share}). "
-                "It shows whether those failures remain. Its figures are not the suite's score.",
-            )
-        elif tasks < len(suite.tasks):
-            yield Notice("task-subset", f"This run covers {share}, so its figures are not the suite's score.")
 
-    def _systems(self, suite: SuiteSpec) -> list[str]:
-        names = [system.name for system in suite.systems]
-        for name in self.system:
-            if name not in names:
-                raise TrialbookError(f"--system: the suite has no system '{name}'. {suggest(name, names)}")
-        return [name for name in names if name in self.system or not self.system]
-
-    def _tasks(self, suite: SuiteSpec) -> list[str]:
-        ids = [task.id for task in suite.tasks]
-        chosen: set[str] = set()
-        for pattern in self.task:
-            # An id such as test[1] is itself, before it is a pattern.
-            found = [pattern] if pattern in ids else [i for i in ids if fnmatch.fnmatchcase(i, pattern)]
-            if not found:
-                raise TrialbookError(f"--task: no task's id matches '{pattern}'. {suggest(pattern, ids)}")
-            chosen.update(found)
-        return [task for task in ids if task in chosen or not self.task]
+def _tasks(suite: SuiteSpec, patterns: list[str]) -> list[str]:
+    ids = [task.id for task in suite.tasks]
+    chosen: set[str] = set()
+    for pattern in patterns:
+        # An exact id wins over its reading as a pattern, so that an id such as test[1] can be selected.
+        found = [pattern] if pattern in ids else [i for i in ids if fnmatch.fnmatchcase(i, pattern)]
+        if not found:
+            raise TrialbookError(f"--task: no task's id matches '{pattern}'. {suggest(pattern, ids)}")
+        chosen.update(found)
+    return [task for task in ids if task in chosen or not patterns]
 
 
 def _failed_before(pairs: list[Pair], book: Path) -> list[Pair]:
-    """A system that the book lacks takes the tasks that any system failed."""
+    """The pairs that failed in the book. A system that is not in it gets the tasks that any system failed."""
     known: set[str] = set()
     failed: set[Pair] = set()
     for trial in read_trials(book):
@@ -97,7 +95,7 @@ def _failed_before(pairs: list[Pair], book: Path) -> list[Pair]:
 
 
 def twins_of(spec: SuiteSpec) -> dict[str, str]:
-    """Each system's twin, for those that a fault can reach."""
+    """The twin's name for each system that an injected fault can reach."""
     return {system.name: system.name + TWIN_SUFFIX for system in spec.systems if _reachable(system, spec)}
 
 
@@ -110,7 +108,7 @@ def _reachable(system: SystemSpec, spec: SuiteSpec) -> bool:
     return bool((spec.faults.call_chance and calls_model) or (spec.faults.tool_outage and calls_tools))
 
 
-def with_twins(suite: Suite, pairs: list[Pair]) -> list[Pair]:
+def _with_twins(suite: Suite, pairs: list[Pair]) -> list[Pair]:
     faults, twins = suite.spec.faults, twins_of(suite.spec)
     if faults is None:
         return pairs
@@ -131,7 +129,9 @@ def with_twins(suite: Suite, pairs: list[Pair]) -> list[Pair]:
     return doubled
 
 
-def unreached(spec: SuiteSpec) -> list[Notice]:
+def unreached_notices(spec: SuiteSpec) -> list[Notice]:
     names = [f"'{system.name}'" for system in spec.systems if spec.faults and not _reachable(system, spec)]
-    message = f"No injected fault can reach {', '.join(names)}, which therefore ran clean only."
+    message = Message(
+        "No injected fault can reach {systems}, which therefore ran clean only.", systems=", ".join(names)
+    )
     return [Notice("faults-unreached", message)] if names else []

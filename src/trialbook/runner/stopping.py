@@ -1,10 +1,10 @@
-"""Hands out a run's trials in the order of its draw, until its rule holds."""
+"""`run --until`: reads the rule, and hands out trials in a random order until the rule holds."""
 
 import math
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 from trialbook.analysis.schemes import VALUES, Scheme
 from trialbook.analysis.sequential import rule_for
@@ -14,128 +14,40 @@ from trialbook.book.writing import BookWriter
 from trialbook.records.drawing import DRAW_WEIGHTS, Until, draws, relative_weights
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import TWIN_SUFFIX, Trial, TrialKey
+from trialbook.runner.options import RunOptions
 from trialbook.runner.selection import Pair
 from trialbook.runner.trial_value import trial_value
 from trialbook.suite.tasks import TaskSpec
 
 
-class Stopper:
-    """The rule sees a draw only once all earlier ones are whole, so quick trials get no head start.
-
-    Once it holds, no further draw starts. Those that have started finish and count. They cannot undo a
-    verdict, and if they widen an interval past its width, the run goes on. So any reader finds the same.
-    """
-
-    def __init__(
-        self, until: Until, scheme: Scheme, tasks: Sequence[TaskSpec], pairs: list[Pair], trials: int
-    ) -> None:
-        check_systems(until, pairs)
-        check_scheme(scheme)
-        self.until, self._scheme = until, scheme
-        self._systems = list(dict.fromkeys(system for system, _ in pairs))
-        planned = {task for _, task in pairs}
-        self._tasks = {task.id: task for task in tasks if task.id in planned}
-        self._weights = dict.fromkeys(self._tasks, 1.0)
-        if (by := scheme.weighting) in DRAW_WEIGHTS:
-            self._weights = relative_weights(by, {i: getattr(task, by) for i, task in self._tasks.items()})
-        self._rule = rule_for(until, len(self._systems))
-        self._coming = draws(self._tasks, trials, until.seed)
-        #: The draws that have started and that the rule has yet to see, and their finished trials.
-        self._open: deque[tuple[str, int]] = deque()
-        self._worths: dict[TrialKey, float] = {}
-        self._seen = 0
-        self._holds = False
-
-    @property
-    def reached(self) -> bool:
-        return self._holds and not self._open
-
-    def catch_up(self, book: BookWriter, lacking: Callable[[TrialKey], bool]) -> None:
-        """Takes in what earlier sittings did. Every draw up to the last that they touched has started."""
-        touched = set()
-        for trial in trials_in(book.db):
-            touched.add(draw := (trial.task, trial.trial or 0))
-            if not trial.waiting and not lacking((trial.system, *draw)):
-                self._note(trial)
-        while touched and (draw_next := next(self._coming, None)):
-            self._open.append(draw_next)
-            touched.discard(draw_next)
-        self._advance()
-        self.note_in(book)
-        book.save_header()
-
-    def keys(self, lacking: Callable[[TrialKey], bool], concurrency: int) -> Iterator[TrialKey | None]:
-        """None where no trial may start until another has finished."""
-        for draw in list(self._open):
-            yield from filter(lacking, ((system, *draw) for system in self._systems))
-        for draw in self._coming:
-            while self._holds or len(self._open) >= lead(concurrency, len(self._systems), self._seen):
-                yield None
-            self._open.append(draw)
-            yield from ((system, *draw) for system in self._systems)
-
-    def add(self, trial: Trial) -> None:
-        self._note(trial)
-        self._advance()
-
-    def note_in(self, book: BookWriter) -> None:
-        book.header.until = asdict(replace(self.until, reached=self._seen if self.reached else None))
-
-    def _note(self, trial: Trial) -> None:
-        worth = trial_value(trial, self._scheme, self._tasks[trial.task].domain)
-        self._worths[trial.system, trial.task, trial.trial or 0] = worth
-
-    def _advance(self) -> None:
-        before = self._seen
-        while self._open and all((system, *self._open[0]) in self._worths for system in self._systems):
-            task, number = self._open.popleft()
-            worths = [self._worths.pop((system, task, number)) for system in self._systems]
-            self._rule.add(worths, self._weights[task])
-            self._seen += 1
-        if self._seen > before:
-            self._holds = self._rule.holds()
-
-
-def lead(concurrency: int, systems: int, seen: int) -> int:
-    """How many draws may be open. More would keep places busy behind a slow trial, and waste the saving."""
-    return max(2 * -(-concurrency // systems), seen // 8)
-
-
-@dataclass(frozen=True, slots=True)
-class UntilFlags:
-    """Each field is the flag of the same name."""
-
-    until: str | None = None
-    margin: float | None = None
-    draw_seed: int | None = None
-
-    def rule(self, resumed: Header | None) -> Until | None:
-        """A resumed run keeps its draw, and its rule unless it is given another."""
-        kept = Until(**resumed.until) if resumed and resumed.until else None
-        if resumed and not kept and self != UntilFlags():
-            raise TrialbookError(
-                "This run began without --until, so its tasks were not drawn at random and it cannot stop "
-                "by a rule. Resume it without --until, or start a new run."
-            )
-        if kept and self.draw_seed not in (None, kept.seed):
+def stopping_rule(options: RunOptions, resumed: Header | None) -> Until | None:
+    """None for a run that does not stop by a rule. A resumed run keeps its rule unless given another."""
+    kept = Until(**resumed.until) if resumed and resumed.until else None
+    if kept:
+        if options.draw_seed not in (None, kept.seed):
             raise TrialbookError(f"This run keeps its draw, whose seed is {kept.seed}. Drop --draw-seed.")
-        if kept:
-            until = _parsed(self.until, kept.seed) if self.until is not None else replace(kept, reached=None)
-            return self._with_margin(until, kept.margin if until.rule == "decided" else None)
-        if self.until is None:
-            if self != UntilFlags():
-                flag = "--draw-seed" if self.margin is None else "--margin"
-                raise TrialbookError(f"{flag} applies to a run that stops by a rule. Add --until decided.")
-            return None
-        seed = secrets.randbelow(10**9) if self.draw_seed is None else self.draw_seed
-        return self._with_margin(_parsed(self.until, seed), None)
+        until = replace(kept, reached=None) if options.until is None else _parsed(options.until, kept.seed)
+        return _with_margin(until, options.margin, kept.margin if until.rule == "decided" else None)
+    if (options.until, options.margin, options.draw_seed) == (None, None, None):
+        return None
+    if resumed:
+        raise TrialbookError(
+            "This run began without --until, so its tasks were not drawn at random and it cannot stop "
+            "by a rule. Resume it without --until, or start a new run."
+        )
+    if options.until is None:
+        flag = "--draw-seed" if options.margin is None else "--margin"
+        raise TrialbookError(f"{flag} applies to a run that stops by a rule. Add --until decided.")
+    seed = secrets.randbelow(10**9) if options.draw_seed is None else options.draw_seed
+    return _with_margin(_parsed(options.until, seed), options.margin, None)
 
-    def _with_margin(self, until: Until, kept: float | None) -> Until:
-        if self.margin is None:
-            return replace(until, margin=kept)
-        if until.rule != "decided":
-            raise TrialbookError("--margin applies to --until decided. Drop it, or use that rule.")
-        return replace(until, margin=_share("--margin", self.margin))
+
+def _with_margin(until: Until, given: float | None, kept: float | None) -> Until:
+    if given is None:
+        return replace(until, margin=kept)
+    if until.rule != "decided":
+        raise TrialbookError("--margin applies to --until decided. Drop it, or use that rule.")
+    return replace(until, margin=_share("--margin", given))
 
 
 def _parsed(text: str, seed: int) -> Until:
@@ -160,7 +72,93 @@ def _share(name: str, number: float) -> float:
     return number
 
 
-def check_systems(until: Until, pairs: list[Pair]) -> None:
+class Stopper:
+    """Decides which trial starts next, and when the run stops. A draw is all systems' attempt at one task.
+
+    The rule sees a draw only once all earlier draws have finished, so that quick trials get no head start.
+    Once the rule holds, no further draw starts, but those that have started finish and count. They cannot
+    undo a verdict, and the run goes on if they make an interval too wide again. A later reader of the book
+    therefore comes to the same result.
+    """
+
+    def __init__(
+        self, until: Until, scheme: Scheme, tasks: Sequence[TaskSpec], pairs: list[Pair], trials: int
+    ) -> None:
+        _check_systems(until, pairs)
+        _check_scheme(scheme)
+        self.until, self._scheme = until, scheme
+        self._systems = list(dict.fromkeys(system for system, _ in pairs))
+        planned = {task for _, task in pairs}
+        self._tasks = {task.id: task for task in tasks if task.id in planned}
+        self._weights = dict.fromkeys(self._tasks, 1.0)
+        if (by := scheme.weighting) in DRAW_WEIGHTS:
+            self._weights = relative_weights(by, {i: getattr(task, by) for i, task in self._tasks.items()})
+        self._rule = rule_for(until, len(self._systems))
+        self._coming = draws(self._tasks, trials, until.seed)
+        #: The draws that have started and that the rule has not seen yet, and the values of their trials.
+        self._open: deque[tuple[str, int]] = deque()
+        self._values: dict[TrialKey, float] = {}
+        self._seen = 0
+        self._holds = False
+
+    @property
+    def reached(self) -> bool:
+        return self._holds and not self._open
+
+    def catch_up(self, book: BookWriter, lacking: Callable[[TrialKey], bool]) -> None:
+        """Takes in a resumed book's trials. All draws up to the last that has one count as started."""
+        touched = set()
+        for trial in trials_in(book.db):
+            touched.add(draw := (trial.task, trial.trial or 0))
+            if not trial.waiting and not lacking((trial.system, *draw)):
+                self._note(trial)
+        while touched and (draw_next := next(self._coming, None)):
+            self._open.append(draw_next)
+            touched.discard(draw_next)
+        self._advance()
+        self.note_in(book)
+        book.save_header()
+
+    def keys(self, lacking: Callable[[TrialKey], bool], concurrency: int) -> Iterator[TrialKey | None]:
+        """The trials to start, in order. None means that no trial may start until another has finished."""
+        for draw in list(self._open):
+            yield from filter(lacking, ((system, *draw) for system in self._systems))
+        for draw in self._coming:
+            while self._holds or len(self._open) >= _most_open_draws(
+                concurrency, len(self._systems), self._seen
+            ):
+                yield None
+            self._open.append(draw)
+            yield from ((system, *draw) for system in self._systems)
+
+    def add(self, trial: Trial) -> None:
+        self._note(trial)
+        self._advance()
+
+    def note_in(self, book: BookWriter) -> None:
+        book.header.until = asdict(replace(self.until, reached=self._seen if self.reached else None))
+
+    def _note(self, trial: Trial) -> None:
+        value = trial_value(trial, self._scheme, self._tasks[trial.task].domain)
+        self._values[trial.system, trial.task, trial.trial or 0] = value
+
+    def _advance(self) -> None:
+        before = self._seen
+        while self._open and all((system, *self._open[0]) in self._values for system in self._systems):
+            task, number = self._open.popleft()
+            values = [self._values.pop((system, task, number)) for system in self._systems]
+            self._rule.add(values, self._weights[task])
+            self._seen += 1
+        if self._seen > before:
+            self._holds = self._rule.holds()
+
+
+def _most_open_draws(concurrency: int, systems: int, seen: int) -> int:
+    """Without this limit, the run would go far past its stopping point while one slow trial holds it up."""
+    return max(2 * -(-concurrency // systems), seen // 8)
+
+
+def _check_systems(until: Until, pairs: list[Pair]) -> None:
     systems = list(dict.fromkeys(system for system, _ in pairs))
     if until.rule == "decided" and len(systems) != 2:
         advice = "Pick two with --system" if len(systems) > 2 else "Add a second one"
@@ -172,8 +170,8 @@ def check_systems(until: Until, pairs: list[Pair]) -> None:
         )
 
 
-def check_scheme(scheme: Scheme) -> None:
-    """The test needs each trial to have a worth of its own, from 0 to 1, and every draw to count."""
+def _check_scheme(scheme: Scheme) -> None:
+    """The rule is valid only if each trial has a value of its own, from 0 to 1, and every draw counts."""
     problems = {
         "is not a mean of single trials": scheme.repeats != "mean",
         "does not give each trial a score": not scheme.values <= set(VALUES),

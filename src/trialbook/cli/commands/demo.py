@@ -6,6 +6,7 @@ from typer import Option
 from trialbook.cli.flags import Json
 from trialbook.cli.output import emit, show
 from trialbook.cli.running import run_to_the_end
+from trialbook.runner.options import RunOptions
 
 
 def command(
@@ -31,7 +32,8 @@ def command(
 
     suite = errands_suite(seed)
     # These agents never wait, so more at once would only slow each other.
-    run = run_to_the_end(suite, as_json, ["demo", "--seed", seed], book=book, resume=resume, concurrency=1)
+    options = RunOptions(book=book, resume=resume, concurrency=1)
+    run = run_to_the_end(suite, as_json, ["demo", "--seed", seed], options)
     page = run.book.with_name(f"{run.book.name.removesuffix('.db')}.html")
     report(run, page)
     if as_json or run.score is None:

@@ -1,69 +1,111 @@
+"""`trialbook run`. Most of its flags are made from the fields of `RunOptions`."""
+
+import dataclasses
+import os
 import shlex
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Argument, Option
 
 from trialbook.cli.counting import share
 from trialbook.cli.flags import Json, as_words, given_in
 from trialbook.cli.output import emit, say
-from trialbook.cli.ready_made import ReadyMadeFlags
 from trialbook.cli.running import run_to_the_end, stdout_reserved
-from trialbook.cli.workers import WorkerFlags
+from trialbook.records.errors import TrialbookError
+from trialbook.runner.options import FLAGS, FilePath, Names, RunOptions, flag_name
+
+if TYPE_CHECKING:
+    from trialbook.suite.loading import SuiteSource
+
+#: Typer's types for the options that accept several types in Python.
+_FLAG_TYPES: dict[Any, Any] = {Names: list[str] | None, FilePath | None: Path | None}
+
+_agent_flag = partial(Option, rich_help_panel="Your agent in a ready-made suite")
+
+
+def _as_flag(option: dataclasses.Field[Any]) -> tuple[str, Any, Any]:
+    """The name, the annotation and the default with which typer makes a flag of this option."""
+    flag, kind = FLAGS[option.name], get_args(option.type)[0]
+    described = Option(
+        flag_name(option.name),
+        metavar=flag.metavar,
+        help=flag.help,
+        parser=share if flag.share else None,
+        rich_help_panel=flag.group,
+    )
+    default = None if kind == Names else option.default
+    return option.name, Annotated[_FLAG_TYPES.get(kind, kind), described], default
+
+
+RunFlags = dataclasses.make_dataclass("RunFlags", map(_as_flag, dataclasses.fields(RunOptions)))
 
 
 @dataclass(frozen=True)
-class RunFlags:
-    book: Annotated[
-        Path | None, Option(metavar="FILE", help="The book to write or resume. By default under runs/.")
+class ReadyMadeFlags:
+    """The flags that put the user's agent into a starter suite or a folder of Harbor tasks."""
+
+    agent: Annotated[
+        list[str] | None,
+        _agent_flag(
+            metavar="AGENT",
+            help="For a ready-made suite: module:function, a URL, openai:URL, anthropic:URL, a harness's "
+            "name, a quoted command, or a YAML file of systems. For Harbor tasks also oracle or nop. "
+            "Repeatable.",
+        ),
     ] = None
-    resume: Annotated[bool, Option("--resume", help="Finish --book, or this suite's latest book.")] = False
-    retry_errors: Annotated[
-        bool, Option("--retry-errors", help="With --resume, run infrastructure and grader errors again.")
-    ] = False
-    task: Annotated[
-        list[str] | None, Option(metavar="GLOB", help="Only tasks whose id matches. Repeatable.")
-    ] = None
-    system: Annotated[list[str] | None, Option(metavar="NAME", help="Only this system. Repeatable.")] = None
-    limit: Annotated[int | None, Option(metavar="N", help="Only the first N tasks.")] = None
-    trials: Annotated[int | None, Option(metavar="N", help="Attempts at each task.")] = None
-    only_failed: Annotated[
-        Path | None, Option(metavar="BOOK", help="Only tasks that failed in this book: a biased subset.")
-    ] = None
-    concurrency: Annotated[int | None, Option(metavar="N", help="Trials in flight at once.")] = None
-    budget: Annotated[
-        float | None, Option(metavar="USD", help="Start no model call once the whole run has cost this much.")
-    ] = None
-    until: Annotated[
+    model: Annotated[str | None, _agent_flag(metavar="NAME", help="The model of --agent.")] = None
+    effort: Annotated[str | None, _agent_flag(metavar="LEVEL", help="Its effort level.")] = None
+    endpoint: Annotated[
         str | None,
-        Option(
-            metavar="RULE",
-            help="Draw tasks at random and stop early: `decided` once one of two systems wins, or "
-            "`width=0.05` once every score's interval is that narrow. `end` runs the rest of such a book.",
-        ),
+        _agent_flag(metavar="VENDOR:URL", help="The endpoint that the gateway meters for --agent."),
     ] = None
-    margin: Annotated[
-        float | None,
-        Option(
-            parser=share, metavar="X", help="With --until decided: also stop once a larger gap is ruled out."
-        ),
+    key_env: Annotated[str | None, _agent_flag(metavar="NAME", help="The variable that holds its key.")] = (
+        None
+    )
+    seed: Annotated[
+        str | None,
+        _agent_flag(metavar="TEXT", help="A starter suite's seed. A private one gives unseen tasks."),
     ] = None
-    draw_seed: Annotated[
-        int | None, Option(metavar="N", help="With --until: the seed of the draw. By default a new one.")
-    ] = None
-    max_reply_mib: Annotated[
-        float | None, Option(metavar="MIB", min=0.001, help="The limit on one reply or output. [default: 32]")
-    ] = None
-    max_suite_mib: Annotated[
-        float | None, Option(metavar="MIB", min=0.001, help="The limit on the suite file. [default: 64]")
-    ] = None
+
+    def suite(self, name: str) -> "SuiteSource":
+        settings = {key: getattr(self, key) for key in ("model", "effort", "endpoint", "key_env")}
+        if name.startswith("starter:"):
+            from trialbook.api.starter import with_agents
+            from trialbook.starters.catalogue import starter_suite
+
+            suite = starter_suite(name.removeprefix("starter:"), self.seed or 0)
+            return with_agents(suite, self.agent or (), settings)
+        if self._names_harbor_tasks(Path(name)):
+            from trialbook.api.starter import harbor
+
+            if self.seed is not None:
+                raise TrialbookError("--seed is for suites such as starter:errands. Harbor tasks have none.")
+            return harbor(name, [*(self.agent or ())], **settings)
+        if words := as_words(self):
+            if not (name.endswith((".yaml", ".yml")) or os.path.exists(name)):  # noqa: PTH110
+                raise TrialbookError(f"{name}: there is no such file or folder.")
+            raise TrialbookError(
+                f"{words[0]} is for suites such as starter:errands, and for Harbor tasks. "
+                f"{name} names its own systems."
+            )
+        return name
+
+    def _names_harbor_tasks(self, path: Path) -> bool:
+        if not os.path.isdir(path):  # noqa: PTH112
+            return path.name == "task.toml"
+        found = (file for depth in range(3) for file in path.glob(f"{'*/' * depth}task.toml"))
+        # A folder that has both is read as Harbor tasks only with --agent, which a suite file cannot take.
+        if (path / "suite.yaml").exists():
+            return bool(self.agent) and any(found)
+        return bool(self.agent) or any(found)
 
 
 def command(
-    flags: RunFlags,
+    flags: RunFlags,  # type: ignore[valid-type]
     ready_made: ReadyMadeFlags,
-    worker_flags: WorkerFlags,
     suite: Annotated[
         str,
         Argument(
@@ -92,10 +134,9 @@ def command(
         from trialbook.api.dry_run import dry_run
 
         with stdout_reserved():
-            foreseen = dry_run(source, **given)
-        emit(foreseen, as_json)
+            forecast = dry_run(source, **given)
+        emit(forecast, as_json)
         return
-    again = ["run", suite, *as_words(ready_made), *as_words(worker_flags)]
-    run = run_to_the_end(source, as_json, again, **given, **given_in(worker_flags))
+    run = run_to_the_end(source, as_json, ["run", suite, *as_words(ready_made)], RunOptions(**given))
     emit(run, as_json)
     say(f"To see where it fails: {shlex.join(['trialbook', 'show', str(run.book)])}")

@@ -15,7 +15,7 @@ from trialbook.records.text import shorten
 from trialbook.records.version import __version__
 from trialbook.runner.executors.cluster.lines import Crashed, Line, Lost
 from trialbook.runner.executors.cluster.process import TrialProcess
-from trialbook.runner.executors.cluster.settings import ClusterSettings
+from trialbook.runner.options import RunOptions
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ def _unfit(error: BaseException) -> str:
 
 
 @asynccontextmanager
-async def connected(settings: ClusterSettings) -> AsyncIterator[DaskWorkers]:
+async def connected(settings: RunOptions) -> AsyncIterator[DaskWorkers]:
     try:
         import distributed
     except ImportError:
@@ -116,7 +116,7 @@ async def _close(client: Any, timeout: float) -> None:
         await _within(timeout, client.close)
 
 
-def _security(settings: ClusterSettings) -> Any:
+def _security(settings: RunOptions) -> Any:
     """Dask's own settings, with the flags in their place where given."""
     from distributed import Security
 

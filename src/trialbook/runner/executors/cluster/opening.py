@@ -5,30 +5,27 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trialbook.grading.judges.runner import JudgeRunner
 from trialbook.models.account import Budget
 from trialbook.models.upstream import ModelPool
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber
-from trialbook.runner.context import Meters, RunContext
+from trialbook.runner.context import Meters, Prepared, RunContext
 from trialbook.runner.executors.cluster.channel import framed
 from trialbook.runner.executors.cluster.coordinator import Coordinator
 from trialbook.runner.executors.cluster.crew import Crew
 from trialbook.runner.executors.cluster.dask_workers import connected
 from trialbook.runner.executors.cluster.job import Job, pickled
 from trialbook.runner.executors.cluster.packing import pack
-from trialbook.runner.executors.cluster.settings import ClusterSettings
 from trialbook.runner.executors.cluster.workers import LocalWorkers, Workers
 from trialbook.runner.judges import build_judges, needs_judges, panel_notices
+from trialbook.runner.options import RunOptions
 from trialbook.runner.resume import Identity
 from trialbook.runner.selection import Pair
 from trialbook.suite.loading import Suite
 from trialbook.suite.mistakes import Mistakes
-
-if TYPE_CHECKING:
-    from trialbook.runner.run import Prepared
 
 
 def build_coordinators_context(
@@ -53,9 +50,7 @@ def _keys_in(value: Any) -> Iterator[str]:
 
 
 @asynccontextmanager
-async def coordinating(
-    prepared: "Prepared", settings: ClusterSettings, book: Path
-) -> AsyncIterator[Coordinator]:
+async def coordinating(prepared: Prepared, settings: RunOptions, book: Path) -> AsyncIterator[Coordinator]:
     spec, job = prepared.suite.spec, framed(_job(prepared, settings, book))
     # A process that is silent for longer than any trial may take has frozen.
     patience = settings.worker_timeout + max(task.timeout or spec.timeout for task in spec.tasks)
@@ -76,7 +71,7 @@ async def coordinating(
         yield Coordinator(crew, facts, {task.id: task for task in spec.tasks})
 
 
-def _job(prepared: "Prepared", settings: ClusterSettings, book: Path) -> Job:
+def _job(prepared: Prepared, settings: RunOptions, book: Path) -> Job:
     suite, identity = prepared.suite, prepared.identity
     values = [identity.settings, identity.systems, identity.tasks]
     private = {Path(file).resolve() for file in settings.tls_files.values()}
@@ -85,8 +80,8 @@ def _job(prepared: "Prepared", settings: ClusterSettings, book: Path) -> Job:
         folder=suite.folder,
         pairs=prepared.pairs,
         concurrency=prepared.concurrency,
-        max_reply_mib=prepared.settings.max_reply_mib,
-        budget=prepared.settings.budget,
+        max_reply_mib=prepared.options.max_reply_mib,
+        budget=prepared.options.budget,
         book=book,
         files=pack(suite, values, settings.max_send_mib, private) if settings.cluster else None,
         import_path=list(sys.path),

@@ -1,0 +1,190 @@
+"""The options of a run. Each field of `RunOptions` is a keyword of `trialbook.run` and a flag of the command.
+
+`trialbook run --help` imports this module, so it must import nothing heavy.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Annotated, Any
+
+from trialbook.records.errors import TrialbookError
+
+MAX_REPLY_MIB = 32
+
+#: One name, or several.
+Names = str | Iterable[str]
+FilePath = str | PathLike[str]
+
+# The headings of `--help`. The options under SELECTING are stored in the book, and a resumed run keeps them.
+SELECTING = "Selecting what to run"
+RESUMING = "The book, and resuming"
+STOPPING = "Stopping early"
+WORKERS = "Concurrency and workers"
+LIMITS = "Size limits, rarely needed"
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """How an option appears on the command line."""
+
+    group: str
+    metavar: str | None
+    help: str
+    #: The book does not store this option, so the command that resumes a run must give it again.
+    repeat: bool = False
+    #: The value is a share, which may also be written as a percentage.
+    share: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """Giving None for any option is the same as leaving it out."""
+
+    task: Annotated[Names, Flag(SELECTING, "GLOB", "Only tasks whose id matches. Repeatable.")] = ()
+    system: Annotated[Names, Flag(SELECTING, "NAME", "Only this system. Repeatable.")] = ()
+    limit: Annotated[int | None, Flag(SELECTING, "N", "Only the first N tasks.")] = None
+    trials: Annotated[int | None, Flag(SELECTING, "N", "Attempts at each task.")] = None
+    only_failed: Annotated[
+        FilePath | None, Flag(SELECTING, "BOOK", "Only tasks that failed in this book: a biased subset.")
+    ] = None
+
+    book: Annotated[
+        FilePath | None, Flag(RESUMING, "FILE", "The book to write or resume. By default under runs/.")
+    ] = None
+    resume: Annotated[bool, Flag(RESUMING, None, "Finish --book, or this suite's latest book.")] = False
+    retry_errors: Annotated[
+        bool, Flag(RESUMING, None, "With --resume, run infrastructure and grader errors again.")
+    ] = False
+
+    budget: Annotated[
+        float | None,
+        Flag(STOPPING, "USD", "Start no model call once the whole run has cost this much.", repeat=True),
+    ] = None
+    until: Annotated[
+        str | None,
+        Flag(
+            STOPPING,
+            "RULE",
+            "Draw tasks at random and stop early: `decided` once one of two systems wins, or `width=0.05` "
+            "once every score's interval is that narrow. `end` runs the rest of such a book.",
+        ),
+    ] = None
+    margin: Annotated[
+        float | None,
+        Flag(STOPPING, "X", "With --until decided: also stop once a larger gap is ruled out.", share=True),
+    ] = None
+    draw_seed: Annotated[
+        int | None, Flag(STOPPING, "N", "With --until: the seed of the draw. By default a new one.")
+    ] = None
+
+    concurrency: Annotated[int | None, Flag(WORKERS, "N", "Trials that run at once.", repeat=True)] = None
+    workers: Annotated[
+        int | None, Flag(WORKERS, "N", "Run the trials in N processes on this machine.", repeat=True)
+    ] = None
+    cluster: Annotated[
+        str | None, Flag(WORKERS, "ADDRESS", "Run them on the workers of this Dask scheduler.", repeat=True)
+    ] = None
+    worker_timeout: Annotated[
+        float, Flag(WORKERS, "SECONDS", "How long to wait for a worker that is silent.", repeat=True)
+    ] = 30
+    tls_ca_file: Annotated[
+        FilePath | None,
+        Flag(WORKERS, "FILE", "For a tls:// address: the authority's certificate.", repeat=True),
+    ] = None
+    tls_cert: Annotated[
+        FilePath | None, Flag(WORKERS, "FILE", "This machine's certificate.", repeat=True)
+    ] = None
+    tls_key: Annotated[FilePath | None, Flag(WORKERS, "FILE", "Its private key.", repeat=True)] = None
+
+    max_reply_mib: Annotated[float, Flag(LIMITS, "MIB", "The limit on one reply or output.", repeat=True)] = (
+        MAX_REPLY_MIB
+    )
+    max_suite_mib: Annotated[
+        float | None, Flag(LIMITS, "MIB", "The limit on the suite file. [default: 64]", repeat=True)
+    ] = None
+    max_send_mib: Annotated[
+        float, Flag(LIMITS, "MIB", "The limit on the files sent to a cluster.", repeat=True)
+    ] = 256
+
+    def __post_init__(self) -> None:
+        for option in dataclasses.fields(self):
+            object.__setattr__(self, option.name, _normalised(getattr(self, option.name), option.default))
+        self._check_amounts()
+        self._check_combinations()
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        """The given options that narrow the run, as the book stores them."""
+        return {
+            name: value for name, value in self.given().items() if value and FLAGS[name].group == SELECTING
+        }
+
+    @property
+    def uses_workers(self) -> bool:
+        return self.workers is not None or self.cluster is not None
+
+    @property
+    def tls_files(self) -> dict[str, FilePath]:
+        """The TLS files, under the names of Dask's own settings."""
+        files = {
+            "tls_ca_file": self.tls_ca_file,
+            "tls_client_cert": self.tls_cert,
+            "tls_client_key": self.tls_key,
+        }
+        return {name: file for name, file in files.items() if file}
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as JSON values."""
+        return {
+            option.name: list(value) if isinstance(value, tuple) else value
+            for option in dataclasses.fields(self)
+            if (value := getattr(self, option.name)) != option.default
+        }
+
+    def _check_amounts(self) -> None:
+        for name in ("limit", "trials", "concurrency", "workers"):
+            if (count := getattr(self, name)) is not None and count < 1:
+                raise TrialbookError(f"{flag_name(name)} must be 1 or more, not {count}.")
+        for name, size in self.given().items():
+            if FLAGS[name].group == LIMITS and not size > 0:
+                raise TrialbookError(f"{flag_name(name)} must be above 0, not {size:g}.")
+        if self.budget is not None and not self.budget >= 0:
+            raise TrialbookError(f"--budget must be an amount of USD, not {self.budget}.")
+        if not self.worker_timeout >= 2:
+            raise TrialbookError(f"--worker-timeout must be 2 seconds or more, not {self.worker_timeout:g}.")
+
+    def _check_combinations(self) -> None:
+        if self.retry_errors and not self.resume:
+            raise TrialbookError("--retry-errors runs a book's failed trials again. Add --resume.")
+        if self.until and self.only_failed:
+            raise TrialbookError("--until draws from the whole suite, and --only-failed is a biased subset.")
+        if self.given().keys() & WORKER_OPTIONS and (self.cluster is None) == (self.workers is None):
+            raise TrialbookError(
+                "Give either --cluster ADDRESS, for the workers of a Dask scheduler, or --workers N, for "
+                "workers on this machine."
+            )
+        if self.tls_files and not (self.cluster or "").startswith(("tls://", "wss://")):
+            raise TrialbookError("The --tls flags need an address such as --cluster tls://HOST:8786.")
+
+
+FLAGS: dict[str, Flag] = {name: hint.__metadata__[0] for name, hint in RunOptions.__annotations__.items()}
+
+#: The options that mean something only in a run with workers.
+WORKER_OPTIONS = frozenset(
+    {name for name, flag in FLAGS.items() if flag.group == WORKERS} - {"concurrency"} | {"max_send_mib"}
+)
+
+
+def flag_name(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def _normalised(value: Any, default: Any) -> Any:
+    """Paths become text, and names become a tuple."""
+    if value is None:
+        return default
+    if isinstance(default, tuple):
+        return (value,) if isinstance(value, str) else tuple(value)
+    return fspath(value) if isinstance(value, PathLike) else value
