@@ -13,13 +13,13 @@ from functools import partial
 from statistics import median
 
 from runners import peers
-from runners.measuring import JudgeRunner, Measured, benching
+from runners.measuring import Benchmark, Measured, benchmarking
 
 BARE, OURS, LOOP = "bare aiohttp loop", "trialbook run", "trialbook run, tool loop"
 EVALS, INSPECT = f"pydantic-evals {peers.PYDANTIC_EVALS}", f"Inspect AI {peers.INSPECT}"
 
 
-def compare(bench: JudgeRunner, trials: int, concurrency: int, repeats: int, with_peers: bool) -> None:
+def compare(bench: Benchmark, trials: int, concurrency: int, repeats: int, with_peers: bool) -> None:
     runners: dict[str, Callable[[int], Measured]] = {
         BARE: partial(bench.script, "bare_loop.py", concurrency=concurrency),
         OURS: partial(bench.trialbook, attempts=1, concurrency=concurrency),
@@ -60,7 +60,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.peers:
         peers.install_and_go_offline()
-    with benching() as bench:
+    with benchmarking() as bench:
         for at, trials in enumerate(args.trials):
             compare(bench, trials, args.concurrency, args.repeats, args.peers and at == 0)
 

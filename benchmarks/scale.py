@@ -7,7 +7,7 @@ import argparse
 from operator import attrgetter
 from statistics import median
 
-from runners.measuring import benching
+from runners.measuring import benchmarking
 
 IN_FLIGHT, WAIT, ROUNDS = 1000, 1.0, 20
 CONCURRENCY = 64
@@ -15,7 +15,7 @@ _FIGURES = [attrgetter(name) for name in ("wall", "cpu", "running_mib", "peak_mi
 
 
 def flight() -> None:
-    with benching(WAIT) as bench:
+    with benchmarking(WAIT) as bench:
         bench.script("bare_loop.py", 1, 1)
         bench.trialbook(1, 1, 1)
         runs = {
@@ -31,7 +31,7 @@ def flight() -> None:
 
 def growth(trials: int) -> None:
     print("\n| Tasks × attempts | Wall s | CPU s | MiB while running | Peak MiB |\n|---|--:|--:|--:|--:|")
-    with benching() as bench:
+    with benchmarking() as bench:
         bench.trialbook(10, 1, 1)
         # The small run comes before, between and after the large ones, so that a busy spell shows less.
         small = [bench.trialbook(trials, 1, CONCURRENCY)]

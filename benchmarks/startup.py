@@ -9,7 +9,7 @@ import argparse
 from statistics import median
 
 from runners import peers
-from runners.measuring import TRIALBOOK, benching
+from runners.measuring import TRIALBOOK, benchmarking
 
 COMMANDS = {
     "trialbook --help": (TRIALBOOK, "--help"),
@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     peers.install_and_go_offline()
-    with benching() as bench:
+    with benchmarking() as bench:
         _, *turns = ([bench.process(*words) for words in COMMANDS.values()] for _ in range(args.repeats + 1))
     print("| Command | Wall s | CPU s |\n|---|--:|--:|")
     walls = []

@@ -39,7 +39,7 @@ class Measured:
         return max(mib for moment, mib in self.samples if self.running[0] <= moment <= self.running[1])
 
 
-class JudgeRunner:
+class Benchmark:
     def __init__(self, folder: Path, port: int) -> None:
         self._folder, self._port, self._url = folder, port, f"http://127.0.0.1:{port}"
         # None of the user's settings. Bytecode is cached, as after an install, so the first run is a warm-up.
@@ -113,14 +113,14 @@ class JudgeRunner:
 
 
 @contextmanager
-def benching(wait: float = 0.0) -> Iterator[JudgeRunner]:
+def benchmarking(wait: float = 0.0) -> Iterator[Benchmark]:
     """With a server that takes `wait` seconds over each reply."""
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     command = [sys.executable, HERE / "server.py", str(wait)]
     with tempfile.TemporaryDirectory() as folder, subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
-            yield JudgeRunner(Path(folder), int(server.stdout.readline()))
+            yield Benchmark(Path(folder), int(server.stdout.readline()))
         finally:
             server.terminate()
 

@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -13,11 +13,12 @@ from trialbook.book.reading import read_costs, read_finished, read_header, read_
 from trialbook.models.wire.usage import Usage
 from trialbook.records.drawing import Until
 from trialbook.records.errors import TrialbookError
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Plural
 from trialbook.records.trial import TrialKey
+from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Paragraph, table
-from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
+from trialbook.reporting.translation import _, ngettext, translate
 from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
 from trialbook.runner.options import WORKER_OPTIONS, RunOptions
 from trialbook.runner.resume import books_of
@@ -26,10 +27,33 @@ from trialbook.suite.loading import SuiteSource
 from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.systems import SystemSpec
 
+# With no earlier run to go by, the cost is guessed from these numbers of model calls and tokens.
+_CALLS_WITH_TOOLS = 8
+_TOKENS_WRITTEN = 400
+_TOKENS_OF_A_TOOL = 120
+_TOKENS_OF_A_HARNESS = 10_000
+# The tokens that a judge reads in addition to the trial, and those that it writes.
+_TOKENS_OF_INSTRUCTIONS, _TOKENS_OF_A_VERDICT = 250, 100
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """What one system would run, and its likely cost."""
+
+    system: str
+    tasks: int
+    trials: int
+    #: None if the cost cannot be estimated.
+    cost_usd: float | None
+    #: What the cost rests on, or why it is unknown.
+    basis: str
+    #: Whether the cost comes from assumed numbers of tokens, for want of an earlier run.
+    guessed: bool = False
+
 
 @dataclass(frozen=True, repr=False)
 class DryRun(Result):
-    systems: "tuple[Forecast, ...]"
+    systems: tuple[Forecast, ...]
     #: With a rule, the trials and the cost are those of a run that never reaches it.
     until: Until | None = None
 
@@ -39,33 +63,48 @@ class DryRun(Result):
 
     @property
     def cost_usd(self) -> float | None:
-        """None where any system's is unknown."""
+        """None if any system's cost is unknown."""
         costs = [system.cost_usd for system in self.systems]
         return None if None in costs else sum(filter(None, costs))
 
     def blocks(self) -> Sequence[Block]:
-        total = "at an unknown cost" if self.cost_usd is None else f"for about {amount(self.cost_usd, 'usd')}"
         rows = [
             [
-                s.system,
-                f"{s.tasks:,}",
-                f"{s.trials:,}",
-                "unknown" if s.cost_usd is None else amount(s.cost_usd, "usd"),
-                s.basis,
+                system.system,
+                numbers.count(system.tasks),
+                numbers.count(system.trials),
+                _("unknown") if system.cost_usd is None else numbers.dollars(system.cost_usd),
+                translate(system.basis),
             ]
-            for s in self.systems
+            for system in self.systems
         ]
-        opening = f"The run would start {counted(self.trials, 'trial')}, {total}."
-        if self.until and self.trials:
-            opening += f" That is the most: it stops once it reaches its rule ({self.until.flags()})."
-        blocks: list[Block] = [Paragraph(opening)]
+        blocks: list[Block] = [Paragraph(self._opening())]
         if rows:
-            blocks.append(table(["System", "Tasks", "Trials", "Cost", "Going by"], rows, text=(0, 4)))
-        if any(system.basis.startswith("a guess") for system in self.systems):
-            blocks.append(
-                Paragraph("A guess can be off tenfold. After a run with --limit 5, this goes by its costs.")
-            )
+            header = [_("System"), _("Tasks"), _("Trials"), _("Cost"), _("Going by")]
+            blocks.append(table(header, rows, text=(0, 4)))
+        if any(system.guessed for system in self.systems):
+            advice = _("A guess can be off tenfold. After a run with --limit 5, this goes by its costs.")
+            blocks.append(Paragraph(advice))
         return blocks
+
+    def _opening(self) -> str:
+        if self.cost_usd is None:
+            opening = ngettext(
+                "The run would start {count:,} trial, at an unknown cost.",
+                "The run would start {count:,} trials, at an unknown cost.",
+                count=self.trials,
+            )
+        else:
+            opening = ngettext(
+                "The run would start {count:,} trial, for about {cost}.",
+                "The run would start {count:,} trials, for about {cost}.",
+                count=self.trials,
+                cost=numbers.dollars(self.cost_usd),
+            )
+        if not (self.until and self.trials):
+            return opening
+        limit = _("That is the most: it stops once it reaches its rule ({flags}).", flags=self.until.flags())
+        return f"{opening} {limit}"
 
     def _entries(self) -> dict[str, Any]:
         total = {} if self.cost_usd is None else {"cost_usd": self.cost_usd}
@@ -74,7 +113,16 @@ class DryRun(Result):
         return {"trials": self.trials, **total, **total_is_most, "systems": systems}
 
     def _rows(self) -> list[dict[str, Any]]:
-        return [asdict(system) for system in self.systems]
+        return [
+            {
+                "system": s.system,
+                "tasks": s.tasks,
+                "trials": s.trials,
+                "cost_usd": s.cost_usd,
+                "basis": str(s.basis),
+            }
+            for s in self.systems
+        ]
 
 
 @with_keywords_of(RunOptions)
@@ -92,42 +140,26 @@ def dry_run(suite: SuiteSource, *, progress: Progress | None = None, **keywords:
         kept = Until(**read_header(prepared.resumed).until)
         keys = [] if kept.reached and replace(kept, reached=None) == until else keys
     return DryRun(
-        tuple(forecast(prepared.suite.name, prepared.context, keys)), until, warnings=prepared.notices
+        tuple(_forecasts(prepared.suite.name, prepared.context, keys)), until, warnings=prepared.notices
     )
 
 
-# With no earlier run to go by: model calls in a trial, and the tokens that each reads and writes.
-_CALLS_WITH_TOOLS = 8
-_TOKENS_WRITTEN = 400
-_TOKENS_OF_A_TOOL = 120
-_TOKENS_OF_A_HARNESS = 10_000
-# What a judge reads beside the trial, and what it writes.
-_TOKENS_OF_INSTRUCTIONS, _TOKENS_OF_A_VERDICT = 250, 100
-
-
-@dataclass(frozen=True, slots=True)
-class Forecast:
-    system: str
-    tasks: int
-    trials: int
-    #: None where nothing tells.
-    cost_usd: float | None
-    basis: str
-
-
-def forecast(name: str, context: RunContext, keys: list[TrialKey]) -> list[Forecast]:
+def _forecasts(name: str, context: RunContext, keys: list[TrialKey]) -> list[Forecast]:
     trials: dict[str, Counter[str]] = defaultdict(Counter)
-    for system, task, _ in keys:
+    for system, task, _number in keys:
         trials[system][task] += 1
     forecasts = []
     for system, counts in trials.items():
         ready = context.systems[system]
-        cost, basis = _from_books(name, system, ready.spec, counts) or _from_prices(context, ready, counts)
-        forecasts.append(Forecast(system, len(counts), counts.total(), cost, basis))
+        earlier = _from_books(name, system, ready.spec, counts)
+        cost, basis = earlier or _from_prices(context, ready, counts)
+        guessed = cost is not None and not earlier
+        forecasts.append(Forecast(system, len(counts), counts.total(), cost, basis, guessed))
     return forecasts
 
 
 def _from_books(name: str, system: str, spec: SystemSpec, counts: Counter[str]) -> tuple[float, str] | None:
+    """The cost by the suite's latest book that has this system with the same model and effort."""
     for path in books_of(name):
         with suppress(TrialbookError):
             then = read_systems(path).get(system, {})
@@ -137,7 +169,12 @@ def _from_books(name: str, system: str, spec: SystemSpec, counts: Counter[str]) 
                 total = sum(
                     n * (fmean(costs[task]) if task in costs else usual) for task, n in counts.items()
                 )
-                return total, f"{counted(sum(map(len, costs.values())), 'priced trial')} in {path}"
+                return total, Plural(
+                    "{count:,} priced trial in {book}",
+                    "{count:,} priced trials in {book}",
+                    count=sum(map(len, costs.values())),
+                    book=str(path),
+                )
     return None
 
 
@@ -145,26 +182,32 @@ def _from_prices(context: RunContext, ready: ReadySystem, counts: Counter[str]) 
     spec = ready.spec
     endpoint = spec.agent if isinstance(spec.agent, LoopAgentSpec) else spec.endpoint
     if endpoint is None:
-        return None, "not metered, and no earlier run reports a cost"
+        return None, Message("not metered, and no earlier run reports a cost")
     price = context.meters.pool.prices.find(endpoint.url, spec.model)
+    if price is None and spec.model:
+        return None, Message("the model '{model}' has no price", model=spec.model)
     if price is None:
-        return None, f"the model '{spec.model}' has no price" if spec.model else "the system names no model"
+        return None, Message("the system names no model")
     own_loop = spec.endpoint is not None
     total = sum(
         count * (price(usage) or 0.0)
         for task, count in counts.items()
         for usage in _guessed_calls(context.tasks[task], own_loop)
     )
-    basis = f"a guess: up to {_CALLS_WITH_TOOLS} calls a trial, each writing {_TOKENS_WRITTEN} tokens"
     for judge in context.judge_runner.judges:
         if (price := context.meters.pool.prices.find(judge.spec.url, judge.spec.model)) is None:
-            return None, f"the judge's model '{judge.spec.model}' has no price"
+            return None, Message("the judge's model '{model}' has no price", model=judge.spec.model)
         total += sum(
             count * (price(usage) or 0.0)
             for task, count in counts.items()
             for usage in _guessed_verdicts(context.tasks[task])
         )
-    return total, basis + (", and its judges" if context.judge_runner.judges else "")
+    basis = Message(
+        "a guess: up to {calls} calls a trial, each writing {tokens} tokens",
+        calls=_CALLS_WITH_TOOLS,
+        tokens=_TOKENS_WRITTEN,
+    )
+    return total, Message("{basis}, and its judges", basis=basis) if context.judge_runner.judges else basis
 
 
 def _guessed_verdicts(task: ReadyTask) -> list[Usage]:

@@ -23,6 +23,7 @@ from trialbook.suite.tasks import TaskSpec
 
 _USUAL_TOOLS = ("web_search", "calculator")
 _SYSTEM = "agent"
+#: The seconds that a trial may spend waiting between its requests.
 _LONGEST_WAITS = 120.0
 
 
@@ -46,7 +47,7 @@ class StepResult:
 
 
 class _WatchedAgent(HttpAgent):
-    """Keeps each recording for its whole reply, and needs no answer field where nothing is expected."""
+    """Keeps each trial's recording, which has the whole reply. Only a checked task needs an answer."""
 
     def __init__(self, spec: HttpAgentSpec, key: str | None, checked: set[str]) -> None:
         self.system = SystemSpec(name=_SYSTEM, agent=spec)
@@ -103,7 +104,7 @@ class _Evaluator:
             raise TrialbookError(f"concurrency must be 1 or more, not {concurrency}.")
         spec = self._spec(tries=max(max_retries, 1))
         seconds = spec.tries * self.timeout + _LONGEST_WAITS
-        # By position, because ids may repeat here.
+        # Tasks are keyed by their position, because their ids may repeat.
         ready = {str(at): _ready(task, str(at), seconds) for at, task in enumerate(tasks)}
         agent = _WatchedAgent(spec, self._key, {key for key, task in ready.items() if task.rubric})
         context = RunContext(
@@ -112,9 +113,9 @@ class _Evaluator:
         trials: list[Trial] = []
 
         async def run_all() -> dict[str, str]:
-            async with LocalExecutor(context).opened(concurrency) as here:
+            async with LocalExecutor(context).opened(concurrency) as executor:
                 keys = ((_SYSTEM, key, 1) for key in ready)
-                return await run_trials(context, here, keys, concurrency, trials.append)
+                return await run_trials(context, executor, keys, concurrency, trials.append)
 
         stopped = run_blocking(run_all())
         by_key = {trial.task: trial for trial in trials}

@@ -19,12 +19,12 @@ from trialbook.api.score import Score, check_scheme, score
 from trialbook.book.reading import read_header, read_plan, read_table
 from trialbook.records.drawing import Until
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.table import TrialTable
 from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Paragraph
-from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
+from trialbook.reporting.translation import _
 from trialbook.runner.options import FLAGS, RunOptions
 from trialbook.runner.run import Prepared, Progress, prepare, run_prepared
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite
@@ -34,20 +34,114 @@ _Options = ParamSpec("_Options")
 _Result_co = TypeVar("_Result_co", covariant=True)
 
 
+StoppingOutcome = Literal["winner", "within_margin", "undecided", "narrow", "too_wide"]
+
+
+@dataclass(frozen=True, slots=True)
+class Stopping:
+    """How a run with `--until` ended. Its verdict is the one that `compare` finds in the book."""
+
+    until: Until
+    #: How many trials count, and how many a full run has.
+    trials: int
+    planned: int
+    #: Under `decided`, the baseline and then the candidate.
+    systems: tuple[str, ...]
+    difference: Difference | None = None
+    #: Under `width`, the widest interval of any system's score.
+    widest: float | None = None
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def reached(self) -> bool:
+        return self.until.reached is not None
+
+    @property
+    def winner(self) -> str | None:
+        if self.difference is None or self.difference.verdict == "undecided":
+            return None
+        return self.systems[self.difference.verdict == "better"]
+
+    @property
+    def outcome(self) -> StoppingOutcome | None:
+        if self.widest is not None and self.until.width:
+            return "narrow" if self.widest <= self.until.width else "too_wide"
+        if self.difference is None:
+            return None
+        change, margin = self.difference.change, self.until.margin or 0
+        within = -margin <= (change.low or 0) and (change.high or 0) <= margin
+        return "winner" if self.winner else "within_margin" if within else "undecided"
+
+    def blocks(self) -> list[Block]:
+        return [Paragraph(f"{self._finding()} {self._ending()}")] if self.outcome else []
+
+    def _finding(self) -> str:
+        if self.difference is None:
+            return _(
+                "The score's interval on this suite is up to {widest:.1f} points wide; {asked:g} was asked.",
+                widest=100 * (self.widest or 0),
+                asked=100 * (self.until.width or 0),
+            )
+        if self.outcome == "winner":
+            verdict = _("{system} is better on this suite.", system=self.winner)
+        elif self.outcome == "within_margin":
+            margin = 100 * (self.until.margin or 0)
+            verdict = _("On this suite, the two are within {margin:g} points.", margin=margin)
+        else:
+            verdict = _("Undecided: neither is shown to be better on this suite.")
+        change, (baseline, candidate) = self.difference.change, self.systems
+        figures = _(
+            "{candidate} minus {baseline} is {change} points (95% interval {interval}, {p}).",
+            candidate=candidate,
+            baseline=baseline,
+            change=numbers.change(change.value),
+            interval=numbers.change_interval(change),
+            p=numbers.p_equals(self.difference.p_value),
+        )
+        return f"{verdict} {figures}"
+
+    def _ending(self) -> str:
+        counts = {"trials": self.trials, "planned": self.planned, "seed": self.until.seed}
+        if self.reached:
+            return _(
+                "The run reached its rule after {trials:,} of {planned:,} trials (--draw-seed {seed}).",
+                **counts,
+            )
+        if self.trials == self.planned:
+            return _("All {planned:,} trials ran, and they were too few to reach the rule.", **counts)
+        return _(
+            "The run has not reached its rule after {trials:,} of {planned:,} trials (--draw-seed {seed}).",
+            **counts,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        until = self.until
+        rule = stated(rule=until.rule, margin=until.margin, width=until.width, seed=until.seed)
+        counts = {"reached": self.reached, "trials": self.trials, "planned_trials": self.planned}
+        entries = rule | counts | stated(outcome=self.outcome, winner=self.winner, widest=self.widest)
+        if self.difference:
+            entries |= {
+                "baseline": self.systems[0],
+                "candidate": self.systems[1],
+                **self.difference.to_dict(),
+            }
+        return entries
+
+
 @dataclass(frozen=True, repr=False)
 class Run(Result):
-    """A run's book and its figures. Any function that takes trials takes this."""
+    """A run's book and its figures. Every function that takes trials also takes a `Run`."""
 
     book: Path
-    #: False where the run was cut short, and can be resumed. One that reached its rule is finished.
+    #: False if the run was cut short and can be resumed. A run that reached its `until` rule is finished.
     finished: bool
     table: TrialTable
-    #: None where no trial finished.
+    #: None if no trial finished.
     score: Score | None
     #: All that the run is known to have cost, with judges, simulated users and trials that were cut off.
     spent_usd: float
     #: How a run with `until` ended.
-    stopping: "Stopping | None" = None
+    stopping: Stopping | None = None
 
     @property
     def systems(self) -> tuple[SystemScore, ...]:
@@ -55,7 +149,7 @@ class Run(Result):
 
     @property
     def judge_cost_usd(self) -> float | None:
-        """What the judges of the counted trials cost. None where none judged, or a cost is unknown."""
+        """What the judges of the counted trials cost. None if none judged, or if a cost is unknown."""
         costs = self.table.frame.get_column("judge_cost_usd", default=None)
         return (
             None if costs is None or not costs.dtype.is_float() or costs.has_nulls() else float(costs.sum())
@@ -68,10 +162,12 @@ class Run(Result):
 
     def blocks(self) -> Sequence[Block]:
         if not self.score:
-            return [Paragraph("No trial finished, so there is no score.")]
+            return [Paragraph(_("No trial finished, so there is no score."))]
         blocks = list(self.score.blocks())
         if cost := self.judge_cost_usd:
-            judging = f"The judges cost {amount(cost, 'usd')}, which is no part of any system's cost."
+            judging = _(
+                "The judges cost {cost}, which is no part of any system's cost.", cost=numbers.dollars(cost)
+            )
             blocks.append(Paragraph(judging))
         return blocks + (self.stopping.blocks() if self.stopping else [])
 
@@ -151,99 +247,25 @@ def prepare_run(suite: SuiteSource, options: RunOptions) -> Prepared:
 
 
 def finish_run(prepared: Prepared, progress: Progress | None) -> Run:
+    """Runs the trials, and then scores the book."""
     summary = run_prepared(prepared, progress)
     table = read_table(summary.book)
     scored = score(table) if table.frame.height else None
     warnings = (*prepared.notices, *summary.notices, *(scored.warnings if scored else table.notices))
-    if stopping := stopping_of(summary.book, table) if prepared.stopper else None:
+    if stopping := _stopping_of(summary.book, table) if prepared.stopper else None:
         warnings += stopping.notices
     finished = summary.done == summary.planned
     return Run(summary.book, finished, table, scored, summary.spent_usd, stopping, warnings=warnings)
 
 
-Outcome = Literal["winner", "within_margin", "undecided", "narrow", "too_wide"]
-
-
-@dataclass(frozen=True, slots=True)
-class Stopping:
-    until: Until
-    #: The trials that count, and those of a full run.
-    trials: int
-    planned: int
-    #: Under `decided`, the baseline and then the candidate.
-    systems: tuple[str, ...]
-    difference: Difference | None = None
-    #: Under `width`, the widest interval of any system's score.
-    widest: float | None = None
-    notices: tuple[Notice, ...] = ()
-
-    @property
-    def reached(self) -> bool:
-        return self.until.reached is not None
-
-    @property
-    def winner(self) -> str | None:
-        if self.difference is None or self.difference.verdict == "undecided":
-            return None
-        return self.systems[self.difference.verdict == "better"]
-
-    @property
-    def outcome(self) -> Outcome | None:
-        if self.widest is not None and self.until.width:
-            return "narrow" if self.widest <= self.until.width else "too_wide"
-        if self.difference is None:
-            return None
-        change, margin = self.difference.change, self.until.margin or 0
-        within = -margin <= (change.low or 0) and (change.high or 0) <= margin
-        return "winner" if self.winner else "within_margin" if within else "undecided"
-
-    def blocks(self) -> list[Block]:
-        if self.outcome is None:
-            return []
-        how = "reached its rule after" if self.reached else "has not reached its rule after"
-        ending = f"The run {how} {self.trials:,} of {self.planned:,} trials (--draw-seed {self.until.seed})."
-        if not self.reached and self.trials == self.planned:
-            ending = f"All {self.planned:,} trials ran, and they were too few to reach the rule."
-        return [Paragraph(f"{self._finding()} {ending}")]
-
-    def _finding(self) -> str:
-        if self.difference is None:
-            widest, asked = (100 * (width or 0) for width in (self.widest, self.until.width))
-            return (
-                f"The score's interval on this suite is up to {widest:.1f} points wide; {asked:g} was asked."
-            )
-        change, (baseline, candidate) = self.difference.change, self.systems
-        verdict = {
-            "winner": f"{self.winner} is better on this suite.",
-            "within_margin": f"On this suite, the two are within {100 * (self.until.margin or 0):g} points.",
-        }.get(self.outcome or "", "Undecided: neither is shown to be better on this suite.")
-        return (
-            f"{verdict} {candidate} minus {baseline} is {numbers.change(change.value)} points (95% interval "
-            f"{numbers.change_interval(change)}, {numbers.p_equals(self.difference.p_value)})."
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        until = self.until
-        rule = stated(rule=until.rule, margin=until.margin, width=until.width, seed=until.seed)
-        counts = {"reached": self.reached, "trials": self.trials, "planned_trials": self.planned}
-        entries = rule | counts | stated(outcome=self.outcome, winner=self.winner, widest=self.widest)
-        if self.difference:
-            entries |= {
-                "baseline": self.systems[0],
-                "candidate": self.systems[1],
-                **self.difference.to_dict(),
-            }
-        return entries
-
-
-def stopping_of(book: Path, table: TrialTable) -> Stopping:
+def _stopping_of(book: Path, table: TrialTable) -> Stopping:
     header, plan = read_header(book), read_plan(book)
-    until, systems = Until(**header.until), tuple(dict.fromkeys(system for system, _ in plan))
+    until, systems = Until(**header.until), tuple(dict.fromkeys(system for system, _task in plan))
     stopping = Stopping(until, table.frame.height, header.trials * len(plan), systems)
     if table.frame.is_empty() or until.rule == "end":
         return stopping
     trials = prepare_counting(table, {})
-    scheme, _ = trials.headline(None)
+    scheme = trials.headline(None)[0]
     if until.rule == "width":
         figures = [figure for tally in count(trials.outcomes, scheme).values() if (figure := tally.figure())]
         widths = (tidy((figure.high or 0) - (figure.low or 0)) for figure in figures)
@@ -258,13 +280,16 @@ def _difference(outcomes: Outcomes, scheme: Scheme, systems: tuple[str, ...]) ->
 
 
 def _blamed_on_errors(stopping: Stopping, outcomes: Outcomes, scheme: Scheme) -> Iterator[Notice]:
-    """An outage of one system's endpoint would otherwise pass for a win of the other."""
+    """Warns if errors decide the verdict, so that one system's outage is not read as the other's win."""
     if stopping.outcome != "undecided" and outcomes.frame.select(IS_ERROR.any()).item():
         without = _difference(outcomes, replace(scheme, errors="exclude"), stopping.systems)
         other = replace(stopping, difference=without)
         if (other.outcome, other.winner) != (stopping.outcome, stopping.winner):
             yield Notice(
                 "verdict-rests-on-errors",
-                "This verdict counts infrastructure and grader errors as 0, and does not hold without them. "
-                "`trialbook run --resume --retry-errors` runs them again, and goes on until the rule holds.",
+                Message(
+                    "This verdict counts infrastructure and grader errors as 0, and does not hold without "
+                    "them. `trialbook run --resume --retry-errors` runs them again, and goes on until the rule "
+                    "holds."
+                ),
             )
