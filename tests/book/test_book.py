@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trialbook
-from trialbook.book.layout import FORMAT_VERSION, Header
+from trialbook.book.database import FORMAT_VERSION, Header
 from trialbook.book.reading import is_book, read_table, read_trials
 from trialbook.book.writing import BookWriteError, Contents, writing
 from trialbook.records.table import SCHEMA

@@ -9,7 +9,7 @@ import pytest
 
 import trialbook
 from tests.book.keep_format import FORMATS
-from trialbook.book.layout import FORMAT_VERSION, TABLES
+from trialbook.book.database import FORMAT_VERSION, TABLES
 from trialbook.book.reading import read_trials
 
 pytestmark = pytest.mark.usefixtures("here")

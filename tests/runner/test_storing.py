@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from trialbook.book.layout import Header
+from trialbook.book.database import Header
 from trialbook.book.reading import read_trials
 from trialbook.book.writing import BookWriteError, Contents, writing
 from trialbook.records.trial import Trial, Verdict

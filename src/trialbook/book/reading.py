@@ -6,8 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trialbook.book.layout import SYSTEM_COLUMNS, TASK_COLUMNS, TRIAL_COLUMNS, TRIALS_IN_ORDER, Header
-from trialbook.book.opening import Finished, finished_in, header_of, is_book, reading, systems_in
+from trialbook.book.database import (
+    SYSTEM_COLUMNS,
+    TASK_COLUMNS,
+    TRIAL_COLUMNS,
+    TRIALS_IN_ORDER,
+    Finished,
+    Header,
+    finished_in,
+    header_of,
+    is_book,
+    reading,
+    systems_in,
+)
 from trialbook.book.verdicts import counted_verdicts, settle_status
 from trialbook.records.trial import Fault, Step, Trial
 

@@ -1,5 +1,7 @@
 """Writes a book: one writer at a time, and each trial whole or not at all."""
 
+import dataclasses
+import json
 import operator
 import sqlite3
 import time
@@ -8,14 +10,21 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from trialbook.book.layout import TRIAL_COLUMNS
+from trialbook.book.database import (
+    APPLICATION_ID,
+    FORMAT_VERSION,
+    TABLES,
+    TRIAL_COLUMNS,
+    Finished,
+    Header,
+    finished_in,
+    header_of,
+    id_of,
+    reading,
+)
 from trialbook.book.lock import only_writer
-from trialbook.book.making import Contents, as_json, create, put_header
-from trialbook.book.opening import Finished, finished_in, header_of, id_of, reading
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import Trial, Verdict
-
-__all__ = ["BookWriteError", "BookWriter", "Contents", "writing"]
 
 _ADD_TRIAL = f"INSERT INTO trials (unkept, {', '.join(TRIAL_COLUMNS)}) VALUES (?{', ?' * len(TRIAL_COLUMNS)})"
 _trial_values = operator.attrgetter(*TRIAL_COLUMNS)
@@ -28,6 +37,16 @@ _UPDATE_TRIAL = f"UPDATE trials SET {', '.join(f'{name} = ?' for name in _GRADED
 
 # The same value, found at once. Without an adapter, sqlite3 searches for one at each of a trial's nulls.
 sqlite3.register_adapter(type(None), lambda null: null)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Contents:
+    """What a book holds before its first trial. Systems and tasks are given as their JSON values."""
+
+    header: Header
+    systems: Iterable[Mapping[str, Any]]
+    tasks: Iterable[Mapping[str, Any]]
+    plan: Iterable[tuple[str, str]]
 
 
 class BookWriteError(TrialbookError):
@@ -199,3 +218,51 @@ def _fold_into_one_file(db: sqlite3.Connection) -> None:
 def _unwritable(path: Path, error: Exception) -> BookWriteError:
     cause = error.strerror if isinstance(error, OSError) else error
     return BookWriteError(f"{path}: cannot write the book ({cause}). Check the folder and its free space.")
+
+
+def create(path: Path, contents: Contents) -> None:
+    if path.exists():
+        raise TrialbookError(
+            f"{path} exists, and a book is never overwritten. Name another file, or finish it with --resume."
+        )
+    # Built aside and then moved, so that a kill never leaves half a book.
+    draft = path.with_name(f".{path.name}.draft")
+    draft.unlink(missing_ok=True)
+    try:
+        with closing(sqlite3.connect(draft)) as db:
+            db.executescript(
+                f"""PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID};
+                    PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {TABLES}"""
+            )
+            _fill(db, contents)
+            db.commit()
+        # SQLite would replay the log of a deleted book of the same name into this one.
+        for ending in ("-wal", "-shm", "-journal"):
+            path.with_name(path.name + ending).unlink(missing_ok=True)
+        draft.rename(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _fill(db: sqlite3.Connection, contents: Contents) -> None:
+    put_header(db, contents.header)
+    db.executemany(
+        "INSERT INTO systems VALUES (?, ?, ?, ?, ?)",
+        (
+            (s["name"], s.get("model"), s.get("harness"), s.get("effort"), as_json(s))
+            for s in contents.systems
+        ),
+    )
+    db.executemany(
+        "INSERT INTO tasks VALUES (?, ?)", ((task["id"], as_json(task)) for task in contents.tasks)
+    )
+    db.executemany("INSERT INTO plan VALUES (?, ?)", contents.plan)
+
+
+def put_header(db: sqlite3.Connection, header: Header) -> None:
+    rows = [(key, json.dumps(value)) for key, value in dataclasses.asdict(header).items()]
+    db.executemany("INSERT OR REPLACE INTO header VALUES (?, ?)", rows)
+
+
+def as_json(value: Any) -> str | None:
+    return None if value is None else json.dumps(value)

@@ -12,7 +12,7 @@ from trialbook.agents.building import build_agent, key_of
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.tools.toolbox import Toolbox
 from trialbook.agents.workshop import BuildContext
-from trialbook.book.opening import Finished
+from trialbook.book.database import Finished
 from trialbook.grading.identity import Wordings
 from trialbook.grading.judges.runner import JudgeRunner
 from trialbook.grading.rubric import Criterion, build_rubric

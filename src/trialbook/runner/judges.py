@@ -12,7 +12,7 @@ from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.spec import SuiteSpec
 
 if TYPE_CHECKING:
-    from trialbook.grading.judges.judge import Judge
+    from trialbook.grading.judges.model import Judge
 
 
 def check_judged(spec: SuiteSpec, at: int, mistakes: Mistakes) -> None:
@@ -35,7 +35,7 @@ def needs_judges(spec: SuiteSpec, pairs: Iterable[Pair]) -> bool:
 
 
 def build_judges(spec: SuiteSpec, pool: ModelPool, mistakes: Mistakes) -> "list[Judge]":
-    from trialbook.grading.judges.judge import Judge
+    from trialbook.grading.judges.model import Judge
 
     judges = []
     for at, judge in enumerate(spec.judges):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from trialbook.book.opening import systems_in
+from trialbook.book.database import systems_in
 from trialbook.book.reading import trials_in
 from trialbook.book.verdicts import given_verdicts
 from trialbook.book.writing import BookWriter

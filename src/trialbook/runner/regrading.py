@@ -7,7 +7,7 @@ from typing import Any
 
 from trialbook.book.verdicts import judge_specs
 from trialbook.book.writing import BookWriter, writing
-from trialbook.grading.judges.judge import Judge
+from trialbook.grading.judges.model import Judge
 from trialbook.grading.judges.runner import JudgeRunner, Work
 from trialbook.models.account import Budget
 from trialbook.models.upstream import ModelPool

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trialbook.book.layout import FORMAT_VERSION, Header
+from trialbook.book.database import FORMAT_VERSION, Header
 from trialbook.book.reading import is_book, read_finished, read_header, read_plan
 from trialbook.book.writing import Contents
 from trialbook.grading.identity import tree_digest

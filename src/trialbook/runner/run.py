@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from trialbook.analysis.schemes import Scheme, named
-from trialbook.book.opening import Finished
+from trialbook.book.database import Finished
 from trialbook.book.reading import read_header, read_plan
 from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
 from trialbook.isolation.blocking import run_blocking

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 
 from trialbook.analysis.schemes import VALUES, Scheme
 from trialbook.analysis.sequential import rule_for
-from trialbook.book.layout import Header
+from trialbook.book.database import Header
 from trialbook.book.reading import trials_in
 from trialbook.book.writing import BookWriter
 from trialbook.records.drawing import DRAW_WEIGHTS, Until, draws, relative_weights

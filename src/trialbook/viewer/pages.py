@@ -6,15 +6,15 @@ from dataclasses import asdict, fields
 from typing import Any
 from urllib.parse import urlencode
 
-from trialbook.book.opening import header_of
+from trialbook.book import search
+from trialbook.book.database import header_of
 from trialbook.book.reading import trials_in
+from trialbook.book.search import PAGE, Filter, Row
 from trialbook.records.trial import STATUSES
 from trialbook.reporting import terms as wording
 from trialbook.reporting.language import ENGLISH
 from trialbook.reporting.render.html import render
 from trialbook.reporting.sections.trial import Room, mark, trial_card
-from trialbook.viewer import queries
-from trialbook.viewer.queries import PAGE, Filter, Row
 
 _ROOM = Room(text=200_000, detail=20_000, items=2_000)
 #: Names that a field offers. Any other can still be typed.
@@ -34,7 +34,7 @@ class NoSuchPage(Exception):
 
 def list_page(db: sqlite3.Connection, query: Mapping[str, str]) -> str:
     wanted = Filter(**{field.name: query.get(field.name, "")[:2_000] for field in fields(Filter)})
-    ids = queries.matching(db, wanted)
+    ids = search.matching(db, wanted)
     last = max(-(-len(ids) // PAGE), 1)
     page = min(max(_number(query.get("page", "1")), 1), last)
     given = {name: value for name, value in asdict(wanted).items() if value}
@@ -42,13 +42,13 @@ def list_page(db: sqlite3.Connection, query: Mapping[str, str]) -> str:
     return _page(
         "viewer_list.html",
         header.name,
-        progress=queries.progress(db, header.trials),
+        progress=search.progress(db, header.trials),
         wanted=wanted,
         filtered=bool(given),
         statuses=_STATUSES,
-        tasks=queries.task_ids(db, _OFFERED),
-        criteria=queries.missed_criteria(db, _OFFERED),
-        rows=queries.rows(db, ids[(page - 1) * PAGE : page * PAGE]),
+        tasks=search.task_ids(db, _OFFERED),
+        criteria=search.missed_criteria(db, _OFFERED),
+        rows=search.rows(db, ids[(page - 1) * PAGE : page * PAGE]),
         found=len(ids),
         page=page,
         last=last,
@@ -59,7 +59,7 @@ def list_page(db: sqlite3.Connection, query: Mapping[str, str]) -> str:
 def trials_page(db: sqlite3.Connection, ids: Sequence[str]) -> str:
     if not 1 <= len(ids) <= 2:
         raise NoSuchPage(f"Tick one or two trials, not {len(ids)}.")
-    rows = queries.rows(db, [_number(each) for each in ids])
+    rows = search.rows(db, [_number(each) for each in ids])
     if len(rows) < len(ids):
         raise NoSuchPage("The book has no such trial. It may have been run again since.")
     cards = [
@@ -67,13 +67,13 @@ def trials_page(db: sqlite3.Connection, ids: Sequence[str]) -> str:
         for row in rows
         for trial in trials_in(db, id=row.id)
     ]
-    others = [each for each in queries.matching(db, Filter(task=rows[0].task)) if each != rows[0].id]
+    others = [each for each in search.matching(db, Filter(task=rows[0].task)) if each != rows[0].id]
     return _page(
         "viewer_trials.html",
         header_of(db).name,
         rows=rows,
         cards=cards,
-        others=queries.rows(db, others[:PAGE]),
+        others=search.rows(db, others[:PAGE]),
         more=len(others) > PAGE,
     )
 

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from aiohttp import web
 
-from trialbook.book.opening import reading
+from trialbook.book import search
+from trialbook.book.database import reading
 from trialbook.book.reading import read_header
 from trialbook.records.errors import TrialbookError
 from trialbook.reporting.render.html import render
-from trialbook.viewer import pages, queries
+from trialbook.viewer import pages
 
 # Any web page can point its own name at 127.0.0.1, and would then read the book. Its Host gives it away.
 # The port is free, since a tunnel may end on another one.
@@ -70,7 +71,7 @@ def _answer(book: Path, request: web.BaseRequest) -> web.Response:
                 case "/trials":
                     return _reply(pages.trials_page(db, request.query.getall("id", [])))
                 case "/finished":
-                    return _reply(str(queries.finished(db)), "application/json")
+                    return _reply(str(search.finished(db)), "application/json")
                 case "/viewer.js":
                     return _reply(render("viewer.js"), "text/javascript")
             raise pages.NoSuchPage("There is no such page.")

@@ -19,7 +19,7 @@ from trialbook.records.text import counted, shorten
 from trialbook.records.trial import Trial, Verdict
 
 if TYPE_CHECKING:
-    from trialbook.grading.judges.judge import Judge
+    from trialbook.grading.judges.model import Judge
 
 _MOST_REPLY_BYTES = 4 << 20
 _REASON_SIZE = 1000

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from trialbook.book.opening import header_of, reading
+from trialbook.book.database import header_of, reading
 from trialbook.book.reading import trials_in
 from trialbook.book.verdicts import given_verdicts
 from trialbook.book.writing import writing

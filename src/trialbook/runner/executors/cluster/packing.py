@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from trialbook.book.opening import is_book
+from trialbook.book.database import is_book
 from trialbook.records.errors import TrialbookError
 from trialbook.suite.loading import Suite
 

@@ -6,7 +6,7 @@ import sqlite3
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
-from trialbook.book.layout import TRIALS_IN_ORDER
+from trialbook.book.database import TRIALS_IN_ORDER
 
 PAGE = 100
 
