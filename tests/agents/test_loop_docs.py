@@ -15,8 +15,8 @@ from tests.conftest import ROOT
 from tests.local_model import EXAMPLE, local_model  # noqa: F401
 from tests.manual import blocks
 from tests.runs import serving, trial_of, write
+from trialbook.agents.loop import LoopAgentSpec
 from trialbook.book.reading import read_trials
-from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.tools import BUILT_IN_TOOLS, McpSpec
 
 pytestmark = pytest.mark.usefixtures("here")

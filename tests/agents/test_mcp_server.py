@@ -18,7 +18,7 @@ from tests.agents.harnesses.installs import search_path
 from tests.conftest import ROOT
 from tests.isolation.sandbox.marks import needs_sandbox
 from tests.runs import OK, Reply, serving, trial_of, trials_of
-from trialbook.suite.commands import HARNESSES
+from trialbook.agents.harnesses.agent import PRESETS
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -137,7 +137,7 @@ def test_a_broken_rig_is_no_failure_of_the_agent():
 
 def run_harness(harness, model, monkeypatch):
     monkeypatch.setenv("PATH", search_path(harness))
-    protocol = HARNESSES[harness][0]
+    protocol = PRESETS[harness].protocols[0]
     openai = protocol in ("chat", "responses")
     endpoint = {"openai": f"{model.url}/v1", "api": protocol} if openai else {protocol: model.url}
     task = {"criteria": [{"python": lambda state: state == [5]}]}

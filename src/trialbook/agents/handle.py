@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from trialbook.agents.base import Attempt
+from trialbook.agents.state import Attempt
 from trialbook.agents.tools.function import Tool, recording_call
 from trialbook.agents.tools.resources import TrialEnded, ask_person
 from trialbook.agents.users import SimulatedUser

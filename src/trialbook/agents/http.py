@@ -4,16 +4,15 @@ import asyncio
 import json
 import math
 from contextlib import nullcontext, suppress
-from typing import Any
+from typing import Annotated, Any, ClassVar, Self
 
 import aiohttp
 import msgspec
+from pydantic import Field, model_validator
 from yarl import URL
 
-from trialbook.agents.base import Attempt
+from trialbook.agents.base import Attempt, BaseAgent, BuildContext
 from trialbook.agents.templates import Template
-from trialbook.agents.tools.calls import check_describable
-from trialbook.agents.tools.function import Tool
 from trialbook.models.client import read_body
 from trialbook.models.retries import Faulted, asked_wait, fault_of, with_retries
 from trialbook.models.upstream import new_session
@@ -21,8 +20,10 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.plain import as_text, plain
 from trialbook.records.recording import AgentFailed, Recording, SystemStopped
 from trialbook.records.trial import Fault, Step
-from trialbook.suite.json_paths import MISSING, follow
-from trialbook.suite.systems import HttpAgentSpec, SystemSpec
+from trialbook.suite.endpoints import HeaderName, Headers, Url, Variable
+from trialbook.suite.json_paths import MISSING, JsonPath, follow
+from trialbook.suite.systems import AgentSpec, SystemSpec
+from trialbook.suite.values import Json, Seconds
 
 ANSWER_FIELDS = ("result", "output", "answer", "response")
 _USAGE_PATHS = {
@@ -38,12 +39,49 @@ _USAGE_PATHS = {
 _BESIDE_INPUT = ("usage.cache_read_input_tokens", "usage.cache_creation_input_tokens")
 
 
-class HttpAgent:
-    def __init__(
-        self, spec: HttpAgentSpec, system: SystemSpec, key: str | None, has_tools: bool = False
-    ) -> None:
-        self.records_steps = spec.steps or has_tools
-        self._spec = spec
+class HttpAgentSpec(AgentSpec):
+    takes_endpoint: ClassVar[bool] = False
+
+    http: Url
+    """The agent's base URL."""
+    key_env: Variable | None = None
+    """The variable that holds the key, which is sent as a Bearer token."""
+    key_header: HeaderName | None = None
+    """Send the bare key in this header instead."""
+    headers: Headers = Field(default_factory=dict)
+    path: str | None = None
+    """Added to the URL. By default /agent/execute, or /agent/cot-execute with `steps`."""
+    body: Json = None
+    """The request, with {prompt}, {context}, {tools}, {task}, {trial}, {model} and {effort} filled in."""
+    answer: JsonPath | None = None
+    """Where the reply holds the answer. By default result, output, answer or response."""
+    steps: bool = False
+    """Record the reply's `steps`."""
+    tries: Annotated[int, Field(ge=1)] = 3
+    backoff: Annotated[float, Field(ge=0)] = 0.5
+    """Seconds before the second try. Each later wait doubles."""
+    request_timeout: Seconds | None = None
+    """Seconds for one request. By default, all the time that the trial has left."""
+    retry_timeouts: bool = False
+    """Try again after `request_timeout`. A second start can repeat the agent's side effects."""
+
+    @model_validator(mode="after")
+    def _settings_have_effect(self) -> Self:
+        if self.retry_timeouts and self.request_timeout is None:
+            raise ValueError("retry_timeouts leaves no time to try again. Set request_timeout too.")
+        if self.key_header and not self.key_env:
+            raise ValueError("key_header has no key to send. Set key_env too.")
+        return self
+
+
+class HttpAgent(BaseAgent):
+    Settings = HttpAgentSpec
+    settings: HttpAgentSpec
+    tool_mode = "mcp"
+
+    def __init__(self, spec: HttpAgentSpec, system: SystemSpec, key: str | None = None) -> None:
+        super().__init__(spec, system, key)
+        self.records_steps = spec.steps
         self._url = _endpoint(spec)
         self._body = None if spec.body is None else Template(spec.body, system)
         if self._body and "prompt" not in self._body.names:
@@ -54,21 +92,21 @@ class HttpAgent:
         self._session: aiohttp.ClientSession | None = None
         self._denial: str | None = None
 
-    def check_tool(self, name: str, tool: Tool | None) -> None:
-        if tool:
-            check_describable(name, tool)
+    def prepare(self, build: BuildContext) -> None:
+        # Calls of the suite's tools are recorded by the MCP server, whatever the reply shows.
+        self.records_steps |= build.has_tools
 
     async def answer(self, attempt: Attempt) -> str:
-        spec = self._spec
+        spec = self.settings
         body = json.dumps(self._body.fill(attempt) if self._body else _usual_body(attempt)).encode()
         reply = await with_retries(
             lambda: self._try(attempt, body), attempt.account, spec.tries, spec.backoff, "agent_error"
         )
-        record_reply(reply, attempt.recording, with_steps=self._spec.steps)
+        record_reply(reply, attempt.recording, with_steps=self.settings.steps)
         return self.answer_in(reply, attempt)
 
     def answer_in(self, reply: Any, attempt: Attempt) -> str:
-        return answer_in(reply, self._spec.answer)
+        return answer_in(reply, self.settings.answer)
 
     async def close(self) -> None:
         if self._session:
@@ -79,7 +117,7 @@ class HttpAgent:
         if self._denial:
             raise SystemStopped(self._denial)
         attempt.recording.tries += 1
-        limit = self._spec.request_timeout
+        limit = self.settings.request_timeout
         try:
             async with asyncio.timeout(limit) if limit else nullcontext():
                 return await self._exchange(attempt, body)
@@ -88,7 +126,7 @@ class HttpAgent:
             raise Faulted("connection", f"{type(error).__name__}: {error}") from error
         except TimeoutError as error:
             detail = f"no reply within {limit:g} s" if limit else "the connection timed out"
-            if self._spec.retry_timeouts:
+            if self.settings.retry_timeouts:
                 raise Faulted("timeout", detail) from error
             attempt.recording.add_fault(Fault("timeout", detail, reached_agent=False))
             raise AgentFailed(detail, "timeout") from error
@@ -121,8 +159,8 @@ class HttpAgent:
         return self._session
 
     def _explain_denial(self, status: int) -> str:
-        if self._spec.key_env:
-            fix = f"Check the key in {self._spec.key_env}."
+        if self.settings.key_env:
+            fix = f"Check the key in {self.settings.key_env}."
         elif "Authorization" in self._headers:
             fix = "Check the key."
         else:

@@ -1,70 +1,114 @@
 """The built-in tool loop: a model calls tools until it answers."""
 
-from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
 
-from trialbook.agents.base import Agent, Attempt
+from pydantic import AfterValidator, Field
+
+from trialbook.agents.base import Attempt, BaseAgent, BuildContext
 from trialbook.agents.tools.built_in import join_ends
-from trialbook.agents.tools.calls import OfferedTools, check_describable
+from trialbook.agents.tools.calls import TaskTools
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.users import SimulatedUser
-from trialbook.agents.workshop import BuildContext
 from trialbook.models.client import Conversation, Model
 from trialbook.models.wire.base import Reply, Request, ToolCall, ToolResult
 from trialbook.records.errors import TrialbookError
 from trialbook.records.plain import as_text
 from trialbook.records.recording import AgentFailed
 from trialbook.records.text import counted
-from trialbook.suite.loops import LoopAgentSpec
-from trialbook.suite.systems import SystemSpec
+from trialbook.suite.endpoints import CalledEndpointSpec, EndpointSpec
+from trialbook.suite.systems import AgentSpec
+from trialbook.suite.values import JsonObject, Text
+
+_HISTORY = "The loop keeps the history."
+_SET_ELSEWHERE = {
+    "model": "Set `model` on the system.",
+    "tools": "List them in the suite's `tools`.",
+    "stream": "Set `stream` beside `params`.",
+    "n": "The loop takes one reply. Set the suite's `trials` for more.",
+    **dict.fromkeys(("system", "instructions"), "Set `system_prompt` beside `params`."),
+    **dict.fromkeys(("messages", "input", "previous_response_id", "conversation"), _HISTORY),
+}
 
 
-def build_loop_agent(spec: LoopAgentSpec, system: SystemSpec, build: BuildContext) -> Agent:
-    if system.model is None:
-        raise TrialbookError(f"system '{system.name}' names no model for the tool loop. Add `model: NAME`.")
-    request = Request(
-        system.model, system.effort, max_tokens=spec.max_tokens, stream=spec.stream, params=spec.params
-    )
-    return LoopAgent(spec, Model.at(spec, request, build.models))
+def _left_to_the_suite(params: dict[str, Any]) -> dict[str, Any]:
+    if key := next((key for key in params if key in _SET_ELSEWHERE), None):
+        raise ValueError(f"'{key}' cannot be set here. {_SET_ELSEWHERE[key]}")
+    return params
 
 
-@dataclass(frozen=True, slots=True)
-class LoopAgent:
-    spec: LoopAgentSpec
-    model: Model
+Count = Annotated[int, Field(ge=1)]
+
+
+class LoopAgentSpec(CalledEndpointSpec, AgentSpec):
+    """A model in the built-in tool loop."""
+
+    takes_endpoint: ClassVar[bool] = False
+
+    system_prompt: Text | None = None
+    stream: bool = False
+    max_steps: Count = 100
+    """Model calls and tool calls in one trial."""
+    max_tokens: Count | None = None
+    """Output tokens in one reply. By default the endpoint's own limit, or 16,000 for Anthropic."""
+    max_result_chars: Annotated[int, Field(ge=100)] = 50_000
+    """Characters of a tool's result that the model is shown. A longer one loses its middle."""
+    params: Annotated[JsonObject, AfterValidator(_left_to_the_suite)] = Field(default_factory=dict)
+    """Added to each request, such as {temperature: 0}. A null removes a key."""
+
+    @property
+    def default_name(self) -> str:
+        return "loop"
+
+    @property
+    def own_endpoint(self) -> EndpointSpec:
+        return self
+
+
+class LoopAgent(BaseAgent):
+    Settings = LoopAgentSpec
+    settings: LoopAgentSpec
     records_steps = True
     converses = True
+
+    def prepare(self, build: BuildContext) -> None:
+        spec, system = self.settings, self.system
+        if system.model is None:
+            raise TrialbookError(
+                f"system '{system.name}' names no model for the tool loop. Add `model: NAME`."
+            )
+        request = Request(
+            system.model, system.effort, max_tokens=spec.max_tokens, stream=spec.stream, params=spec.params
+        )
+        self.model = Model.at(spec, request, build.models)
 
     def check_tool(self, name: str, tool: Tool | None) -> None:
         if tool is None:
             raise TrialbookError(
                 f"the tool loop has no tool '{name}' to call. Add it to the suite's `tools`."
             )
-        check_describable(name, tool)
+        super().check_tool(name, tool)
 
     async def answer(self, attempt: Attempt) -> str:
-        return await _Trial(self, attempt).work_on(_opening(attempt))
+        return await _Loop(self, attempt).work_on(_opening(attempt))
 
     async def converse(self, attempt: Attempt, user: SimulatedUser) -> str:
-        trial = _Trial(self, attempt)
+        trial = _Loop(self, attempt)
         said = await trial.work_on(_opening(attempt))
         while (message := await user.reply_to(said)) is not None:
             said = await trial.work_on(message)
         return said
-
-    async def close(self) -> None:
-        pass
 
 
 def _opening(attempt: Attempt) -> str:
     return f"{attempt.prompt}\n\nContext: {as_text(attempt.context)}" if attempt.context else attempt.prompt
 
 
-class _Trial:
+class _Loop:
     def __init__(self, agent: LoopAgent, attempt: Attempt) -> None:
-        self._spec, self._attempt = agent.spec, attempt
-        self._tools = OfferedTools(attempt)
+        self._spec, self._attempt = agent.settings, attempt
+        self._tools = TaskTools(attempt)
         offers = self._tools.offers
-        self._conversation = Conversation(agent.model, attempt.account, agent.spec.system_prompt, offers)
+        self._conversation = Conversation(agent.model, attempt.account, agent.settings.system_prompt, offers)
         self._steps = 0
 
     async def work_on(self, message: str) -> str:

@@ -5,19 +5,38 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from trialbook.agents.base import Attempt
+from trialbook.agents.base import Attempt, BaseAgent, BuildContext
 from trialbook.agents.handle import TrialHandle
+from trialbook.agents.tools.function import Tool
 from trialbook.agents.users import SimulatedUser
 from trialbook.records.errors import TrialbookError
 from trialbook.records.plain import as_text
+from trialbook.suite.systems import AgentSpec
+from trialbook.suite.values import Reference, reference_name
 
 
-class PythonAgent:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+class PythonAgentSpec(AgentSpec):
+    python: Reference
+    """A plain or async function from the prompt, and optionally the trial's handle, to the answer."""
+
+    @property
+    def default_name(self) -> str:
+        return reference_name(self.python)
+
+
+class PythonAgent(BaseAgent):
+    Settings = PythonAgentSpec
+    settings: PythonAgentSpec
+    runs_function = True
+
+    def prepare(self, build: BuildContext) -> None:
+        self._function = function = build.code.function(self.settings.python)
         self._handle_as = _how_to_pass_handle(function)
         self._answering = _awaited_answer if inspect.iscoroutinefunction(function) else _plain_answer
         self.records_steps = self.converses = self._handle_as is not None
+
+    def check_tool(self, name: str, tool: Tool | None) -> None:
+        """Accepts every tool, because a function may pass values that no JSON Schema describes."""
 
     async def answer(self, attempt: Attempt) -> str:
         return await self.converse(attempt, None)
@@ -34,9 +53,6 @@ class PythonAgent:
         if len(answer.encode("utf-8", "replace")) > attempt.max_reply_bytes:
             raise attempt.too_large()
         return answer
-
-    async def close(self) -> None:
-        pass
 
 
 def _plain_answer(call: Callable[[], Any]) -> str | Awaitable[str]:

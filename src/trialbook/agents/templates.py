@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from trialbook.agents.base import Attempt
+from trialbook.agents.state import Attempt
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text
 from trialbook.suite.systems import SystemSpec

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from trialbook.agents.tools.resources import Desk, take_fitting
+from trialbook.agents.tools.resources import TrialResources, take_fitting
 from trialbook.records.recording import AgentFailed
 from trialbook.records.trial import Step
 from trialbook.suite.tasks import UserSpec
@@ -31,7 +31,7 @@ that you wanted is done, or clearly cannot be done, write {leaves} and nothing e
 
 
 class _Player:
-    def __init__(self, model: "Model", instructions: str, desk: Desk) -> None:
+    def __init__(self, model: "Model", instructions: str, desk: TrialResources) -> None:
         from trialbook.models.client import Conversation
 
         role = _ROLE.format(instructions=instructions.strip(), opening=desk.attempt.prompt, leaves=_LEAVES)
@@ -62,7 +62,7 @@ class _Player:
 
 
 class SimulatedUser:
-    def __init__(self, spec: UserSpec, model: "Model | None", desk: Desk) -> None:
+    def __init__(self, spec: UserSpec, model: "Model | None", desk: TrialResources) -> None:
         self._desk = desk
         self._script = list(spec.script or ())
         self._player = _Player(model, spec.instructions, desk) if model and spec.instructions else None

@@ -24,7 +24,6 @@ from trialbook.runner.options import WORKER_OPTIONS, RunOptions
 from trialbook.runner.resume import books_of
 from trialbook.runner.run import Progress
 from trialbook.suite.loading import SuiteSource
-from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.systems import SystemSpec
 
 # With no earlier run to go by, the cost is guessed from these numbers of model calls and tokens.
@@ -180,7 +179,7 @@ def _from_books(name: str, system: str, spec: SystemSpec, counts: Counter[str]) 
 
 def _from_prices(context: RunContext, ready: ReadySystem, counts: Counter[str]) -> tuple[float | None, str]:
     spec = ready.spec
-    endpoint = spec.agent if isinstance(spec.agent, LoopAgentSpec) else spec.endpoint
+    endpoint = spec.metered_endpoint
     if endpoint is None:
         return None, Message("not metered, and no earlier run reports a cost")
     price = context.meters.pool.prices.find(endpoint.url, spec.model)

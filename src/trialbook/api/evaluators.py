@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from trialbook.agents.base import Attempt
-from trialbook.agents.http import ANSWER_FIELDS, HttpAgent, steps_in
+from trialbook.agents.http import ANSWER_FIELDS, HttpAgent, HttpAgentSpec, steps_in
 from trialbook.grading.rubric import expect_rubric
 from trialbook.isolation.blocking import run_blocking
 from trialbook.records.errors import TrialbookError
@@ -18,7 +18,7 @@ from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
 from trialbook.runner.executors.local import LocalExecutor
 from trialbook.runner.scheduler import run_trials
 from trialbook.suite.mistakes import validated
-from trialbook.suite.systems import HttpAgentSpec, SystemSpec
+from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec
 
 _USUAL_TOOLS = ("web_search", "calculator")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.records.errors import TrialbookError
+from trialbook.records.registry import AGENTS as AGENT_KINDS
 from trialbook.starters.catalogue import starter_suite
-from trialbook.suite.commands import HARNESSES
 from trialbook.suite.endpoints import VENDORS
 from trialbook.suite.loading import MAX_SUITE_MIB
 from trialbook.suite.values import reference_name
@@ -140,7 +140,7 @@ def _agent(agent: AgentName) -> tuple[str, Mapping[str, Any]]:
         return re.sub(r"^//(.*@)?|[/?].*", "", rest), {"http": agent}
     if kind in ("openai", "anthropic") and "://" in rest:
         return "loop", {kind: rest}
-    if agent in HARNESSES:
+    if agent in AGENT_KINDS["harness"].presets:
         return agent, {"harness": agent}
     if re.fullmatch(r"[\w./]+:[\w.]+", agent):
         return agent, {"python": agent}

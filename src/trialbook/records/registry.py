@@ -83,7 +83,16 @@ AGENTS = Registry(
     "agent kind",
     "trialbook.agents",
     validator="trialbook.agents.base:validate_agent_kind",
-    built_in={},
+    # Each name is the key that selects the kind under a system's `agent`.
+    built_in={
+        "python": "trialbook.agents.python:PythonAgent",
+        "http": "trialbook.agents.http:HttpAgent",
+        "command": "trialbook.agents.command:CommandAgent",
+        "harness": "trialbook.agents.harnesses.agent:HarnessAgent",
+        "openai": "trialbook.agents.loop:LoopAgent",
+        "anthropic": "trialbook.agents.loop:LoopAgent",
+        "plugin": "trialbook.agents.plugin:PluginAgent",
+    },
 )
 
 CHECKS = Registry(

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trialbook.agents.base import Agent
-from trialbook.agents.building import build_agent, key_of
+from trialbook.agents.base import BaseAgent, BuildContext, build_agent, key_of
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.tools.toolbox import Toolbox
-from trialbook.agents.workshop import BuildContext
 from trialbook.book.database import Finished
 from trialbook.grading.identity import Wordings
 from trialbook.grading.judges.runner import JudgeRunner
@@ -30,10 +28,8 @@ from trialbook.runner.resume import Identity
 from trialbook.runner.selection import Pair, twins_of, unreached_notices
 from trialbook.runner.stopping import Stopper
 from trialbook.suite.code import SuiteCode
-from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
 from trialbook.suite.criteria import STEP_CHECKS
 from trialbook.suite.loading import Suite
-from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.metering import CapsSpec, FaultsSpec
 from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.sandbox import SandboxSpec
@@ -67,14 +63,14 @@ class ReadyTask:
 @dataclass(frozen=True, slots=True)
 class ReadySystem:
     spec: SystemSpec
-    agent: Agent
+    agent: BaseAgent
     #: Where the gateway sends this system's model calls.
     upstream: Upstream | None = None
     faults: FaultsSpec | None = None
 
     @property
     def metered(self) -> bool:
-        return self.upstream is not None or isinstance(self.spec.agent, LoopAgentSpec)
+        return self.spec.metered_endpoint is not None
 
 
 @dataclass(slots=True)
@@ -92,16 +88,16 @@ class Meters:
         """Where the gateway sends this system's calls."""
         if system.endpoint is None:
             return None
-        if isinstance(system.agent, LoopAgentSpec):
+        if system.agent.own_endpoint:
             raise TrialbookError("the tool loop calls the URL under `agent` itself. Remove `endpoint`.")
         return self.pool.upstream(system.endpoint)
 
-    def check_priced(self, system: SystemSpec) -> None:
+    def check_priced(self, system: SystemSpec, agent: BaseAgent) -> None:
         """Refuses a budget or a cap in USD if the cost of this system's calls cannot be known."""
         if self.budget.limit is None and not (self.caps and self.caps.usd):
             return
-        endpoint = system.agent if isinstance(system.agent, LoopAgentSpec) else system.endpoint
-        if endpoint is None and isinstance(system.agent, CommandAgentSpec | HarnessAgentSpec):
+        endpoint = system.metered_endpoint
+        if endpoint is None and agent.program:
             raise TrialbookError(
                 f"system '{system.name}' is not metered, so a budget or a cap in USD cannot hold. "
                 "Give it an `endpoint`."
@@ -277,8 +273,9 @@ def _build_systems(
                 if key := key_of(spec):
                     keys.add(key)
                 upstream = meters.upstream_of(spec)
-                meters.check_priced(spec)
-                systems[spec.name] = ReadySystem(spec, build_agent(spec, key, build), upstream)
+                agent = build_agent(spec, key, build)
+                meters.check_priced(spec, agent)
+                systems[spec.name] = ReadySystem(spec, agent, upstream)
                 if twin:
                     systems[twin] = replace(systems[spec.name], faults=build.suite.faults)
     return systems

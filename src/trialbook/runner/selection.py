@@ -13,7 +13,6 @@ from trialbook.records.messages import Message, Notice, Plural
 from trialbook.records.trial import TWIN_SUFFIX, verdicts_pass
 from trialbook.runner.options import RunOptions
 from trialbook.suite.loading import Suite
-from trialbook.suite.loops import LoopAgentSpec
 from trialbook.suite.spec import SuiteSpec
 from trialbook.suite.systems import SystemSpec
 
@@ -102,8 +101,7 @@ def twins_of(spec: SuiteSpec) -> dict[str, str]:
 def _reachable(system: SystemSpec, spec: SuiteSpec) -> bool:
     if spec.faults is None:
         return False
-    in_loop = isinstance(system.agent, LoopAgentSpec)
-    calls_model = in_loop or system.endpoint is not None
+    calls_model = system.metered_endpoint is not None
     calls_tools = bool(spec.tools or spec.mcp)
     return bool((spec.faults.call_chance and calls_model) or (spec.faults.tool_outage and calls_tools))
 

@@ -27,8 +27,6 @@ from trialbook.records.secrets import Scrubber
 from trialbook.records.text import shorten
 from trialbook.records.trial import Status, Trial, Verdict
 from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
-from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
-from trialbook.suite.systems import HttpAgentSpec
 
 if TYPE_CHECKING:
     from trialbook.models.gateway.server import Gateway
@@ -38,8 +36,6 @@ T = TypeVar("T")
 #: The line in a trial's standard error that comes before the traceback of a failed tear-down.
 TEARDOWN_FAILED = "[tear-down failed]"
 
-#: The agents that reach their tools over MCP.
-_OUTSIDE = (CommandAgentSpec, HarnessAgentSpec, HttpAgentSpec)
 #: The characters that are stored of an error, a reason or a step's name.
 _MESSAGE_SIZE = 1000
 #: Frames from these folders are left out of the traceback of a user's function.
@@ -95,7 +91,7 @@ async def _set_up(context: RunContext, task: ReadyTask, state: TrialState) -> No
 async def _run_agent(context: RunContext, task: ReadyTask, state: TrialState) -> None:
     """Runs the agent under its time limit and its caps, and writes its answer or its failure to the row."""
     system, spec, meters = context.systems[state.system], state.task, context.meters
-    serves_tools = isinstance(system.spec.agent, _OUTSIDE) and bool(spec.hints or any(task.tools.values()))
+    serves_tools = system.agent.tool_mode == "mcp" and bool(spec.hints or any(task.tools.values()))
     gateway = await meters.gateway() if system.upstream or serves_tools else None
     clock = Clock(task.timeout)
     injector = Injector(system.faults, spec.id, state.trial) if system.faults else None

@@ -11,6 +11,15 @@ from trialbook.suite.values import Name, Seconds, Spec, Text
 
 Vendor = Literal["openai", "anthropic", "gemini"]
 VENDORS: tuple[Vendor, ...] = ("openai", "anthropic", "gemini")
+Protocol = Literal["chat", "responses", "anthropic", "gemini"]
+
+PROTOCOL_NAMES: dict[Protocol, str] = {
+    "chat": "OpenAI chat completions",
+    "responses": "OpenAI responses",
+    "anthropic": "Anthropic messages",
+    "gemini": "Gemini",
+}
+
 _USE_KEY_ENV = "a key must not stand in a suite. Put it in an environment variable, and name that in key_env."
 
 
@@ -98,3 +107,19 @@ class ModelSpec(CalledEndpointSpec):
 
     model: Name
     effort: Name | None = None
+
+
+def served_by(endpoint: EndpointSpec) -> tuple[Protocol, ...]:
+    if endpoint.vendor != "openai":
+        return (endpoint.vendor,)
+    return (endpoint.api,) if endpoint.api else ("chat", "responses")
+
+
+def shared_protocol(spoken: tuple[Protocol, ...], endpoint: EndpointSpec) -> Protocol | None:
+    return next((protocol for protocol in spoken if protocol in served_by(endpoint)), None)
+
+
+def mismatch(harness: str, spoken: tuple[Protocol, ...], model: str, endpoints: list[EndpointSpec]) -> str:
+    served = dict.fromkeys(protocol for endpoint in endpoints for protocol in served_by(endpoint))
+    ours, theirs = (" or ".join(PROTOCOL_NAMES[protocol] for protocol in side) for side in (spoken, served))
+    return f"{harness} speaks {ours}, but the endpoint of '{model}' speaks {theirs}."

@@ -8,7 +8,6 @@ from typing import Any
 
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
-from trialbook.suite.commands import HarnessAgentSpec
 from trialbook.suite.matrix import expand
 from trialbook.suite.mistakes import Mistakes, Place, validated
 from trialbook.suite.spec import SuiteSpec
@@ -104,8 +103,8 @@ def _with_all_systems(
 
 
 def _with_harness(system: SystemSpec) -> SystemSpec:
-    if isinstance(system.agent, HarnessAgentSpec) and system.harness is None:
-        return system.model_copy(update={"harness": system.agent.harness})
+    if system.agent.harness_name and system.harness is None:
+        return system.model_copy(update={"harness": system.agent.harness_name})
     return system
 
 

@@ -2,25 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.suite.commands import (
-    HARNESSES,
-    CommandAgentSpec,
-    HarnessAgentSpec,
-    Protocol,
-    mismatch,
-    shared_protocol,
-)
-from trialbook.suite.endpoints import EndpointSpec
-from trialbook.suite.loops import LoopAgentSpec
+from trialbook.records.registry import AGENTS
+from trialbook.suite.endpoints import EndpointSpec, Protocol, mismatch, shared_protocol
 from trialbook.suite.mistakes import Mistakes, Place
-from trialbook.suite.systems import AgentSpec, HttpAgentSpec, PythonAgentSpec, SystemSpec
-from trialbook.suite.values import Name, Spec, reference_name
+from trialbook.suite.systems import AgentSpec, AnyAgentSpec, SystemSpec, read_agent
+from trialbook.suite.values import Name, Spec
 
 LOOP = "loop"
 _LOOP_SPEAKS: tuple[Protocol, ...] = ("chat", "responses", "anthropic")
@@ -43,7 +34,7 @@ class MatrixModel(Spec):
 class MatrixHarness(Spec):
     name: Name | None = None
     """By default, the name of the preset, program or function."""
-    agent: AgentSpec | None = None
+    agent: AnyAgentSpec | None = None
     """Without one, `name` is a preset, or `loop` for the built-in tool loop at the model's endpoint."""
 
 
@@ -67,7 +58,7 @@ def _harness(value: Any) -> Any:
 
 _Model = Annotated[MatrixModel, BeforeValidator(_model, json_schema_input_type=str | MatrixModel)]
 _Harness = Annotated[
-    MatrixHarness, BeforeValidator(_harness, json_schema_input_type=str | MatrixHarness | AgentSpec)
+    MatrixHarness, BeforeValidator(_harness, json_schema_input_type=str | MatrixHarness | AnyAgentSpec)
 ]
 
 
@@ -99,19 +90,7 @@ def expand(matrix: MatrixSpec, mistakes: Mistakes) -> Iterator[tuple[SystemSpec,
 
 
 def _name_of(harness: MatrixHarness) -> str:
-    agent = harness.agent
-    if harness.name or agent is None:
-        return harness.name or ""
-    if isinstance(agent, HarnessAgentSpec):
-        return agent.harness
-    if isinstance(agent, CommandAgentSpec):
-        program, *arguments = map(PurePath, agent.command[:2])
-        return (arguments[0] if arguments and arguments[0].suffix[1:].isalpha() else program).stem
-    if isinstance(agent, PythonAgentSpec):
-        return reference_name(agent.python)
-    if isinstance(agent, LoopAgentSpec):
-        return LOOP
-    return "http" if isinstance(agent, HttpAgentSpec) else agent.plugin
+    return harness.name or (harness.agent.default_name if harness.agent else "")
 
 
 def _check_exclusions(matrix: MatrixSpec, harnesses: list[str], mistakes: Mistakes) -> None:
@@ -133,13 +112,12 @@ def _agent_and_endpoint(
     if agent is None and name == LOOP:
         return {"agent": _fitting(name, _LOOP_SPEAKS, model, endpoints).model_dump(exclude_unset=True)}
     if agent is None:
-        if name not in HARNESSES:
-            raise TrialbookError(f"'{name}' is not a harness preset. {suggest(name, [*HARNESSES, LOOP])}")
-        agent = HarnessAgentSpec(harness=name)
-    if isinstance(agent, HarnessAgentSpec):
-        return {"agent": agent, "endpoint": _fitting(name, HARNESSES[agent.harness], model, endpoints)}
-    # The loop and an http agent have a URL of their own.
-    if isinstance(agent, LoopAgentSpec | HttpAgentSpec) or not endpoints:
+        if name not in (presets := AGENTS["harness"].presets):
+            raise TrialbookError(f"'{name}' is not a harness preset. {suggest(name, [*presets, LOOP])}")
+        agent = read_agent({"harness": name})
+    if agent.protocols:
+        return {"agent": agent, "endpoint": _fitting(name, agent.protocols, model, endpoints)}
+    if not (agent.takes_endpoint and endpoints):
         return {"agent": agent}
     return {"agent": agent, "endpoint": endpoints[0]}
 

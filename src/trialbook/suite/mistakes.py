@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.text import shorten
-from trialbook.suite.systems import explain_unknown_kind
+from trialbook.suite.systems import settings_model
 
 #: The keys and list positions that lead to a value.
 Place = tuple[str | int, ...]
@@ -103,8 +103,6 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
         return f"'{error['loc'][-1]}' is missing. Add it."
     if kind == "value_error":
         return str(error["ctx"]["error"])
-    if kind == "union_tag_not_found":
-        return explain_unknown_kind(given)
     if kind in ("too_short", "string_too_short"):
         return "this is empty. Fill it in."
     found = {dict: "a mapping", list: "a list", type(None): "nothing"}.get(type(given))
@@ -116,7 +114,9 @@ def _keys_at(model: type[BaseModel], location: Place) -> Iterable[str]:
     """The keys that the mapping at this location takes."""
     choices = [model]
     for part in location:
-        if _is_marker(part):
+        if settings := settings_model(part):
+            choices = [settings]
+        elif _is_marker(part):
             choices = [choice for choice in choices if str(part)[1:-1] in choice.model_fields] or choices
         elif isinstance(part, str) and part in choices[0].model_fields:
             choices = list(_models_in(choices[0].model_fields[part].annotation)) or choices

@@ -1,100 +1,139 @@
-"""How a system and its agent are written."""
+"""How a system is written, and how its `agent` is matched with a kind of agent.
 
-from typing import Annotated, Any, Self
+Each kind keeps its own settings model, in its file in `trialbook.agents`. This module finds those models
+through the registry, so loading a suite imports only the kinds that the suite uses.
+"""
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    SerializationInfo,
+    ValidationError,
+)
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, core_schema
 
 from trialbook.records.errors import suggest
-from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
-from trialbook.suite.endpoints import EndpointSpec, HeaderName, Headers, Url, Variable
-from trialbook.suite.json_paths import JsonPath
-from trialbook.suite.loops import LoopAgentSpec
-from trialbook.suite.values import Json, JsonObject, Name, Reference, Seconds, Spec
+from trialbook.records.registry import AGENTS
+from trialbook.suite.endpoints import EndpointSpec, Protocol, Variable
+from trialbook.suite.values import Name, Spec
 
 
-class PythonAgentSpec(Spec):
-    python: Reference
-    """A plain or async function from the prompt, and optionally the trial's handle, to the answer."""
+class AgentSettings(Spec):
+    """The settings of a kind of agent."""
+
     key_env: Variable | None = None
     """A variable that must be set before the run. Its value is kept out of the book."""
 
 
-class HttpAgentSpec(Spec):
-    http: Url
-    """The agent's base URL."""
-    key_env: Variable | None = None
-    """The variable that holds the key, which is sent as a Bearer token."""
-    key_header: HeaderName | None = None
-    """Send the bare key in this header instead."""
-    headers: Headers = Field(default_factory=dict)
-    path: str | None = None
-    """Added to the URL. By default /agent/execute, or /agent/cot-execute with `steps`."""
-    body: Json = None
-    """The request, with {prompt}, {context}, {tools}, {task}, {trial}, {model} and {effort} filled in."""
-    answer: JsonPath | None = None
-    """Where the reply holds the answer. By default result, output, answer or response."""
-    steps: bool = False
-    """Record the reply's `steps`."""
-    tries: Annotated[int, Field(ge=1)] = 3
-    backoff: Annotated[float, Field(ge=0)] = 0.5
-    """Seconds before the second try. Each later wait doubles."""
-    request_timeout: Seconds | None = None
-    """Seconds for one request. By default, all the time that the trial has left."""
-    retry_timeouts: bool = False
-    """Try again after `request_timeout`. A second start can repeat the agent's side effects."""
+class AgentSpec(AgentSettings):
+    """Settings that stand directly under a system's `agent`, and what they mean for the suite."""
 
-    @model_validator(mode="after")
-    def _settings_have_effect(self) -> Self:
-        if self.retry_timeouts and self.request_timeout is None:
-            raise ValueError("retry_timeouts leaves no time to try again. Set request_timeout too.")
-        if self.key_header and not self.key_env:
-            raise ValueError("key_header has no key to send. Set key_env too.")
-        return self
+    #: Whether a matrix gives the model's endpoint to this agent.
+    takes_endpoint: ClassVar[bool] = True
+
+    @property
+    def default_name(self) -> str:
+        """What a matrix calls this agent if the suite gives it no name."""
+        return _key_in(type(self).model_fields) or ""
+
+    @property
+    def harness_name(self) -> str | None:
+        """The system's `harness`, if the suite gives it none."""
+        return None
+
+    @property
+    def protocols(self) -> tuple[Protocol, ...]:
+        """The model APIs of which the agent needs one, with its first choice first. Empty if unknown."""
+        return ()
+
+    @property
+    def own_endpoint(self) -> EndpointSpec | None:
+        """The endpoint that trialbook calls and meters for this agent, without the gateway."""
+        return None
 
 
-class PluginAgentSpec(Spec):
-    plugin: Name
-    """A kind of agent that an installed package provides."""
-    key_env: Variable | None = None
-    args: JsonObject = Field(default_factory=dict)
-    """Keyword arguments for the plugin."""
+def kind_of(spec: AgentSpec) -> Any:
+    """Returns the subclass of `agents.base.BaseAgent` that has these settings."""
+    return AGENTS[_key_in(type(spec).model_fields) or ""]
 
 
-AGENT_KINDS = ("python", "http", "command", "harness", "openai", "anthropic", "plugin")
-
-
-def _kind(value: Any) -> str | None:
-    keys = value if isinstance(value, dict) else getattr(value, "__dict__", ())
-    kind = next((kind for kind in AGENT_KINDS if kind in keys), None)
-    return kind and ("<openai>" if kind == "anthropic" else f"<{kind}>")
-
-
-# The tags are in angle brackets so that they can be told from keys in an error's location.
-AgentSpec = Annotated[
-    Annotated[PythonAgentSpec, Tag("<python>")]
-    | Annotated[HttpAgentSpec, Tag("<http>")]
-    | Annotated[CommandAgentSpec, Tag("<command>")]
-    | Annotated[HarnessAgentSpec, Tag("<harness>")]
-    | Annotated[LoopAgentSpec, Tag("<openai>")]
-    | Annotated[PluginAgentSpec, Tag("<plugin>")],
-    Discriminator(_kind),
-]
-
-
-def explain_unknown_kind(value: Any) -> str:
-    if isinstance(value, dict) and value:
+def read_agent(value: Any) -> AgentSpec:
+    """Checks a mapping with the settings model of the kind that one of its keys names."""
+    if isinstance(value, AgentSpec):
+        return value
+    if not isinstance(value, dict) or not value:
+        kinds = ", ".join(AGENTS.built_in)
+        raise ValueError(f'an agent is a mapping such as {{python: "my_agent:solve"}}. Kinds: {kinds}.')
+    if (key := _key_in(value)) is None:
         first = str(next(iter(value)))
-        return f"'{first}' is not a kind of agent. {suggest(first, AGENT_KINDS)}"
-    return f'an agent is a mapping such as {{python: "my_agent:solve"}}. Kinds: {", ".join(AGENT_KINDS)}.'
+        if first in AGENTS.plugins:
+            raise ValueError(f"'{first}' comes from a plugin. Write {{plugin: {first}, args: {{...}}}}.")
+        raise ValueError(f"'{first}' is not a kind of agent. {suggest(first, AGENTS.built_in)}")
+    try:
+        spec: AgentSpec = AGENTS[key].Settings.model_validate(value)
+    except ValidationError as invalid:
+        # The marker in each error's location tells `settings_model` which keys to suggest.
+        errors: list[Any] = [
+            {**error, "loc": (f"<agent {key}>", *error["loc"])} for error in invalid.errors()
+        ]
+        raise ValidationError.from_exception_data(invalid.title, errors) from None
+    return spec
+
+
+def settings_model(marker: str | int) -> type[AgentSpec] | None:
+    """Returns the settings model that this part of an error's location stands for, if it stands for one."""
+    key = next((key for key in AGENTS.built_in if marker == f"<agent {key}>"), None)
+    return AGENTS[key].Settings if key else None
+
+
+def _key_in(keys: dict[str, Any]) -> str | None:
+    return next((key for key in AGENTS.built_in if key in keys), None)
+
+
+class _AnyKind:
+    """Makes pydantic read, write and describe a field with the settings model of any kind of agent."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        written = core_schema.plain_serializer_function_ser_schema(self._write, info_arg=True)
+        return core_schema.no_info_plain_validator_function(read_agent, serialization=written)
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        models = dict.fromkeys(AGENTS[key].Settings for key in AGENTS.built_in)
+        for model in models:
+            model.model_rebuild()  # A `Spec` builds its schema only at its first use.
+        union = core_schema.union_schema([model.__pydantic_core_schema__ for model in models])
+        return {"oneOf": handler(union)["anyOf"]}
+
+    @staticmethod
+    def _write(spec: AgentSpec, info: SerializationInfo) -> dict[str, Any]:
+        return spec.model_dump(
+            mode=info.mode,
+            exclude_unset=info.exclude_unset,
+            exclude_none=info.exclude_none,
+            exclude_defaults=info.exclude_defaults,
+        )
+
+
+AnyAgentSpec = Annotated[AgentSpec, _AnyKind()]
 
 
 class SystemSpec(Spec):
     """What is measured: a model, in a harness, at an effort level."""
 
     name: Name
-    agent: AgentSpec
+    agent: AnyAgentSpec
     model: Name | None = None
     harness: Name | None = None
     effort: Name | None = None
     endpoint: EndpointSpec | None = None
     """The model's endpoint, for an agent with its own client. The agent reaches it through the gateway."""
+
+    @property
+    def metered_endpoint(self) -> EndpointSpec | None:
+        """The endpoint at which this system's model calls are metered, if they are."""
+        return self.agent.own_endpoint or self.endpoint

@@ -8,7 +8,6 @@ from trialbook.agents.harnesses.agent import PRESETS
 from trialbook.agents.harnesses.base import EventStream, Transcript
 from trialbook.isolation.output import Log
 from trialbook.records.trial import Step
-from trialbook.suite.commands import HARNESSES
 
 LS, BAD = {"command": "ls"}, {"command": "bad"}
 
@@ -132,7 +131,7 @@ def read(harness, events, steps):
     return transcript
 
 
-@pytest.mark.parametrize("harness", HARNESSES)
+@pytest.mark.parametrize("harness", PRESETS)
 def test_steps_answer_and_usage(harness):
     steps = []
     transcript = read(harness, FINISHED[harness], steps)
@@ -145,7 +144,7 @@ def test_steps_answer_and_usage(harness):
     assert transcript.usage == ({} if harness == "openhands" else usage)
 
 
-@pytest.mark.parametrize("harness", HARNESSES)
+@pytest.mark.parametrize("harness", PRESETS)
 def test_an_error(harness):
     assert "it broke" in read(harness, [FAILED[harness]], []).error
 

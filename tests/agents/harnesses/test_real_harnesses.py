@@ -18,9 +18,9 @@ from tests.conftest import ROOT
 from tests.isolation.sandbox.marks import needs_sandbox
 from tests.manual import blocks
 from tests.runs import trial_of
+from trialbook.agents.harnesses.agent import PRESETS
 from trialbook.book.reading import read_systems, read_trials
 from trialbook.isolation.cleanup import end_group
-from trialbook.suite.commands import HARNESSES
 
 pytestmark = [pytest.mark.slow, needs_sandbox, pytest.mark.usefixtures("here")]
 
@@ -44,7 +44,9 @@ def run(harness, protocol, model, monkeypatch, name="scripted"):
     return trial_of(agent, TASK, system=system, sandbox="required")
 
 
-@pytest.mark.parametrize(("harness", "protocol"), [(name, p) for name in HARNESSES for p in HARNESSES[name]])
+@pytest.mark.parametrize(
+    ("harness", "protocol"), [(name, p) for name in PRESETS for p in PRESETS[name].protocols]
+)
 def test_a_file_task(harness, protocol, monkeypatch):
     with scripted_model(COMMAND) as model:
         trial = run(harness, protocol, model, monkeypatch)
@@ -62,17 +64,17 @@ def test_a_file_task(harness, protocol, monkeypatch):
     first = model.requests[0]
     assert "the-real-key" in str(first.headers)
     assert TASK["prompt"] in json.dumps(first.json)
-    if protocol == HARNESSES[harness][0]:
+    if protocol == PRESETS[harness].protocols[0]:
         assert re.search(r'(effort|thinkingLevel)": "low"', json.dumps(first.json), re.IGNORECASE)
     (book,) = Path("runs").glob("*.db")
     assert read_systems(book)["s"]["harness_version"] == PINS[harness][2]
     assert re.search(rf"`{harness}` .* {PINS[harness][2]} .* `{trial.steps[1].name}`", DOCS)
 
 
-@pytest.mark.parametrize("harness", HARNESSES)
+@pytest.mark.parametrize("harness", PRESETS)
 def test_a_models_error_is_no_answer(harness, monkeypatch):
     with scripted_model(None) as model:
-        trial = run(harness, HARNESSES[harness][0], model, monkeypatch)
+        trial = run(harness, PRESETS[harness].protocols[0], model, monkeypatch)
     assert (trial.status, trial.verdicts) == ("agent_error", [])
     assert "the script says no" in trial.error
 

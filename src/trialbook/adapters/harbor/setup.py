@@ -10,12 +10,17 @@ from pathlib import Path
 
 from trialbook.adapters.harbor.tasks import HarborTask, filled, lacking, passed_on
 from trialbook.adapters.harbor.trials import STARTED, Started, nop, oracle
-from trialbook.agents.harnesses.agent import PRESETS
 from trialbook.isolation.blocking import run_blocking
 from trialbook.isolation.sandbox.bubblewrap import Bubblewrap, find_bubblewrap, is_system
 from trialbook.isolation.sandbox.container import Container, name_inside, with_own_node
 from trialbook.isolation.sandbox.dependencies import SCRIPT_ENDINGS, Needs, shebang_of
-from trialbook.isolation.sandbox.environment import Blueprint, Call, Environment, Environments, only_inside
+from trialbook.isolation.sandbox.environment import (
+    AgentProgram,
+    Blueprint,
+    Call,
+    Environment,
+    Environments,
+)
 from trialbook.isolation.sandbox.imageless import Imageless
 from trialbook.isolation.sandbox.podman import Podman, find_podman
 from trialbook.records.errors import InfraError, TrialbookError
@@ -24,11 +29,11 @@ from trialbook.records.recording import AgentFailed
 from trialbook.records.text import counted
 from trialbook.records.trial import TWIN_SUFFIX
 from trialbook.suite.code import SuiteCode
-from trialbook.suite.commands import CommandAgentSpec, HarnessAgentSpec
 from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.sandbox import SandboxSpec
-from trialbook.suite.systems import PythonAgentSpec, SystemSpec
+from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec
+from trialbook.suite.values import reference_name
 
 _TRIED_AT_ONCE = 4
 _SECONDS_TO_START = 300
@@ -71,15 +76,17 @@ class Setup(Environments):
         self._oracles: set[str] = set()
         self._chosen: list[HarborTask] = []
 
-    def admit(self, system: SystemSpec, code: SuiteCode, records_steps: bool, version: str | None) -> None:
-        agent = system.agent
-        if isinstance(agent, CommandAgentSpec | HarnessAgentSpec):
+    def admit(
+        self, system: SystemSpec, code: SuiteCode, program: AgentProgram | None, reaches_files: bool
+    ) -> None:
+        name = system.agent.default_name
+        if program:
             mounts = [code.folder / Path(mount.path).expanduser() for mount in self._sandbox.mounts]
-            self._guests[system.name] = guest = guest_of(agent, code, version, mounts)
+            self._guests[system.name] = guest = guest_of(program, code, mounts)
             check_apart(guest, [task.folder for task in self._tasks.values()])
-        elif isinstance(agent, PythonAgentSpec) and agent.python is oracle:
+        elif name == reference_name(oracle):
             self._oracles.add(system.name)
-        elif isinstance(agent, PythonAgentSpec) and not records_steps and agent.python is not nop:
+        elif not reaches_files and name != reference_name(nop):
             raise TrialbookError(
                 f"system '{system.name}' cannot reach the task's files, and its answer is not graded. "
                 'Let it take (prompt, trial), and work through trial.call("shell", COMMAND).'
@@ -241,17 +248,9 @@ class Places:
         return tag
 
 
-def guest_of(
-    spec: CommandAgentSpec | HarnessAgentSpec, code: SuiteCode, version: str | None, mounts: Sequence[Path]
-) -> Guest:
-    asking = None
-    if isinstance(spec, HarnessAgentSpec):
-        preset = PRESETS[spec.harness]
-        words = code.command([spec.program or preset.program, *spec.args])
-        asking = Call([words[0], preset.version_flag], {**preset.quiet, **spec.env})
-    else:
-        words = code.command(spec.command, only_inside(spec.command, code.folder))
-    needs = Needs(code.folder, {"PATH": os.environ.get("PATH", ""), **spec.env})
+def guest_of(agent: AgentProgram, code: SuiteCode, mounts: Sequence[Path]) -> Guest:
+    words, asking = agent.words, agent.version_call
+    needs = Needs(code.folder, {"PATH": os.environ.get("PATH", ""), **agent.env})
     needs.command(words)
     # A working copy holds more than code, such as keys.
     own = [path for path in needs.paths if path.resolve() not in needs.projects]
@@ -260,7 +259,7 @@ def guest_of(
     if not asking and _INTERPRETER.fullmatch(program):
         asking = Call([program, "--version"])
     script = [word for word in words[1:2] if word.startswith("/") and word.endswith(SCRIPT_ENDINGS)]
-    return Guest(sorted({*own, *mounts}), [program, *interpreter, *script], asking, version)
+    return Guest(sorted({*own, *mounts}), [program, *interpreter, *script], asking, agent.version)
 
 
 def check_apart(guest: Guest, tasks: Collection[Path]) -> None:

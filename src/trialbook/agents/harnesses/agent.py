@@ -3,28 +3,30 @@
 import asyncio
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 from weakref import WeakKeyDictionary
 
-from trialbook.agents.base import Agent, Attempt
+from pydantic import AfterValidator, Field
+
+from trialbook.agents.base import Attempt, BaseAgent, BuildContext
+from trialbook.agents.command import ProgramRunner
 from trialbook.agents.harnesses import claude_code, codex, gemini_cli, mini_swe_agent, openhands, pi
-from trialbook.agents.harnesses.base import EventStream, Preset, Setting, Transcript
-from trialbook.agents.program import Program
-from trialbook.agents.tools.calls import check_describable
+from trialbook.agents.harnesses.base import EventStream, Setting, Transcript
 from trialbook.agents.tools.function import Tool
-from trialbook.agents.workshop import BuildContext
 from trialbook.isolation.output import Log
 from trialbook.isolation.process import Finished
+from trialbook.isolation.sandbox.environment import AgentProgram, Call
 from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.recording import AgentFailed
-from trialbook.suite.commands import HARNESSES, HarnessAgentSpec, mismatch, served_by, shared_protocol
-from trialbook.suite.systems import SystemSpec
+from trialbook.suite.endpoints import Environment, Protocol, Variable, mismatch, served_by, shared_protocol
+from trialbook.suite.systems import AgentSpec
 from trialbook.suite.tools import BUILT_IN_TOOLS
+from trialbook.suite.values import Text
 
 PRESETS = {
     "claude-code": claude_code.PRESET,
@@ -39,40 +41,114 @@ _SECONDS = 180
 _asked: WeakKeyDictionary[Sandbox, dict[tuple[str, ...], Finished]] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True, slots=True)
-class HarnessAgent:
-    spec: HarnessAgentSpec
-    preset: Preset
-    program: Program
-    #: The executable, and then the suite's own arguments.
-    words: list[str]
-    #: Has what all trials share filled in.
-    setting: Callable[..., Setting]
-    version: str | None
-    records_steps: bool = True
+def _known_harness(name: str) -> str:
+    if name not in PRESETS:
+        raise ValueError(f"'{name}' is not a harness preset. {suggest(name, PRESETS)}")
+    return name
+
+
+class HarnessAgentSpec(AgentSpec):
+    harness: Annotated[str, AfterValidator(_known_harness), Field(json_schema_extra={"enum": [*PRESETS]})]
+    """The system needs a `model` and an `endpoint`."""
+    program: Text | None = None
+    """Its executable, where that is not on PATH by the usual name."""
+    args: list[Text] = Field(default_factory=list)
+    """More arguments for the harness."""
+    env: Environment = Field(default_factory=dict)
+    """Variables to add to its environment."""
+    key_env: Variable | None = None
+    """A key that its tools need. The model's key belongs to the `endpoint`."""
+
+    @property
+    def default_name(self) -> str:
+        return self.harness
+
+    @property
+    def harness_name(self) -> str:
+        return self.harness
+
+    @property
+    def protocols(self) -> tuple[Protocol, ...]:
+        return PRESETS[self.harness].protocols
+
+
+class HarnessAgent(BaseAgent):
+    Settings = HarnessAgentSpec
+    settings: HarnessAgentSpec
+    tool_mode = "mcp"
+    records_steps = True
+    #: A matrix and `--agent` take these names by themselves.
+    presets = PRESETS
+
+    def prepare(self, build: BuildContext) -> None:
+        spec, system, name = self.settings, self.system, self.settings.harness
+        self._preset = preset = PRESETS[name]
+        if system.model is None or system.endpoint is None:
+            vendor = preset.protocols[0] if preset.protocols[0] in ("anthropic", "gemini") else "openai"
+            raise TrialbookError(
+                f"{name} needs a model to run. Give system '{system.name}' both `model: NAME` and "
+                f"`endpoint: {{{vendor}: URL}}`."
+            )
+        protocol = shared_protocol(preset.protocols, system.endpoint)
+        if protocol is None:
+            raise TrialbookError(
+                f"{mismatch(name, preset.protocols, system.model, [system.endpoint])} Give system "
+                f"'{system.name}' another endpoint, or that of a translating proxy such as LiteLLM's."
+            )
+        if system.effort and preset.efforts and system.effort not in preset.efforts:
+            raise TrialbookError(
+                f"{name} has no effort '{system.effort}'. {suggest(system.effort, preset.efforts)}"
+            )
+        try:
+            words = build.code.command([spec.program or preset.program, *spec.args], build.work_files)
+        except TrialbookError:
+            if spec.program:
+                raise
+            raise TrialbookError(
+                f"{name} is not installed: there is no '{preset.program}' on PATH. "
+                f"Run `{preset.install}`, or give its path as `program`."
+            ) from None
+        env, catalogue = {**preset.quiet, **spec.env}, ""
+        asking = Call([words[0], preset.version_flag], env)
+        self.version = _version_in(_output_of(tuple(asking.words), env, build.sandbox))
+        if preset.catalogue:
+            args, keys = preset.catalogue
+            catalogue = _output_of((words[0], *args), {**env, **keys}, build.sandbox)
+        self._setting = functools.partial(
+            Setting,
+            model=system.model,
+            effort=system.effort,
+            protocol=protocol,
+            confined=build.sandbox.confines or build.sandbox.environments is not None,
+            served=served_by(system.endpoint),
+            catalogue=catalogue,
+        )
+        self._words = words
+        self.program = AgentProgram(words, spec.env, asking, self.version)
+        self._runner = ProgramRunner(build.sandbox, self.program, spec.key_env)
 
     def check_tool(self, name: str, tool: Tool | None) -> None:
-        if tool and self.preset.mcp_prefix is not None:
-            check_describable(name, tool)
+        if tool and self._preset.mcp_prefix is not None:
+            super().check_tool(name, tool)
         elif tool and name not in BUILT_IN_TOOLS:  # It has a shell and file tools of its own.
             raise TrialbookError(
-                f"{self.spec.harness} takes no MCP server, so it cannot call the tool '{name}'. "
+                f"{self.settings.harness} takes no MCP server, so it cannot call the tool '{name}'. "
                 "Choose another harness, or leave this system out with --system."
             )
 
     async def answer(self, attempt: Attempt) -> str:
-        prefix = self.preset.mcp_prefix
+        prefix = self._preset.mcp_prefix
         served = [prefix + name for name in attempt.mcp.names] if attempt.mcp and prefix is not None else []
         transcript = Transcript(attempt.recording.steps, served)
-        events = EventStream(self.preset.read, transcript, attempt.lane.log)
+        events = EventStream(self._preset.read, transcript, attempt.lane.log)
         state = WorkFolder({})
         try:
             finished = await self._run(attempt, state, events)
         finally:
             # Also after a time-out, whose steps show where the time went.
             events.feed(b"\n")
-            if self.preset.trajectory:
-                _read_trajectory(state.path / self.preset.trajectory, events, attempt.max_reply_bytes)
+            if self._preset.trajectory:
+                _read_trajectory(state.path / self._preset.trajectory, events, attempt.max_reply_bytes)
             transcript.close()
             state.remove()
         recording = attempt.recording
@@ -85,8 +161,8 @@ class HarnessAgent:
     async def _run(self, attempt: Attempt, state: WorkFolder, events: EventStream) -> Finished:
         gateway = attempt.gateway
         assert gateway is not None
-        launch = self.preset.launch(
-            self.setting(
+        launch = self._preset.launch(
+            self._setting(
                 prompt=attempt.prompt,
                 base_url=gateway.base_url,
                 token=gateway.token,
@@ -97,19 +173,19 @@ class HarnessAgent:
         state.add(launch.files)
         # Codex sets up its tools only where its own folder is outside the one for temporary files.
         (scratch := state.path / "tmp").mkdir()
-        return await self.program.run(
+        return await self._runner.run(
             attempt,
-            [self.words[0], *launch.args, *self.words[1:]],
+            [self._words[0], *launch.args, *self._words[1:]],
             launch.stdin,
-            {"TMPDIR": str(scratch), **self.preset.quiet, **launch.env, **self.spec.env},
+            {"TMPDIR": str(scratch), **self._preset.quiet, **launch.env, **self.settings.env},
             writable=[state.path],
-            on_output=None if self.preset.trajectory else events.feed,
+            on_output=None if self._preset.trajectory else events.feed,
         )
 
     def _check_ending(
         self, attempt: Attempt, finished: Finished, transcript: Transcript, problem: str | None
     ) -> None:
-        name = self.spec.harness
+        name = self.settings.harness
         if problem:
             raise AgentFailed(
                 f"an event of {name} {self.version or ''} could not be read: {problem}. "
@@ -121,10 +197,7 @@ class HarnessAgent:
         if finished.code or not transcript.ended:
             attempt.lane.log.write(finished.stdout[-8000:])
             message = f"{name} {finished.ending()}{'' if transcript.ended else ' before it gave a result'}"
-            raise self.program.failure(attempt, message, finished.complaint)
-
-    async def close(self) -> None:
-        pass
+            raise self._runner.failure(attempt, message, finished.complaint)
 
 
 def _read_trajectory(path: Path, events: EventStream, most_bytes: int) -> None:
@@ -136,57 +209,12 @@ def _read_trajectory(path: Path, events: EventStream, most_bytes: int) -> None:
             events.take(path.read_bytes())
 
 
-def build_harness_agent(spec: HarnessAgentSpec, system: SystemSpec, build: BuildContext) -> Agent:
-    name, preset, spoken = spec.harness, PRESETS[spec.harness], HARNESSES[spec.harness]
-    if system.model is None or system.endpoint is None:
-        vendor = spoken[0] if spoken[0] in ("anthropic", "gemini") else "openai"
-        raise TrialbookError(
-            f"{name} needs a model to run. Give system '{system.name}' both `model: NAME` and "
-            f"`endpoint: {{{vendor}: URL}}`."
-        )
-    protocol = shared_protocol(spoken, system.endpoint)
-    if protocol is None:
-        raise TrialbookError(
-            f"{mismatch(name, spoken, system.model, [system.endpoint])} Give system '{system.name}' another "
-            "endpoint, or that of a translating proxy such as LiteLLM's."
-        )
-    if system.effort and preset.efforts and system.effort not in preset.efforts:
-        raise TrialbookError(
-            f"{name} has no effort '{system.effort}'. {suggest(system.effort, preset.efforts)}"
-        )
-    try:
-        words = build.code.command([spec.program or preset.program, *spec.args], build.work_files)
-    except TrialbookError:
-        if spec.program:
-            raise
-        raise TrialbookError(
-            f"{name} is not installed: there is no '{preset.program}' on PATH. "
-            f"Run `{preset.install}`, or give its path as `program`."
-        ) from None
-    env, catalogue = {**preset.quiet, **spec.env}, ""
-    version = version_of((words[0], preset.version_flag), env, build.sandbox)
-    if preset.catalogue:
-        args, keys = preset.catalogue
-        catalogue = output_of((words[0], *args), {**env, **keys}, build.sandbox)
-    setting = functools.partial(
-        Setting,
-        model=system.model,
-        effort=system.effort,
-        protocol=protocol,
-        confined=build.sandbox.confines or build.sandbox.environments is not None,
-        served=served_by(system.endpoint),
-        catalogue=catalogue,
-    )
-    program = Program(build.sandbox, words, spec.env, spec.key_env)
-    return HarnessAgent(spec, preset, program, words, setting, version)
-
-
-def version_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str | None:
-    found = re.search(r"\d+\.\d+\.\d+(?:[-+][\w.]*\w)?", output_of(words, env, sandbox))
+def _version_in(output: str) -> str | None:
+    found = re.search(r"\d+\.\d+\.\d+(?:[-+][\w.]*\w)?", output)
     return found[0] if found else None
 
 
-def output_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str:
+def _output_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str:
     asked = _asked.setdefault(sandbox, {})
     if words not in asked:
         try:

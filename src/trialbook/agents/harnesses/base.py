@@ -10,7 +10,7 @@ from typing import Any
 from trialbook.isolation.output import Log
 from trialbook.models.gateway.access import ToolAccess
 from trialbook.records.trial import Step
-from trialbook.suite.commands import Protocol
+from trialbook.suite.endpoints import Protocol
 
 Reader = Callable[[dict[str, Any], "Transcript"], None]
 #: LiteLLM fetches these tables at its start unless told to use its own copies.
@@ -108,6 +108,8 @@ class Preset:
     launch: Callable[[Setting], Launch]
     #: Takes one event.
     read: Callable[[dict[str, Any], Transcript], None]
+    #: The model APIs that it speaks, with its first choice first.
+    protocols: tuple[Protocol, ...]
     #: Variables that turn off telemetry and update checks.
     quiet: Mapping[str, str] = field(default_factory=dict)
     #: The levels that it takes, where it would not refuse another by itself.

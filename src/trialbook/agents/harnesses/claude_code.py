@@ -59,6 +59,7 @@ PRESET = Preset(
     "npm install -g @anthropic-ai/claude-code",
     _launch,
     _read,
+    protocols=("anthropic",),
     quiet=dict.fromkeys(
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER"), "1"
     ),

@@ -75,4 +75,6 @@ def _read_item(item: dict[str, Any], completed: bool, transcript: Transcript) ->
         transcript.end(item["id"], output, item.get("status") in ("failed", "declined"))
 
 
-PRESET = Preset("codex", "npm install -g @openai/codex", _launch, _read, mcp_prefix="")
+PRESET = Preset(
+    "codex", "npm install -g @openai/codex", _launch, _read, protocols=("responses",), mcp_prefix=""
+)

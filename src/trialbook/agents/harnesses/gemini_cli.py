@@ -52,6 +52,7 @@ PRESET = Preset(
     "npm install -g @google/gemini-cli",
     _launch,
     _read,
+    protocols=("gemini",),
     efforts=("minimal", "low", "medium", "high"),
     mcp_prefix=f"mcp_{MCP_SERVER}_",
 )

@@ -78,6 +78,7 @@ PRESET = Preset(
     "pip install mini-swe-agent",
     _launch,
     _read,
+    protocols=("chat", "responses", "anthropic", "gemini"),
     quiet={"MSWEA_CONFIGURED": "true", **QUIET_LITELLM},
     version_flag="--help",
     trajectory=_TRAJECTORY,

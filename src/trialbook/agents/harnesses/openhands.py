@@ -53,6 +53,7 @@ PRESET = Preset(
     "uv tool install --python 3.12 openhands",
     _launch,
     _read,
+    protocols=("chat", "anthropic", "gemini"),
     quiet={"OPENHANDS_SUPPRESS_BANNER": "1", **QUIET_LITELLM, "DO_NOT_TRACK": "1"},
     efforts=("none", "low", "medium", "high", "xhigh"),
     mcp_prefix="",

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from trialbook.agents.tools.function import Tool, ToolFailed
-from trialbook.agents.tools.resources import Desk
+from trialbook.agents.tools.resources import TrialResources
 from trialbook.isolation.output import Log
 from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.records.recording import AgentFailed
@@ -217,7 +217,9 @@ def shell_tool(sandbox: Sandbox) -> Tool:
     sandbox.need()
     program = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
 
-    async def shell(command: str, timeout: Annotated[float, Field(gt=0)] = 120, *, desk: Desk) -> str:
+    async def shell(
+        command: str, timeout: Annotated[float, Field(gt=0)] = 120, *, desk: TrialResources
+    ) -> str:
         """Runs a shell command in the work folder, for at most `timeout` seconds, and returns its output. \
 Each command starts afresh: only the folder's files last."""
         return await desk.run(lambda: _run(sandbox, program, command, timeout, desk))
@@ -225,7 +227,7 @@ Each command starts afresh: only the folder's files last."""
     return Tool(shell, filled_in=("desk",))
 
 
-async def _run(sandbox: Sandbox, program: str, command: str, seconds: float, desk: Desk) -> str:
+async def _run(sandbox: Sandbox, program: str, command: str, seconds: float, desk: TrialResources) -> str:
     # Through one pipe, the two streams keep their order, and what came before a time-out is not lost.
     words, output = [program, "-c", f"exec 1>&2; {command}"], _Ends()
     most_bytes = desk.attempt.max_reply_bytes

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from trialbook.agents.base import Attempt
+from trialbook.agents.state import Attempt
 from trialbook.agents.tools.function import BadArguments, Tool, ToolFailed, recording_call
 from trialbook.agents.tools.resources import ask_person
 from trialbook.isolation.functions import UserCodeError
 from trialbook.models.gateway.access import MCP_SERVER
 from trialbook.models.wire.base import ToolCall, ToolOffer, wire_name
-from trialbook.records.errors import InfraError, ToolOutage, TrialbookError, suggest
+from trialbook.records.errors import InfraError, ToolOutage, suggest
 from trialbook.records.plain import as_text, plain
 from trialbook.records.recording import AgentFailed
 from trialbook.records.trial import Step
@@ -27,7 +27,7 @@ def _ask(question: str) -> None:
 _ASK = Tool(_ask)
 
 
-class OfferedTools:
+class TaskTools:
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._tools = _by_wire_name(attempt)
@@ -42,6 +42,12 @@ class OfferedTools:
             ToolOffer(name, tool.description, tool.arguments.schema)
             for name, (_, tool) in self._tools.items()
         ]
+
+    async def call(self, name: str, /, **arguments: Any) -> str:
+        """Calls a tool and records the step. Returns the result as text, or `Error: ...` if it failed."""
+        offered = next((key for key, (own_name, _) in self._tools.items() if own_name == name), name)
+        text, _ = await self.run(ToolCall("", offered, arguments))
+        return text
 
     async def run(self, call: ToolCall, refusal: str | None = None) -> tuple[str, bool]:
         """What the model is told, and whether the call failed. With a `refusal` it is only recorded."""
@@ -91,7 +97,7 @@ class OfferedTools:
 
 class McpServer:
     def __init__(self, attempt: Attempt) -> None:
-        self.tools = OfferedTools(attempt)
+        self.tools = TaskTools(attempt)
         self._account = attempt.account
         # Tools share the trial's state, and are not written to run side by side.
         self._one_at_a_time = asyncio.Lock()
@@ -143,13 +149,6 @@ class McpServer:
             failure = error
         self._account.end(failure)
         return str(failure), True
-
-
-def check_describable(name: str, tool: Tool) -> None:
-    try:
-        tool.arguments  # noqa: B018
-    except TrialbookError as error:
-        raise TrialbookError(f"tool '{name}': {error}") from None
 
 
 def _by_wire_name(attempt: Attempt) -> Mapping[str, tuple[str, Tool]]:

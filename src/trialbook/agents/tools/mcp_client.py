@@ -17,7 +17,7 @@ from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 
 from trialbook.agents.tools.function import SchemaArguments, Tool, ToolFailed
-from trialbook.agents.tools.resources import Desk
+from trialbook.agents.tools.resources import TrialResources
 from trialbook.isolation.functions import shared_loop
 from trialbook.isolation.output import LOG_SIZE, Log, current_log
 from trialbook.models.retries import fault_of
@@ -67,14 +67,14 @@ class McpServer:
             await session.close()
 
     def _as_tool(self, listed: types.Tool) -> Tool:
-        async def call(trialbook_desk: Desk, /, **arguments: Any) -> Any:
+        async def call(trialbook_desk: TrialResources, /, **arguments: Any) -> Any:
             return await trialbook_desk.run(lambda: self._call(listed.name, arguments, trialbook_desk))
 
         call.__doc__ = listed.description
         arguments = SchemaArguments(listed.input_schema)
         return _McpTool(call, arguments)
 
-    async def _call(self, name: str, arguments: dict[str, Any], desk: Desk) -> Any:
+    async def _call(self, name: str, arguments: dict[str, Any], desk: TrialResources) -> Any:
         folder = desk.workdir if self._words else Path()
         session = desk.session(self.name, lambda: _Session(self, folder, desk.attempt.lane.log))
         try:

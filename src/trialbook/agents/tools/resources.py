@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from trialbook.agents.base import Attempt
+from trialbook.agents.state import Attempt
 from trialbook.records.trial import Step
 from trialbook.suite.tasks import HintSpec
 
@@ -24,7 +24,7 @@ class Session(Protocol):
 S = TypeVar("S", bound=Session)
 
 
-class Desk:
+class TrialResources:
     """Stands in for the attempt's `for_tools`, so that a tool of trialbook's own can ask for `desk`."""
 
     def __init__(self, attempt: Attempt) -> None:
@@ -36,7 +36,7 @@ class Desk:
         self._closed = False
 
     @property
-    def desk(self) -> "Desk":
+    def desk(self) -> "TrialResources":
         return self
 
     @property

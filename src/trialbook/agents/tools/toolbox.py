@@ -1,15 +1,14 @@
 """A suite's tools and simulated users, and which of them each task offers."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING
 
-from trialbook.agents.base import Agent, Attempt
+from trialbook.agents.base import Attempt, BaseAgent, BuildContext
 from trialbook.agents.tools import built_in as file_tools
 from trialbook.agents.tools.built_in import calculator, shell_tool
 from trialbook.agents.tools.function import Tool
-from trialbook.agents.tools.resources import Desk
+from trialbook.agents.tools.resources import TrialResources
 from trialbook.agents.users import SimulatedUser
-from trialbook.agents.workshop import BuildContext
 from trialbook.isolation.work_folder import WorkFolder
 from trialbook.models.upstream import key_in
 from trialbook.records.errors import TrialbookError, suggest
@@ -21,24 +20,9 @@ if TYPE_CHECKING:
     from trialbook.models.client import Model
 
 
-class Conversing(Protocol):
-    """An agent that can talk with a simulated user. Others have no `converses`, or a false one."""
-
-    converses: bool
-
-    async def converse(self, attempt: Attempt, user: SimulatedUser) -> str: ...
-
-
-class OffersTools(Protocol):
-    """An agent that describes the tools to a model, which not every tool allows."""
-
-    def check_tool(self, name: str, tool: Tool | None) -> None:
-        """Raises TrialbookError."""
-
-
 class Toolbox:
     def __init__(self, build: BuildContext, mistakes: Mistakes) -> None:
-        self._shop = build
+        self._build = build
         #: The MCP servers' keys, to keep out of the book.
         self.keys: list[str] = []
         self._tools: dict[str, Tool | None] = dict.fromkeys(build.suite.tools)
@@ -61,41 +45,43 @@ class Toolbox:
         names = self._names_in(task)
         # In a suite with no tools of its own, these are names for the agent's side. And where a server is
         # dead, that is the one mistake.
-        for name in names if tools and len(self._served) == len(self._shop.suite.mcp) else ():
+        for name in names if tools and len(self._served) == len(self._build.suite.mcp) else ():
             if name not in tools:
                 mistakes.add(
                     ("tasks", at, "tools"), f"the suite has no tool '{name}'. {suggest(name, tools)}"
                 )
         return tools if task.tools is None else {name: tools.get(name) for name in names}
 
-    def check_agents(self, task: TaskSpec, at: int, agents: Mapping[str, Agent], mistakes: Mistakes) -> None:
+    def check_agents(
+        self, task: TaskSpec, at: int, agents: Mapping[str, BaseAgent], mistakes: Mistakes
+    ) -> None:
         """Finds what the task asks for and an agent cannot do."""
         if task.user:
             self._check_user(task, at, agents, mistakes)
-        if environments := self._shop.sandbox.environments:
+        if environments := self._build.sandbox.environments:
             with mistakes.at("tasks", at):
                 environments.check_task(task.id, agents)
-        suite = self._shop.suite
-        for agent in (agent for agent in agents.values() if hasattr(agent, "check_tool")):
+        suite = self._build.suite
+        for agent in agents.values():
             for name in self._names_in(task):
                 # A tool that is missing from a suite with tools has been reported already.
                 if (tool := self._tools.get(name)) or not (suite.tools or suite.mcp):
                     with mistakes.at(*(("tools", name) if name in suite.tools else ("tasks", at, "tools"))):
-                        cast(OffersTools, agent).check_tool(name, tool)
+                        agent.check_tool(name, tool)
 
-    async def answer(self, agent: Agent, attempt: Attempt, task: TaskSpec) -> str:
+    async def answer(self, agent: BaseAgent, attempt: Attempt, task: TaskSpec) -> str:
         """The agent's answer, with all that the task offers open while it works."""
         if not self._needs_desk and not task.user:
             return await agent.answer(attempt)
-        if (environments := self._shop.sandbox.environments) and environments.holds_agent(
+        if (environments := self._build.sandbox.environments) and environments.holds_agent(
             attempt.folder.path
         ):
             attempt.mcp = None
-        attempt.for_tools = desk = Desk(attempt)
+        attempt.for_tools = desk = TrialResources(attempt)
         try:
             if task.user:
                 user = SimulatedUser(task.user, self._user_model, desk)
-                return user.all_heard(await cast(Conversing, agent).converse(attempt, user))
+                return user.all_heard(await agent.converse(attempt, user))
             return await agent.answer(attempt)
         finally:
             await desk.close()
@@ -112,13 +98,13 @@ class Toolbox:
 
     def _built_in(self, name: str) -> Tool:
         if name == "shell":
-            return shell_tool(self._shop.sandbox)
+            return shell_tool(self._build.sandbox)
         return Tool(calculator if name == "calculator" else getattr(file_tools, name))
 
     def _add_server(self, name: str, spec: McpSpec) -> None:
         from trialbook.agents.tools.mcp_client import McpServer
 
-        build, key = self._shop, None
+        build, key = self._build, None
         if spec.key_env:
             self.keys.append(key := key_in(spec.key_env, f"the MCP server '{name}'"))
         words = build.code.command(spec.command, build.work_files) if spec.command else None
@@ -135,10 +121,12 @@ class Toolbox:
         self._tools |= tools
         self._served[name] = list(tools)
 
-    def _check_user(self, task: TaskSpec, at: int, agents: Mapping[str, Agent], mistakes: Mistakes) -> None:
-        place, spec = ("tasks", at, "user"), self._shop.suite.user_model
+    def _check_user(
+        self, task: TaskSpec, at: int, agents: Mapping[str, BaseAgent], mistakes: Mistakes
+    ) -> None:
+        place, spec = ("tasks", at, "user"), self._build.suite.user_model
         for system, agent in agents.items():
-            if not getattr(agent, "converses", False):
+            if not agent.converses:
                 mistakes.add(
                     place,
                     f"system '{system}' cannot hold a conversation with a task's user. Use the tool loop, or "
@@ -154,4 +142,4 @@ class Toolbox:
         from trialbook.models.client import Model
 
         with mistakes.at("user_model"):
-            self._user_model = Model.of(spec, self._shop.models)
+            self._user_model = Model.of(spec, self._build.models)

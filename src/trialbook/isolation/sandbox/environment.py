@@ -57,6 +57,18 @@ class Call:
         return {n: v for n, v in self.env.items() if names_a_secret(n) or os.environ.get(n) == v}
 
 
+@dataclass(frozen=True, slots=True)
+class AgentProgram:
+    """The program that an agent runs as. Its words and variables decide which files it may see."""
+
+    #: The command as the suite wrote it, with no prompt filled in.
+    words: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    #: How to ask the program for its version, and the version that it gave on this machine.
+    version_call: Call | None = None
+    version: str | None = None
+
+
 class Environment(Protocol):
     #: Known once it has started.
     workdir: str
@@ -89,8 +101,13 @@ class Environments(ABC):
         """Forgets an earlier run of the same suite."""
 
     @abstractmethod
-    def admit(self, system: SystemSpec, code: SuiteCode, records_steps: bool, version: str | None) -> None:
-        """Checks a system that will run, and finds the files that go in with it."""
+    def admit(
+        self, system: SystemSpec, code: SuiteCode, program: AgentProgram | None, reaches_files: bool
+    ) -> None:
+        """Checks a system that will run, and finds the files that go in with it.
+
+        `reaches_files` is false for an agent that has neither a program nor the use of tools.
+        """
 
     @abstractmethod
     def check_task(self, task_id: str, systems: Collection[str]) -> None:

@@ -18,10 +18,9 @@ from trialbook.isolation.sandbox.bubblewrap import (
 from trialbook.isolation.sandbox.environment import Call, Environments
 from trialbook.isolation.sandbox.visibility import View, Views
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.suite.loading import Suite
 from trialbook.suite.sandbox import SandboxSpec
-from trialbook.suite.systems import PythonAgentSpec
 
 HINT = (
     "It ran in the sandbox. If it lacks a file, a variable or the network, give the suite's `sandbox:` "
@@ -61,13 +60,12 @@ class Sandbox:
         self.environments = setup if isinstance(setup, Environments) else None
         if self.environments:
             self.environments.begin()
-        systems = suite.spec.systems if suite and spec.mode == "required" else []
-        if names := [f"'{system.name}'" for system in systems if isinstance(system.agent, PythonAgentSpec)]:
-            message = (
-                f"The sandbox does not hold Python agents ({', '.join(names)}), which run inside trialbook. "
-                "To confine one, run it as a command."
-            )
-            self._notices.append(Notice("unconfined", message))
+        self._unconfined_systems: list[str] = []
+
+    def note_unconfined(self, system: str) -> None:
+        """Notes a system whose agent runs outside the sandbox, which a suite that requires one is told."""
+        if self._spec.mode == "required":
+            self._unconfined_systems.append(system)
 
     @property
     def confines(self) -> bool:
@@ -94,8 +92,16 @@ class Sandbox:
     def notices(self) -> list[Notice]:
         if self.environments:
             return self.environments.notices()
+        notices = list(self._notices)
+        if self._unconfined_systems:
+            message = Message(
+                "The sandbox does not hold Python agents ({names}), which run inside trialbook. "
+                "To confine one, run it as a command.",
+                names=", ".join(f"'{name}'" for name in self._unconfined_systems),
+            )
+            notices.append(Notice("unconfined", message))
         if not self._bubblewrap:
-            return self._notices
+            return notices
         unset = [name for name, value in self._spec.env.items() if value is None and name not in os.environ]
         keys = [name for name in self._spec.env if name in self._key_variables]
         messages = [
@@ -103,7 +109,7 @@ class Sandbox:
             *(f"{name} holds an endpoint's key, so it stays out of the sandbox." for name in keys),
             *self._views.remarks(),
         ]
-        return [*self._notices, *(Notice("sandbox", message) for message in messages)]
+        return [*notices, *(Notice("sandbox", message) for message in messages)]
 
     def try_out(self) -> None:
         """The last check before trials start, which may take long. A dry run leaves it out."""

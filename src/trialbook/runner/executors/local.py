@@ -52,7 +52,7 @@ class LocalExecutor:
 def _facts_of(system: ReadySystem) -> SystemFacts:
     found = {
         "faults_of": system.spec.name if system.faults else None,
-        "harness_version": getattr(system.agent, "version", None),
+        "harness_version": system.agent.version,
         "stepless": not system.agent.records_steps,
     }
     return SystemFacts(system.spec.name, system.metered, {key: text for key, text in found.items() if text})
