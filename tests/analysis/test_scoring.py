@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.analysis.tables import codes, table, tries
-from trialbook.analysis.schemes import METRICS
 from trialbook.api.score import score
 from trialbook.records.errors import TrialbookError
+from trialbook.records.registry import METRICS
 
 COLUMNS = "task passed status interventions faults agent_faults steps_correct steps_total seconds cost_usd"
 COMPLETION = [

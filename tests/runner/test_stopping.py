@@ -19,13 +19,12 @@ from tests.grading.judges.judged import codes, fair, judge_at
 from tests.models.gateway.vendors import PRICES, cost_of, model
 from tests.runs import Reply, serving, wait_until, write
 from trialbook import TrialbookError
-from trialbook.analysis import trial_value as worth
 from trialbook.analysis.outcomes import derive
-from trialbook.analysis.schemes import named
+from trialbook.analysis.schemes import named, trial_value
 from trialbook.analysis.sequential import Decided
+from trialbook.analysis.trial_value import earned
 from trialbook.book.reading import read_trials
 from trialbook.records.drawing import draws
-from trialbook.runner.trial_value import trial_value
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -326,7 +325,7 @@ def test_the_rule_values_a_trial_as_the_table_does(cli):
     ]
     run = trialbook.run({"systems": [{"name": "s", "agent": {"python": echo}}], "tasks": tasks})
     for scheme in map(named, ("pass@1", "reward", "gated", "gated-reward", "gdpx")):
-        table = derive(run.table.frame).frame.select(worth.earned(scheme)).to_series()
+        table = derive(run.table.frame).frame.select(earned(scheme)).to_series()
         ours = pl.Series([trial_value(trial, scheme, trial.domain) for trial in read_trials(run.book)])
         assert ours.to_list() == pytest.approx(table.to_list())
         assert ours.n_unique() > 1

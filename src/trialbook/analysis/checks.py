@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from trialbook.analysis import trial_value as worth
+from trialbook.analysis import trial_value
 from trialbook.analysis.comparison import Difference, difference
 from trialbook.analysis.figures import Figure, Unit, stated, tidy
 from trialbook.analysis.outcomes import Outcomes
@@ -56,7 +56,7 @@ def whole_run(which: Literal["run", "baseline"], notices: Sequence[Notice]) -> I
 def unpriced_trials(outcomes: Outcomes, scheme: Scheme) -> dict[str, int]:
     """How many of each system's trials that the scheme counts have no cost."""
     unpriced = pl.col("cost_usd").is_null()
-    if (counted := worth.counts(scheme)) is not None:
+    if (counted := trial_value.counts(scheme)) is not None:
         unpriced &= counted
     return dict(outcomes.frame.group_by("system").agg(unpriced.sum()).iter_rows())
 
@@ -69,7 +69,7 @@ def threshold(system: str, kind: Kind, limit: float, tally: Tally, unpriced: int
             f"no task has {scheme.k} trials" if (scheme.k or 1) > 1 else "its trials do not give this figure"
         )
         return replace(failed, problem=why)
-    if scheme.unit == "usd" and unpriced:
+    if "cost_usd" in scheme.needs and unpriced:
         return replace(failed, problem=_unpriced(unpriced))
     if kind == "max":
         return replace(failed, passed=figure.value <= limit)

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from trialbook.analysis import repeats
-from trialbook.analysis import trial_value as worth
 from trialbook.analysis.intervals import Floats, Ints
 from trialbook.analysis.outcomes import HELD, Outcomes, examples
 from trialbook.analysis.schemes import K_REPEATS, VALUES, Scheme, with_k
 from trialbook.analysis.tally import Tally
+from trialbook.analysis.trial_value import measure
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS
 from trialbook.records.errors import TrialbookError, suggest
 
@@ -147,10 +147,9 @@ class _Sums:
 
     def __init__(self, frame: pl.DataFrame, index: TaskIndex, scheme: Scheme) -> None:
         self._frame, self._index = frame, index
-        self._values = frame.select(worth.earned(scheme)).to_series()
+        self._values, sizes = measure(frame, scheme)
         self.trials, self.earned = index.count(self._values), index.sum(self._values)
-        size = worth.size(scheme)
-        self.size = self.trials if size is None else index.sum(frame.select(size).to_series())
+        self.size = self.trials if sizes is None else index.sum(sizes)
         self.squares = index.sum(self._values * self._values) if scheme.value in VALUES else None
 
     def each_trial(self, tasks: slice) -> pl.DataFrame:
@@ -187,10 +186,7 @@ def _called(scheme: Scheme) -> str:
 
 
 def _needs(scheme: Scheme) -> list[str]:
-    return [
-        *(column for value in scheme.values for column in worth.NEEDS.get(value, ())),
-        *_task_needs(scheme),
-    ]
+    return [*scheme.needs, *_task_needs(scheme)]
 
 
 def _task_needs(scheme: Scheme) -> list[str]:

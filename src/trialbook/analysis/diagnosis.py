@@ -11,11 +11,12 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from trialbook.analysis import trial_value as worth
+from trialbook.analysis import trial_value
 from trialbook.analysis.figures import tidy
 from trialbook.analysis.intervals import ALPHA
-from trialbook.analysis.outcomes import IS_ERROR, REWARD, Outcomes
+from trialbook.analysis.outcomes import CRITERION, IS_ERROR, REWARD, Outcomes
 from trialbook.analysis.schemes import Scheme
+from trialbook.records import rules
 
 #: A pair is met together at most this often, as a share of what chance would give.
 _RARELY = 0.85
@@ -85,7 +86,7 @@ class Diagnosis:
 
 def diagnose(outcomes: Outcomes, scheme: Scheme, top: int) -> Diagnosis:
     """The first `top` of each list. `scheme` says which trials count and what passes."""
-    counted = outcomes.frame.filter(worth.earned(scheme).is_not_null())
+    counted = outcomes.frame.filter(trial_value.earned(scheme).is_not_null())
     tasks = _tasks(counted, scheme)
     hardest = tasks.filter(pl.col("pass_rate") < 1).sort("pass_rate", "reward", -pl.col("trials"), "task")
     evenness = (pl.col("reward") - 0.5).abs().round(9)
@@ -104,7 +105,7 @@ def diagnose(outcomes: Outcomes, scheme: Scheme, top: int) -> Diagnosis:
 
 
 def _tasks(trials: pl.DataFrame, scheme: Scheme) -> pl.DataFrame:
-    passed = worth.passes(scheme)
+    passed = trial_value.passes(scheme)
     each = trials.group_by("system", "task").agg(
         trials=pl.len().cast(pl.Int64),
         passes=passed.sum().cast(pl.Int64),
@@ -127,8 +128,8 @@ def _verdicts(trials: pl.DataFrame) -> pl.DataFrame:
         "task",
         "stake",
         criterion=pl.col("id").fill_null("(unnamed)"),
-        gate=pl.col("gate").fill_null(False),
-        missed=pl.col("met") == (pl.col("weight").fill_null(1.0) < 0),
+        gate=CRITERION.gate,
+        missed=rules.missed(CRITERION),
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Unit = Literal["rate", "seconds", "usd"]
+Unit = Literal["rate", "seconds", "usd", "count"]
 
 
 @dataclass(frozen=True, slots=True)

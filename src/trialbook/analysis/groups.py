@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from trialbook.analysis import intervals
-from trialbook.analysis import trial_value as worth
+from trialbook.analysis import intervals, trial_value
 from trialbook.analysis.counting import by_task
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.outcomes import Outcomes
@@ -84,7 +83,7 @@ def scales(tally: Tally) -> tuple[Group, ...]:
         return ()
     scale = pl.lit(scheme.value)
     for domain, value in scheme.domains:
-        scale = pl.when(worth.in_domain(domain)).then(pl.lit(value)).otherwise(scale)
+        scale = pl.when(trial_value.in_domain(domain)).then(pl.lit(value)).otherwise(scale)
     if scheme.uses_gates:
         scale = pl.when(scale.is_in(GATED_VALUES) & ~pl.col("gated")).then(pl.lit("reward")).otherwise(scale)
     names = tally.labels.with_columns(scale=scale)["scale"]

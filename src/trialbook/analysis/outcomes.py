@@ -1,10 +1,14 @@
 """Derives from each trial's facts what every scheme starts from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
+from trialbook.records import rules
 from trialbook.records.messages import Notice
+from trialbook.records.rules import CriterionRule, Operand
 from trialbook.records.text import counted, shorten
 from trialbook.records.trial import ERROR_STATUSES
 
@@ -23,12 +27,55 @@ REFUSED = pl.col("_refused")
 
 IS_ERROR = pl.col("status").is_in(ERROR_STATUSES)
 
-_FIELD = pl.element().struct.field
-_WEIGHT = _FIELD("weight").fill_null(1.0)
-_GATE = _FIELD("gate").fill_null(False)
-#: A penalty is satisfied when it is not incurred.
-_SATISFIED = _FIELD("met") != (_WEIGHT < 0)
-_COUNTS = _GATE | (_WEIGHT != 0)
+GRADES = rules.Grades(VERDICT, REWARD, MET, HELD, OPTIMAL)
+
+
+class CriterionColumns(NamedTuple):
+    """The fields of a criterion as expressions, in the form that the rules take."""
+
+    met: pl.Expr
+    weight: pl.Expr
+    gate: pl.Expr
+
+    @classmethod
+    def of(cls, field: Callable[[str], pl.Expr]) -> "CriterionColumns":
+        return cls(field("met"), field("weight").fill_null(1.0), field("gate").fill_null(False))
+
+
+#: For a frame with one row for each verdict.
+CRITERION = CriterionColumns.of(pl.col)
+_ELEMENT = CriterionColumns.of(pl.element().struct.field)
+
+
+class _Columns:
+    """The operations that apply `trialbook.records.rules` to whole columns."""
+
+    def where(self, condition: pl.Expr, then: Operand, otherwise: Operand = None) -> pl.Expr:
+        return pl.when(condition).then(then).otherwise(otherwise)
+
+    def coalesce(self, *numbers: Operand) -> pl.Expr:
+        return pl.coalesce(numbers)
+
+    def number(self, value: pl.Expr) -> pl.Expr:
+        return value.cast(pl.Float64)
+
+    def is_unknown(self, value: pl.Expr) -> pl.Expr:
+        return value.is_null()
+
+    def share(self, part: pl.Expr, whole: Operand = 1.0) -> pl.Expr:
+        return (part / whole).clip(0, 1)
+
+    def any(self, criteria: pl.Expr, rule: CriterionRule) -> pl.Expr:
+        return criteria.list.eval(rule(_ELEMENT)).list.any()
+
+    def all(self, criteria: pl.Expr, rule: CriterionRule) -> pl.Expr:
+        return criteria.list.eval(rule(_ELEMENT).fill_null(False)).list.all()
+
+    def sum(self, criteria: pl.Expr, rule: CriterionRule) -> pl.Expr:
+        return criteria.list.eval(rule(_ELEMENT)).list.sum()
+
+
+COLUMNS: rules.Operations = _Columns()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +99,7 @@ class Outcomes:
 def derive(frame: pl.DataFrame, status_stated: pl.Expr | bool = True) -> Outcomes:
     notices: list[Notice] = []
     frame = frame.with_columns(_refused=pl.when(status_stated).then(pl.col("status") == "refused"))
-    frame = _with_rubric(frame)
+    frame = _with_grades(frame)
     frame = _with_outcome(frame, notices)
     frame = _with_gates(frame, notices)
     frame = _with_optimality(frame, notices)
@@ -67,37 +114,29 @@ def examples(names: pl.Series, most: int = 3) -> str:
 
 
 def _has(frame: pl.DataFrame, column: str) -> bool:
-    return frame[column].null_count() < frame.height
+    return column in frame.columns and frame[column].null_count() < frame.height
 
 
-def _with_rubric(frame: pl.DataFrame) -> pl.DataFrame:
-    """What the criteria say, whether they are listed or given as counts."""
+def _with_grades(frame: pl.DataFrame) -> pl.DataFrame:
+    """Criteria may be listed, or given as the counts `criteria_met` and `criteria_total`."""
     total = pl.when(pl.col("criteria_total") > 0).then("criteria_total")
-    met = pl.col("criteria_met") / total
-    verdict: pl.Expr = pl.when(met.is_not_null()).then((met >= 1) & pl.col("gate").fill_null(True))
-    held = pl.col("gate")
+    passed, held = (COLUMNS.number(pl.col(name)) for name in ("passed", "gate"))
+    stated = rules.Grades(passed, pl.col("reward"), COLUMNS.share(pl.col("criteria_met"), total), held, None)
+    trials, rubric = frame.lazy(), None
     if _has(frame, "criteria"):
-        each = pl.col("criteria").list.eval
-        frame = frame.with_columns(
-            _earned=each(_WEIGHT * _FIELD("met").cast(pl.Float64)).list.sum(),
-            _possible=each(_WEIGHT.clip(lower_bound=0)).list.sum(),
-            _decided=each(_COUNTS).list.any() & ~each(_COUNTS & _FIELD("met").is_null()).list.any(),
-            _flawless=each(_SATISFIED | ~_COUNTS).list.all(),
-            _gated=each(_GATE).list.any(),
-            _gates_held=each(_SATISFIED.fill_null(False) | ~_GATE).list.all(),
-        )
-        share = pl.when(pl.col("_possible") > 0).then(pl.col("_earned") / pl.col("_possible"))
-        met = pl.when("_decided").then(share.otherwise(pl.col("_flawless").cast(pl.Float64))).otherwise(met)
-        verdict = pl.when("_decided").then(pl.col("_flawless") & held.fill_null(True)).otherwise(verdict)
-        held = pl.when("_gated").then(pl.col("_gates_held") & held.fill_null(True)).otherwise(held)
-    return frame.with_columns(
-        _met=met.clip(0, 1), _verdict=pl.coalesce("passed", verdict).cast(pl.Float64), _held=held
-    )
+        # The sums become columns first, because the rules use each of them several times.
+        sums = {
+            f"_{name}": each for name, each in rules.add_up(pl.col("criteria"), COLUMNS)._asdict().items()
+        }
+        trials, rubric = trials.with_columns(**sums), rules.Rubric(*map(pl.col, sums))
+    found = rules.grades(stated, rubric, COLUMNS)
+    columns = trials.select(_verdict=found.passed, _reward=found.reward, _met=found.met, _held=found.held)
+    return frame.with_columns(columns.collect().get_columns())
 
 
 def _with_outcome(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
     """Trials that failed or were not graded count as 0. A system that nothing graded stays unknown."""
-    frame = frame.with_columns(_reward=pl.coalesce("reward", MET, VERDICT), _void=IS_ERROR)
+    frame = frame.with_columns(_void=IS_ERROR)
     if overruled := frame.select((pl.col("_void") & pl.col("passed")).sum()).item():
         message = (
             f"{counted(overruled, 'trial')} with an infra or grader error had a pass, which is not counted."
@@ -108,7 +147,7 @@ def _with_outcome(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
         graded = (REWARD.is_not_null().any() | ~missing.any()).over("system")
         frame = frame.with_columns(
             status=pl.when(missing & graded).then(pl.lit("grader_error")).otherwise("status"),
-            _void=graded & (pl.col("_void") | REWARD.is_null()),
+            _void=graded & rules.is_void(pl.col("_void"), REWARD, COLUMNS),
         )
     if not frame["_void"].any():
         return frame
@@ -123,7 +162,7 @@ def _with_outcome(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
 
 def _with_gates(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
     if not _has(frame, "_held"):
-        return frame.with_columns(HELD.cast(pl.Float64))
+        return frame
     if frame["_held"].has_nulls():
         frame = _with_gated_tasks(frame, notices)
     frame = frame.with_columns(
@@ -138,7 +177,7 @@ def _with_gates(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
             "nothing says whether it held. The gated figures count it as missed."
         )
         notices.append(Notice("gate-unknown", message))
-    held = HELD.fill_null(False) & ~pl.col("_void")
+    held = (HELD == 1).fill_null(False) & ~pl.col("_void")
     return frame.with_columns(_held=pl.when("_gated").then(held.cast(pl.Float64)))
 
 
@@ -178,6 +217,5 @@ def _with_optimality(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame
             "Check the bound and the grader. Such a trial counts as optimal."
         )
         notices.append(Notice("objective-below-bound", message))
-    ratio = pl.when(objective <= bound).then(1.0).otherwise(bound / objective)
     unbounded = bound.is_null() & given.is_null().all().over("task")
-    return frame.with_columns(_optimal=pl.coalesce(given, ratio, unbounded.cast(pl.Float64)).clip(0, 1))
+    return frame.with_columns(_optimal=rules.optimality(given, objective, bound, unbounded, COLUMNS))

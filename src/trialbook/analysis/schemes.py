@@ -1,29 +1,30 @@
 """Schemes: the rules that turn trials into one number. This file names them and needs no data."""
 
+import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trialbook.analysis.figures import Unit, stated
+from trialbook.records import rules
 from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.registry import METRICS
+from trialbook.records.trial import ERROR_STATUSES, Trial
 
-VALUES = ("pass", "reward", "gated", "gated-reward")
+if TYPE_CHECKING:
+    from trialbook.analysis.metrics import Metric
+
+VALUES = tuple(rules.TRIAL_VALUES)
 GATED_VALUES = ("gated", "gated-reward")
 REPEATS = ("mean", "pass@k", "pass^k", "best", "worst")
 K_REPEATS = ("pass@k", "pass^k")
 WEIGHTINGS = ("task", "domain", "weight", "trial")
 ERRORS = ("fail", "exclude")
 GATED_WEIGHTS = (0.4, 0.6)
+#: Words that stand where a scheme's name can: `--scheme all`, and `check --min score=0.8`.
+_KEYWORDS = ("all", "score")
 
-_UNITS: Mapping[str, Unit] = {
-    "ttc": "seconds",
-    "seconds_per_task": "seconds",
-    "cost_per_task": "usd",
-    "cost_per_success": "usd",
-}
-#: Metrics that are defined over all trials pooled, so no other weighting applies to them.
-POOLED = ("tcr", "dcr", "msa", "err", "err_agent", "refusal_rate", *_UNITS)
+_WITH_K = re.compile(r"pass([@^])([1-9][0-9]{0,8})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,12 +48,30 @@ class Scheme:
     gated_weights: tuple[float, float] = GATED_WEIGHTS
 
     @property
+    def own_metric(self) -> "Metric | None":
+        """The metric whose own expression values the trials, where that is not one of `VALUES`."""
+        metric: Metric | None = None if self.value in VALUES else METRICS[self.value]
+        return metric
+
+    @property
     def unit(self) -> Unit:
-        return _UNITS.get(self.value, "rate")
+        return self.own_metric.unit if self.own_metric else "rate"
 
     @property
     def higher_is_better(self) -> bool:
-        return self.unit == "rate" and self.value != "refusal_rate" and self.repeats != "spread"
+        return self.own_metric.higher_is_better if self.own_metric else self.repeats != "spread"
+
+    @property
+    def pooled(self) -> bool:
+        """Whether this is a metric that pools all trials by definition, so that no weighting applies."""
+        metric = self.own_metric or METRICS.get(self.name)
+        return metric is not None and metric.weighting == "trial"
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The columns without which the trials cannot be valued."""
+        gates = () if self.values.isdisjoint(GATED_VALUES) else ("_held",)
+        return (*gates, *(self.own_metric.needs if self.own_metric else ()))
 
     @property
     def values(self) -> set[str]:
@@ -60,7 +79,7 @@ class Scheme:
 
     @property
     def uses_gates(self) -> bool:
-        return not self.values.isdisjoint((*GATED_VALUES, "gate_rate"))
+        return "_held" in self.needs
 
     @property
     def is_best_of(self) -> bool:
@@ -81,19 +100,6 @@ class Scheme:
         )
 
 
-_METRICS = (
-    Scheme("reward", "reward"),
-    Scheme("best", "reward", "best"),
-    Scheme("worst", "reward", "worst"),
-    Scheme("spread", "reward", "spread"),
-    Scheme("gated", "gated"),
-    Scheme("criteria_met", "criteria_met"),
-    Scheme("gate_rate", "gate_rate"),
-    *(Scheme(key, "pass" if key == "tcr" else key, weighting="trial") for key in POOLED),
-)
-#: Every metric but pass@k and pass^k, whose keys hold their k.
-METRICS = {scheme.name: scheme for scheme in _METRICS}
-
 _PUBLISHED = (
     Scheme("lifeval", "reward"),
     Scheme("lifeval-wtp", "reward", weighting="weight"),
@@ -109,20 +115,40 @@ _NAMED = {
     "pass@1": Scheme("pass@1"),
     **{name: Scheme(name, repeats=name) for name in K_REPEATS},
     "gated-reward": Scheme("gated-reward", "gated-reward"),
-    **METRICS,
     **PUBLISHED,
 }
-_WITH_K = re.compile(r"pass([@^])([1-9][0-9]{0,8})")
 
 
 def named(name: str) -> Scheme:
+    """The scheme of this name. Every metric's key is one."""
     key = name.strip().lower()
     if key in _NAMED:
         return _NAMED[key]
     if found := _WITH_K.fullmatch(key):
         return Scheme(key) if found[2] == "1" else Scheme(key, repeats=f"pass{found[1]}k", k=int(found[2]))
-    known = [*_NAMED, "pass@3", "pass^3"]
+    if key in METRICS:
+        return _of_metric(key)
+    known = [*_NAMED, *METRICS, "pass@3", "pass^3"]
     raise TrialbookError(f"There is no scheme '{name}'. {suggest(name, known, most=len(known))}")
+
+
+def metric_schemes() -> list[Scheme]:
+    """A scheme for each metric, built-in or plug-in."""
+    return [_of_metric(key) for key in METRICS]
+
+
+def trial_value(trial: Trial, scheme: Scheme, domain: str | None) -> float:
+    """What one trial is worth, for a stopping rule that cannot wait for the trial table."""
+    ops, number = rules.SCALARS, rules.SCALARS.number
+    unbounded = trial.bound is None and trial.optimality is None
+    objective, bound = number(trial.objective), number(trial.bound)
+    optimality = rules.optimality(number(trial.optimality), objective, bound, unbounded, ops)
+    given = rules.Grades(number(trial.passed), number(trial.reward), math.nan, math.nan, optimality)
+    grades = rules.grades(given, rules.add_up(trial.verdicts, ops), ops)
+    if rules.is_void(trial.status in ERROR_STATUSES, grades.reward, ops):
+        return 0.0
+    value = dict(scheme.domains).get((domain or "").strip().lower(), scheme.value)
+    return float(rules.TRIAL_VALUES[value](grades, scheme, ops))
 
 
 def with_k(scheme: Scheme, k: int) -> Scheme:
@@ -133,7 +159,8 @@ def with_k(scheme: Scheme, k: int) -> Scheme:
 
 def checked(scheme: Scheme) -> Scheme:
     """The scheme, if its choices exist and fit together."""
-    own = METRICS.get(scheme.name, Scheme(""))
+    base = scheme.name.partition(",")[0]
+    own = _of_metric(base) if base in METRICS and base not in _NAMED else Scheme("")
     _one_of("value", scheme.value, VALUES, own.value)
     _one_of("repeats", scheme.repeats, REPEATS, own.repeats)
     _one_of("weighting", scheme.weighting, WEIGHTINGS)
@@ -145,11 +172,13 @@ def checked(scheme: Scheme) -> Scheme:
             f"{scheme.repeats} counts passes, so its value must be pass. "
             "For partial credit, set repeats to best or worst."
         )
+    if scheme.own_metric and (scheme.repeats != own.repeats or scheme.domains):
+        raise TrialbookError(f"{base} defines its own value and repeats. Leave those choices out.")
     if scheme.k is not None and scheme.repeats not in K_REPEATS:
         raise TrialbookError(f"k applies to pass@k and pass^k, and repeats is {scheme.repeats}. Leave k out.")
     if scheme.k is not None and scheme.k < 1:
         raise TrialbookError(f"k counts trials, so it must be 1 or more, not {scheme.k}.")
-    if scheme.name in POOLED and scheme.weighting != "trial":
+    if scheme.pooled and scheme.weighting != "trial":
         raise TrialbookError(f"{scheme.name} pools all trials by definition. Leave the weighting out.")
     if not 0 < scheme.pass_at <= 1:
         raise TrialbookError(f"pass-at is a reward above 0 and up to 1, such as 0.8, not {scheme.pass_at}.")
@@ -162,6 +191,17 @@ def check_gated_weights(weights: tuple[float, float]) -> None:
         raise TrialbookError(
             f"The gated weights must be two shares that sum to 1, such as 0.4,0.6, not {weights}."
         )
+
+
+def _of_metric(key: str) -> Scheme:
+    if key not in METRICS.built_in and key in (*_NAMED, *VALUES, *_KEYWORDS):
+        raise TrialbookError(
+            f"The metric plug-in '{key}' ({METRICS.plugins[key].value}) has a name that trialbook uses for "
+            "something else. Rename or uninstall it."
+        )
+    metric: Metric = METRICS[key]
+    value = metric.value if isinstance(metric.value, str) else key
+    return Scheme(key, value, metric.repeats, metric.weighting)
 
 
 def _one_of(choice: str, given: str, known: tuple[str, ...], also: str | None = None) -> None:

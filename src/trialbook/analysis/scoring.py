@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from trialbook.analysis import groups
-from trialbook.analysis import trial_value as worth
+from trialbook.analysis import groups, trial_value
 from trialbook.analysis.comparison import Paired, paired
 from trialbook.analysis.counting import TaskSums, by_task, count, supports
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.groups import Group, SplitGap
 from trialbook.analysis.outcomes import REWARD, Outcomes
-from trialbook.analysis.schemes import METRICS, POOLED, VALUES, Scheme, named
+from trialbook.analysis.schemes import VALUES, Scheme, metric_schemes, named
 from trialbook.analysis.tally import Tally, shared_tasks
 from trialbook.records.trial import ERROR_STATUSES, STATUSES, TWIN_SUFFIX
 
@@ -140,8 +139,8 @@ def score(
     """`scheme` gives the headline. `common` holds the choices that apply to every metric."""
     if scheme.split is not None:
         outcomes = outcomes.where(pl.col("split") == scheme.split)
-    facts = system_facts(outcomes, like(METRICS["ttc"], common))
-    metrics = [like(metric, common) for metric in (named("pass@1"), *METRICS.values())]
+    facts = system_facts(outcomes, like(named("ttc"), common))
+    metrics = [like(metric, common) for metric in (named("pass@1"), *metric_schemes())]
     metrics = [metric for metric in metrics if supports(outcomes, metric)]
     beside = _beside(scheme, list(facts.values()))
     systems, headlines, task_ids = [], {}, []
@@ -150,7 +149,7 @@ def score(
         task_ids.append(sums.labels["task"])
         systems.append(_system(sums, facts[sums.system], headline, _with_ks(metrics, sums, ks), beside))
 
-    recovered = recoveries(outcomes, like(METRICS["err"], common), headlines)
+    recovered = recoveries(outcomes, like(named("err"), common), headlines)
     systems = [replace(system, recovery=recovered.get(system.system)) for system in systems]
 
     splits = outcomes.frame["split"].drop_nulls().unique().sort().to_list()
@@ -163,7 +162,7 @@ def score(
 
 def like(metric: Scheme, common: Scheme) -> Scheme:
     """The metric under the choices that were made for all."""
-    weighting = metric.weighting if metric.name in POOLED else common.weighting
+    weighting = metric.weighting if metric.pooled else common.weighting
     own = {"name": metric.name, "value": metric.value, "repeats": metric.repeats}
     return replace(common, **own, k=metric.k, domains=metric.domains, weighting=weighting)  # type: ignore[arg-type]
 
@@ -178,7 +177,7 @@ def _with_ks(metrics: list[Scheme], sums: TaskSums, ks: Sequence[int]) -> list[S
         for k in wanted
     ]
     # One trial cannot differ from itself, and a spread of 0 would claim that the system is steady.
-    return repeated + [metric for metric in rest if metric.name != "spread" or most > 1]
+    return repeated + [metric for metric in rest if metric.repeats != "spread" or most > 1]
 
 
 def _beside(scheme: Scheme, facts: list[SystemFacts]) -> dict[str, Scheme]:
@@ -288,7 +287,7 @@ def _quantiles(outcomes: Outcomes, ttc: Scheme) -> dict[str, tuple[float, float]
     if not outcomes.has("seconds"):
         return {}
     seconds = pl.col("seconds")
-    passed = outcomes.frame.lazy().select("system", seconds=worth.earned(ttc)).drop_nulls()
+    passed = outcomes.frame.lazy().select("system", seconds=trial_value.earned(ttc)).drop_nulls()
     rows = passed.group_by("system").agg(median=seconds.median(), p95=seconds.quantile(0.95, "linear"))
     return {system: (tidy(median), tidy(p95)) for system, median, p95 in rows.collect().iter_rows()}
 

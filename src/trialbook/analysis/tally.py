@@ -18,9 +18,6 @@ from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.sequential import DIFFERENCES, RATES, Bets
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS
 
-#: Ratios whose denominator is itself an outcome, so that two systems' trials do not make pairs.
-_UNEVEN = ("msa", "err", "err_agent")
-
 
 @dataclass(frozen=True, slots=True)
 class Tally:
@@ -146,7 +143,9 @@ def shared_tasks(tallies: Iterable[Tally]) -> pl.Series:
 
 
 def can_bet_on(scheme: Scheme) -> bool:
-    return scheme.unit == "rate" and scheme.value not in _UNEVEN
+    """Betting needs a rate whose denominator is not itself an outcome, so that trials make pairs."""
+    metric = scheme.own_metric
+    return scheme.unit == "rate" and not (metric and (metric.denominator or metric.covers == "some trials"))
 
 
 def betting_bounds(tally: Tally, value: float) -> tuple[float, float]:

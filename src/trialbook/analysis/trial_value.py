@@ -1,43 +1,48 @@
-"""The first choice of a scheme: what one trial is worth."""
+"""Applies the first choice of a scheme to the trial table: what each trial is worth, and which ones count."""
 
-from typing import Any
+import math
 
 import polars as pl
 
-from trialbook.analysis.outcomes import HELD, IS_ERROR, MET, OPTIMAL, REFUSED, REWARD, VERDICT
+from trialbook.analysis.metrics import TrialColumns
+from trialbook.analysis.outcomes import IS_ERROR, examples
 from trialbook.analysis.schemes import Scheme
-
-#: The columns without which a value cannot be measured.
-NEEDS = {
-    "gated": ("_held",),
-    "gated-reward": ("_held",),
-    "gate_rate": ("_held",),
-    "criteria_met": ("_met",),
-    "dcr": ("interventions",),
-    "msa": ("steps_total", "steps_correct"),
-    "err": ("faults", "interventions"),
-    "err_agent": ("agent_faults", "interventions"),
-    "refusal_rate": ("_refused",),
-    "ttc": ("seconds",),
-    "seconds_per_task": ("seconds",),
-    "cost_per_task": ("cost_usd",),
-    "cost_per_success": ("cost_usd",),
-}
+from trialbook.records.errors import TrialbookError
+from trialbook.records.registry import METRICS
 
 
-def gated_value(met: Any, held: Any, optimal: Any, weights: tuple[float, float]) -> Any:
-    """`0.4·p + 0.6·G·O′`, on numbers or on columns."""
-    return weights[0] * met + weights[1] * held * optimal
+def measure(frame: pl.DataFrame, scheme: Scheme) -> tuple[pl.Series, pl.Series | None]:
+    """What each trial adds to the figure's numerator, and to its denominator unless that is 1.
+
+    Both are null for a trial that the figure does not cover. What a plug-in computes is checked.
+    """
+    if scheme.own_metric is None or scheme.value in METRICS.built_in:
+        return _evaluate(frame, scheme)
+    try:
+        values, sizes = _evaluate(frame, scheme)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise _plugin_error(scheme, f"its expression failed: {cause}") from error
+    if len(values) != frame.height:
+        raise _plugin_error(scheme, f"it must give a value for each trial, and gave {len(values):,} in all")
+    if sizes is not None:
+        _check_range(frame, scheme, sizes, math.inf, "a denominator must be a finite number, 0 or more")
+    if scheme.unit != "rate":
+        _check_range(frame, scheme, values, math.inf, "a value must be a finite number, 0 or more")
+    elif sizes is None:
+        _check_range(frame, scheme, values, 1.0, "a rate must be from 0 to 1")
+    else:
+        _check_range(frame, scheme, values, sizes, "a rate's value must be from 0 to its denominator")
+    return values, sizes
 
 
 def passes(scheme: Scheme) -> pl.Expr:
-    # A reward of 0.9999999999 is a sum of tenths, not a miss.
-    reached = (scheme.pass_at - 1e-9 <= REWARD).cast(pl.Float64)
-    return pl.coalesce(VERDICT, reached * HELD.fill_null(1.0))
+    """1 for a trial that passes under the scheme's threshold, else 0."""
+    return TrialColumns(scheme).passed
 
 
 def counts(scheme: Scheme) -> pl.Expr | None:
-    """Which trials the scheme counts, unless it counts them all."""
+    """Which trials the scheme counts, or None if it counts them all."""
     conditions = []
     if scheme.errors == "exclude":
         conditions.append(~IS_ERROR)
@@ -50,42 +55,39 @@ def counts(scheme: Scheme) -> pl.Expr | None:
 
 def earned(scheme: Scheme) -> pl.Expr:
     """What each trial adds to the figure's numerator. Null for a trial that the figure does not cover."""
-    worth = _value(scheme.value, scheme)
-    for domain, value in scheme.domains:
-        worth = pl.when(in_domain(domain)).then(_value(value, scheme)).otherwise(worth)
-    covered = counts(scheme)
-    return (worth if covered is None else pl.when(covered).then(worth)).cast(pl.Float64)
-
-
-def size(scheme: Scheme) -> pl.Expr | None:
-    """What each covered trial adds to the denominator, unless that is 1."""
-    sizes = {"msa": pl.col("steps_total").cast(pl.Float64), "cost_per_success": passes(scheme)}
-    return pl.when(earned(scheme).is_not_null()).then(sizes[scheme.value]) if scheme.value in sizes else None
+    trial, metric = TrialColumns(scheme), scheme.own_metric
+    value = metric.value(trial) if metric and callable(metric.value) else trial.value(scheme.value)
+    if metric and metric.denominator:
+        value = pl.when(metric.denominator(trial).is_not_null()).then(value)
+    for domain, name in scheme.domains:
+        value = pl.when(in_domain(domain)).then(trial.value(name)).otherwise(value)
+    counted = counts(scheme)
+    return (value if counted is None else pl.when(counted).then(value)).cast(pl.Float64)
 
 
 def in_domain(domain: str) -> pl.Expr:
     return pl.col("domain").str.strip_chars().str.to_lowercase() == domain
 
 
-def _value(value: str, scheme: Scheme) -> pl.Expr:
-    passed = passes(scheme)
-    unaided = passed * (pl.col("interventions") == 0).cast(pl.Float64)
-    gated = gated_value(pl.coalesce(MET, REWARD), HELD, OPTIMAL, scheme.gated_weights)
-    values: dict[str, pl.Expr] = {
-        "pass": passed,
-        "reward": REWARD,
-        "gated": pl.coalesce(gated, REWARD),
-        "gated-reward": REWARD * HELD.fill_null(1.0),
-        "criteria_met": MET,
-        "gate_rate": HELD,
-        "dcr": unaided,
-        "msa": pl.when(pl.col("steps_total").is_not_null()).then("steps_correct"),
-        "err": pl.when(pl.col("faults") > 0).then(unaided),
-        "err_agent": pl.when(pl.col("agent_faults") > 0).then(unaided),
-        "refusal_rate": pl.when(REWARD.is_not_null()).then(REFUSED),
-        "ttc": pl.when(passed == 1).then("seconds"),
-        "seconds_per_task": pl.col("seconds"),
-        "cost_per_task": pl.col("cost_usd"),
-        "cost_per_success": pl.when(REWARD.is_not_null()).then("cost_usd"),
-    }
-    return values[value]
+def _evaluate(frame: pl.DataFrame, scheme: Scheme) -> tuple[pl.Series, pl.Series | None]:
+    values, metric = frame.select(earned(scheme)).to_series(), scheme.own_metric
+    if not (metric and metric.denominator):
+        return values, None
+    size = pl.when(values.is_not_null()).then(metric.denominator(TrialColumns(scheme)))
+    return values, frame.select(size.cast(pl.Float64)).to_series()
+
+
+def _check_range(
+    frame: pl.DataFrame, scheme: Scheme, values: pl.Series, most: float | pl.Series, rule: str
+) -> None:
+    wrong = ~values.is_finite() | (values < 0) | (values > most)
+    if wrong.any():
+        first, tasks = values.filter(wrong)[0], examples(frame["task"].filter(wrong).head(1))
+        raise _plugin_error(scheme, f"{rule}, and it gave {first:g} for the task {tasks}")
+
+
+def _plugin_error(scheme: Scheme, problem: str) -> TrialbookError:
+    return TrialbookError(
+        f"The metric plug-in '{scheme.value}' ({METRICS.plugins[scheme.value].value}) cannot be applied: "
+        f"{problem}. Correct the data, or repair or uninstall the plug-in."
+    )

@@ -9,9 +9,9 @@ from trialbook.analysis.figures import tidy
 from trialbook.analysis.intervals import exact_interval
 from trialbook.analysis.repeats import at_least_one, every_one, rate_for_every_one
 from trialbook.analysis.schemes import GATED_WEIGHTS, check_gated_weights
-from trialbook.analysis.trial_value import gated_value
+from trialbook.records import rules
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.numbers import percent, significant
 from trialbook.reporting.result import Result
@@ -80,17 +80,15 @@ def gated(
         raise TrialbookError("An objective counts only against a bound. Give --bound too.")
     if not all(math.isfinite(size) for size in (objective, bound) if size is not None):
         raise TrialbookError("The objective and the bound must be finite numbers.")
-    optimality, warnings = float(bound is None), []
-    if objective is not None and bound is not None:
-        optimality = (
-            1.0 if objective <= bound else min(max(bound / objective, 0.0), 1.0) if objective else 0.0
+    number = rules.SCALARS.number
+    optimality = rules.optimality(math.nan, number(objective), number(bound), bound is None, rules.SCALARS)
+    warnings = []
+    if objective is not None and bound is not None and objective < bound:
+        message = Message(
+            "The objective is below its proven bound, so one of them is wrong. It counts as optimal."
         )
-        if objective < bound:
-            message = (
-                "The objective is below its proven bound, so one of them is wrong. It counts as optimal."
-            )
-            warnings.append(Notice("objective-below-bound", message))
-    value = tidy(gated_value(criteria_met, gates_held, optimality, weights))
+        warnings.append(Notice("objective-below-bound", message))
+    value = tidy(rules.gated_score(criteria_met, gates_held, optimality, weights))
     answer = (
         f"The gated score is {percent(value)}: {weights[0]:g} × {criteria_met:g} (criteria met) "
         f"+ {weights[1]:g} × {gates_held:d} ({'gates held' if gates_held else 'a gate missed'}) "

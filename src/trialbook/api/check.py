@@ -9,7 +9,7 @@ from trialbook.analysis import checks
 from trialbook.analysis.caveats import comparison_caveats, data_caveats
 from trialbook.analysis.checks import Condition, Kind
 from trialbook.analysis.counting import count, settle
-from trialbook.analysis.schemes import METRICS, Scheme
+from trialbook.analysis.schemes import Scheme, named
 from trialbook.api.counting import Counting, Trials, prepare
 from trialbook.api.joining import together
 from trialbook.api.load import Data
@@ -100,11 +100,11 @@ def check(
 def _thresholds(
     trials: Trials, headline: Scheme, limits: dict[Kind, Limits], max_cost: float | None
 ) -> Iterator[Condition]:
-    cost = replace(METRICS["cost_per_task"], split=headline.split)
+    cost = replace(named("cost_per_task"), split=headline.split)
     costs = count(trials.outcomes, cost)
     unpriced = checks.unpriced_trials(trials.outcomes, cost)
-    for kind, named in limits.items():
-        for name, limit in named.items():
+    for kind, by_name in limits.items():
+        for name, limit in by_name.items():
             scheme = headline if name == "score" else trials.metric(name, headline.split)
             _check_limit(name, limit, scheme)
             for system, tally in count(trials.outcomes, scheme).items():

@@ -12,7 +12,7 @@ from trialbook.analysis.comparison import HeadToHead, Leaderboard, Verdict, lead
 from trialbook.analysis.counting import by_task
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.history import runs_as_given
-from trialbook.analysis.schemes import METRICS, Scheme
+from trialbook.analysis.schemes import Scheme, named
 from trialbook.analysis.scoring import like
 from trialbook.api.counting import Counting, one_system, prepare
 from trialbook.api.joining import together
@@ -105,7 +105,7 @@ def compare(
     names = _contestants(names, baseline, candidate)
     trials = replace(trials, outcomes=trials.outcomes.where(pl.col("system").is_in(names)))
     headline, fallback = trials.one_headline(scheme)
-    extras = [like(METRICS[key], headline) for key in ("cost_per_task", "seconds_per_task")]
+    extras = [like(named(key), headline) for key in ("cost_per_task", "seconds_per_task")]
     sums = {each.system: each for each in by_task(trials.outcomes, [headline, *extras])}
     tallies = {name: sums[name].tally(headline) for name in names}
     warnings = (*trials.table.notices, *fallback, *comparison_caveats(trials.outcomes, headline, tallies))

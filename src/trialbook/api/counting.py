@@ -11,7 +11,7 @@ import polars as pl
 from trialbook.analysis.counting import settle
 from trialbook.analysis.groups import usable_column
 from trialbook.analysis.outcomes import Outcomes, derive
-from trialbook.analysis.schemes import K_REPEATS, POOLED, Scheme, checked, with_k
+from trialbook.analysis.schemes import K_REPEATS, Scheme, checked, with_k
 from trialbook.api.load import Data, as_table
 from trialbook.api.schemes import SchemeName, find_scheme, is_file_name
 from trialbook.formats.base import status_stated
@@ -77,7 +77,7 @@ class Trials:
         adjusted = self.adjusted(replace(scheme, split=scheme.split or split))
         return settle(
             self.outcomes,
-            checked(replace(adjusted, weighting="trial") if scheme.name in POOLED else adjusted),
+            checked(replace(adjusted, weighting="trial") if scheme.pooled else adjusted),
         )
 
     def headline(self, name: SchemeName | None, strict: bool = False) -> tuple[Scheme, tuple[Notice, ...]]:
@@ -162,8 +162,8 @@ def one_system(pattern: str, systems: Sequence[str]) -> str:
 
 
 def success_scheme(scheme: Scheme) -> Scheme:
-    """The scheme itself, for a command that needs a higher figure to be a better one."""
-    if not scheme.higher_is_better:
+    """The scheme itself, for a command that needs a rate of which more is better."""
+    if scheme.unit != "rate" or not scheme.higher_is_better:
         raise TrialbookError(
             f"'{scheme.name}' does not measure success. Use a scheme such as pass@1 or reward."
         )

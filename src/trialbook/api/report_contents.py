@@ -17,7 +17,7 @@ from trialbook.analysis.schemes import REPEATS, VALUES, Scheme
 from trialbook.analysis.sensitivity import Standing, bridges, route
 from trialbook.api.audit import audit_trials
 from trialbook.api.choose import choose
-from trialbook.api.counting import DEFAULT_SCHEME, Counting, SchemeName, Trials, prepare, success_scheme
+from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare, success_scheme
 from trialbook.api.judges import JudgeAudit, judges
 from trialbook.api.load import Data, ReadOptions, StrPath, _read, as_table, paths_in
 from trialbook.api.schemes import SchemeName

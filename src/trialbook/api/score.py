@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from trialbook.analysis import scoring, sensitivity
 from trialbook.analysis.caveats import score_caveats
 from trialbook.analysis.figures import stated
-from trialbook.analysis.schemes import POOLED, Scheme, checked
+from trialbook.analysis.schemes import Scheme, checked
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.analysis.sensitivity import AllSchemes
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, one_system, prepare
@@ -117,9 +117,7 @@ def check_scheme(name: str, folder: Path, tasks: Sequence["TaskSpec"] | None = N
 
 def _under_all(trials: Trials, common: Scheme) -> AllSchemes:
     schemes = [
-        replace(trials.adjusted(scheme), weighting="trial")
-        if scheme.name in POOLED
-        else trials.adjusted(scheme)
+        replace(trials.adjusted(scheme), weighting="trial") if scheme.pooled else trials.adjusted(scheme)
         for scheme in sensitivity.every_scheme(trials.outcomes, common, trials.ks)
     ]
     return sensitivity.under_all(trials.outcomes, schemes)

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from trialbook.analysis import trial_value as worth
+from trialbook.analysis import trial_value
 from trialbook.analysis.caveats import data_caveats
 from trialbook.analysis.diagnosis import Diagnosis, diagnose
 from trialbook.analysis.outcomes import REWARD
@@ -97,7 +97,7 @@ def show(
     if task is None:
         warnings = (*trials.table.notices, *data_caveats(trials.outcomes, scheme))
         return Failures(diagnose(trials.outcomes, scheme, top), warnings=warnings)
-    passed = worth.passes(scheme).cast(pl.Boolean)
+    passed = trial_value.passes(scheme).cast(pl.Boolean)
     rows = _matching(trials, str(task), trial).with_columns(_passed=passed).sort("system", "trial")
     chosen = rows.sort("_passed", maintain_order=True).row(0, named=True)
     outcomes = rows.select("system", "task", "trial", "status", passed="_passed", reward=REWARD).to_dicts()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from trialbook.records import rules
+
 Status = Literal["ok", "timeout", "refused", "agent_error", "infra_error", "grader_error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 #: Not the system's own failures: `--errors` decides how they count, and `--retry-errors` runs them again.
@@ -71,9 +73,13 @@ class Verdict:
 
     @property
     def spoils_pass(self) -> bool:
-        if self.weight < 0:
-            return self.met is not False
-        return (self.gate or self.weight > 0) and not self.met
+        """Whether this verdict alone keeps the trial from passing."""
+        return not rules.allows_pass(self)
+
+    @property
+    def missed(self) -> bool:
+        """Whether the criterion was not met or, if it is a penalty, was incurred."""
+        return bool(rules.missed(self))
 
 
 @dataclass(slots=True)
@@ -139,7 +145,7 @@ class Trial:
 
 def verdicts_pass(verdicts: list[Verdict]) -> bool:
     """Every gate held, every positive criterion was met, and no penalty was incurred."""
-    return bool(verdicts) and not any(verdict.spoils_pass for verdict in verdicts)
+    return bool(rules.criteria_pass(verdicts, rules.SCALARS))
 
 
 #: Names that the trial table has taken, and a task's own columns therefore cannot have.

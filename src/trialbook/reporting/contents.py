@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from trialbook.analysis import trial_value as worth
+from trialbook.analysis import trial_value
 from trialbook.analysis.audit.rules import Examination
 from trialbook.analysis.choice.effects import Effects, Grid
 from trialbook.analysis.choice.options import Options
@@ -103,8 +103,8 @@ class Contents:
 
 def graded(outcomes: Outcomes, scheme: Scheme) -> pl.DataFrame:
     """The trials that count, with `_passed`."""
-    counted = outcomes.frame.filter(worth.earned(scheme).is_not_null())
-    return counted.with_columns(_passed=worth.passes(scheme).cast(pl.Boolean))
+    counted = outcomes.frame.filter(trial_value.earned(scheme).is_not_null())
+    return counted.with_columns(_passed=trial_value.passes(scheme).cast(pl.Boolean))
 
 
 def task_grid(trials: pl.DataFrame) -> TaskGrid:

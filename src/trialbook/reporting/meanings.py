@@ -1,87 +1,115 @@
-"""What each scheme and metric means, in plain words."""
+"""What each scheme and metric is called and what it means, in the language of the page.
 
-from trialbook.analysis.schemes import PUBLISHED, Scheme
+A metric's own words are declared with the metric. This file words the choices that a scheme adds to it.
+"""
 
-#: Short glosses for a table's rows.
-METRIC_GLOSSES = {
-    "pass@1": "one try passes",
-    "reward": "with partial credit",
-    "best": "reward, best try of each task",
-    "worst": "reward, worst try of each task",
-    "spread": "best minus worst",
-    "gated": "criteria, gates and optimality",
-    "criteria_met": "criteria met, by weight",
-    "gate_rate": "every gate held",
-    "tcr": "passed, of all trials",
-    "dcr": "passed with no help",
-    "msa": "steps correct",
-    "err": "passed unaided after a fault",
-    "err_agent": "the same, faults the agent saw",
-    "refusal_rate": "refused, of all trials",
-    "ttc": "mean time of a pass",
-    "seconds_per_task": "mean time of a trial",
-    "cost_per_task": "mean cost of a trial",
-    "cost_per_success": "all cost over passes",
-}
-STEP_RULES = {"expected": "it matches the task's expected steps", "no_error": "it ended without an error"}
+from collections.abc import Iterator, Mapping, Sequence
 
-_ACRONYMS = ("tcr", "dcr", "msa", "ttc", "err")
-_MEASURES = {
-    "criteria_met": "the mean share of a task's criteria that are met, by weight",
-    "gate_rate": "how often every gate of a task holds",
-    "dcr": "the share of all trials that pass with no help from outside",
-    "msa": "the share of all steps that are correct",
-    "err": "how often a trial that met a fault still passes with no help",
-    "err_agent": "how often a trial still passes with no help after a fault that the agent saw",
-    "refusal_rate": "the share of all trials that the system refused",
-    "ttc": "the mean time of a trial that passes",
-    "seconds_per_task": "the mean time of a trial",
-    "cost_per_task": "the mean cost of a trial",
-    "cost_per_success": "the cost of all priced trials over their passes",
-}
-_WEIGHTINGS = {
-    "task": "every task counting equally",
-    "domain": "every domain counting equally",
-    "weight": "each task counting by its weight",
-    "trial": "every trial counting equally",
+from trialbook.analysis.figures import Figure
+from trialbook.analysis.metrics import Metric
+from trialbook.analysis.schemes import PUBLISHED, Scheme, named
+from trialbook.records.messages import Message
+from trialbook.records.registry import METRICS
+from trialbook.reporting.translation import _, translate
+
+STEP_RULES = {
+    "expected": Message("it matches the task's expected steps"),
+    "no_error": Message("it ended without an error"),
 }
 
 
 def label(key: str) -> str:
-    return key.upper() if key in _ACRONYMS else key
+    """The short name of a metric or a scheme."""
+    return translate(METRICS[key].label) if key in METRICS else key
+
+
+def gloss(key: str) -> str:
+    """A few words on a metric or on pass@1, for a table's row."""
+    return _("one try passes") if key == "pass@1" else translate(METRICS[key].gloss)
+
+
+def shown_metrics(systems: Sequence[Mapping[str, Figure]]) -> dict[str, Metric]:
+    """The metrics that deserve a place on a page, given each system's figures by key.
+
+    pass@k and pass^k are not among them, because they are schemes with a k and have a table of their own.
+    """
+
+    def values(key: str) -> list[float | None]:
+        return [figures[key].value if key in figures else None for figures in systems]
+
+    return {
+        key: metric
+        for key, metric in METRICS.items()
+        if any(value is not None for value in values(key))
+        and not (metric.hide_if_same_as and values(key) == values(metric.hide_if_same_as))
+        and not (metric.hide_if_zero and not any(values(key)))
+    }
 
 
 def meaning(scheme: Scheme) -> str:
-    """One sentence on what the scheme's number says."""
-    sentence = f"{label(scheme.name)} is {_measure(scheme)}"
-    if scheme.domains:
-        others = " and ".join(f"{value} in {domain}" for domain, value in scheme.domains)
-        sentence += f" (but {others})"
-    if scheme.value not in _MEASURES or scheme.weighting != "trial":
-        sentence += f", {_WEIGHTINGS[scheme.weighting]}"
+    """What the scheme's number says: one sentence, and one more for each unusual choice."""
+    return " ".join([_definition(scheme), *_qualifications(scheme)])
+
+
+def _definition(scheme: Scheme) -> str:
+    words = {"name": label(scheme.name), "measure": _measure(scheme)}
+    match scheme.weighting:
+        case "trial" if scheme.own_metric:
+            return _("{name} is {measure}.", **words)
+        case "trial":
+            return _("{name} is {measure}, every trial counting equally.", **words)
+        case "domain":
+            return _("{name} is {measure}, every domain counting equally.", **words)
+        case "weight":
+            return _("{name} is {measure}, each task counting by its weight.", **words)
+    return _("{name} is {measure}, every task counting equally.", **words)
+
+
+def _qualifications(scheme: Scheme) -> Iterator[str]:
+    for value in dict.fromkeys(value for _domain, value in scheme.domains):
+        domains = ", ".join(domain for domain, own in scheme.domains if own == value)
+        yield _("In {domains}, a trial is worth its {value} instead.", domains=domains, value=value)
     if scheme.errors == "exclude":
-        sentence += ", without infrastructure and grader errors"
+        yield _("Infrastructure and grader errors are left out.")
     if scheme.name in PUBLISHED:
-        sentence += ": that benchmark's counting rule on these trials, not its score"
-    return sentence + "."
+        yield _("This is that benchmark's counting rule on these trials, not its score.")
 
 
 def _measure(scheme: Scheme) -> str:
-    if scheme.value in _MEASURES:
-        return _MEASURES[scheme.value]
+    """What follows "<name> is". A metric says it itself, unless the user has changed what it measures."""
+    key = scheme.value if scheme.own_metric else scheme.name
+    # The wording of `gated` includes its two weights, which belong to the scheme.
+    if key in METRICS and key != "gated":
+        declared = named(key)
+        if scheme.own_metric or (declared.value, declared.repeats) == (scheme.value, scheme.repeats):
+            return translate(METRICS[key].meaning)
+    if (scheme.k or 1) > 1 and scheme.repeats == "pass@k":
+        return _("the chance that at least one of {k} tries at a task passes", k=scheme.k)
     if (scheme.k or 1) > 1:
-        which = "at least one of" if scheme.repeats == "pass@k" else "all"
-        return f"the chance that {which} {scheme.k} tries at a task {'pass' if which == 'all' else 'passes'}"
-    if scheme.value == "pass" and scheme.repeats not in ("best", "worst"):
-        return "the chance that one try at a task passes"
+        return _("the chance that all {k} tries at a task pass", k=scheme.k)
+    match scheme.repeats:
+        case "best":
+            return _("the mean {value} of the best try at each task", value=_value(scheme))
+        case "worst":
+            return _("the mean {value} of the worst try at each task", value=_value(scheme))
+        case "spread":
+            return _("the mean gap in {value} between a task's best and worst try", value=_value(scheme))
+    if scheme.value == "pass":
+        return _("the chance that one try at a task passes")
+    return _("the mean {value} of one try at a task", value=_value(scheme))
+
+
+def _value(scheme: Scheme) -> str:
+    match scheme.value:
+        case "pass":
+            return _("pass or fail")
+        case "reward":
+            return _("reward (partial credit counts)")
+        case "gated-reward":
+            return _("reward (0 if a gate is missed)")
     criteria, gates = scheme.gated_weights
-    worth = {
-        "pass": "pass or fail",
-        "reward": "reward (partial credit counts)",
-        "gated": f"gated score ({criteria:.0%} for criteria met, {gates:.0%} only if every gate holds)",
-        "gated-reward": "reward (0 if a gate is missed)",
-    }[scheme.value]
-    if scheme.repeats == "spread":
-        return "the mean gap in reward between a task's best and worst try"
-    which = "one try at a task" if scheme.repeats == "mean" else f"the {scheme.repeats} try at each task"
-    return f"the mean {worth} of {which}"
+    return _(
+        "gated score ({criteria:.0%} for criteria met, {gates:.0%} only if every gate holds)",
+        criteria=criteria,
+        gates=gates,
+    )

@@ -71,6 +71,8 @@ def seconds(duration: float) -> str:
 def amount(value: float, unit: Unit = "rate") -> str:
     if unit == "rate":
         return percent(value)
+    if unit == "count":
+        return significant(value, 0)
     return dollars(value) if unit == "usd" else seconds(value)
 
 

@@ -1,10 +1,11 @@
 """What schemes, metrics and statuses are called in each language."""
 
 from trialbook.analysis.figures import Figure
-from trialbook.analysis.schemes import K_REPEATS, PUBLISHED, Scheme
+from trialbook.analysis.schemes import K_REPEATS, Scheme
 from trialbook.analysis.sensitivity import Move
 from trialbook.reporting import meanings
-from trialbook.reporting.language import GERMAN, Language
+from trialbook.reporting.language import Language
+from trialbook.reporting.translation import using_language
 
 STATUSES = {
     "ok": ("ok", "ok"),
@@ -39,19 +40,6 @@ _EXTREMES = {
     "best": ("the best try", "bester Versuch"),
     "worst": ("the worst try", "schlechtester Versuch"),
 }
-_GERMAN_MEASURES = {
-    "criteria_met": "der mittlere Anteil erfüllter Kriterien einer Aufgabe, nach Gewicht",
-    "gate_rate": "der Anteil der Versuche, die alle Pflichtkriterien erfüllen",
-    "dcr": "der Anteil aller Versuche, die ohne fremde Hilfe gelingen",
-    "msa": "der Anteil richtiger Schritte",
-    "err": "der Anteil der Versuche, die nach einer Störung ohne Hilfe gelingen",
-    "err_agent": "der Anteil der Versuche, die ohne Hilfe gelingen, nachdem der Agent eine Störung sah",
-    "refusal_rate": "der Anteil aller Versuche, die das System verweigert hat",
-    "ttc": "die mittlere Dauer eines gelungenen Versuchs",
-    "seconds_per_task": "die mittlere Dauer eines Versuchs",
-    "cost_per_task": "der mittlere Preis eines Versuchs",
-    "cost_per_success": "die Summe aller bekannten Kosten, geteilt durch die Erfolge",
-}
 
 
 def status(say: Language, name: str) -> str:
@@ -72,40 +60,8 @@ def scheme_title(scheme: Scheme) -> str:
 
 def meaning(say: Language, scheme: Scheme) -> str:
     """One sentence on what the scheme's number says."""
-    if say != GERMAN:
+    with using_language(say.code):
         return meanings.meaning(scheme)
-    sentence = f"{meanings.label(scheme.name)} ist {_german_measure(scheme)}"
-    if scheme.domains:
-        sentence += f" (aber {' und '.join(f'{value} in {domain}' for domain, value in scheme.domains)})"
-    sentence += f"; {_WEIGHTINGS[scheme.weighting][1]}"
-    if scheme.errors == "exclude":
-        sentence += ", ohne Fehler der Infrastruktur und der Bewertung"
-    if scheme.name in PUBLISHED:
-        sentence += ". Das ist die Zählregel jenes Benchmarks auf diesen Versuchen, nicht sein Ergebnis"
-    return sentence + "."
-
-
-def _german_measure(scheme: Scheme) -> str:
-    if scheme.value in _GERMAN_MEASURES:
-        return _GERMAN_MEASURES[scheme.value]
-    chance = "die Wahrscheinlichkeit, dass"
-    if (scheme.k or 1) > 1 and scheme.repeats == "pass@k":
-        return f"{chance} mindestens einer von {scheme.k} Versuchen an einer Aufgabe gelingt"
-    if (scheme.k or 1) > 1:
-        return f"{chance} alle {scheme.k} Versuche an einer Aufgabe gelingen"
-    if scheme.repeats == "spread":
-        return "der mittlere Abstand zwischen dem besten und dem schlechtesten Versuch einer Aufgabe"
-    if scheme.value == "pass" and scheme.repeats not in ("best", "worst"):
-        return f"{chance} ein Versuch an einer Aufgabe gelingt"
-    criteria, gates = (GERMAN.percent(share, 0) for share in scheme.gated_weights)
-    worth = {
-        "pass": "alles oder nichts",
-        "reward": "mit Teilpunkten",
-        "gated": f"{criteria} für erfüllte Kriterien, {gates} nur bei allen Pflichtkriterien",
-        "gated-reward": "mit Teilpunkten, aber 0 bei einem verfehlten Pflichtkriterium",
-    }[scheme.value]
-    which = {"best": "des besten", "worst": "des schlechtesten"}.get(scheme.repeats, "eines")
-    return f"der mittlere Wert {which} Versuchs je Aufgabe ({worth})"
 
 
 def after(say: Language, move: Move) -> str:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
-from trialbook.analysis.schemes import VALUES, Scheme
+from trialbook.analysis.schemes import VALUES, Scheme, trial_value
 from trialbook.analysis.sequential import rule_for
 from trialbook.book.database import Header
 from trialbook.book.reading import trials_in
@@ -16,7 +16,6 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import TWIN_SUFFIX, Trial, TrialKey
 from trialbook.runner.options import RunOptions
 from trialbook.runner.selection import Pair
-from trialbook.runner.trial_value import trial_value
 from trialbook.suite.tasks import TaskSpec
 
 

@@ -19,9 +19,10 @@ from trialbook.analysis.audit.parties import SystemProfile
 from trialbook.analysis.comparison import difference
 from trialbook.analysis.counting import count
 from trialbook.analysis.figures import Figure, tidy
-from trialbook.analysis.outcomes import HELD, REWARD, Outcomes
+from trialbook.analysis.outcomes import CRITERION, HELD, REWARD, Outcomes
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.analysis.tally import shared_tasks
+from trialbook.records import rules
 from trialbook.records.trial import CODE
 
 #: For each book's name, the models that stand behind each of its judges' names.
@@ -144,7 +145,7 @@ def _gate_failures(outcomes: Outcomes, _: Scores) -> Finding | None:
         return None
     names = worst_first(dict(missed.group_by("system").len().sort("system").iter_rows()))
     gates = missed.select(pl.col("criteria").list.explode(empty_as_null=False).struct.unnest())
-    broken = gates.filter("gate", pl.col("met") == (pl.col("weight").fill_null(1.0) < 0))["id"]
+    broken = gates.filter("gate", rules.missed(CRITERION))["id"]
     return findings.GateFailures(
         names,
         missed.height,

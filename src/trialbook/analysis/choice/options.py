@@ -10,7 +10,7 @@ from trialbook.analysis.comparison import difference
 from trialbook.analysis.counting import by_task, count
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.outcomes import Outcomes
-from trialbook.analysis.schemes import METRICS, Scheme, named
+from trialbook.analysis.schemes import Scheme, named
 from trialbook.analysis.scoring import like, system_facts
 from trialbook.analysis.tally import Tally, shared_tasks
 
@@ -129,11 +129,11 @@ def _options(
         return replace(narrowed(system, tally), left_out=0).figure()
 
     keys = ("tcr", "cost_per_task", "cost_per_success", "seconds_per_task")
-    pooled, per_task, per_success, seconds = (like(METRICS[key], headline) for key in keys)
+    pooled, per_task, per_success, seconds = (like(named(key), headline) for key in keys)
     passes = like(named("pass@1"), headline)
     # Time is spent as money is, so it is counted by the same rule.
     timed = count(Outcomes(outcomes.frame.with_columns(cost_usd="seconds")), per_success)
-    facts = system_facts(outcomes, like(METRICS["ttc"], headline))
+    facts = system_facts(outcomes, like(named("ttc"), headline))
     options, costs = [], {}
     for sums in by_task(outcomes, [pooled, passes, per_task, per_success, seconds]):
         system, known = sums.system, facts[sums.system]

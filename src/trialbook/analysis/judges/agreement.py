@@ -14,8 +14,10 @@ from trialbook.analysis.counting import count
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.intervals import Floats, StudentT
 from trialbook.analysis.judges.verdicts import Bools, Column, Graded, Verdicts
+from trialbook.analysis.outcomes import CRITERION
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.tally import Tally, shared_tasks
+from trialbook.records import rules
 
 MOST_DISPUTES = 10
 #: An id that only counts, such as `R0` or `judge-2`, or that names a kind of check, is its task's own.
@@ -202,7 +204,8 @@ def _kappa(table: Floats) -> Floats:
 
 def _passes(verdicts: Verdicts, judge: Column) -> Bools:
     """A penalty is passed when it is not met."""
-    return np.asarray((judge.met == 1) != (verdicts.criteria["weight"].to_numpy() < 0))
+    criteria = verdicts.criteria.with_columns(met=judge.met == 1)
+    return np.asarray(criteria.select(rules.satisfied(CRITERION)).to_series().to_numpy())
 
 
 def _rate(verdicts: Verdicts, events: Bools, counted: Bools) -> Figure | None:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from trialbook.analysis import trial_value as worth
+from trialbook.analysis import trial_value
 from trialbook.analysis.counting import codes
 from trialbook.analysis.intervals import Floats, Ints
 from trialbook.analysis.outcomes import IS_ERROR, Outcomes, derive
@@ -109,7 +109,7 @@ class Graded:
 
     def values(self, scheme: Scheme) -> Floats:
         """NaN for a trial that the judge did not grade, or that the scheme does not count."""
-        values = self.outcomes.frame.select(worth.earned(scheme)).to_series().to_numpy()
+        values = self.outcomes.frame.select(trial_value.earned(scheme)).to_series().to_numpy()
         return np.where(self.whole | self.settled, values, np.nan)
 
     def verdict_values(self, scheme: Scheme) -> Floats:

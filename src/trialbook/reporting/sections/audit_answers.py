@@ -15,7 +15,7 @@ from trialbook.analysis.audit.findings import (
 from trialbook.analysis.figures import Unit
 from trialbook.analysis.schemes import Scheme
 from trialbook.reporting.language import Language
-from trialbook.reporting.meanings import METRIC_GLOSSES, label
+from trialbook.reporting.meanings import gloss, label
 
 _QUESTIONS = {
     "success": ("What counts as success?", "Was zählt als Erfolg?"),
@@ -84,7 +84,7 @@ def _worth(scheme: Scheme, say: Language) -> str:
         ),
     }
     other = (
-        f"The score is {name}: {METRIC_GLOSSES.get(scheme.value)}.",
+        f"The score is {name}: {gloss(scheme.value)}.",
         f"Das Ergebnis ist die Kennzahl {name}.",
     )
     return say.pick(*worths.get(scheme.value, other))

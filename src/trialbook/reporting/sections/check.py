@@ -28,7 +28,9 @@ def check_page(conditions: Sequence[Condition]) -> Iterator[Block]:
 
 
 def _limit(limit: float, unit: Unit) -> str:
-    return {"rate": f"{100 * limit:g}%", "seconds": f"{limit:g} s", "usd": f"${limit:g}"}[unit]
+    return {"rate": f"{100 * limit:g}%", "seconds": f"{limit:g} s", "usd": f"${limit:g}"}.get(
+        unit, f"{limit:g}"
+    )
 
 
 def demand(condition: Condition) -> str:

@@ -7,18 +7,10 @@ from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Aside, Block, Cell, Heading, matrix, named, table
 from trialbook.reporting.language import Language
+from trialbook.reporting.meanings import label, shown_metrics
 from trialbook.reporting.numbers import figure_cell
+from trialbook.reporting.translation import translate, using_language
 
-#: Each metric's title in both languages, and its short name.
-_METRICS = {
-    "tcr": ("Completed", "Erledigt", "TCR"),
-    "dcr": ("With no help", "Ohne Hilfe", "DCR"),
-    "msa": ("Steps correct", "Richtige Schritte", "MSA"),
-    "err": ("Recovered from a fault", "Trotz Störung erledigt", "ERR"),
-    "err_agent": ("Recovered by itself", "Störung selbst behoben", "err_agent"),
-    "refusal_rate": ("Refused", "Verweigert", ""),
-    "ttc": ("Time to complete", "Dauer bis zum Erfolg", "TTC"),
-}
 _STEP_RULES = {
     "expected": (
         "it matches the task's expected steps",
@@ -33,16 +25,10 @@ def completion(say: Language, found: Contents) -> Iterator[Block]:
     systems = [system for system in found.systems if "tcr" in system.metrics]
     if not systems:
         return
-
-    def values(key: str) -> list[float | None]:
-        return [system.metrics[key].value if key in system.metrics else None for system in systems]
-
-    idle = {
-        "refusal_rate": not any(values("refusal_rate")),
-        "err_agent": values("err_agent") == values("err"),
-    }
-    keys = [key for key in _METRICS if not idle.get(key)]
-    header = [Cell(say.pick(*_METRICS[key][:2]), _METRICS[key][2]) for key in keys]
+    metrics = shown_metrics([system.metrics for system in systems])
+    keys = [key for key, metric in metrics.items() if metric.in_report]
+    with using_language(say.code):
+        header = [Cell(translate(metrics[key].title or label(key)), label(key)) for key in keys]
     rows = [
         [
             Cell(named(system.system)),

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from trialbook.analysis.figures import Figure
-from trialbook.analysis.schemes import METRICS
 from trialbook.analysis.scoring import Scores, SystemScore
+from trialbook.records.registry import METRICS
 from trialbook.records.text import counted
 from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, side_by_side, table
-from trialbook.reporting.meanings import METRIC_GLOSSES, STEP_RULES, label, meaning
+from trialbook.reporting.meanings import STEP_RULES, gloss, label, meaning, shown_metrics
 from trialbook.reporting.sections.groups import group_blocks
 from trialbook.reporting.sections.recovery import recovery_blocks
 
@@ -94,7 +94,7 @@ def _gloss(key: str, system: SystemScore) -> str:
     if key == "ttc" and system.facts.ttc_quantiles:
         median, p95 = (numbers.amount(seconds, "seconds") for seconds in system.facts.ttc_quantiles)
         return f"median {median}, p95 {p95}"
-    return METRIC_GLOSSES[key]
+    return gloss(key)
 
 
 def _spread_sentence(system: SystemScore) -> Iterator[Block]:
@@ -110,18 +110,8 @@ def _spread_sentence(system: SystemScore) -> Iterator[Block]:
 
 def _shown(systems: Sequence[SystemScore]) -> list[str]:
     """The metrics worth a row, without those that only repeat another."""
-
-    def values(key: str) -> list[float | None]:
-        return [system.metrics[key].value if key in system.metrics else None for system in systems]
-
-    repeats = {"best": "reward", "worst": "reward", "criteria_met": "reward", "err_agent": "err"}
-    return [
-        key
-        for key in ("pass@1", *METRICS)
-        if any(value is not None for value in values(key))
-        and not (key in repeats and values(key) == values(repeats[key]))
-        and not (key == "refusal_rate" and not any(values(key)))
-    ]
+    graded = any("pass@1" in system.metrics for system in systems)
+    return [*(["pass@1"] if graded else []), *shown_metrics([system.metrics for system in systems])]
 
 
 def _ks(systems: Sequence[SystemScore]) -> list[int]:
@@ -160,7 +150,7 @@ def _cell(system: SystemScore, key: str) -> str:
     figure = system.metrics.get(key)
     if figure is None:
         return MISSING
-    conditional = key in ("ttc", "err", "err_agent", "gate_rate")
+    conditional = key in METRICS and METRICS[key].covers != "all trials"
     return ("*" if figure.trials < system.trials and not conditional else "") + numbers.compact(figure)
 
 
@@ -208,9 +198,7 @@ def _many(scores: Scores) -> Iterator[Block]:
     same_as_passes = all(system.metrics.get("reward") == system.metrics.get("pass@1") for system in systems)
     hidden = {
         scores.scheme.name,
-        "best",
-        "worst",
-        "seconds_per_task",
+        *(key for key, metric in METRICS.items() if metric.secondary),
         *(["reward"] if same_as_passes else []),
     }
     keys = [*([f"pass@{k}", f"pass^{k}"] if k else []), *_shown(systems)]
