@@ -10,7 +10,8 @@ import pytest
 from tests.conftest import ROOT
 from tests.runs import OK, Reply, serving, trial_of, trials_of, write
 from trialbook.book.reading import read_trials
-from trialbook.models.retries import asked_wait, wait_after
+from trialbook.models.failures import asked_wait
+from trialbook.models.retries import wait_after
 from trialbook.runner.run import RunOptions
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -13,8 +13,9 @@ from yarl import URL
 
 from trialbook.agents.base import Attempt, BaseAgent, BuildContext
 from trialbook.agents.templates import Template
-from trialbook.models.client import read_body
-from trialbook.models.retries import Faulted, asked_wait, fault_of, with_retries
+from trialbook.models.client import CONNECTION_ERRORS, read_body
+from trialbook.models.failures import RetryableFailure, broken_connection, classify
+from trialbook.models.retries import with_retries
 from trialbook.models.upstream import new_session
 from trialbook.records.errors import TrialbookError
 from trialbook.records.plain import as_text, plain
@@ -121,13 +122,12 @@ class HttpAgent(BaseAgent):
         try:
             async with asyncio.timeout(limit) if limit else nullcontext():
                 return await self._exchange(attempt, body)
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            # Not its repr, which for some errors holds the request's headers.
-            raise Faulted("connection", f"{type(error).__name__}: {error}") from error
+        except CONNECTION_ERRORS as error:
+            raise broken_connection(error) from error
         except TimeoutError as error:
             detail = f"no reply within {limit:g} s" if limit else "the connection timed out"
             if self.settings.retry_timeouts:
-                raise Faulted("timeout", detail) from error
+                raise RetryableFailure("timeout", detail) from error
             attempt.recording.add_fault(Fault("timeout", detail, reached_agent=False))
             raise AgentFailed(detail, "timeout") from error
         except asyncio.CancelledError:
@@ -137,19 +137,21 @@ class HttpAgent(BaseAgent):
     async def _exchange(self, attempt: Attempt, body: bytes) -> Any:
         # A redirect would take the prompt and the key to an address that the user never named.
         async with self._open().post(self._url, data=body, allow_redirects=False) as response:
-            if response.status in (401, 403):
-                self._denial = self._explain_denial(response.status)
+            status = response.status
+            failure = None if 200 <= status < 300 else classify("service", status, headers=response.headers)
+            if failure and failure.denial:
+                origin, sent_key = str(self._url.origin()), "Authorization" in self._headers
+                self._denial = failure.explain_denial(origin, self.settings.key_env, sent_key)
                 raise SystemStopped(self._denial)
             content = await read_body(response.content, attempt.max_reply_bytes)
         if content is None:
             raise attempt.too_large()
-        status = response.status
-        if not 200 <= status < 300:
+        if failure:
             where = response.headers.get("Location")
             shown = f"redirects to {where}, which is not followed." if where else _text(content, response)
             detail = f"HTTP {status} from {self._url.path}: {shown}".rstrip(": ")
-            if kind := fault_of(status):
-                raise Faulted(kind, detail, asked_wait(response.headers))
+            if failure.fault:
+                raise RetryableFailure(failure.fault, detail, failure.asked_wait)
             raise AgentFailed(detail)
         return _parsed(content, response)
 
@@ -157,15 +159,6 @@ class HttpAgent(BaseAgent):
         if self._session is None:
             self._session = new_session(headers=self._headers)
         return self._session
-
-    def _explain_denial(self, status: int) -> str:
-        if self.settings.key_env:
-            fix = f"Check the key in {self.settings.key_env}."
-        elif "Authorization" in self._headers:
-            fix = "Check the key."
-        else:
-            fix = "No key was sent: name its variable in key_env."
-        return f"{self._url.origin()} answered HTTP {status}. {fix}"
 
 
 def _usual_body(attempt: Attempt) -> dict[str, Any]:

@@ -10,9 +10,16 @@ from typing import Any
 import aiohttp
 
 from trialbook.models.account import Account, Call, calling
-from trialbook.models.failures import is_filtered, is_too_long
+from trialbook.models.failures import (
+    RetryableFailure,
+    broken_connection,
+    classify,
+    is_filtered,
+    is_too_long,
+    rejects_content,
+)
 from trialbook.models.injection import INJECTED
-from trialbook.models.retries import Faulted, asked_wait, fault_of, with_retries
+from trialbook.models.retries import with_retries
 from trialbook.models.upstream import ModelPool, Upstream
 from trialbook.models.wire import anthropic_messages, openai_chat, openai_responses
 from trialbook.models.wire.base import CallIds, Json, Reply, Request, ToolOffer, ToolResult, Wire
@@ -24,6 +31,8 @@ from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.text import encodable, shorten
 from trialbook.records.trial import Step
 from trialbook.suite.endpoints import CalledEndpointSpec, ModelSpec
+
+CONNECTION_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError)
 
 
 class ModelRejected(AgentFailed):
@@ -66,19 +75,18 @@ class ModelClient:
         if account.injector and injected == "timeout":
             await asyncio.sleep(min(account.injector.hang, limit or account.injector.hang))
         if injected and injected != "cut_stream":
-            raise Faulted(injected, INJECTED)
+            raise RetryableFailure(injected, INJECTED)
         async with calling(self._upstream, account, self.model) as call:
             try:
                 async with asyncio.timeout(limit) if limit else nullcontext():
                     events = await self._exchange(data, call, account)
-            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            except CONNECTION_ERRORS as error:
                 call.sent = not isinstance(error, aiohttp.ClientConnectorError)
-                detail = f"{type(error).__name__}: {error}"
-                raise Faulted("cut_stream" if call.status == 200 else "connection", detail) from error
+                raise broken_connection(error, call.status) from error
             except TimeoutError as error:
-                raise Faulted("timeout", "the model's endpoint did not answer in time") from error
+                raise RetryableFailure("timeout", "the model's endpoint did not answer in time") from error
         if injected:
-            raise Faulted(injected, INJECTED)
+            raise RetryableFailure(injected, INJECTED)
         return Posted(events, call.step, call.usage)
 
     async def _exchange(self, data: bytes, call: Call, account: Account) -> list[dict[str, Any]]:
@@ -101,33 +109,24 @@ class ModelClient:
             call.reader.feed(event)
         call.reader.complete |= DONE in events or (not streamed and bool(objects))
         if call.reader.error:
-            if _is_final(said := as_text(call.reader.error)):
+            if rejects_content(said := as_text(call.reader.error)):
                 raise ModelRejected(response.status, said)
-            raise Faulted("server_error", f"the reply holds an error: {said}")
+            raise RetryableFailure("server_error", f"the reply holds an error: {said}")
         if not call.reader.complete:
             if streamed:
-                raise Faulted("cut_stream", "the stream ended early")
+                raise RetryableFailure("cut_stream", "the stream ended early")
             raise ModelRejected(response.status, f"not JSON: {content.decode('utf-8', 'replace')}")
         return objects
 
     def _failure(self, response: aiohttp.ClientResponse, content: bytes, account: Account) -> Exception:
-        text, advice = content.decode("utf-8", "replace"), response.headers.get("x-should-retry")
-        if response.status != 429 and _is_final(text):
-            return ModelRejected(response.status, text)
-        if denial := self._upstream.denial(response.status, content):
-            account.halt(SystemStopped(denial))
-        kind = fault_of(response.status) or (
-            "server_error" if response.status == 409 or advice == "true" else None
-        )
-        if kind is None:
+        text = content.decode("utf-8", "replace")
+        failure = classify("model", response.status, text, response.headers)
+        if failure.denial:
+            account.halt(SystemStopped(self._upstream.explain_denial(failure)))
+        if failure.fault is None:
             return ModelRejected(response.status, text)
         detail = f"HTTP {response.status}: {text}".rstrip(": ")
-        return Faulted(kind, detail, asked_wait(response.headers), final=advice == "false")
-
-
-def _is_final(error: str) -> bool:
-    """Some endpoints send these as a 403, as a 500, or inside a 200."""
-    return is_filtered(error) or is_too_long(error)
+        return RetryableFailure(failure.fault, detail, failure.asked_wait, failure.final)
 
 
 async def read_body(body: aiohttp.StreamReader, most_bytes: int) -> bytes | None:

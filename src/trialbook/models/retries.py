@@ -1,35 +1,22 @@
-"""Which HTTP failures are worth another try, and how long to wait first."""
+"""Tries a request again after a passing fault, and decides how long to wait first."""
 
 import asyncio
-import math
 import random
-import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import UTC
-from email.utils import parsedate_to_datetime
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from trialbook.models.account import Account
+from trialbook.models.failures import RetryableFailure
 from trialbook.records.recording import AgentFailed
 from trialbook.records.text import counted
-from trialbook.records.trial import Fault, FaultKind, Status
+from trialbook.records.trial import Fault, Status
 
 T = TypeVar("T")
 
 _LONGEST_BACKOFF = 30.0
 # Our own, so that waits neither follow nor disturb a seed that the user's code has set.
 _jitter = random.Random()
-
-
-@dataclass
-class Faulted(Exception):
-    kind: FaultKind
-    detail: str
-    asked_wait: float | None = None
-    #: The server says not to try again.
-    final: bool = False
 
 
 async def with_retries(
@@ -41,8 +28,8 @@ async def with_retries(
         tried += 1
         try:
             return await attempt()
-        except Faulted as faulted:
-            fault = replace(faulted)  # Without its traceback, which would hold this frame in a cycle.
+        except RetryableFailure as failure:
+            fault = replace(failure)  # A copy has no traceback, which would hold this frame in a cycle.
         account.recording.add_fault(Fault(fault.kind, fault.detail, reached_agent=False))
         if tried >= tries or fault.final:
             raise AgentFailed(f"gave up after {counted(tried, 'try', 'tries')}: {fault.detail}", used_up)
@@ -51,26 +38,6 @@ async def with_retries(
             status: Status = "timeout" if used_up == "agent_error" else used_up
             raise AgentFailed(f"no time is left to wait {wait:.1f} s and try again: {fault.detail}", status)
         await asyncio.sleep(wait)
-
-
-def fault_of(status: int) -> FaultKind | None:
-    if status == 408:
-        return "timeout"
-    if status == 429:
-        return "rate_limit"
-    return "server_error" if status >= 500 else None
-
-
-def asked_wait(headers: Mapping[str, str]) -> float | None:
-    """The seconds that the server asks for, given as a number or a date."""
-    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            if math.isfinite(seconds := float(headers[name]) / per_second):
-                return max(seconds, 0.0)
-    with suppress(KeyError, ValueError, OverflowError):
-        moment = parsedate_to_datetime(headers["retry-after"])
-        return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time(), 0.0)
-    return None
 
 
 def wait_after(tries: int, backoff: float, asked: float | None) -> float:

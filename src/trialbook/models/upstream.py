@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from trialbook.models.failures import HttpFailure
 from trialbook.models.prices import Prices
 from trialbook.records.errors import TrialbookError
 from trialbook.suite.endpoints import EndpointSpec
@@ -138,18 +139,8 @@ class Upstream:
             self._session = new_session()
         return self._session
 
-    def denial(self, status: int, body: bytes) -> str | None:
-        """Why no later call can work either, if the reply says so."""
-        if status == 402 or (status == 429 and b"insufficient_quota" in body):
-            return f"{self.origin} answered HTTP {status}: the account's quota or credit is spent. Add to it."
-        if status not in (401, 403):
-            return None
-        fix = (
-            f"Check the key in {self.key_env}."
-            if self.key
-            else "No key was sent: name its variable in key_env."
-        )
-        return f"{self.origin} answered HTTP {status}. {fix}"
+    def explain_denial(self, failure: HttpFailure) -> str:
+        return failure.explain_denial(self.origin, self.key_env, sent_key=bool(self.key))
 
     async def close(self) -> None:
         if self._session:

@@ -20,7 +20,7 @@ from trialbook.agents.tools.function import SchemaArguments, Tool, ToolFailed
 from trialbook.agents.tools.resources import TrialResources
 from trialbook.isolation.functions import shared_loop
 from trialbook.isolation.output import LOG_SIZE, Log, current_log
-from trialbook.models.retries import fault_of
+from trialbook.models.failures import classify
 from trialbook.records.errors import ToolOutage, TrialbookError
 from trialbook.records.recording import AgentFailed
 from trialbook.records.secrets import Scrubber
@@ -160,7 +160,7 @@ class _Session:
 
     def took_outage(self) -> bool:
         """The SDK reports a 429 or a 5xx as it does a bad call."""
-        return bool(self._statuses) and fault_of(self._statuses[-1]) is not None
+        return bool(self._statuses) and classify("service", self._statuses[-1]).fault is not None
 
     async def close(self) -> None:
         """The next call opens a new connection."""

@@ -13,10 +13,9 @@ import aiohttp
 from aiohttp import web
 
 from trialbook.models.account import Account, BudgetSpent, Call, calling
-from trialbook.models.client import read_body
-from trialbook.models.failures import is_filtered
+from trialbook.models.client import CONNECTION_ERRORS, read_body
+from trialbook.models.failures import broken_connection, classify
 from trialbook.models.injection import INJECTED
-from trialbook.models.retries import fault_of
 from trialbook.models.upstream import Upstream
 from trialbook.models.wire.events import DONE, EventSplitter, data_of, parse_json
 from trialbook.records.plain import as_text
@@ -32,7 +31,7 @@ _NOT_PASSED = frozenset(
     | {"authorization", "proxy-authorization", "x-api-key", "x-goog-api-key", "api-key"}
 )
 _INJECTED_STATUS = {"timeout": 504, "rate_limit": 429, "server_error": 503}
-_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
+_BROKEN = (*CONNECTION_ERRORS, TimeoutError)
 _NAME = r"(?:(?!\.\.)[\w.:@/-])+"
 _METERED = {
     "openai": re.compile(
@@ -95,7 +94,7 @@ class Relay:
             async with self._send(body) as reply:
                 return self._whole(reply, await self._read(reply))
         except _BROKEN as error:
-            return refusal(502, f"{type(error).__name__}: {error}")
+            return refusal(502, broken_connection(error).detail)
 
     async def _metered(self, body: bytes) -> web.StreamResponse:
         asked = parse_json(body)
@@ -122,9 +121,8 @@ class Relay:
                     return await self._reply(reply, call)
             except _BROKEN as error:
                 call.sent = not isinstance(error, aiohttp.ClientConnectorError)
-                self._fault(
-                    "cut_stream" if call.status == 200 else "connection", f"{type(error).__name__}: {error}"
-                )
+                broken = broken_connection(error, call.status)
+                self._fault(broken.kind, broken.detail)
                 return self._hang_up()
 
     def _book_nothing(self, model: str | None) -> None:
@@ -154,13 +152,14 @@ class Relay:
 
     async def _reply(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
         content = await self._read(reply)
-        denial = self._upstream.denial(reply.status, content)
-        # A content filter may answer 403 too, which is this trial's matter alone.
-        if denial and not is_filtered(content.decode("utf-8", "replace")):
-            self._account.halt(SystemStopped(denial))
-        if kind := fault_of(reply.status):
-            self._fault(kind, f"HTTP {reply.status}: {content.decode('utf-8', 'replace')}".rstrip(": "))
-        elif reply.status < 300:
+        if reply.status >= 300:
+            text = content.decode("utf-8", "replace")
+            failure = classify("relayed", reply.status, text)
+            if failure.denial:
+                self._account.halt(SystemStopped(self._upstream.explain_denial(failure)))
+            if failure.fault:
+                self._fault(failure.fault, f"HTTP {reply.status}: {text}".rstrip(": "))
+        else:
             call.reader.feed(parse_json(content))
             call.reader.complete = True
             content = self._without_key(content) if call.reader.error else content
