@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from trialbook.records.errors import TrialbookError, suggest
+from trialbook.suite.values import STORED_MODULE_NAMES
 
 #: Modules that came from some suite's folder, with their source as it was then.
 _imported: dict[str, tuple[Path, str | None]] = {}
@@ -33,6 +34,9 @@ class SuiteCode:
         if not isinstance(reference, str):
             return reference
         module_name, _, path = reference.partition(":")
+        module_name = next(
+            (real for real, stored in STORED_MODULE_NAMES.items() if stored == module_name), module_name
+        )
         found: Any = self._module(module_name.removesuffix(".py").removeprefix("./").replace("/", "."))
         for name in path.split("."):
             if not hasattr(found, name):

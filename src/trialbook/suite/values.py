@@ -20,6 +20,13 @@ from pydantic import (
 
 from trialbook.records.text import encodable
 
+#: Books name functions by their module, and a resumed run compares those names. So these modules are stored
+#: under fixed names, which must never change.
+STORED_MODULE_NAMES = {
+    "trialbook.adapters.harbor.setup": "trialbook.starters.harbor.setup",
+    "trialbook.adapters.harbor.trials": "trialbook.starters.harbor.trials",
+}
+
 
 class Spec(BaseModel):
     model_config = ConfigDict(
@@ -85,7 +92,7 @@ def reference_name(reference: str | Callable[..., Any]) -> str:
     if isinstance(reference, str):
         return reference
     named = reference if hasattr(reference, "__qualname__") else type(reference)
-    return f"{named.__module__}:{named.__qualname__}"
+    return f"{STORED_MODULE_NAMES.get(named.__module__, named.__module__)}:{named.__qualname__}"
 
 
 def _pattern(text: str) -> str:
