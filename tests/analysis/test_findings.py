@@ -10,6 +10,7 @@ from trialbook.analysis.audit.findings import Finding
 from trialbook.api.audit import audit
 from trialbook.records.table import Source
 from trialbook.reporting.sections.audit import worded
+from trialbook.reporting.translation import using_language
 
 
 def rewards(*tasks, **columns):
@@ -176,9 +177,12 @@ def test_stays_silent(code):
 def test_german_has_the_same_figures_in_its_own_format(code):
     rows, options = CASES[code][0]
     examination = audit(table(rows), **options).examination
-    for english, german in zip(worded(examination), worded(examination, "de"), strict=True):
+    with using_language("de"):
+        translated = worded(examination)
+    for english, german in zip(worded(examination), translated, strict=True):
         pairs = [(english.answer, german.answer), (english.question, german.question)]
-        pairs += [(a.message, b.message) for a, b in zip(english.findings, german.findings, strict=True)]
+        for a, b in zip(english.findings, german.findings, strict=True):
+            pairs += [(a.title, b.title), (a.message, b.message), (a.advice, b.advice)]
         for ours, theirs in pairs:
             assert ours != theirs
             figures = re.findall(r"\d+\.\d+", ours)

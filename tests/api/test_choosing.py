@@ -80,7 +80,9 @@ def test_effort_levels_and_costs():
         "model": 10,
         "effort": 4,
     }
-    assert "Changing only the effort moves it by a factor of 4.0" in " ".join(repr(choice).split())
+    assert "Changing only the effort moves the cost by up to a factor of 4.0" in " ".join(
+        repr(choice).split()
+    )
 
 
 def test_a_gap_on_few_tasks_may_be_chance():

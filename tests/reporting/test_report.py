@@ -18,8 +18,7 @@ from trialbook.analysis.audit.findings import Finding
 from trialbook.api.report import report
 from trialbook.records.messages import Notice
 from trialbook.reporting.language import ENGLISH, GERMAN
-from trialbook.reporting.sections import notices
-from trialbook.reporting.web.sections import questions
+from trialbook.reporting.sections import findings, notices
 
 ROOT = Path(__file__).parents[2]
 
@@ -218,7 +217,7 @@ def test_each_language_writes_the_same_digits():
 
 
 def test_every_finding_has_a_title():
-    assert set(questions._TITLES) == {kind.code for kind in Finding.__subclasses__()}
+    assert set(findings._WORDINGS) == set(Finding.__subclasses__())
 
 
 def test_notices_in_german_keep_how_much_of_a_run_is_done():

@@ -34,7 +34,9 @@ from trialbook.records.trial import PANEL, is_person
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
 from trialbook.reporting.sections import claims as claim_pages
-from trialbook.reporting.sections.audit import WordedFinding, WordedQuestion, audit_page, worded
+from trialbook.reporting.sections.audit import WordedQuestion, audit_page, worded
+from trialbook.reporting.sections.findings import WordedFinding
+from trialbook.reporting.translation import ENGLISH, using_language
 from trialbook.tables.cells import parse_number
 
 #: An `about` or claim file has a few dozen lines, so a much larger file must be something else.
@@ -49,6 +51,7 @@ _Where = Callable[[_Place], str]
 
 @dataclass(frozen=True, repr=False)
 class _Answered(Result):
+    #: Always in English, as in the JSON. A page words them again in its own language.
     questions: tuple[WordedQuestion, ...]
 
     @property
@@ -62,13 +65,13 @@ class _Answered(Result):
 
 @dataclass(frozen=True, repr=False)
 class Audit(_Answered):
-    """The audit of a set of trials. `questions` and `findings` are English text, and `examination` is data."""
+    """The audit of a set of trials. `examination` holds the facts behind `questions` and `findings`."""
 
     scores: Scores
     examination: Examination
 
     def blocks(self) -> Sequence[Block]:
-        return list(audit_page(self.scores, self.questions))
+        return list(audit_page(self.scores, self.examination))
 
     def _entries(self) -> dict[str, Any]:
         systems = [stated(system=each.system, score=each.score) for each in self.scores.systems]
@@ -96,9 +99,7 @@ class ClaimAudit(_Answered):
         return (*super().findings, *self.joint_findings)
 
     def blocks(self) -> Sequence[Block]:
-        pages = map(claim_pages.claim_page, self.claims, self.own_questions)
-        between = claim_pages.pairs_page(self.pairs, self.joint_findings)
-        return [*between, *(block for page in pages for block in page)]
+        return list(claim_pages.claims_page(self.claims, self.pairs))
 
     def _entries(self) -> dict[str, Any]:
         return {
@@ -111,7 +112,7 @@ class ClaimAudit(_Answered):
 
 def _claim_entry(claim: Claim, questions: Sequence[WordedQuestion]) -> dict[str, Any]:
     score = claiming.bounded(claim.figure) if claim.figure else {"value": claim.score}
-    asks = [{"key": key, "question": claim_pages.OPEN_QUESTIONS[key]} for key in claim.open_keys]
+    asks = [{"key": key, "question": ask} for key, ask in claim_pages.open_questions(claim).items()]
     return stated(name=claim.name, source=claim.source, score=score, questions=questions) | {
         "open_questions": asks
     }
@@ -168,7 +169,9 @@ def audit_trials(
     codes = {finding.code for finding in found.findings}
     caveats = [each for each in score_caveats(trials.outcomes, scores, ()) if each.code not in codes]
     warnings = (*trials.table.notices, *fallback, *notices, *caveats)
-    return Audit(worded(found), scores, found, warnings=warnings)
+    with using_language(ENGLISH):
+        questions = worded(found)
+    return Audit(questions, scores, found, warnings=warnings)
 
 
 def _judge_models(source: Source) -> dict[str, list[str]]:
@@ -213,8 +216,8 @@ def _audit_claims(claims: Sequence[Claim]) -> ClaimAudit:
         replace(claim, name=f"{claim.name} ({at})") if names[claim.name] > 1 else claim
         for at, claim in enumerate(claims, 1)
     )
-    own = tuple(claim_pages.claim_questions(claiming.examine_claim(claim)) for claim in claims)
-    joint = tuple(map(claim_pages.claim_finding, claiming.joint_findings(claims)))
+    with using_language(ENGLISH):
+        own, joint = tuple(map(claim_pages.claim_questions, claims)), claim_pages.findings_between(claims)
     return ClaimAudit(claim_pages.across_claims(claims, own), claims, claiming.pairs(claims), own, joint)
 
 

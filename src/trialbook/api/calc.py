@@ -1,8 +1,9 @@
 """`calc`: what-if arithmetic that needs no trials."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from trialbook.analysis.figures import tidy
@@ -13,15 +14,10 @@ from trialbook.records import rules
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
 from trialbook.reporting.document import Block, Paragraph
-from trialbook.reporting.numbers import percent, significant
 from trialbook.reporting.result import Result
+from trialbook.reporting.sections import calc as wording
 
 __all__ = ["Calculation", "gated", "per_million", "rate_needed", "repeats"]
-
-_SAME_RATE = (
-    "This takes every try to pass at the same rate. Real tasks differ, which raises pass^k and lowers "
-    "pass@k: for trials that you have, use score."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +25,12 @@ class Calculation(Result):
     """The inputs and the answer by their JSON keys: `result["pass^3"]`."""
 
     figures: dict[str, float]
-    sentences: tuple[str, ...]
+    #: Gives the paragraphs of the answer in the current language.
+    _answer: Callable[[], tuple[str, ...]] = field(compare=False)
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        return self._answer()
 
     def __getitem__(self, key: str) -> float:
         return self.figures[key]
@@ -49,11 +50,8 @@ def repeats(rate: float, k: int = 3) -> Calculation:
     check_share("rate", rate)
     check_count("k", k)
     best, every = tidy(at_least_one(rate, k)), tidy(every_one(rate, k))
-    answer = (
-        f"At {percent(rate)} a try, pass@{k} (best of {k}) is {percent(best)} "
-        f"and pass^{k} (all {k}) is {percent(every)}."
-    )
-    return Calculation({"rate": rate, "k": k, f"pass@{k}": best, f"pass^{k}": every}, (answer, _SAME_RATE))
+    answer = partial(wording.repeats_answer, rate, k, best, every)
+    return Calculation({"rate": rate, "k": k, f"pass@{k}": best, f"pass^{k}": every}, answer)
 
 
 def rate_needed(target: float, k: int = 3) -> Calculation:
@@ -61,8 +59,8 @@ def rate_needed(target: float, k: int = 3) -> Calculation:
     check_share("target", target)
     check_count("k", k)
     rate = tidy(rate_for_every_one(target, k))
-    answer = f"For a pass^{k} of {percent(target)}, one try must pass {percent(rate, 2)} of the time."
-    return Calculation({"target": target, "k": k, "rate": rate}, (answer, _SAME_RATE))
+    answer = partial(wording.rate_needed_answer, target, k, rate)
+    return Calculation({"target": target, "k": k, "rate": rate}, answer)
 
 
 def gated(
@@ -89,18 +87,14 @@ def gated(
         )
         warnings.append(Notice("objective-below-bound", message))
     value = tidy(rules.gated_score(criteria_met, gates_held, optimality, weights))
-    answer = (
-        f"The gated score is {percent(value)}: {weights[0]:g} × {criteria_met:g} (criteria met) "
-        f"+ {weights[1]:g} × {gates_held:d} ({'gates held' if gates_held else 'a gate missed'}) "
-        f"× {optimality:g} (optimality)."
-    )
+    answer = partial(wording.gated_answer, value, weights, criteria_met, gates_held, optimality)
     figures = {
         "criteria_met": criteria_met,
         "gate": int(gates_held),
         "optimality": tidy(optimality),
         "gated": value,
     }
-    return Calculation(figures, (answer,), warnings=tuple(warnings))
+    return Calculation(figures, answer, warnings=tuple(warnings))
 
 
 def per_million(events: int, among: int) -> Calculation:
@@ -110,12 +104,9 @@ def per_million(events: int, among: int) -> Calculation:
     if events > among:
         raise TrialbookError(f"There cannot be {events:,} events among {among:,}. Swap the two numbers.")
     value, low, high = (tidy(1e6 * share) for share in (events / among, *exact_interval(events, among)))
-    answer = (
-        f"{events:,} among {among:,} is {significant(value, 1, digits=2)} per million "
-        f"(exact 95% interval {significant(low, 1)} to {significant(high, 1)})."
-    )
+    answer = partial(wording.per_million_answer, events, among, value, low, high)
     return Calculation(
-        {"events": events, "among": among, "per_million": value, "low": low, "high": high}, (answer,)
+        {"events": events, "among": among, "per_million": value, "low": low, "high": high}, answer
     )
 
 

@@ -15,11 +15,11 @@ from trialbook.api.joining import together
 from trialbook.api.load import Data
 from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.reporting.document import Block
-from trialbook.reporting.render.junit import junit
 from trialbook.reporting.result import Result, flat
-from trialbook.reporting.sections.check import check_page
+from trialbook.reporting.sections.check import check_page, junit
+from trialbook.reporting.translation import current_language, using_language
 
 #: Limits by a metric's or scheme's name. `score` stands for the headline.
 Limits = Mapping[str, float]
@@ -27,7 +27,7 @@ Limits = Mapping[str, float]
 
 @dataclass(frozen=True, repr=False)
 class Check(Result):
-    """True if every condition is met."""
+    """The result of `check`. In an `if` or an `assert` it is true if every condition is met."""
 
     conditions: tuple[Condition, ...]
 
@@ -44,8 +44,10 @@ class Check(Result):
         if not self.passed:
             raise AssertionError(repr(self))
 
-    def to_junit(self) -> str:
-        return junit(self.conditions)
+    def to_junit(self, lang: str | None = None) -> str:
+        """The conditions as JUnit XML. `lang` is the language of its messages, such as `de`."""
+        with using_language(lang or current_language()):
+            return junit(self.conditions)
 
     def blocks(self) -> Sequence[Block]:
         return list(check_page(self.conditions))
@@ -71,7 +73,7 @@ def check(
     system: str | Iterable[str] | None = None,
     **counting: Unpack[Counting],
 ) -> Check:
-    """Try each condition on each system.
+    """Test each condition on each system.
 
     `min` and `max` limit a figure, `min_low` the lower end of its interval, and `max_cost` the USD of all a
     system's trials. Against `baseline`, the headline fails if it is shown to be worse. With a `margin`, it
@@ -132,7 +134,9 @@ def _regressions(
     except TrialbookError as error:
         raise TrialbookError(f"Baseline: {error}") from None
     notices = [*earlier.table.notices, *data_caveats(earlier.outcomes, scheme)]
-    warnings += (Notice(notice.code, f"Baseline: {notice.message}") for notice in notices)
+    warnings += (
+        Notice(notice.code, Message("Baseline: {notice}", notice=notice.message)) for notice in notices
+    )
     conditions = []
     for system, tally in now.items():
         if system not in before and len(before) > 1:

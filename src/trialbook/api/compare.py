@@ -102,7 +102,7 @@ def compare(
     """
     trials = prepare(together(data, more), counting, system)
     names = [run.system for run in runs_as_given(trials.outcomes.frame, trials.table.sources)]
-    names = _contestants(names, baseline, candidate)
+    names = _systems_to_compare(names, baseline, candidate)
     trials = replace(trials, outcomes=trials.outcomes.where(pl.col("system").is_in(names)))
     headline, fallback = trials.one_headline(scheme)
     extras = [like(named(key), headline) for key in ("cost_per_task", "seconds_per_task")]
@@ -128,8 +128,8 @@ def compare(
     return Comparison(headline, pair, warnings=warnings)
 
 
-def _contestants(systems: list[str], baseline: str | None, candidate: str | None) -> list[str]:
-    """The baseline and the candidate, or all the systems."""
+def _systems_to_compare(systems: list[str], baseline: str | None, candidate: str | None) -> list[str]:
+    """The baseline and the candidate if either is named, and otherwise all the systems."""
     if len(systems) < 2:
         raise TrialbookError(
             f"There is only one system, '{systems[0]}'. Give a second book or table. "

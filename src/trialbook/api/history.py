@@ -15,7 +15,7 @@ from trialbook.api.load import Data, ReadOptions, as_table, paths_in
 from trialbook.api.schemes import SchemeName
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result, flat
-from trialbook.reporting.sections.compare import history_page
+from trialbook.reporting.sections.history import history_page
 
 
 @dataclass(frozen=True, repr=False)

@@ -18,7 +18,7 @@ from trialbook.api.counting import Counting, Trials, prepare
 from trialbook.api.load import Data, ReadOptions, as_labels, as_table
 from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import CODE
 from trialbook.reporting.document import Block
@@ -26,7 +26,7 @@ from trialbook.reporting.result import Result, flat
 from trialbook.reporting.sections.judges import judges_page
 
 DEFAULT_WIDTH = 0.1
-#: The values of a trial that verdicts move.
+#: The values of a trial that depend on verdicts.
 _JUDGED_VALUES = {*VALUES, "criteria_met", "gate_rate"}
 
 
@@ -135,16 +135,17 @@ def _only(verdicts: Verdicts, judge: str, models: Sequence[str], reference: Sequ
 def _headline(
     trials: Trials, labels: pl.DataFrame, name: SchemeName | None
 ) -> tuple[Scheme, tuple[Notice, ...]]:
-    # The labels have the rubric, so they tell whether a scheme finds the criteria and gates that it needs.
+    # The criteria are in the labels and not in the trials, so the labels decide which schemes can apply.
     rubric = {"_met": pl.lit(1.0), **({"_held": pl.lit(1.0)} if labels["gate"].any() else {})}
     outcomes = replace(trials.outcomes, frame=trials.outcomes.frame.with_columns(**rubric))
     scheme, notices = replace(trials, outcomes=outcomes).one_headline(name)
     if scheme.values <= _JUDGED_VALUES:
         return scheme, notices
-    problem = f"The scheme '{scheme.name}' does not rest on verdicts alone."
+    problem = Message("The scheme '{scheme}' does not rest on verdicts alone.", scheme=scheme.name)
     if name is not None:
         raise TrialbookError(f"{problem} Use one such as pass@1, reward or gated.")
-    return trials.scheme("pass@1"), (Notice("scheme-not-applied", f"The score is pass@1. {problem}"),)
+    notice = Notice("scheme-not-applied", Message("The score is pass@1. {problem}", problem=problem))
+    return trials.scheme("pass@1"), (notice,)
 
 
 def _panel(sources: Sequence[Source]) -> Sequence[str]:
@@ -156,7 +157,7 @@ def _panel(sources: Sequence[Source]) -> Sequence[str]:
 def _kin(
     judges: Sequence[str], trials: pl.DataFrame, sources: Sequence[Source], families: Mapping[str, str]
 ) -> tuple[dict[str, ModelIdentity], dict[str, ModelIdentity]]:
-    """Of the judges, and of the systems. One that names no model is known by its own name."""
+    """The model and family of each judge, and of each system. Without a model, its own name stands in."""
     stored = {
         name: model for source in sources for name, model in source.about.get("judge_models", {}).items()
     }

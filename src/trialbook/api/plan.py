@@ -21,7 +21,7 @@ from trialbook.api.joining import together
 from trialbook.api.load import Data
 from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Notice, Plural
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
 from trialbook.reporting.sections.plan import plan_page
@@ -145,7 +145,11 @@ def _pilot(
         raise TrialbookError("The pilot has no graded task that its systems share. Pick one with --system.")
     warnings = [*trials.table.notices, *fallback, *comparison_caveats(trials.outcomes, scheme, tallies)]
     if len(baseline) < _SMALL_PILOT:
-        message = f"The pilot has only {len(baseline)} tasks, so take these sizes as rough."
+        message = Plural(
+            "The pilot has only {count} task, so take these sizes as rough.",
+            "The pilot has only {count} tasks, so take these sizes as rough.",
+            count=len(baseline),
+        )
         warnings.append(Notice("small-pilot", message))
     costs = frame.group_by("system").agg(pl.col("cost_usd").mean())["cost_usd"]
     cost = None if costs.has_nulls() else float(costs.to_numpy().mean())

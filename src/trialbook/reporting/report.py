@@ -21,17 +21,18 @@ from trialbook.reporting.language import GERMAN, Language
 from trialbook.reporting.render.html import embedded, render
 from trialbook.reporting.render.markdown import markdown
 from trialbook.reporting.sections import notices
+from trialbook.reporting.sections.audit import questions_section
+from trialbook.reporting.sections.choose import cost_section
 from trialbook.reporting.sections.completion import completion
 from trialbook.reporting.sections.domains import domains
+from trialbook.reporting.sections.effects import harnesses_section
 from trialbook.reporting.sections.failures import failures
+from trialbook.reporting.sections.judges import judges_section
 from trialbook.reporting.sections.leaderboard import leaderboard, standings
 from trialbook.reporting.sections.repeats import repeats
 from trialbook.reporting.sections.schemes import schemes
 from trialbook.reporting.sections.trials import trials
 from trialbook.reporting.sections.verdict import verdict
-from trialbook.reporting.web.sections.choice import cost, model_and_harness
-from trialbook.reporting.web.sections.judges import judges
-from trialbook.reporting.web.sections.questions import questions
 
 
 def _notes(say: Language, found: Contents) -> Iterator[Block]:
@@ -46,15 +47,15 @@ def _notes(say: Language, found: Contents) -> Iterator[Block]:
 #: In the order of the page: each section's id, its titles, and what fills it.
 _SECTIONS: dict[str, tuple[str, str, Callable[..., Iterable[Block]]]] = {
     "leaderboard": ("Leaderboard", "Rangliste", leaderboard),
-    "questions": ("The five questions", "Die fünf Fragen", questions),
+    "questions": ("The five questions", "Die fünf Fragen", questions_section),
     "repeats": ("Once, or every time", "Einmal oder jedes Mal", repeats),
     "schemes": ("Other ways to count", "Andere Zählweisen", schemes),
     "completion": ("Completion", "Erledigung", completion),
     "domains": ("Domains", "Fachgebiete", domains),
     "trials": ("Tasks and trials", "Aufgaben und Versuche", trials),
-    "harnesses": ("Model and harness", "Modell und Harness", model_and_harness),
-    "cost": ("Cost against score", "Kosten und Ergebnis", cost),
-    "judges": ("Judges", "Bewerter", judges),
+    "harnesses": ("Model and harness", "Modell und Harness", harnesses_section),
+    "cost": ("Cost against score", "Kosten und Ergebnis", cost_section),
+    "judges": ("Judges", "Bewerter", judges_section),
     "failures": ("Failed trials", "Gescheiterte Versuche", failures),
     "notes": ("Notes on the data", "Hinweise zu den Daten", _notes),
 }
@@ -98,7 +99,7 @@ def _summary(say: Language, found: Contents) -> Iterator[str]:
     if found.ranked():
         scope = Paragraph(f"{said.scope}. {wording.meaning(say, found.scores.scheme)}")
         yield markdown([standings(say, found), scope])
-    if findings := [each for question in _call(questions, say, found) for each in question.findings]:
+    if findings := [each for question in questions_section(found) for each in question.findings]:
         yield markdown([Heading(said.cards[-1].title)])
         yield markdown([finding_list(findings)])
     if lines := list(

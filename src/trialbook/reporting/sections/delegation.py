@@ -5,91 +5,31 @@ from collections.abc import Iterator, Sequence
 from trialbook.analysis.choice.delegation import Adoption, Gain, Terms
 from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Heading, Paragraph, table
-from trialbook.reporting.language import ENGLISH
-
-_NOT_COUNTED = {
-    "time": "the agent's time, which is unknown",
-    "cost": "the agent's cost, which counts where it is known and --hourly-rate is given",
-}
-
-
-def _seconds(seconds: float) -> str:
-    """As a person would say it: `50 s`, `4.5 min`, `2 h`."""
-    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
-    return f"{numbers.significant(seconds / size, 1, digits=1).removesuffix('.0')} {unit}"
-
-
-def _signed(seconds: float) -> str:
-    return ("−" if seconds < 0 else "+" if seconds > 0 else "") + _seconds(abs(seconds))
+from trialbook.reporting.numbers import percent
+from trialbook.reporting.translation import _, pgettext, translate
 
 
 def delegation_page(terms: Terms, gains: Sequence[Gain]) -> Iterator[Block]:
-    yield Heading("Is it worth delegating?")
+    yield Heading(_("Is it worth delegating?"))
     if not gains:
-        yield Paragraph("No system has a pass rate, so that cannot be said.")
+        yield Paragraph(_("No system has a pass rate, so that cannot be said."))
         return
-    # A gain that leaves something out flatters its system, so it leads only if all do.
-    yield Paragraph(_verdict(max(gains, key=lambda each: (-len(each.leaves_out), each.seconds.value))))
+    # A gain that leaves out the agent's time or cost looks better than it is, so complete gains come first.
+    best = max(gains, key=lambda each: (-len(each.leaves_out), each.seconds.value))
+    yield Paragraph(f"{_verdict(best)} {_break_even(best)}")
     header = [
-        "System",
-        "Passes",
-        "Breaks even at",
-        "Gain for each task",
-        "95% interval",
-        "In dollars",
-        "Worth it",
+        _("System"),
+        pgettext("pass rate", "Passes"),
+        _("Breaks even at"),
+        _("Gain for each task"),
+        numbers.interval_title(),
+        _("In dollars"),
+        _("Worth it"),
     ]
     yield table(header, map(_row, gains), text=(0, 6))
-    direct, brief, check, redo = map(_seconds, (terms.direct, terms.brief, terms.check, terms.redo))
-    waiting = "you do other work meanwhile" if terms.unattended else "you wait for the agent"
-    hour = f" Your hour is worth {numbers.amount(terms.hourly_rate, 'usd')}." if terms.hourly_rate else ""
-    yield Paragraph(
-        f"Done directly, a task takes {direct}. Delegated, it takes {brief} to brief and {check} to check, "
-        f"{waiting}, and a failure takes {redo} to redo by hand. The check is taken to catch every "
-        f"failure.{hour}"
-    )
-    if lacking := [
-        why for part, why in _NOT_COUNTED.items() if any(part in each.leaves_out for each in gains)
-    ]:
-        yield Paragraph(f"* At best. It leaves out {', or '.join(lacking)}.")
-
-
-def _verdict(best: Gain) -> str:
-    gain = best.seconds.value
-    amount = f"{_seconds(abs(gain))} a task on average"
-    if best.verdict == "loss":
-        lead = f"No: delegating to {best.system} loses {amount}."
-    else:
-        opening = (
-            "Too close to call" if best.verdict == "undecided" else "Perhaps" if best.leaves_out else "Yes"
-        )
-        before = f", before its {ENGLISH.listed(best.leaves_out)}" if best.leaves_out else ""
-        lead = f"{opening}: delegating to {best.system} {'loses' if gain < 0 else 'saves'} {amount}{before}."
-    if best.break_even > 1:
-        return f"{lead} It would lose time even if it never failed."
-    if best.break_even < 0:
-        return f"{lead} It would gain at any pass rate."
-    rates = numbers.percent(best.pass_rate.value), numbers.percent(best.break_even)
-    return f"{lead} It passes {rates[0]} of the time, and breaks even at {rates[1]}."
-
-
-def _row(gain: Gain) -> list[str]:
-    seconds, even = gain.seconds, gain.break_even
-    bounds = (
-        ""
-        if seconds.low is None or seconds.high is None
-        else f"{_signed(seconds.low)} to {_signed(seconds.high)}"
-    )
-    worth = {"gain": "perhaps" if gain.leaves_out else "yes", "loss": "no", "undecided": "undecided"}
-    return [
-        gain.system,
-        numbers.percent(gain.pass_rate.value),
-        "never" if even > 1 else "any rate" if even < 0 else numbers.percent(even),
-        ("*" if gain.leaves_out else "") + _signed(seconds.value),
-        bounds,
-        "" if gain.usd is None else numbers.change(gain.usd, "usd"),
-        worth[gain.verdict],
-    ]
+    yield Paragraph(" ".join(_terms(terms)))
+    if left_out := {part for each in gains for part in each.leaves_out}:
+        yield Paragraph(_footnote(left_out))
 
 
 def adoption_page(periods: Sequence[Adoption]) -> Iterator[Block]:
@@ -98,10 +38,112 @@ def adoption_page(periods: Sequence[Adoption]) -> Iterator[Block]:
         value, low, high = (
             numbers.significant(each or 0, 1, digits=2) for each in (rate.value, rate.low, rate.high)
         )
-        return [period.period, f"{period.agent:,}", f"{period.total:,}", value, f"{low}–{high}"]
+        return [period.period, *map(numbers.count, (period.agent, period.total)), value, f"{low}–{high}"]
 
-    yield Heading("How often is the agent used?")
-    yield table(["Period", "By agent", "All uses", "Per million", "95% interval"], map(row, periods))
+    yield Heading(_("How often is the agent used?"))
+    header = [_("Period"), _("By agent"), _("All uses"), _("Per million"), numbers.interval_title()]
+    yield table(header, map(row, periods))
     yield Paragraph(
-        "The interval is exact if uses are independent. A few people who use it often make it too narrow."
+        _("The interval is exact if uses are independent. A few people who use it often make it too narrow.")
+    )
+
+
+def _duration(seconds: float) -> str:
+    """A duration as a person would say it: `50 s`, `4.5 min`, `2 h`."""
+    length, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    size = seconds / length
+    is_whole = round(size, 1).is_integer() and not 0 < size < 0.1
+    return f"{numbers.decimal(size, 0) if is_whole else numbers.significant(size, 1, digits=1)} {unit}"
+
+
+def _signed_duration(seconds: float) -> str:
+    return ("−" if seconds < 0 else "+" if seconds > 0 else "") + _duration(abs(seconds))
+
+
+def _verdict(best: Gain) -> str:
+    answers = {
+        "gain": _("Perhaps") if best.leaves_out else _("Yes"),
+        "loss": _("No"),
+        "undecided": _("Too close to call"),
+    }
+    gain = best.seconds.value
+    words = {"answer": answers[best.verdict], "system": best.system, "time": _duration(abs(gain))}
+    # A loss only grows with what was left out, so it needs no reservation.
+    if best.verdict == "loss" or not best.leaves_out:
+        if gain < 0:
+            return _("{answer}: delegating to {system} loses {time} a task on average.", **words)
+        return _("{answer}: delegating to {system} saves {time} a task on average.", **words)
+    parts = {("time",): _("its time"), ("cost",): _("its cost"), ("time", "cost"): _("its time and cost")}
+    words["left_out"] = parts[best.leaves_out]
+    if gain < 0:
+        return _(
+            "{answer}: delegating to {system} loses {time} a task on average, before {left_out}.", **words
+        )
+    return _("{answer}: delegating to {system} saves {time} a task on average, before {left_out}.", **words)
+
+
+def _break_even(best: Gain) -> str:
+    if best.break_even > 1:
+        return _("It would lose time even if it never failed.")
+    if best.break_even < 0:
+        return _("It would gain at any pass rate.")
+    return _(
+        "It passes {rate} of the time, and breaks even at {break_even}.",
+        rate=percent(best.pass_rate.value),
+        break_even=percent(best.break_even),
+    )
+
+
+def _row(gain: Gain) -> list[str]:
+    seconds, even = gain.seconds, gain.break_even
+    interval = ""
+    if seconds.low is not None and seconds.high is not None:
+        interval = numbers.from_to(_signed_duration(seconds.low), _signed_duration(seconds.high))
+    answers = {
+        "gain": _("perhaps") if gain.leaves_out else _("yes"),
+        "loss": _("no"),
+        "undecided": _("undecided"),
+    }
+    return [
+        translate(gain.system),
+        percent(gain.pass_rate.value),
+        _("never") if even > 1 else _("any rate") if even < 0 else percent(even),
+        ("*" if gain.leaves_out else "") + _signed_duration(seconds.value),
+        interval,
+        "" if gain.usd is None else numbers.change(gain.usd, "usd"),
+        answers[gain.verdict],
+    ]
+
+
+def _terms(terms: Terms) -> Iterator[str]:
+    yield _("Done directly, a task takes {time}.", time=_duration(terms.direct))
+    times = {"brief": _duration(terms.brief), "check": _duration(terms.check), "redo": _duration(terms.redo)}
+    if terms.unattended:
+        yield _(
+            "Delegated, it takes {brief} to brief and {check} to check, you do other work meanwhile, "
+            "and a failure takes {redo} to redo by hand.",
+            **times,
+        )
+    else:
+        yield _(
+            "Delegated, it takes {brief} to brief and {check} to check, you wait for the agent, "
+            "and a failure takes {redo} to redo by hand.",
+            **times,
+        )
+    yield _("The check is taken to catch every failure.")
+    if terms.hourly_rate:
+        yield _("Your hour is worth {rate}.", rate=numbers.dollars(terms.hourly_rate))
+
+
+def _footnote(left_out: set[str]) -> str:
+    if left_out == {"time"}:
+        return _("* At best. It leaves out the agent's time, which is unknown.")
+    if left_out == {"cost"}:
+        return _(
+            "* At best. It leaves out the agent's cost, which counts where it is known and --hourly-rate is "
+            "given."
+        )
+    return _(
+        "* At best. It leaves out the agent's time, which is unknown, or the agent's cost, which counts "
+        "where it is known and --hourly-rate is given."
     )

@@ -1,114 +1,212 @@
-"""The part of `choose` that sets model against harness and effort."""
+"""How far the model, the harness and the effort each move a figure, for `choose` and for the report."""
 
 from collections.abc import Callable, Iterator
 
-from trialbook.analysis.choice.effects import Cell, Effect, Effects, Grid, Measure, Outlier
-from trialbook.records.text import counted
+from trialbook.analysis.choice.effects import Cell as Setup
+from trialbook.analysis.choice.effects import Effect, Effects, Grid, Measure, Outlier
 from trialbook.reporting import numbers
-from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, table
-from trialbook.reporting.language import ENGLISH
+from trialbook.reporting.contents import Contents
+from trialbook.reporting.document import MISSING, Aside, Block, Cell, Heading, Paragraph, matrix, named
+from trialbook.reporting.numbers import listed, percent
+from trialbook.reporting.terms import scheme_title
+from trialbook.reporting.translation import _, format_number, ngettext
 
-_PLURALS = {"model": "models", "harness": "harnesses", "effort": "effort levels"}
+#: The report lists this many outliers for each factor.
+_MOST_OUTLIERS = 3
 
 
 def effects_page(grid: Grid, score: Effects | None, cost: Effects | None) -> Iterator[Block]:
-    for found, cell in ((score, _score), (cost, _cost)):
-        if found is None or not (found.factors or found.entangled):
-            continue
-        yield Heading(f"What moves the {found.measure}")
-        yield Paragraph(" ".join([*(_spread(effect, found) for effect in found.factors), *_limits(found)]))
-        if len(grid.harnesses) > 1 or len(grid.rows) > len({model for model, _ in grid.rows}):
-            yield from _grid(grid, cell)
-        if found.remainder is not None:
-            yield Paragraph(_shares(found))
-        for effect in found.factors:
-            yield from (Paragraph(_outlier(each, effect.factor, found.measure)) for each in effect.outliers)
+    if score and (score.factors or score.entangled):
+        yield Heading(_("What moves the score"))
+        yield from _effects(grid, score, lambda setup: Cell(_value(setup, "score"), _averaged(setup)))
+    if cost and (cost.factors or cost.entangled):
+        yield Heading(_("What moves the cost"))
+        yield from _effects(grid, cost, lambda setup: Cell(_value(setup, "cost"), _averaged(setup)))
 
 
-def _score(cell: Cell) -> str:
-    return numbers.percent(cell.score)
+def harnesses_section(found: Contents) -> Iterator[Block]:
+    """The report shows the effects on the score alone, and notes each cell's cost under its score."""
+    if not (found.setups and found.effects and _varies_within_models(found.setups)):
+        return
 
+    def cell(setup: Setup) -> Cell:
+        cost = "" if setup.cost is None else numbers.dollars(setup.cost)
+        return Cell(percent(setup.score), cost, shade=setup.score)
 
-def _cost(cell: Cell) -> str:
-    return "unknown" if cell.cost is None else numbers.amount(cell.cost, "usd")
-
-
-def _grid(grid: Grid, text: Callable[[Cell], str]) -> Iterator[Block]:
-    def shown(cell: Cell | None) -> str:
-        return (
-            MISSING
-            if cell is None
-            else text(cell) + (f" (mean of {len(cell.systems)})" if cell.systems[1:] else "")
+    yield from _effects(found.setups, found.effects, cell, _MOST_OUTLIERS)
+    yield Aside(
+        _(
+            "A harness is the program around a model. A cell holds {scheme} on the shared tasks and, where "
+            "known, the cost per task. A dash marks a pair that was not run.",
+            scheme=scheme_title(found.scores.scheme),
         )
-
-    rows = [
-        [model, effort or "", *(shown(grid.at(model, harness, effort)) for harness in grid.harnesses)]
-        for model, effort in grid.rows
-    ]
-    yield table(
-        ["Model", "Effort", *(harness or "No harness stated" for harness in grid.harnesses)],
-        rows,
-        text=(0, 1),
     )
 
 
-def _size(size: float, measure: Measure) -> str:
-    return (
-        ENGLISH.points(size)
-        if measure == "score"
-        else f"a factor of {numbers.significant(size, 1, digits=2)}"
-    )
-
-
-def _held(cell: Cell, factor: str) -> str:
-    """What stays the same while the factor changes."""
-    parts = {"model": cell.model, "harness": cell.harness and f"in {cell.harness}"}
-    parts["effort"] = f"at {cell.effort} effort" if cell.effort and factor != "model" else None
-    return " ".join(part for name, part in parts.items() if part and name != factor)
-
-
-def _spread(effect: Effect, found: Effects) -> str:
+def widest_spread(effect: Effect, found: Effects, with_ends: bool = False) -> str:
+    """One sentence on how far this factor moves the figure. `with_ends` names the two setups."""
     widest, factor = effect.spreads[0], effect.factor
-    ends = f"{getattr(widest.high, factor)} against {getattr(widest.low, factor)}"
-    ends = ": ".join(filter(None, [_held(widest.high, factor), ends]))
-    most = f"{_size(widest.size, found.measure)} ({ends}){'' if widest.decided else ', which may be chance'}"
-    if factor == "model":
-        what = "the model, with its effort," if "effort" in found.entangled else "only the model"
-        return f"Changing {what} moves it by up to {most}."
-    if len(effect.spreads) > 1:
-        most = f"{_size(effect.median_spread, found.measure)} for the median model, and by up to {most}"
-    return f"Changing only the {factor} moves it by {most}."
+    size = _size(widest.size, found.measure, at_most=factor == "model" or len(effect.spreads) > 1)
+    if with_ends:
+        ends = _("{high} against {low}", high=_level(widest.high, factor), low=_level(widest.low, factor))
+        held = _held_constant(widest.high, factor)
+        size += f" ({held}: {ends})" if held else f" ({ends})"
+    if widest.size and not widest.decided:
+        size = _("{size}, which may be chance", size=size)
+    changes = {
+        "model": _("Changing only the model"),
+        "harness": _("Changing only the harness"),
+        "effort": _("Changing only the effort"),
+    }
+    if "effort" in found.entangled:
+        changes["model"] = _("Changing the model, with its effort,")
+    if found.measure == "score":
+        return _("{change} moves the score by {size}.", change=changes[factor], size=size)
+    return _("{change} moves the cost by {size}.", change=changes[factor], size=size)
 
 
-def _limits(found: Effects) -> Iterator[str]:
+def _effects(
+    grid: Grid, found: Effects, cell: Callable[[Setup], Cell], most_outliers: int | None = None
+) -> Iterator[Block]:
+    sentences = [sentence for effect in found.factors for sentence in _spreads(effect, found)]
     if found.entangled:
-        names = ENGLISH.listed(_PLURALS[factor] for factor in found.entangled)
-        yield (
-            f"The {names} differ, but never alone, so their effect cannot be told. "
-            "Run one model in several set-ups."
+        sentences.append(_entangled(found))
+    if sentences:
+        yield Paragraph(" ".join(sentences))
+    if _varies_within_models(grid):
+        yield from _grid(grid, cell)
+    if found.remainder is not None:
+        yield Paragraph(" ".join(_variance_shares(found)))
+    for effect in found.factors:
+        for outlier in effect.outliers[:most_outliers]:
+            yield Paragraph(" ".join(_outlier(outlier, effect.factor, found.measure)))
+
+
+def _varies_within_models(grid: Grid) -> bool:
+    """Whether there is a second harness, or a model that ran at two efforts."""
+    return len(grid.harnesses) > 1 or len(grid.rows) > len(dict(grid.rows))
+
+
+def _grid(grid: Grid, cell: Callable[[Setup], Cell]) -> Iterator[Block]:
+    rows, harnesses = grid.rows, grid.harnesses
+
+    def at(row: int, column: int) -> Cell:
+        model, effort = rows[row]
+        setup = grid.at(model, harnesses[column], effort)
+        return cell(setup) if setup else Cell(MISSING)
+
+    yield from matrix(
+        _("Model"),
+        [Cell(named(model), named(effort or "")) for model, effort in rows],
+        [Cell(named(harness or _("No harness stated"))) for harness in harnesses],
+        at,
+    )
+
+
+def _value(setup: Setup, measure: Measure) -> str:
+    if measure == "score":
+        return percent(setup.score)
+    return _("unknown") if setup.cost is None else numbers.dollars(setup.cost)
+
+
+def _averaged(setup: Setup) -> str:
+    return _("mean of {count:,}", count=len(setup.systems)) if len(setup.systems) > 1 else ""
+
+
+def _size(size: float, measure: Measure, at_most: bool = False) -> str:
+    """Scores differ by points, and costs by a factor."""
+    if measure == "score":
+        return _("up to {points}", points=numbers.points(size)) if at_most else numbers.points(size)
+    factor = numbers.significant(size, 1, digits=2)
+    return (
+        _("up to a factor of {factor}", factor=factor)
+        if at_most
+        else _("a factor of {factor}", factor=factor)
+    )
+
+
+def _level(setup: Setup, factor: str) -> str:
+    """The name of the setup's model, harness or effort."""
+    return named(getattr(setup, factor))
+
+
+def _held_constant(setup: Setup, factor: str) -> str:
+    """What stays the same while the factor changes, such as `birch in terminal`."""
+    parts = [] if factor == "model" else [named(setup.model)]
+    if setup.harness and factor != "harness":
+        parts.append(_("in {harness}", harness=named(setup.harness)))
+    if setup.effort and factor == "harness":
+        parts.append(_("at {effort} effort", effort=named(setup.effort)))
+    return " ".join(parts)
+
+
+def _spreads(effect: Effect, found: Effects) -> Iterator[str]:
+    yield widest_spread(effect, found, with_ends=True)
+    if len(effect.spreads) < 2:
+        return
+    median = _size(effect.median_spread, found.measure)
+    if effect.factor == "model":
+        yield _("In the median setup it moves by {size}.", size=median)
+    else:
+        yield _("For the median model it moves by {size}.", size=median)
+    undecided = sum(not each.decided for each in effect.spreads)
+    if undecided and effect.spreads[0].decided:
+        yield _(
+            "Of the {count:,} spreads, {part:,} may be chance.", count=len(effect.spreads), part=undecided
         )
 
 
-def _shares(found: Effects) -> str:
-    shares = [f"the {each.factor} {each.variance_share or 0:.0%}" for each in found.factors]
-    if rest := round(found.remainder or 0, 2):
-        shares.append(f"particular pairings or chance {rest:.0%}")
-    without = f", without {counted(found.unlinked, 'cell')} that nothing links to the rest" * bool(
-        found.unlinked
+def _entangled(found: Effects) -> str:
+    names = {"model": _("models"), "harness": _("harnesses"), "effort": _("effort levels")}
+    return _(
+        "The {factors} differ, but never alone, so their effect cannot be told. "
+        "Run one model in several set-ups.",
+        factors=listed(names[factor] for factor in found.entangled),
     )
-    return f"Shares of all the differences (their variance){without}: {ENGLISH.listed(shares)}."
 
 
-def _outlier(outlier: Outlier, factor: str, measure: Measure) -> str:
-    high, low = outlier.contrast.high, outlier.contrast.low
-    text, word = _score if measure == "score" else _cost, "in" if factor == "harness" else "at"
-    first, second = (f"{text(cell)} {word} {getattr(cell, factor)}" for cell in (high, low))
-    verb = "scores" if measure == "score" else "costs"
-    sentence = f"An outlier: {_held(high, factor)} {verb} {first} and {second}"
-    if (usual := outlier.usual) is not None:
-        reverse = usual < (0 if measure == "score" else 1)
-        size = _size(1 / usual if reverse and measure == "cost" else usual, measure)
-        sentence += f", where the median model differs by {size}{' the other way' if reverse else ''}"
-    if usual is not None and usual > outlier.contrast.size:
-        return f"{sentence}."
-    return f"{sentence}. Its gap {'is more than' if outlier.contrast.decided else 'may be'} chance."
+def _variance_shares(found: Effects) -> Iterator[str]:
+    names = {"model": _("the model"), "harness": _("the harness"), "effort": _("the effort")}
+    shares = {names[each.factor]: each.variance_share or 0 for each in found.factors}
+    if rest := round(found.remainder or 0, 2):
+        shares[_("particular pairings or chance")] = rest
+    yield _(
+        "Shares of all the differences (their variance): {shares}.",
+        shares=listed(f"{name} {format_number(share, '.0%')}" for name, share in shares.items()),
+    )
+    if found.unlinked:
+        yield ngettext(
+            "That is without {count:,} cell that nothing links to the rest.",
+            "That is without {count:,} cells that nothing links to the rest.",
+            count=found.unlinked,
+        )
+
+
+def _outlier(outlier: Outlier, factor: str, measure: Measure) -> Iterator[str]:
+    contrast, usual = outlier.contrast, outlier.usual
+
+    def value_at(setup: Setup) -> str:
+        value, level = _value(setup, measure), _level(setup, factor)
+        if factor == "harness":
+            return _("{value} in {harness}", value=value, harness=level)
+        return _("{value} at {effort}", value=value, effort=level)
+
+    words = {
+        "model": _held_constant(contrast.high, factor),
+        "high": value_at(contrast.high),
+        "low": value_at(contrast.low),
+    }
+    if measure == "score":
+        yield _("An outlier: {model} scores {high} and {low}.", **words)
+    else:
+        yield _("An outlier: {model} costs {high} and {low}.", **words)
+    # A model can also stand out by having no gap where the others have one. Its own gap is then no news.
+    if usual is None or usual <= contrast.size:
+        yield _("Its gap is more than chance.") if contrast.decided else _("Its gap may be chance.")
+    if usual is None:
+        return
+    if usual < (0 if measure == "score" else 1):
+        size = _size(usual if measure == "score" else 1 / usual, measure)
+        yield _("The median model differs by {size} the other way.", size=size)
+    else:
+        yield _("The median model differs by {size}.", size=_size(usual, measure))

@@ -1,15 +1,48 @@
-"""The page of `plan`."""
+"""The page of `plan`: how large a run must be, and what the user's own suite can detect."""
 
 from collections.abc import Iterator, Sequence
 
 from trialbook.analysis.planning import Design, Sizing, Suite, Variation
-from trialbook.records.text import counted
 from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, table
+from trialbook.reporting.numbers import counted, percent
+from trialbook.reporting.translation import _, format_number, ngettext
+
+
+def plan_page(sizing: Sizing, assumed: Sequence[str]) -> Iterator[Block]:
+    goal, variation = sizing.goal, sizing.goal.variation
+    yield Heading(
+        _(
+            "To detect a gap of {gap:g} points ({rate} against {other_rate}) with {power} power",
+            gap=100 * goal.gap,
+            rate=percent(variation.rate),
+            other_rate=percent(variation.other_rate(goal.gap)),
+            power=_("{amount}%", amount=format_number(100 * goal.power, "g")),
+        )
+    )
+    yield Paragraph(_recommendation(sizing.needed))
+    header = [_("Tasks"), _("Trials a task"), _("Trials in all"), _("Cost")]
+    if sizing.options:
+        yield table(header, map(_cells, sizing.options), text=())
+    if suite := sizing.suite:
+        yield Heading(_("What {size} can do", size=_size(suite.current)))
+        yield Paragraph(" ".join(_verdict(suite, variation)))
+        designs = {
+            _("as it is"): suite.current,
+            _("twice the tasks"): suite.double_tasks,
+            _("twice the trials"): suite.double_trials,
+        }
+        rows = [
+            [name, *_cells(design), _points(design.smallest_gap), percent(design.power, 0)]
+            for name, design in designs.items()
+        ]
+        smallest = _("Smallest gain") if variation.rising else _("Smallest loss")
+        yield table([_("Suite"), *header, smallest, _("Power")], rows)
+    yield Paragraph(" ".join(_assumptions(variation, assumed)))
 
 
 def _points(gap: float | None) -> str:
-    return MISSING if gap is None else f"{100 * gap:.1f}"
+    return MISSING if gap is None else numbers.decimal(100 * gap)
 
 
 def _size(design: Design) -> str:
@@ -17,60 +50,58 @@ def _size(design: Design) -> str:
 
 
 def _cells(design: Design) -> list[str]:
-    cost = MISSING if design.cost_usd is None else numbers.amount(design.cost_usd, "usd")
-    return [f"{design.tasks:,}", f"{design.trials:,}", f"{design.total_trials:,}", cost]
+    cost = MISSING if design.cost_usd is None else numbers.dollars(design.cost_usd)
+    return [*map(numbers.count, (design.tasks, design.trials, design.total_trials)), cost]
 
 
-def plan_page(sizing: Sizing, assumed: Sequence[str]) -> Iterator[Block]:
-    goal, variation = sizing.goal, sizing.goal.variation
-    rates = " against ".join(map(numbers.percent, (variation.rate, variation.other_rate(goal.gap))))
-    yield Heading(f"To detect a gap of {100 * goal.gap:g} points ({rates}) with {100 * goal.power:g}% power")
-    if needed := sizing.needed:
-        cost = (
-            "" if needed.cost_usd is None else f", for about {numbers.amount(needed.cost_usd, 'usd')} in all"
-        )
-        yield Paragraph(f"Run each of the two systems on {_size(needed)}{cost}.")
+def _recommendation(needed: Design | None) -> str:
+    if needed is None:
+        return _("No suite of a practical size detects so small a gap.")
+    if needed.cost_usd is None:
+        return _("Run each of the two systems on {size}.", size=_size(needed))
+    return _(
+        "Run each of the two systems on {size}, for about {cost} in all.",
+        size=_size(needed),
+        cost=numbers.dollars(needed.cost_usd),
+    )
+
+
+def _verdict(suite: Suite, variation: Variation) -> Iterator[str]:
+    gap, rate = suite.current.smallest_gap, percent(variation.rate)
+    if gap is None and variation.rising:
+        yield _("It is too small to detect any gain from {rate}.", rate=rate)
+    elif gap is None:
+        yield _("It is too small to detect any loss from {rate}.", rate=rate)
+    elif variation.rising:
+        yield _("It detects a gain of {gap} points.", gap=_points(gap))
     else:
-        yield Paragraph("No suite of a practical size detects so small a gap.")
-    header = ["Tasks", "Trials a task", "Trials in all", "Cost"]
-    if sizing.options:
-        yield table(header, map(_cells, sizing.options), text=())
-    if suite := sizing.suite:
-        yield Heading(f"What {_size(suite.current)} can do")
-        yield Paragraph(_verdict(suite, variation))
-        designs = {
-            "as it is": suite.current,
-            "twice the tasks": suite.double_tasks,
-            "twice the trials": suite.double_trials,
-        }
-        rows = [
-            [name, *_cells(design), _points(design.smallest_gap), numbers.percent(design.power, 0)]
-            for name, design in designs.items()
-        ]
-        yield table(["Suite", *header, f"Smallest {variation.direction}", "Power"], rows)
-    sources = {
-        name: "assumed" if name in assumed else "measured or given" for name in ("consistency", "likeness")
-    }
-    yield Paragraph(
-        f"This rests on a consistency of {variation.consistency:.2f} (how much of an outcome the task "
-        f"decides; {sources['consistency']}) and a likeness of {variation.likeness:.2f} (how alike the "
-        f"systems find tasks hard; {sources['likeness']})."
-        + (" A pilot of two systems with two trials a task measures both." if assumed else "")
-    )
+        yield _("It detects a loss of {gap} points.", gap=_points(gap))
+    if enough := suite.enough_trials:
+        yield ngettext(
+            "These tasks reach the goal with {count:,} trial each.",
+            "These tasks reach the goal with {count:,} trials each.",
+            count=enough.trials,
+        )
+    else:
+        yield _("No number of trials reaches the goal on these tasks.")
+    if suite.helps_more == "tasks":
+        yield _("At the same cost, more tasks help more than more trials.")
+    else:
+        yield _("At the same cost, more trials help more than more tasks.")
 
 
-def _verdict(suite: Suite, variation: Variation) -> str:
-    gap = suite.current.smallest_gap
-    detects = (
-        f"It is too small to detect any {variation.direction} from {numbers.percent(variation.rate)}."
-        if gap is None
-        else f"It detects a {variation.direction} of {_points(gap)} points."
+def _assumptions(variation: Variation, assumed: Sequence[str]) -> Iterator[str]:
+    def source(name: str) -> str:
+        return _("assumed") if name in assumed else _("measured or given")
+
+    yield _(
+        "This rests on a consistency of {consistency:.2f} (how much of an outcome the task decides; "
+        "{consistency_source}) and a likeness of {likeness:.2f} (how alike the systems find tasks hard; "
+        "{likeness_source}).",
+        consistency=variation.consistency,
+        consistency_source=source("consistency"),
+        likeness=variation.likeness,
+        likeness_source=source("likeness"),
     )
-    enough = suite.enough_trials
-    reach = (
-        f"These tasks reach the goal with {counted(enough.trials, 'trial')} each."
-        if enough
-        else "No number of trials reaches the goal on these tasks."
-    )
-    other = "trials" if suite.helps_more == "tasks" else "tasks"
-    return f"{detects} {reach} At the same cost, more {suite.helps_more} help more than more {other}."
+    if assumed:
+        yield _("A pilot of two systems with two trials a task measures both.")

@@ -12,9 +12,10 @@ from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Card, named
 from trialbook.reporting.language import Language
 from trialbook.reporting.sections import notices
+from trialbook.reporting.sections.choose import cheapest_that_will_do
+from trialbook.reporting.sections.effects import widest_spread
+from trialbook.reporting.sections.findings import finding_titles
 from trialbook.reporting.sections.repeats import usual_points
-from trialbook.reporting.web.sections.choice import cheapest_that_will_do, widest_spread
-from trialbook.reporting.web.sections.questions import finding_titles
 
 _MOST_NAMED = 3
 _WITH_CREDIT = ("reward", "gated", "gated-reward")
@@ -212,7 +213,7 @@ def _how_sure(say: Language, found: Contents, figure: Figure) -> Card:
             f" Gegenüber {_name(say, contest.behind)}, Aufgabe für Aufgabe: {size} ({span}).",
         )
     if found.effects and len(found.effects.factors) > 1:
-        text += "".join(f" {widest_spread(say, effect)}" for effect in found.effects.factors)
+        text += "".join(f" {widest_spread(effect, found.effects)}" for effect in found.effects.factors)
     return Card(title, say.span(figure), text)
 
 
@@ -250,7 +251,7 @@ def _cost(say: Language, found: Contents, system: SystemScore) -> Card:
                 f"Eine Aufgabe dauert im Mittel {say.value(time)}.",
             )
         )
-    if found.options and (advice := cheapest_that_will_do(say, found.options)):
+    if found.options and (advice := cheapest_that_will_do(found.options)):
         sentences.append(advice)
     figure = (
         f"{say.value(price)} {say.pick('a task', 'je Aufgabe')}"
@@ -262,7 +263,7 @@ def _cost(say: Language, found: Contents, system: SystemScore) -> Card:
 
 def _distrust(say: Language, found: Contents) -> Card:
     title = say.pick("What to distrust", "Wo Vorsicht gilt")
-    if not (titles := finding_titles(say, found)):
+    if not (titles := finding_titles(found.examination.findings)):
         text = say.pick(
             "The five questions below turned up nothing. What nobody stated could not be checked.",
             "Die fünf Fragen unten ergaben nichts. Was niemand angegeben hat, ließ sich nicht prüfen.",

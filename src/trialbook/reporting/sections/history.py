@@ -1,0 +1,50 @@
+"""The page of `history`: runs in order, each with its change from the one before."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from trialbook.analysis.history import Entry
+from trialbook.analysis.schemes import Scheme
+from trialbook.reporting import numbers
+from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, table
+from trialbook.reporting.meanings import label, meaning
+from trialbook.reporting.sections.compare import verdict_word, with_split
+from trialbook.reporting.translation import _, ngettext, pgettext
+
+
+def history_page(scheme: Scheme, series: Sequence[Sequence[Entry]]) -> Iterator[Block]:
+    title = ngettext("{count:,} run in order", "{count:,} runs in order", count=sum(map(len, series)))
+    yield Heading(with_split(title, scheme))
+    yield Paragraph(meaning(scheme))
+    header = [
+        _("Run"),
+        _("Started (UTC)"),
+        label(scheme.name),
+        _("Mean"),
+        _("Tasks"),
+        _("Change"),
+        numbers.interval_title(),
+        pgettext("conclusion", "Verdict"),
+    ]
+    for entries in series:
+        yield table(header, map(_row, entries), text=(0, 7))
+    yield Paragraph(
+        _(
+            "A change is paired with the run before, on the tasks that both have. An undecided one may be "
+            "noise. Each is tested alone, so up to 1 in 20 steps with no real change will be called one."
+        )
+    )
+
+
+def _row(entry: Entry) -> list[str]:
+    started, score = entry.run.started, entry.score
+    when = "" if started is None else f"{datetime.fromtimestamp(started, UTC):%Y-%m-%d %H:%M}"
+    own = [entry.run.system, when, numbers.compact(score), numbers.value(entry.mean)]
+    tasks = numbers.count(score.tasks) if score else MISSING
+    if entry.change is None:
+        return [*own, tasks, "", "", _("no shared task") if entry.previous is not None and score else ""]
+    change = entry.change.change
+    if score and change.tasks != score.tasks:
+        tasks = _("{tasks:,} ({shared:,} shared)", tasks=score.tasks, shared=change.tasks)
+    size = numbers.change(change.value, change.unit)
+    return [*own, tasks, size, numbers.change_interval(change), verdict_word(entry.change)]

@@ -1,1 +1,0 @@
-"""The full report: one HTML page, or its summary in Markdown."""
