@@ -96,9 +96,10 @@ class TaskSums:
             case "pass^k":
                 values = repeats.all_pass(tally.trials, tally.earned, k)
             case "spread":
-                values = sums.best[rows][covered] - sums.worst[rows][covered]
+                values = sums.highest[rows][covered] - sums.lowest[rows][covered]
             case extreme:
-                values = (sums.best if extreme == "best" else sums.worst)[rows][covered]
+                highest = (extreme == "best") == scheme.higher_is_better
+                values = (sums.highest if highest else sums.lowest)[rows][covered]
         return replace(tally, earned=values * tally.size)
 
 
@@ -158,11 +159,11 @@ class _Sums:
         return trials.filter(self._index.within(tasks))
 
     @cached_property
-    def best(self) -> Floats:
+    def highest(self) -> Floats:
         return self._index.max(self._values)
 
     @cached_property
-    def worst(self) -> Floats:
+    def lowest(self) -> Floats:
         return -self._index.max(-self._values)
 
 

@@ -86,7 +86,7 @@ class Diagnosis:
 
 def diagnose(outcomes: Outcomes, scheme: Scheme, top: int) -> Diagnosis:
     """The first `top` of each list. `scheme` says which trials count and what passes."""
-    counted = outcomes.frame.filter(trial_value.earned(scheme).is_not_null())
+    counted = outcomes.frame.filter(trial_value.measure(outcomes.frame, scheme)[0].is_not_null())
     tasks = _tasks(counted, scheme)
     hardest = tasks.filter(pl.col("pass_rate") < 1).sort("pass_rate", "reward", -pl.col("trials"), "task")
     evenness = (pl.col("reward") - 0.5).abs().round(9)

@@ -184,7 +184,7 @@ def _beside(scheme: Scheme, facts: list[SystemFacts]) -> dict[str, Scheme]:
     beside = {}
     if scheme.errors == "fail" and any(system.errors for system in facts):
         beside["without_errors"] = replace(scheme, errors="exclude")
-    if scheme.value != "refusal_rate" and any("refused" in system.statuses for system in facts):
+    if "_refused" not in scheme.needs and any("refused" in system.statuses for system in facts):
         beside["without_refusals"] = replace(scheme, refusals="exclude")
     if scheme.value in VALUES and (scheme.domains or scheme.uses_gates):
         beside["strict"] = replace(scheme, value="pass", domains=())
