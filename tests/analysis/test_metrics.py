@@ -1,8 +1,6 @@
 """A plug-in metric works wherever a built-in one does, and an unsound one gets a clear error."""
 
-import json
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -71,11 +69,9 @@ def test_a_plugin_is_scored_in_every_output(install, trials, cli):
     result = trialbook.score(trials)
     assert [result[name].metrics["escalation"].value for name in ("calm", "nervous")] == [0.1, 0.75]
     assert "Escalated" in result.to_markdown()
-    printed = json.loads(cli("score", trials, "--system", "calm", "--json").stdout)
+    printed = cli("score", trials, "--system", "calm", "--json").json
     assert printed["systems"][0]["metrics"]["escalation"]["value"] == 0.1
-    (row,) = (
-        line for line in cli("score", trials, "--system", "calm").stdout.splitlines() if "Escal" in line
-    )
+    (row,) = (line for line in cli("score", trials, "--system", "calm").out.splitlines() if "Escal" in line)
     assert "10.0%" in row
     assert "handed to a person" in row
 
@@ -83,13 +79,13 @@ def test_a_plugin_is_scored_in_every_output(install, trials, cli):
 def test_a_plugin_is_in_the_report(install, trials, cli, tmp_path):
     install("title='Handed over'")
     cli("report", trials, "-o", tmp_path / "report.html")
-    assert "Handed over" in Path(tmp_path / "report.html").read_text()
+    assert "Handed over" in (tmp_path / "report.html").read_text()
 
 
 def test_a_plugin_rate_can_be_the_headline_of_a_report(install, trials, cli, tmp_path):
     install("higher_is_better=True")
     cli("report", trials, "--scheme", "escalation", "-o", tmp_path / "report.html")
-    assert "Escalated is the share of trials" in Path(tmp_path / "report.html").read_text()
+    assert "Escalated is the share of trials" in (tmp_path / "report.html").read_text()
 
 
 def test_a_plugin_is_a_scheme_with_its_own_direction(install, trials):
@@ -115,7 +111,7 @@ def test_a_plugin_gates_a_check(install, trials):
 
 def test_a_count_has_no_upper_end_and_no_unit(install, trials, cli):
     install(LOOKUPS, name="lookups")
-    assert "Score: 2.50 (" in cli("score", trials, "--system", "calm", "--scheme", "lookups").stdout
+    assert "Score: 2.50 (" in cli("score", trials, "--system", "calm", "--scheme", "lookups").out
     assert "at most 3" in trialbook.check(trials, max={"lookups": 3}).to_markdown().replace("≤", "at most")
     assert "−4.00" in trialbook.compare(trials, scheme="lookups", baseline="nervous").to_markdown()
 
@@ -139,7 +135,7 @@ def test_a_plugin_is_left_out_where_the_data_lacks_its_column(install):
     install()
     rows = [{"task": "t", "passed": True}]
     assert "escalation" not in trialbook.score(rows).systems[0].metrics
-    with pytest.raises(TrialbookError, match="no trial has a escalated"):
+    with pytest.raises(TrialbookError, match="no trial has a value in the column 'escalated'"):
         trialbook.score(rows, scheme="escalation")
 
 

@@ -16,6 +16,7 @@ from trialbook.analysis.tally import Tally
 from trialbook.analysis.trial_value import measure
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS
 from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.table import SCHEMA
 
 _LACKS = {
     "_held": "no criterion is a gate. Mark one with `gate: true`, add a `gate` column, or use reward",
@@ -111,7 +112,8 @@ def settle(outcomes: Outcomes, scheme: Scheme) -> Scheme:
     """The scheme with its k known, or an error that says what the data lacks for it."""
     for column in _needs(scheme):
         if not outcomes.has(column):
-            lack = _LACKS.get(column, f"no trial has a {column}. Add that column, or use another scheme")
+            what = column if column in SCHEMA else f"value in the column '{column}'"
+            lack = _LACKS.get(column, f"no trial has a {what}. Add that column, or use another scheme")
             raise TrialbookError(f"{_called(scheme)} cannot be applied: {lack}.")
     if scheme.split is not None:
         splits = outcomes.frame["split"].drop_nulls().unique().sort().to_list()

@@ -6,7 +6,7 @@ an entry point in the registry's group. Both are imported at their first use, an
 
 import pkgutil
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from trialbook.records.errors import TrialbookError, suggest
@@ -31,9 +31,8 @@ class Registry(Mapping[str, Any]):
     @cached_property
     def plugins(self) -> Mapping[str, "EntryPoint"]:
         """Looked for only when needed, because that reads the metadata of every installed package."""
-        from importlib.metadata import entry_points
-
-        return {entry.name: entry for entry in sorted(entry_points(group=self.group), key=lambda e: e.name)}
+        entries = _entry_points().select(group=self.group)
+        return {entry.name: entry for entry in sorted(entries, key=lambda entry: entry.name)}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._loaded:
@@ -74,9 +73,18 @@ class Registry(Mapping[str, Any]):
         """Looks for plug-ins again at the next use, for one that was installed while this process ran."""
         vars(self).pop("plugins", None)
         self._loaded.clear()
+        _entry_points.cache_clear()
 
     def _validated(self, name: str, loaded: object) -> Any:
         return pkgutil.resolve_name(self._validator)(name, loaded)
+
+
+@cache
+def _entry_points() -> Any:
+    """The entry points of every group, so that the registries share one search of the installed packages."""
+    from importlib.metadata import entry_points
+
+    return entry_points()
 
 
 AGENTS = Registry(

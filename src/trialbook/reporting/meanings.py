@@ -24,8 +24,10 @@ def label(key: str) -> str:
 
 
 def gloss(key: str) -> str:
-    """A few words on a metric or on pass@1, for a table's row."""
-    return _("one try passes") if key == "pass@1" else translate(METRICS[key].gloss)
+    """A few words on a metric or on a scheme's value, for a table's row."""
+    if key in ("pass", "pass@1"):
+        return _("one try passes")
+    return _("reward (0 if a gate is missed)") if key == "gated-reward" else translate(METRICS[key].gloss)
 
 
 def shown_metrics(systems: Sequence[Mapping[str, Figure]]) -> dict[str, Metric]:
