@@ -10,7 +10,7 @@ from pydantic import Field
 from trialbook.agents.base import Attempt, BaseAgent, BuildContext
 from trialbook.agents.templates import Template
 from trialbook.isolation.process import Finished
-from trialbook.isolation.sandbox.bubblewrap import Door
+from trialbook.isolation.sandbox.bubblewrap import PortForward
 from trialbook.isolation.sandbox.dependencies import SCRIPT_ENDINGS
 from trialbook.isolation.sandbox.environment import AgentProgram, only_inside
 from trialbook.isolation.sandbox.sandbox import HINT, Sandbox
@@ -64,7 +64,7 @@ class CommandAgent(BaseAgent):
         finished = await self._runner.run(attempt, words, stdin, env)
         if finished.code:
             last_output = finished.stdout[-8000:]
-            attempt.lane.log.write(last_output and f"\n[standard output]\n{last_output}")
+            attempt.function_runner.log.write(last_output and f"\n[standard output]\n{last_output}")
             raise self._runner.failure(
                 attempt, f"the command {finished.ending()}", finished.complaint + last_output
             )
@@ -88,18 +88,18 @@ class ProgramRunner:
         writable: Sequence[Path] = (),
         on_output: Callable[[bytes], None] | None = None,
     ) -> Finished:
-        gateway, door = attempt.gateway, attempt.gateway or attempt.mcp
+        gateway, forward = attempt.gateway, attempt.gateway or attempt.mcp
         tools = {"TRIALBOOK_MCP_URL": attempt.mcp.url} if attempt.mcp else {}
         try:
             finished = await self._sandbox.run(
                 words,
                 folder=attempt.folder.path,
                 stdin=stdin,
-                log=attempt.lane.log,
+                log=attempt.function_runner.log,
                 most_bytes=attempt.max_reply_bytes,
                 env={**self._own_key, **(gateway.environment() if gateway else {}), **tools, **env},
                 view=self._view,
-                door=Door(door.port, door.socket) if door else None,
+                forward=PortForward(forward.port, forward.socket) if forward else None,
                 writable=writable,
                 on_output=on_output,
             )
@@ -116,7 +116,7 @@ class ProgramRunner:
         """`said` is the program's own account. Where that points elsewhere, the hint goes to the log only."""
         hint = self._sandbox.hint(said)
         if self._sandbox.confines and not hint:
-            attempt.lane.log.write(f"\n[{HINT}]\n")
+            attempt.function_runner.log.write(f"\n[{HINT}]\n")
         return AgentFailed(message + hint)
 
 

@@ -165,7 +165,7 @@ class TrialHandle:
         return await self._user.reply_to(message) if self._user else None
 
     def _either_way(self, pending: Awaitable[Any]) -> Any:
-        return pending if _in_async_code() else self._attempt.lane.wait_for(pending)
+        return pending if _in_async_code() else self._attempt.function_runner.wait_for(pending)
 
 
 def _in_async_code() -> bool:

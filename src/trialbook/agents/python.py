@@ -49,7 +49,9 @@ class PythonAgent(BaseAgent):
             call = functools.partial(call, **{self._handle_as: TrialHandle(attempt, user)})
         else:
             attempt.recording.faults = None
-        answer: str = await attempt.lane.call(functools.partial(self._answering, call), acting=True)
+        answer: str = await attempt.function_runner.call(
+            functools.partial(self._answering, call), acting=True
+        )
         if len(answer.encode("utf-8", "replace")) > attempt.max_reply_bytes:
             raise attempt.too_large()
         return answer

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from trialbook.agents.tools.resources import TrialResources, take_fitting
+from trialbook.agents.tools.resources import TrialResources, take_matching
 from trialbook.records.recording import AgentFailed
 from trialbook.records.trial import Step
 from trialbook.suite.tasks import UserSpec
@@ -30,12 +30,14 @@ and not before. Where the instructions do not have it, say that you do not know:
 that you wanted is done, or clearly cannot be done, write {leaves} and nothing else."""
 
 
-class _Player:
-    def __init__(self, model: "Model", instructions: str, desk: TrialResources) -> None:
+class _ModelUser:
+    def __init__(self, model: "Model", instructions: str, resources: TrialResources) -> None:
         from trialbook.models.client import Conversation
 
-        role = _ROLE.format(instructions=instructions.strip(), opening=desk.attempt.prompt, leaves=_LEAVES)
-        self._account = desk.attempt.account
+        role = _ROLE.format(
+            instructions=instructions.strip(), opening=resources.attempt.prompt, leaves=_LEAVES
+        )
+        self._account = resources.attempt.account
         self._conversation = Conversation(model, self._account.aside(), role)
         self._left = False
 
@@ -62,29 +64,33 @@ class _Player:
 
 
 class SimulatedUser:
-    def __init__(self, spec: UserSpec, model: "Model | None", desk: TrialResources) -> None:
-        self._desk = desk
+    def __init__(self, spec: UserSpec, model: "Model | None", resources: TrialResources) -> None:
+        self._resources = resources
         self._script = list(spec.script or ())
-        self._player = _Player(model, spec.instructions, desk) if model and spec.instructions else None
+        self._model_user = (
+            _ModelUser(model, spec.instructions, resources) if model and spec.instructions else None
+        )
         self._turns_left = spec.max_turns or len(self._script) or _MODEL_TURNS
-        self._heard: list[str] = []
+        self._messages: list[str] = []
 
     async def reply_to(self, message: str) -> str | None:
         """From any event loop. None once the user has left. This is the task itself, and no intervention."""
-        return await self._desk.run(lambda: self._reply_to(message))
+        return await self._resources.run(lambda: self._reply_to(message))
 
-    def all_heard(self, last: str = "") -> str:
+    def joined_messages(self, last: str = "") -> str:
         """A conversation's answer is all that the agent said, so that no check misses an early message."""
-        heard = self._heard if self._heard[-1:] == [last] else [*self._heard, last]
+        heard = self._messages if self._messages[-1:] == [last] else [*self._messages, last]
         return "\n\n".join(filter(str.strip, heard))
 
     async def _reply_to(self, message: str) -> str | None:
-        self._heard.append(message)
-        self._desk.attempt.recording.steps.append(step := Step("person", "user", message))
+        self._messages.append(message)
+        self._resources.attempt.recording.steps.append(step := Step("person", "user", message))
         reply = None
         if self._turns_left:
             reply = (
-                await self._player.reply_to(message) if self._player else take_fitting(self._script, message)
+                await self._model_user.reply_to(message)
+                if self._model_user
+                else take_matching(self._script, message)
             )
         self._turns_left = 0 if reply is None else self._turns_left - 1
         step.output = reply

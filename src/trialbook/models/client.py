@@ -45,7 +45,7 @@ class ModelRejected(AgentFailed):
 
 
 @dataclass(frozen=True, slots=True)
-class Posted:
+class ModelResponse:
     #: The reply alone, or a stream's events in order.
     events: list[dict[str, Any]]
     step: Step
@@ -63,13 +63,13 @@ class ModelClient:
         else:
             self._url = upstream.url_of("/responses" if spec.api == "responses" else "/chat/completions")
 
-    async def post(self, body: dict[str, Any], account: Account) -> Posted:
+    async def post(self, body: dict[str, Any], account: Account) -> ModelResponse:
         data = json.dumps(body).encode()
         return await with_retries(
             lambda: self._try(data, account), account, self._spec.tries, self._spec.backoff, "infra_error"
         )
 
-    async def _try(self, data: bytes, account: Account) -> Posted:
+    async def _try(self, data: bytes, account: Account) -> ModelResponse:
         limit = self._spec.request_timeout
         injected = account.injector.next_call() if account.injector else None
         if account.injector and injected == "timeout":
@@ -87,7 +87,7 @@ class ModelClient:
                 raise RetryableFailure("timeout", "the model's endpoint did not answer in time") from error
         if injected:
             raise RetryableFailure(injected, INJECTED)
-        return Posted(events, call.step, call.usage)
+        return ModelResponse(events, call.step, call.usage)
 
     async def _exchange(self, data: bytes, call: Call, account: Account) -> list[dict[str, Any]]:
         post = self._upstream.session.post

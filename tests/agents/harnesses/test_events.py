@@ -5,7 +5,7 @@ import json
 import pytest
 
 from trialbook.agents.harnesses.agent import PRESETS
-from trialbook.agents.harnesses.base import EventStream, Transcript
+from trialbook.agents.harnesses.base import EventStream, EventSummary
 from trialbook.isolation.output import Log
 from trialbook.records.trial import Step
 
@@ -121,27 +121,27 @@ FAILED = {
 
 
 def read(harness, events, steps):
-    transcript, log = Transcript(steps), Log()
-    stream = EventStream(PRESETS[harness].read, transcript, log)
+    summary, log = EventSummary(steps), Log()
+    stream = EventStream(PRESETS[harness].read, summary, log)
     data = "".join(f"banner\n{json.dumps(event, ensure_ascii=False)}\n" for event in events).encode()
     for at in range(len(data)):
         stream.feed(data[at : at + 1])
-    transcript.close()
+    summary.close()
     assert (stream.problem, log.text()) == (None, "banner\n" * len(events))
-    return transcript
+    return summary
 
 
 @pytest.mark.parametrize("harness", PRESETS)
 def test_steps_answer_and_usage(harness):
     steps = []
-    transcript = read(harness, FINISHED[harness], steps)
-    assert (transcript.answer, transcript.ended, transcript.error) == ("Done é", True, None)
+    summary = read(harness, FINISHED[harness], steps)
+    assert (summary.answer, summary.ended, summary.error) == ("Done é", True, None)
     assert [(step.input, step.output, step.error) for step in steps] == [
         (LS, "a.txt", None),
         (BAD, None, "no"),
     ]
     usage = {"input_tokens": 100, "output_tokens": 7, "cached_tokens": 40}
-    assert transcript.usage == ({} if harness == "openhands" else usage)
+    assert summary.usage == ({} if harness == "openhands" else usage)
 
 
 @pytest.mark.parametrize("harness", PRESETS)

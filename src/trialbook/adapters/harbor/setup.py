@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialbook.adapters.harbor.tasks import HarborTask, filled, lacking, passed_on
-from trialbook.adapters.harbor.trials import STARTED, Started, nop, oracle
+from trialbook.adapters.harbor.trials import RUNNING, HarborTrial, nop, oracle
 from trialbook.isolation.blocking import run_blocking
 from trialbook.isolation.sandbox.bubblewrap import Bubblewrap, find_bubblewrap, is_system
 from trialbook.isolation.sandbox.container import Container, name_inside, with_own_node
-from trialbook.isolation.sandbox.dependencies import SCRIPT_ENDINGS, Needs, shebang_of
+from trialbook.isolation.sandbox.dependencies import SCRIPT_ENDINGS, Dependencies, shebang_of
 from trialbook.isolation.sandbox.environment import (
     AgentProgram,
-    Blueprint,
-    Call,
     Environment,
+    EnvironmentConfig,
     Environments,
+    ProgramCall,
 )
 from trialbook.isolation.sandbox.imageless import Imageless
 from trialbook.isolation.sandbox.podman import Podman, find_podman
@@ -40,27 +40,29 @@ _SECONDS_TO_START = 300
 _OUTPUTS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 #: One of this machine's may lack its libraries in the image, which would look like the agent's failure.
 _INTERPRETER = re.compile(r"/.*/(python[\d.]*|node|ruby|perl)")
-_LOOK = 'for name; do command -v "$name" >/dev/null || [ -r "$name" ] || { echo "$name"; exit 1; }; done'
+_FIND_PROGRAMS = (
+    'for name; do command -v "$name" >/dev/null || [ -r "$name" ] || { echo "$name"; exit 1; }; done'
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Guest:
+class ContainedAgent:
     mounts: Sequence[Path]
     #: The programs and scripts that it cannot start without.
     wanted: Sequence[str]
     #: How a harness or an interpreter is asked for its version, and what a harness said on this machine.
-    asking: Call | None = None
+    version_call: ProgramCall | None = None
     version: str | None = None
 
     async def fault_in(self, environment: Environment) -> str | None:
-        done = await environment.run(Call(["sh", "-c", _LOOK, "sh", *self.wanted]))
+        done = await environment.run(ProgramCall(["sh", "-c", _FIND_PROGRAMS, "sh", *self.wanted]))
         if done.code:
             return f"its image has no {done.stdout.strip()} that the agent's user can use"
-        if self.asking:
-            done = await environment.run(self.asking)
+        if self.version_call:
+            done = await environment.run(self.version_call)
             if done.code or (self.version or "") not in done.stdout:
                 said = (done.complaint or done.stdout).strip()[-400:]
-                return f"this machine's {self.asking.words[0]} does not start in its image ({said})"
+                return f"this machine's {self.version_call.words[0]} does not start in its image ({said})"
         return None
 
 
@@ -71,8 +73,8 @@ class Setup(Environments):
         self.begin()
 
     def begin(self) -> None:
-        self._places = Places(self._top.resolve(), self._offline)
-        self._guests: dict[str, Guest] = {}
+        self._factory = EnvironmentFactory(self._top.resolve(), self._offline)
+        self._agents: dict[str, ContainedAgent] = {}
         self._oracles: set[str] = set()
         self._chosen: list[HarborTask] = []
 
@@ -82,8 +84,8 @@ class Setup(Environments):
         name = system.agent.default_name
         if program:
             mounts = [code.folder / Path(mount.path).expanduser() for mount in self._sandbox.mounts]
-            self._guests[system.name] = guest = guest_of(program, code, mounts)
-            check_apart(guest, [task.folder for task in self._tasks.values()])
+            self._agents[system.name] = agent = _contain(program, code, mounts)
+            _check_apart(agent, [task.folder for task in self._tasks.values()])
         elif name == reference_name(oracle):
             self._oracles.add(system.name)
         elif not reaches_files and name != reference_name(nop):
@@ -94,7 +96,7 @@ class Setup(Environments):
 
     def check_task(self, task_id: str, systems: Collection[str]) -> None:
         task = self._tasks[task_id]
-        faults = list(task.faults) or list(self._places.faults_of(task))
+        faults = list(task.faults) or list(self._factory.faults_of(task))
         variables = dict(task.settings.verifier.env)
         if not faults and self._oracles.intersection(systems):
             faults += task.script_faults("solution/solve.sh")
@@ -119,12 +121,12 @@ class Setup(Environments):
     def try_out(self) -> None:
         """Each program in each image, or else one container, to see that podman can start any."""
         tasks = [task for task in self._chosen if task.has_image]
-        pairs = [(task, system) for task in tasks for system in self._guests] or [(t, "") for t in tasks[:1]]
+        pairs = [(task, system) for task in tasks for system in self._agents] or [(t, "") for t in tasks[:1]]
         mistakes, waiting = Mistakes(lambda _: str(self._top)), iter(pairs)
 
         async def work() -> None:
             for task, system in waiting:
-                if fault := await self._tried(task, self._guests.get(system)):
+                if fault := await self._probe(task, self._agents.get(system)):
                     named = f" with system '{system}'" if system else ""
                     mistakes.add((), f"task '{task.id}' cannot run{named}: {fault}.")
 
@@ -134,46 +136,46 @@ class Setup(Environments):
         run_blocking(work_together())
         mistakes.raise_any()
 
-    async def _tried(self, task: HarborTask, guest: Guest | None) -> str | None:
+    async def _probe(self, task: HarborTask, agent: ContainedAgent | None) -> str | None:
         try:
-            environment = await self._places.environment(task, guest.mounts if guest else ())
+            environment = await self._factory.environment(task, agent.mounts if agent else ())
         except InfraError:  # A build may fail by chance, so that is left to the task's trials to report.
             return None
         try:
             async with asyncio.timeout(_SECONDS_TO_START):
                 await environment.start()
-                return await guest.fault_in(environment) if guest else None
+                return await agent.fault_in(environment) if agent else None
         except (InfraError, AgentFailed, OSError) as error:
             return str(error) or f"it did not start within {_SECONDS_TO_START} s"
         finally:
             await environment.remove()
 
-    async def __call__(self, task: TaskSpec, system: str, workdir: Path) -> Started:
+    async def __call__(self, task: TaskSpec, system: str, workdir: Path) -> HarborTrial:
         try:
-            STARTED[workdir] = await self._start(self._tasks[task.id], system)
+            RUNNING[workdir] = await self._start(self._tasks[task.id], system)
         except InfraError as error:  # Its message says all, and needs no traceback.
             raise AgentFailed(str(error), "infra_error") from None
-        return STARTED[workdir]
+        return RUNNING[workdir]
 
-    async def _start(self, harbor: HarborTask, system: str) -> Started:
-        guest = self._guests.get(system) or self._guests.get(system.removesuffix(TWIN_SUFFIX))
-        environment = await self._places.environment(harbor, guest.mounts if guest else ())
-        started = Started(harbor, environment, guest is not None, passed_on(self._sandbox.env))
+    async def _start(self, harbor: HarborTask, system: str) -> HarborTrial:
+        agent = self._agents.get(system) or self._agents.get(system.removesuffix(TWIN_SUFFIX))
+        environment = await self._factory.environment(harbor, agent.mounts if agent else ())
+        running = HarborTrial(harbor, environment, agent is not None, passed_on(self._sandbox.env))
         try:
-            await started.start()
+            await running.start()
         except BaseException:
-            await started.remove()
+            await running.remove()
             raise
-        return started
+        return running
 
     def at(self, folder: Path) -> Environment | None:
-        return STARTED[folder].environment if folder in STARTED else None
+        return RUNNING[folder].environment if folder in RUNNING else None
 
     def holds_agent(self, folder: Path) -> bool:
-        return STARTED[folder].agent_is_inside
+        return RUNNING[folder].agent_is_inside
 
 
-class Places:
+class EnvironmentFactory:
     def __init__(self, top: Path, offline: bool) -> None:
         self._top, self._offline = top, offline
         #: By task, its image or why there is none. One build serves all of its trials.
@@ -209,7 +211,7 @@ class Places:
 
     async def environment(self, task: HarborTask, mounts: Sequence[Path]) -> Environment:
         settings, given = task.settings.environment, task.folder / "environment"
-        blueprint = Blueprint(
+        config = EnvironmentConfig(
             env=filled(settings.env, {}),
             workdir=settings.workdir,
             user=task.settings.agent.user_name,
@@ -223,14 +225,14 @@ class Places:
         if not task.has_image:
             bubblewrap = find_bubblewrap()
             assert isinstance(bubblewrap, Bubblewrap)
-            return Imageless(bubblewrap, blueprint, [self._top, task.folder])
+            return Imageless(bubblewrap, config, [self._top, task.folder])
         assert isinstance(self._podman, Podman)
         async with self._building.setdefault((task.id, asyncio.get_running_loop()), asyncio.Lock()):
             if task.id not in self._images:
                 self._images[task.id] = await self._image(self._podman, task)
         if isinstance(image := self._images[task.id], InfraError):
             raise InfraError(str(image))
-        return Container(self._podman, image, blueprint)
+        return Container(self._podman, image, config)
 
     async def _image(self, podman: Podman, task: HarborTask) -> str | InfraError:
         settings = task.settings.environment
@@ -248,22 +250,24 @@ class Places:
         return tag
 
 
-def guest_of(agent: AgentProgram, code: SuiteCode, mounts: Sequence[Path]) -> Guest:
-    words, asking = agent.words, agent.version_call
-    needs = Needs(code.folder, {"PATH": os.environ.get("PATH", ""), **agent.env})
-    needs.command(words)
+def _contain(agent_program: AgentProgram, code: SuiteCode, mounts: Sequence[Path]) -> ContainedAgent:
+    words, version_call = agent_program.words, agent_program.version_call
+    dependencies = Dependencies(code.folder, {"PATH": os.environ.get("PATH", ""), **agent_program.env})
+    dependencies.command(words)
     # A working copy holds more than code, such as keys.
-    own = [path for path in needs.paths if path.resolve() not in needs.projects]
+    own = [path for path in dependencies.paths if path.resolve() not in dependencies.projects]
     program = name_inside(with_own_node(words)[0])
     interpreter = [word for word in shebang_of(Path(program)) if word[0] != "-"][:2] if "/" in program else []
-    if not asking and _INTERPRETER.fullmatch(program):
-        asking = Call([program, "--version"])
+    if not version_call and _INTERPRETER.fullmatch(program):
+        version_call = ProgramCall([program, "--version"])
     script = [word for word in words[1:2] if word.startswith("/") and word.endswith(SCRIPT_ENDINGS)]
-    return Guest(sorted({*own, *mounts}), [program, *interpreter, *script], asking, agent.version)
+    return ContainedAgent(
+        sorted({*own, *mounts}), [program, *interpreter, *script], version_call, agent_program.version
+    )
 
 
-def check_apart(guest: Guest, tasks: Collection[Path]) -> None:
-    for path in guest.mounts:
+def _check_apart(agent: ContainedAgent, tasks: Collection[Path]) -> None:
+    for path in agent.mounts:
         real = path.resolve()
         if any(task.is_relative_to(real) or real.is_relative_to(task) for task in tasks):
             raise TrialbookError(

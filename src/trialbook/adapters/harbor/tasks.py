@@ -179,9 +179,11 @@ class HarborTask:
                 first = script.readline(4096)
         except OSError as error:
             return [f"{name}: {error.strerror}"]
-        spoilt = first.endswith(b"\r\n") or first.startswith(b"\xef\xbb\xbf")
+        unreadable = first.endswith(b"\r\n") or first.startswith(b"\xef\xbb\xbf")
         return (
-            [f"{name} has Windows line endings or a byte order mark, which no shell reads"] if spoilt else []
+            [f"{name} has Windows line endings or a byte order mark, which no shell reads"]
+            if unreadable
+            else []
         )
 
 

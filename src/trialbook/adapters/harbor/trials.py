@@ -12,7 +12,7 @@ from trialbook.adapters.harbor.tasks import HarborTask, filled
 from trialbook.agents.handle import TrialHandle
 from trialbook.grading.base import CannotGrade, Decision
 from trialbook.isolation.process import Finished
-from trialbook.isolation.sandbox.environment import Call, Environment
+from trialbook.isolation.sandbox.environment import Environment, ProgramCall
 from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.errors import InfraError
 from trialbook.records.secrets import Scrubber
@@ -24,7 +24,7 @@ _MOST_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
-class Started:
+class HarborTrial:
     """The trial's `state`."""
 
     task: HarborTask
@@ -48,25 +48,25 @@ class Started:
         finally:
             self.private.remove()
 
-    def script(self, path: str, log: str, env: Mapping[str, str]) -> Call:
-        return Call(["bash", "-c", _SCRIPT, "bash", path, log], filled(env, self.passed))
+    def script(self, path: str, log: str, env: Mapping[str, str]) -> ProgramCall:
+        return ProgramCall(["bash", "-c", _SCRIPT, "bash", path, log], filled(env, self.passed))
 
     def said(self, done: Finished) -> str:
         return Scrubber(self.passed.values()).text(done.stdout + done.complaint).strip()
 
 
 #: The trials in flight, by their work folders.
-STARTED: dict[Path, Started] = {}
+RUNNING: dict[Path, HarborTrial] = {}
 
 
 async def oracle(prompt: str, trial: TrialHandle) -> str:
     """Runs the task's own solution. As in Harbor, the verifier decides, whatever the script's exit code."""
-    started = STARTED[trial.workdir]
-    await started.environment.add("/solution", started.task.folder / "solution")
-    env = {"DEBIAN_FRONTEND": "noninteractive", **started.task.settings.solution.env}
-    done = await started.environment.run(started.script("/solution/solve.sh", "/logs/agent/oracle.txt", env))
-    trial.step("solve.sh", output=started.said(done), error=f"it {done.ending()}" if done.code else None)
-    return started.said(done)
+    running = RUNNING[trial.workdir]
+    await running.environment.add("/solution", running.task.folder / "solution")
+    env = {"DEBIAN_FRONTEND": "noninteractive", **running.task.settings.solution.env}
+    done = await running.environment.run(running.script("/solution/solve.sh", "/logs/agent/oracle.txt", env))
+    trial.step("solve.sh", output=running.said(done), error=f"it {done.ending()}" if done.code else None)
+    return running.said(done)
 
 
 def nop(prompt: str) -> str:
@@ -74,13 +74,13 @@ def nop(prompt: str) -> str:
     return ""
 
 
-async def verify(state: Started) -> Decision:
+async def verify(state: HarborTrial) -> Decision:
     verifier, private = state.task.settings.verifier, state.private.path
     await asyncio.to_thread(_lay_out_tests, state)
     call = state.script("/tests/test.sh", "/logs/verifier/test-stdout.txt", verifier.env)
     folders = {"/tests": private / "tests", "/logs/verifier": private / "verifier"}
     try:
-        done = await state.environment.run_last(call, verifier.user_name, folders, verifier.timeout_sec)
+        done = await state.environment.run_verifier(call, verifier.user_name, folders, verifier.timeout_sec)
     except TimeoutError:
         raise CannotGrade(f"the verifier did not finish within {verifier.timeout_sec:g} s") from None
     except (InfraError, OSError) as error:
@@ -94,7 +94,7 @@ async def verify(state: Started) -> Decision:
     return Decision(reward == 1, f"reward {reward:g}\n{state.said(done)}".strip(), reward=reward)
 
 
-def _lay_out_tests(state: Started) -> None:
+def _lay_out_tests(state: HarborTrial) -> None:
     """The verifier may run as any user."""
     tests = state.task.folder / "tests"
     given = (path for path in tests.rglob("*") if path.is_symlink() or not path.is_dir() or _is_empty(path))
@@ -109,7 +109,7 @@ def _is_empty(folder: Path) -> bool:
 
 
 async def remove(workdir: Path) -> None:
-    await STARTED.pop(workdir).remove()
+    await RUNNING.pop(workdir).remove()
 
 
 def reward_in(folder: Path) -> float | None:

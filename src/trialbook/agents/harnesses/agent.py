@@ -14,11 +14,11 @@ from pydantic import AfterValidator, Field
 from trialbook.agents.base import Attempt, BaseAgent, BuildContext
 from trialbook.agents.command import ProgramRunner
 from trialbook.agents.harnesses import claude_code, codex, gemini_cli, mini_swe_agent, openhands, pi
-from trialbook.agents.harnesses.base import EventStream, Setting, Transcript
+from trialbook.agents.harnesses.base import EventStream, EventSummary, LaunchOptions
 from trialbook.agents.tools.function import Tool
 from trialbook.isolation.output import Log
 from trialbook.isolation.process import Finished
-from trialbook.isolation.sandbox.environment import AgentProgram, Call
+from trialbook.isolation.sandbox.environment import AgentProgram, ProgramCall
 from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.errors import TrialbookError, suggest
@@ -109,13 +109,13 @@ class HarnessAgent(BaseAgent):
                 f"Run `{preset.install}`, or give its path as `program`."
             ) from None
         env, catalogue = {**preset.quiet, **spec.env}, ""
-        asking = Call([words[0], preset.version_flag], env)
-        self.version = _version_in(_output_of(tuple(asking.words), env, build.sandbox))
+        version_call = ProgramCall([words[0], preset.version_flag], env)
+        self.version = _version_in(_output_of(tuple(version_call.words), env, build.sandbox))
         if preset.catalogue:
             args, keys = preset.catalogue
             catalogue = _output_of((words[0], *args), {**env, **keys}, build.sandbox)
-        self._setting = functools.partial(
-            Setting,
+        self._options = functools.partial(
+            LaunchOptions,
             model=system.model,
             effort=system.effort,
             protocol=protocol,
@@ -124,7 +124,7 @@ class HarnessAgent(BaseAgent):
             catalogue=catalogue,
         )
         self._words = words
-        self.program = AgentProgram(words, spec.env, asking, self.version)
+        self.program = AgentProgram(words, spec.env, version_call, self.version)
         self._runner = ProgramRunner(build.sandbox, self.program, spec.key_env)
 
     def check_tool(self, name: str, tool: Tool | None) -> None:
@@ -139,8 +139,8 @@ class HarnessAgent(BaseAgent):
     async def answer(self, attempt: Attempt) -> str:
         prefix = self._preset.mcp_prefix
         served = [prefix + name for name in attempt.mcp.names] if attempt.mcp and prefix is not None else []
-        transcript = Transcript(attempt.recording.steps, served)
-        events = EventStream(self._preset.read, transcript, attempt.lane.log)
+        summary = EventSummary(attempt.recording.steps, served)
+        events = EventStream(self._preset.read, summary, attempt.function_runner.log)
         state = WorkFolder({})
         try:
             finished = await self._run(attempt, state, events)
@@ -149,20 +149,20 @@ class HarnessAgent(BaseAgent):
             events.feed(b"\n")
             if self._preset.trajectory:
                 _read_trajectory(state.path / self._preset.trajectory, events, attempt.max_reply_bytes)
-            transcript.close()
+            summary.close()
             state.remove()
         recording = attempt.recording
         # A harness counts 0 where its endpoint says nothing, so its word never replaces the gateway's.
-        if not (recording.usage or recording.incomplete) and any(transcript.usage.values()):
-            recording.add_usage(**transcript.usage)
-        self._check_ending(attempt, finished, transcript, events.problem)
-        return transcript.answer
+        if not (recording.usage or recording.incomplete) and any(summary.usage.values()):
+            recording.add_usage(**summary.usage)
+        self._check_ending(attempt, finished, summary, events.problem)
+        return summary.answer
 
     async def _run(self, attempt: Attempt, state: WorkFolder, events: EventStream) -> Finished:
         gateway = attempt.gateway
         assert gateway is not None
         launch = self._preset.launch(
-            self._setting(
+            self._options(
                 prompt=attempt.prompt,
                 base_url=gateway.base_url,
                 token=gateway.token,
@@ -183,7 +183,7 @@ class HarnessAgent(BaseAgent):
         )
 
     def _check_ending(
-        self, attempt: Attempt, finished: Finished, transcript: Transcript, problem: str | None
+        self, attempt: Attempt, finished: Finished, summary: EventSummary, problem: str | None
     ) -> None:
         name = self.settings.harness
         if problem:
@@ -192,11 +192,11 @@ class HarnessAgent(BaseAgent):
                 "Install the version that trialbook's docs name.",
                 "infra_error",
             )
-        if transcript.error:
-            raise AgentFailed(f"{name} failed: {transcript.error}")
-        if finished.code or not transcript.ended:
-            attempt.lane.log.write(finished.stdout[-8000:])
-            message = f"{name} {finished.ending()}{'' if transcript.ended else ' before it gave a result'}"
+        if summary.error:
+            raise AgentFailed(f"{name} failed: {summary.error}")
+        if finished.code or not summary.ended:
+            attempt.function_runner.log.write(finished.stdout[-8000:])
+            message = f"{name} {finished.ending()}{'' if summary.ended else ' before it gave a result'}"
             raise self._runner.failure(attempt, message, finished.complaint)
 
 

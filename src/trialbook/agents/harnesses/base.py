@@ -12,13 +12,13 @@ from trialbook.models.gateway.access import ToolAccess
 from trialbook.records.trial import Step
 from trialbook.suite.endpoints import Protocol
 
-Reader = Callable[[dict[str, Any], "Transcript"], None]
+Reader = Callable[[dict[str, Any], "EventSummary"], None]
 #: LiteLLM fetches these tables at its start unless told to use its own copies.
 QUIET_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class LaunchOptions:
     """What one trial's harness is told."""
 
     prompt: str
@@ -59,7 +59,7 @@ class Launch:
     files: Mapping[str, str] = field(default_factory=dict)
 
 
-class Transcript:
+class EventSummary:
     """`steps` is the trial's own list, to which the gateway adds the model calls as they happen."""
 
     def __init__(self, steps: list[Step], served: Collection[str] = ()) -> None:
@@ -105,9 +105,9 @@ class Preset:
     program: str
     #: The command that installs it.
     install: str
-    launch: Callable[[Setting], Launch]
+    launch: Callable[[LaunchOptions], Launch]
     #: Takes one event.
-    read: Callable[[dict[str, Any], Transcript], None]
+    read: Callable[[dict[str, Any], EventSummary], None]
     #: The model APIs that it speaks, with its first choice first.
     protocols: tuple[Protocol, ...]
     #: Variables that turn off telemetry and update checks.
@@ -126,10 +126,10 @@ class Preset:
 class EventStream:
     """Reads JSON lines as they come. Whatever else a harness prints goes to the log."""
 
-    def __init__(self, read: Reader, transcript: Transcript, log: Log) -> None:
+    def __init__(self, read: Reader, summary: EventSummary, log: Log) -> None:
         #: Why an event could not be read, if one could not.
         self.problem: str | None = None
-        self._read, self._transcript, self._log = read, transcript, log
+        self._read, self._transcript, self._log = read, summary, log
         self._line = bytearray()
 
     def feed(self, data: bytes) -> None:

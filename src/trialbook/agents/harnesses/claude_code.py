@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.base import Launch, Preset, Setting, Transcript, text_in
+from trialbook.agents.harnesses.base import EventSummary, Launch, LaunchOptions, Preset, text_in
 from trialbook.models.gateway.access import MCP_SERVER
 
 # Left alone, it gives some of the work to other models than the one that is measured.
@@ -13,41 +13,39 @@ _OTHER_MODELS = (
 )
 
 
-def _launch(setting: Setting) -> Launch:
+def _launch(options: LaunchOptions) -> Launch:
     args = [
         *("--print", "--verbose", "--output-format=stream-json", "--no-session-persistence"),
-        *("--permission-mode=bypassPermissions", f"--model={setting.model}"),
-        *setting.effort_as("--effort"),
-        *([f"--mcp-config={json.dumps(setting.mcp.config)}"] if setting.mcp else []),
+        *("--permission-mode=bypassPermissions", f"--model={options.model}"),
+        *options.effort_as("--effort"),
+        *([f"--mcp-config={json.dumps(options.mcp.config)}"] if options.mcp else []),
     ]
     env = {
-        "CLAUDE_CONFIG_DIR": str(setting.state / "claude"),
-        "ANTHROPIC_AUTH_TOKEN": setting.token,
-        **dict.fromkeys(_OTHER_MODELS, setting.model),
+        "CLAUDE_CONFIG_DIR": str(options.state / "claude"),
+        "ANTHROPIC_AUTH_TOKEN": options.token,
+        **dict.fromkeys(_OTHER_MODELS, options.model),
         # Root may skip permissions only in a sandbox.
-        **({"IS_SANDBOX": "1"} if setting.confined else {}),
+        **({"IS_SANDBOX": "1"} if options.confined else {}),
     }
-    return Launch(args, env, stdin=setting.prompt)
+    return Launch(args, env, stdin=options.prompt)
 
 
-def _read(event: dict[str, Any], transcript: Transcript) -> None:
+def _read(event: dict[str, Any], summary: EventSummary) -> None:
     if event.get("type") in ("assistant", "user"):
         content = event["message"]["content"]
         for block in content if isinstance(content, list) else ():
             if block["type"] == "tool_use":
-                transcript.begin(block["id"], block["name"], block["input"])
+                summary.begin(block["id"], block["name"], block["input"])
             elif block["type"] == "tool_result":
-                transcript.end(
-                    block["tool_use_id"], text_in(block.get("content")), bool(block.get("is_error"))
-                )
+                summary.end(block["tool_use_id"], text_in(block.get("content")), bool(block.get("is_error")))
     elif event.get("type") == "result":
-        transcript.ended, transcript.answer = True, event.get("result") or ""
+        summary.ended, summary.answer = True, event.get("result") or ""
         # A failed model call can end with the subtype `success`.
         if event.get("is_error") or event["subtype"] != "success":
-            transcript.error = transcript.answer or "; ".join(event.get("errors") or [event["subtype"]])
+            summary.error = summary.answer or "; ".join(event.get("errors") or [event["subtype"]])
         if usage := event.get("usage"):
             cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
-            transcript.count(
+            summary.count(
                 input_tokens=usage["input_tokens"] + cached + written,
                 output_tokens=usage["output_tokens"],
                 cached_tokens=cached,

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.base import Launch, Preset, Setting, Transcript
+from trialbook.agents.harnesses.base import EventSummary, Launch, LaunchOptions, Preset
 from trialbook.models.gateway.access import MCP_SERVER
 
 _CONFIG = """\
@@ -25,54 +25,54 @@ wire_api = "responses"
 """
 
 
-def _launch(setting: Setting) -> Launch:
-    effort = f"model_reasoning_effort = {json.dumps(setting.effort)}" if setting.effort else ""
+def _launch(options: LaunchOptions) -> Launch:
+    effort = f"model_reasoning_effort = {json.dumps(options.effort)}" if options.effort else ""
     args = [
         *("exec", "--json", "--skip-git-repo-check", "--ephemeral"),
-        *("--dangerously-bypass-approvals-and-sandbox", f"--model={setting.model}"),
+        *("--dangerously-bypass-approvals-and-sandbox", f"--model={options.model}"),
     ]
-    config = _CONFIG.format(effort=effort, base_url=setting.base_url)
-    if setting.mcp:
-        config += f'[mcp_servers.{MCP_SERVER}]\nurl = "{setting.mcp.url}"\nrequired = true\n'
+    config = _CONFIG.format(effort=effort, base_url=options.base_url)
+    if options.mcp:
+        config += f'[mcp_servers.{MCP_SERVER}]\nurl = "{options.mcp.url}"\nrequired = true\n'
     return Launch(
-        args, {"CODEX_HOME": str(setting.state / "codex")}, setting.prompt, {"codex/config.toml": config}
+        args, {"CODEX_HOME": str(options.state / "codex")}, options.prompt, {"codex/config.toml": config}
     )
 
 
-def _read(event: dict[str, Any], transcript: Transcript) -> None:
+def _read(event: dict[str, Any], summary: EventSummary) -> None:
     match event.get("type"):
         case "item.started" | "item.completed":
-            _read_item(event["item"], event["type"] == "item.completed", transcript)
+            _read_item(event["item"], event["type"] == "item.completed", summary)
         # An `error` event alone may only announce a retry.
         case "turn.failed":
-            transcript.ended, transcript.error = True, event["error"]["message"]
+            summary.ended, summary.error = True, event["error"]["message"]
         case "turn.completed":
-            usage, transcript.ended = event.get("usage") or {}, True
-            transcript.count(
+            usage, summary.ended = event.get("usage") or {}, True
+            summary.count(
                 input_tokens=usage.get("input_tokens"),
                 output_tokens=usage.get("output_tokens"),
                 cached_tokens=usage.get("cached_input_tokens"),
             )
 
 
-def _read_item(item: dict[str, Any], completed: bool, transcript: Transcript) -> None:
+def _read_item(item: dict[str, Any], completed: bool, summary: EventSummary) -> None:
     kind, output = item["type"], None
     if kind == "agent_message":
-        transcript.answer = item["text"]
+        summary.answer = item["text"]
     if kind in ("agent_message", "reasoning", "error", "todo_list"):
         return
     if kind == "command_execution":
-        transcript.begin(item["id"], kind, {"command": item["command"]})
+        summary.begin(item["id"], kind, {"command": item["command"]})
         output = item.get("aggregated_output")
     elif kind == "mcp_tool_call":
-        transcript.begin(item["id"], item["tool"], item.get("arguments"))
+        summary.begin(item["id"], item["tool"], item.get("arguments"))
         output = item.get("error") or item.get("result")
     else:
-        transcript.begin(
+        summary.begin(
             item["id"], kind, {key: item[key] for key in item if key not in ("id", "type", "status")}
         )
     if completed:
-        transcript.end(item["id"], output, item.get("status") in ("failed", "declined"))
+        summary.end(item["id"], output, item.get("status") in ("failed", "declined"))
 
 
 PRESET = Preset(

@@ -3,44 +3,44 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.base import Launch, Preset, Setting, Transcript
+from trialbook.agents.harnesses.base import EventSummary, Launch, LaunchOptions, Preset
 from trialbook.models.gateway.access import MCP_SERVER
 
 
-def _launch(setting: Setting) -> Launch:
+def _launch(options: LaunchOptions) -> Launch:
     settings: dict[str, Any] = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
         "telemetry": {"enabled": False},
         "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     }
-    if setting.mcp:
-        settings["mcpServers"] = {MCP_SERVER: {"httpUrl": setting.mcp.url}}
-    if setting.effort:
-        thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": setting.effort.upper()}}}
-        override = {"match": {"model": setting.model}, "modelConfig": thinking}
+    if options.mcp:
+        settings["mcpServers"] = {MCP_SERVER: {"httpUrl": options.mcp.url}}
+    if options.effort:
+        thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": options.effort.upper()}}}
+        override = {"match": {"model": options.model}, "modelConfig": thinking}
         settings["modelConfigs"] = {"customOverrides": [override]}
-    args = ["--output-format=stream-json", "--approval-mode=yolo", f"--model={setting.model}"]
-    env = {"GEMINI_CLI_HOME": str(setting.state), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
-    return Launch(args, env, setting.prompt, {".gemini/settings.json": json.dumps(settings)})
+    args = ["--output-format=stream-json", "--approval-mode=yolo", f"--model={options.model}"]
+    env = {"GEMINI_CLI_HOME": str(options.state), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    return Launch(args, env, options.prompt, {".gemini/settings.json": json.dumps(settings)})
 
 
-def _read(event: dict[str, Any], transcript: Transcript) -> None:
+def _read(event: dict[str, Any], summary: EventSummary) -> None:
     error = (event.get("error") or {}).get("message")
     match event.get("type"):
         case "message" if event["role"] == "assistant":
-            transcript.answer = (transcript.answer if event.get("delta") else "") + event["content"]
+            summary.answer = (summary.answer if event.get("delta") else "") + event["content"]
         case "tool_use":
-            transcript.answer = ""
-            transcript.begin(event["tool_id"], event["tool_name"], event.get("parameters"))
+            summary.answer = ""
+            summary.begin(event["tool_id"], event["tool_name"], event.get("parameters"))
         case "tool_result":
-            transcript.end(event["tool_id"], error or event.get("output"), event["status"] != "success")
+            summary.end(event["tool_id"], error or event.get("output"), event["status"] != "success")
         case "result":
-            stats, transcript.ended = event.get("stats") or {}, True
-            transcript.error = None if event["status"] == "success" else error or event["status"]
+            stats, summary.ended = event.get("stats") or {}, True
+            summary.error = None if event["status"] == "success" else error or event["status"]
             # Its `output_tokens` leaves out thinking, which the total has.
             known = "total_tokens" in stats and "input_tokens" in stats
-            transcript.count(
+            summary.count(
                 input_tokens=stats.get("input_tokens"),
                 output_tokens=stats["total_tokens"] - stats["input_tokens"] if known else None,
                 cached_tokens=stats.get("cached"),

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from trialbook.agents.harnesses.base import Launch, Preset, Setting, Transcript, text_in
+from trialbook.agents.harnesses.base import EventSummary, Launch, LaunchOptions, Preset, text_in
 
 _APIS = {
     "chat": "openai-completions",
@@ -16,52 +16,52 @@ _BUILT_IN = {"responses": "openai", "anthropic": "anthropic", "gemini": "google"
 _STAND_IN_KEYS = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "for-the-list")
 
 
-def _launch(setting: Setting) -> Launch:
-    name, provider = _provider(setting)
-    providers = {name: {"baseUrl": setting.versioned_url, "apiKey": setting.token, **provider}}
+def _launch(options: LaunchOptions) -> Launch:
+    name, provider = _provider(options)
+    providers = {name: {"baseUrl": options.versioned_url, "apiKey": options.token, **provider}}
     args = [
-        *("--print", "--mode", "json", "--no-session", "--provider", name, "--model", setting.model),
-        *setting.effort_as("--thinking"),
+        *("--print", "--mode", "json", "--no-session", "--provider", name, "--model", options.model),
+        *options.effort_as("--thinking"),
     ]
     files = {"pi/models.json": json.dumps({"providers": providers})}
-    return Launch(args, {"PI_CODING_AGENT_DIR": str(setting.state / "pi")}, setting.prompt, files)
+    return Launch(args, {"PI_CODING_AGENT_DIR": str(options.state / "pi")}, options.prompt, files)
 
 
-def _provider(setting: Setting) -> tuple[str, dict[str, Any]]:
+def _provider(options: LaunchOptions) -> tuple[str, dict[str, Any]]:
     """A model that Pi knows keeps its limits. Another is described, or Pi would pick a near name."""
-    known = [line.split()[:2] for line in setting.catalogue.splitlines()]
+    known = [line.split()[:2] for line in options.catalogue.splitlines()]
     for protocol, name in _BUILT_IN.items():
-        if protocol in setting.served and [name, setting.model] in known:
+        if protocol in options.served and [name, options.model] in known:
             return name, {}
-    model: dict[str, Any] = {"id": setting.model, "reasoning": setting.effort is not None}
-    if setting.effort in ("xhigh", "max"):  # Otherwise these become `high`.
-        model["thinkingLevelMap"] = {setting.effort: setting.effort}
-    return "trialbook", {"api": _APIS[setting.protocol], "models": [model]}
+    model: dict[str, Any] = {"id": options.model, "reasoning": options.effort is not None}
+    if options.effort in ("xhigh", "max"):  # Otherwise these become `high`.
+        model["thinkingLevelMap"] = {options.effort: options.effort}
+    return "trialbook", {"api": _APIS[options.protocol], "models": [model]}
 
 
-def _read(event: dict[str, Any], transcript: Transcript) -> None:
+def _read(event: dict[str, Any], summary: EventSummary) -> None:
     match event.get("type"):
         case "tool_execution_start":
-            transcript.begin(event["toolCallId"], event["toolName"], event.get("args"))
+            summary.begin(event["toolCallId"], event["toolName"], event.get("args"))
         case "tool_execution_end":
-            transcript.end(
+            summary.end(
                 event["toolCallId"], text_in(event["result"].get("content")), bool(event.get("isError"))
             )
         # `turn_end` and `agent_end` repeat the messages.
         case "message_end" if event["message"]["role"] == "assistant":
             message = event["message"]
-            transcript.answer = text_in(message["content"])
+            summary.answer = text_in(message["content"])
             # It exits with 0 after a model's error. A later reply means that a retry worked.
             failed = message.get("stopReason") in ("error", "aborted")
-            transcript.error = (message.get("errorMessage") or message["stopReason"]) if failed else None
+            summary.error = (message.get("errorMessage") or message["stopReason"]) if failed else None
             if usage := message.get("usage"):
-                transcript.count(
+                summary.count(
                     input_tokens=usage["input"] + usage["cacheRead"] + usage["cacheWrite"],
                     output_tokens=usage["output"],
                     cached_tokens=usage["cacheRead"],
                 )
         case "agent_end":
-            transcript.ended = True
+            summary.ended = True
 
 
 PRESET = Preset(

@@ -192,7 +192,7 @@ def _walk(top: Path, workdir: Path) -> Iterator[str]:
             yield entry.relative_to(workdir).as_posix() + ("/" if is_folder else "")
 
 
-class _Ends(Log):
+class _ClippedLog(Log):
     """The start and the end of a command's output."""
 
     def __init__(self) -> None:
@@ -218,26 +218,30 @@ def shell_tool(sandbox: Sandbox) -> Tool:
     program = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
 
     async def shell(
-        command: str, timeout: Annotated[float, Field(gt=0)] = 120, *, desk: TrialResources
+        command: str, timeout: Annotated[float, Field(gt=0)] = 120, *, resources: TrialResources
     ) -> str:
         """Runs a shell command in the work folder, for at most `timeout` seconds, and returns its output. \
 Each command starts afresh: only the folder's files last."""
-        return await desk.run(lambda: _run(sandbox, program, command, timeout, desk))
+        return await resources.run(lambda: _run(sandbox, program, command, timeout, resources))
 
-    return Tool(shell, filled_in=("desk",))
+    return Tool(shell, filled_in=("resources",))
 
 
-async def _run(sandbox: Sandbox, program: str, command: str, seconds: float, desk: TrialResources) -> str:
+async def _run(
+    sandbox: Sandbox, program: str, command: str, seconds: float, resources: TrialResources
+) -> str:
     # Through one pipe, the two streams keep their order, and what came before a time-out is not lost.
-    words, output = [program, "-c", f"exec 1>&2; {command}"], _Ends()
-    most_bytes = desk.attempt.max_reply_bytes
+    words, output = [program, "-c", f"exec 1>&2; {command}"], _ClippedLog()
+    most_bytes = resources.attempt.max_reply_bytes
     try:
         async with asyncio.timeout(seconds):
-            done = await sandbox.run(words, folder=desk.workdir, stdin="", log=output, most_bytes=most_bytes)
+            done = await sandbox.run(
+                words, folder=resources.workdir, stdin="", log=output, most_bytes=most_bytes
+            )
     except TimeoutError:
         raise ToolFailed(f"the command was ended after {seconds:g} s\n{output.text()}".rstrip()) from None
     except AgentFailed as broken:  # The sandbox itself did not start.
-        desk.attempt.account.halt(broken)
+        resources.attempt.account.halt(broken)
     if done.flooded or done.code:
         ending = "was ended for writing too much" if done.flooded else done.ending()
         raise ToolFailed(f"the command {ending}\n{output.text()}".rstrip())

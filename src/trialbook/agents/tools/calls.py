@@ -92,7 +92,7 @@ class TaskTools:
             attempt.account.reach_tool(step.name)
             return tool.call(checked.args, checked.kwargs, attempt.for_tools)
 
-        return plain(await attempt.lane.call(start))
+        return plain(await attempt.function_runner.call(start))
 
 
 class McpServer:

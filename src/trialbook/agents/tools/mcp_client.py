@@ -33,7 +33,7 @@ class _Unreachable(Exception):
     """The server did not start, or the connection to it ended."""
 
 
-class McpServer:
+class ExternalMcpServer:
     def __init__(self, name: str, spec: McpSpec, words: list[str] | None, key: str | None) -> None:
         self.name, self._spec, self._words, self._key = name, spec, words, key
 
@@ -67,29 +67,33 @@ class McpServer:
             await session.close()
 
     def _as_tool(self, listed: types.Tool) -> Tool:
-        async def call(trialbook_desk: TrialResources, /, **arguments: Any) -> Any:
-            return await trialbook_desk.run(lambda: self._call(listed.name, arguments, trialbook_desk))
+        async def call(trialbook_resources: TrialResources, /, **arguments: Any) -> Any:
+            return await trialbook_resources.run(
+                lambda: self._call(listed.name, arguments, trialbook_resources)
+            )
 
         call.__doc__ = listed.description
         arguments = SchemaArguments(listed.input_schema)
         return _McpTool(call, arguments)
 
-    async def _call(self, name: str, arguments: dict[str, Any], desk: TrialResources) -> Any:
-        folder = desk.workdir if self._words else Path()
-        session = desk.session(self.name, lambda: _Session(self, folder, desk.attempt.lane.log))
+    async def _call(self, name: str, arguments: dict[str, Any], resources: TrialResources) -> Any:
+        folder = resources.workdir if self._words else Path()
+        session = resources.session(
+            self.name, lambda: _Session(self, folder, resources.attempt.function_runner.log)
+        )
         try:
             result = await (await session.client()).call_tool(name, arguments)
         except (_Unreachable, mcp.ConnectionClosedError, mcp.SessionNotFoundError) as error:
             await session.close()
             if self._words:
                 # Whatever it held is lost, so the trial can no longer be graded fairly.
-                cause = _last_line(desk.attempt.lane.log) or error
-                desk.attempt.account.halt(
+                cause = _last_line(resources.attempt.function_runner.log) or error
+                resources.attempt.account.halt(
                     AgentFailed(f"the MCP server '{self.name}' ended: {cause}", "infra_error")
                 )
             raise ToolOutage(f"the MCP server '{self.name}' did not answer: {error}") from None
         except mcp.MCPError as error:
-            if session.took_outage():
+            if session.met_outage():
                 raise ToolOutage(f"the MCP server '{self.name}' did not answer: {error}") from None
             raise ToolFailed(str(error)) from None
         return _value_of(result)
@@ -127,7 +131,7 @@ class _McpTool(Tool):
 
     def __init__(self, function: Any, arguments: SchemaArguments) -> None:
         super().__init__(function, (), arguments)
-        self.filled = ["desk"]
+        self.filled = ["resources"]
         required, names = arguments.schema.get("required", ()), arguments.schema["properties"]
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         usable = [name for name in names if name.isidentifier() and not keyword.iskeyword(name)]
@@ -137,13 +141,13 @@ class _McpTool(Tool):
         )
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], trial: Any) -> Any:
-        return self.function(trial.desk, **self.signature.bind_partial(*args).arguments, **kwargs)
+        return self.function(trial.resources, **self.signature.bind_partial(*args).arguments, **kwargs)
 
 
 class _Session:
     """The SDK must enter and leave a connection in one task, so a task of its own holds it open."""
 
-    def __init__(self, server: McpServer, folder: Path, log: Log) -> None:
+    def __init__(self, server: ExternalMcpServer, folder: Path, log: Log) -> None:
         self._server, self._folder, self._log = server, folder, log
         self._statuses: list[int] = []
         self._holder: asyncio.Task[None] | None = None
@@ -158,7 +162,7 @@ class _Session:
             raise _Unreachable(client)
         return client
 
-    def took_outage(self) -> bool:
+    def met_outage(self) -> bool:
         """The SDK reports a 429 or a 5xx as it does a bad call."""
         return bool(self._statuses) and classify("service", self._statuses[-1]).fault is not None
 

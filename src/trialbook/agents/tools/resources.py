@@ -36,7 +36,7 @@ class TrialResources:
         self._closed = False
 
     @property
-    def desk(self) -> "TrialResources":
+    def resources(self) -> "TrialResources":
         return self
 
     @property
@@ -88,7 +88,7 @@ class TrialResources:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
 
-def take_fitting(lines: list[HintSpec], message: str) -> str | None:
+def take_matching(lines: list[HintSpec], message: str) -> str | None:
     """Removes the first scripted line that fits the message, and returns it."""
     for at, line in enumerate(lines):
         if line.when is None or re.search(line.when, message, re.IGNORECASE):
@@ -98,7 +98,7 @@ def take_fitting(lines: list[HintSpec], message: str) -> str | None:
 
 def ask_person(attempt: Attempt, question: str) -> str | None:
     """A hint's answer is an intervention. Where none fits, nobody helped, and so there was none."""
-    answer = take_fitting(attempt.hints, question)
+    answer = take_matching(attempt.hints, question)
     attempt.recording.interventions += answer is not None
     error = "nobody answered" if answer is None else None
     attempt.recording.steps.append(Step("person", "ask", question, answer, error))

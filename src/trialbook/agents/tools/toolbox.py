@@ -38,7 +38,7 @@ class Toolbox:
         for name, server in build.suite.mcp.items():
             with mistakes.at("mcp", name):
                 self._add_server(name, server)
-        self._needs_desk = any(tool and "desk" in tool.filled for tool in self._tools.values())
+        self._needs_resources = any(tool and "resources" in tool.filled for tool in self._tools.values())
 
     def tools_of(self, task: TaskSpec, at: int, mistakes: Mistakes) -> Mapping[str, Tool | None]:
         tools = self._tools
@@ -71,20 +71,20 @@ class Toolbox:
 
     async def answer(self, agent: BaseAgent, attempt: Attempt, task: TaskSpec) -> str:
         """The agent's answer, with all that the task offers open while it works."""
-        if not self._needs_desk and not task.user:
+        if not self._needs_resources and not task.user:
             return await agent.answer(attempt)
         if (environments := self._build.sandbox.environments) and environments.holds_agent(
             attempt.folder.path
         ):
             attempt.mcp = None
-        attempt.for_tools = desk = TrialResources(attempt)
+        attempt.for_tools = resources = TrialResources(attempt)
         try:
             if task.user:
-                user = SimulatedUser(task.user, self._user_model, desk)
-                return user.all_heard(await agent.converse(attempt, user))
+                user = SimulatedUser(task.user, self._user_model, resources)
+                return user.joined_messages(await agent.converse(attempt, user))
             return await agent.answer(attempt)
         finally:
-            await desk.close()
+            await resources.close()
 
     def _names_in(self, task: TaskSpec) -> list[str]:
         """A server's name stands for all of its tools."""
@@ -102,7 +102,7 @@ class Toolbox:
         return Tool(calculator if name == "calculator" else getattr(file_tools, name))
 
     def _add_server(self, name: str, spec: McpSpec) -> None:
-        from trialbook.agents.tools.mcp_client import McpServer
+        from trialbook.agents.tools.mcp_client import ExternalMcpServer
 
         build, key = self._build, None
         if spec.key_env:
@@ -113,7 +113,7 @@ class Toolbox:
         task = next((task for task in tasks if task.tools is None or name in task.tools), tasks[0])
         folder = WorkFolder(sources_of(task.files, build.code.folder))
         try:
-            tools = McpServer(name, spec, words, key).list_tools(folder.path)
+            tools = ExternalMcpServer(name, spec, words, key).list_tools(folder.path)
         finally:
             folder.remove()
         if taken := next((tool for tool in tools if tool in self._tools), None):

@@ -30,7 +30,7 @@ _MOST_LINKS = 40
 
 
 @dataclass(frozen=True, slots=True)
-class Door:
+class PortForward:
     """A Unix socket, and the loopback port at which it answers inside the private network."""
 
     port: int
@@ -119,11 +119,11 @@ class Bubblewrap:
 def find_bubblewrap() -> Bubblewrap | str:
     """Or else why there is none."""
     program = shutil.which("bwrap")
-    return _tried(program) if program else "bubblewrap (bwrap) is not installed"
+    return _probe(program) if program else "bubblewrap (bwrap) is not installed"
 
 
 @functools.cache
-def _tried(program: str) -> Bubblewrap | str:
+def _probe(program: str) -> Bubblewrap | str:
     complaint = ""
     for found in (Bubblewrap(program, True), Bubblewrap(program, False)):
         words = [*found.words(system_layout().steps(), False, 2**20), "/bin/sh", "-c", ":"]
@@ -141,22 +141,22 @@ async def run_confined(
     start: Callable[[list[str], Sequence[int]], Awaitable[Finished]],
     bwrap: list[str],
     words: Sequence[str],
-    door: Door | None,
+    forward: PortForward | None,
 ) -> Finished:
     """Raises OSError where the program never started, which an exit code alone would not tell."""
     # bubblewrap closes its own descriptor before the command starts, so the relay gets a second one.
     with tempfile.TemporaryFile("a+b") as status, os.fdopen(os.dup(status.fileno()), "ab") as relays:
         descriptors = [status.fileno()]
-        if door:
+        if forward:
             descriptors.append(relays.fileno())
-            words = [*relay_words(relays.fileno(), door), *words]
+            words = [*relay_words(relays.fileno(), forward), *words]
         command = [*bwrap, "--json-status-fd", str(status.fileno()), "--", *words]
         finished = await start(command, descriptors)
         status.seek(0)
         said = status.read()
     if first := re.search(rb'"child-pid": (\d+)', said):
         await _wait_for_end(int(first[1]))
-    started = b"exit-code" in said and (not door or (b"starting" in said and b"failed" not in said))
+    started = b"exit-code" in said and (not forward or (b"starting" in said and b"failed" not in said))
     if finished.code > 0 and not started:
         raise OSError(finished.complaint.strip().removeprefix("bwrap: "))
     return finished
@@ -200,9 +200,9 @@ def relay_needs() -> list[Path]:
     return [_RELAY, Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), _python()]
 
 
-def relay_words(status: int, door: Door) -> list[str]:
+def relay_words(status: int, forward: PortForward) -> list[str]:
     """They go before a command. The relay tells the descriptor `status` whether that started."""
-    return [*map(str, (_python(), "-I", "-S", _RELAY, status, door.port, door.socket))]
+    return [*map(str, (_python(), "-I", "-S", _RELAY, status, forward.port, forward.socket))]
 
 
 def _python() -> Path:

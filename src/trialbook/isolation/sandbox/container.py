@@ -16,16 +16,16 @@ from typing import Any
 
 from trialbook.isolation.output import Log
 from trialbook.isolation.process import Finished, run_process
-from trialbook.isolation.sandbox.bubblewrap import Door, is_system, relay_words
+from trialbook.isolation.sandbox.bubblewrap import PortForward, is_system, relay_words
 from trialbook.isolation.sandbox.dependencies import shebang_of
-from trialbook.isolation.sandbox.environment import Blueprint, Call
-from trialbook.isolation.sandbox.podman import Keeper, Podman, ulimits
+from trialbook.isolation.sandbox.environment import EnvironmentConfig, ProgramCall
+from trialbook.isolation.sandbox.podman import Podman, SelfCleaningProcess, ulimits
 from trialbook.records.errors import InfraError
 from trialbook.records.recording import AgentFailed
 
 _READY, _FAILED = "[started]", "[failed]"
 # One process starts and removes the container, so that no kill can fall between the two.
-_KEEP = f"""
+_RUN_AND_REMOVE = f"""
 name=$1 first=$2; shift 2
 PODMAN run --detach "--name=$name" "$@" </dev/null >/dev/null && echo '{_READY}' || echo '{_FAILED}'
 read -r line
@@ -56,25 +56,25 @@ _PODMANS_CODES = (125, 126, 127, 255)
 
 
 class Container:
-    def __init__(self, podman: Podman, image: str, blueprint: Blueprint) -> None:
+    def __init__(self, podman: Podman, image: str, config: EnvironmentConfig) -> None:
         self.workdir = "/"
-        self._podman, self._image, self._blueprint = podman, image, blueprint
+        self._podman, self._image, self._config = podman, image, config
         self._name = f"trialbook-{os.urandom(8).hex()}"
-        self._keepers: list[Keeper] = []
+        self._processes: list[SelfCleaningProcess] = []
         self._facts: dict[str, Any] = {}
         self._image_env: list[str] = []
 
     async def start(self) -> None:
-        blueprint = self._blueprint
-        options = [] if blueprint.network else ["--network=none"]
-        await self._create(self._name, [*options, *volumes(blueprint.mounts), "--", self._image])
+        config = self._config
+        options = [] if config.network else ["--network=none"]
+        await self._create(self._name, [*options, *volumes(config.mounts), "--", self._image])
         self._facts, image = json.loads(await self._podman.must("inspect", "--", self._name, self._image))
         self._image_env = image["Config"].get("Env") or []
-        self.workdir = blueprint.workdir or self._facts["Config"]["WorkingDir"] or "/"
-        preparing = ("sh", "-c", _PREPARE, "sh", self.workdir, *blueprint.outputs)
+        self.workdir = config.workdir or self._facts["Config"]["WorkingDir"] or "/"
+        preparing = ("sh", "-c", _PREPARE, "sh", self.workdir, *config.outputs)
         await self._podman.must("exec", "--user=0", self._name, *preparing)
-        if blueprint.files:
-            given = {f"{self.workdir}/{path.name}": path for path in blueprint.files.iterdir()}
+        if config.files:
+            given = {f"{self.workdir}/{path.name}": path for path in config.files.iterdir()}
             await copy_in(self._podman, self._name, given, for_all=False)
 
     async def add(self, inside: str, folder: Path) -> None:
@@ -85,35 +85,35 @@ class Container:
         if done.code and "could not be found" not in done.complaint:
             raise InfraError(f"{inside} could not be copied from the container: {done.complaint.strip()}")
 
-    async def run(self, call: Call) -> Finished:
+    async def run(self, call: ProgramCall) -> Finished:
         """What a program leaves running stays, since a task may ask for a service."""
         program, *arguments = with_own_node(call.words)
         call = replace(call, words=[name_inside(program), *arguments])
         process = self._facts["State"]["Pid"]
         async with (
-            open_door(call.door, process, self._podman.rootless) if call.door else nullcontext(),
-            self._lending(call.writable),
+            forward_port(call.forward, process, self._podman.rootless) if call.forward else nullcontext(),
+            self._copied_in_and_out(call.writable),
         ):
-            return await self._exec(self._name, self._blueprint.user, call)
+            return await self._exec(self._name, self._config.user, call)
 
-    async def run_last(
-        self, call: Call, user: str | None, folders: Mapping[str, Path], seconds: float
+    async def run_verifier(
+        self, call: ProgramCall, user: str | None, folders: Mapping[str, Path], seconds: float
     ) -> Finished:
         """In a second container, which has the files, network and processes of the first."""
-        name, config = f"{self._name}-last", self._facts["Config"]
+        name, first = f"{self._name}-last", self._facts["Config"]
         options = [f"--{space}=container:{self._name}" for space in ("network", "pid", "ipc", "uts")]
         options += [f"--volumes-from={self._name}", _OUT_OF_REACH]
         options += [f"--volume={folder}:{inside}:z" for inside, folder in folders.items()]
-        options += [f"--env={v}" for v in self._image_env if v.partition("=")[0] not in self._blueprint.env]
+        options += [f"--env={v}" for v in self._image_env if v.partition("=")[0] not in self._config.env]
         # A user other than the container's own would not get that capability.
-        options += [f"--user={user}"] if (user := user or config["User"]) else []
+        options += [f"--user={user}"] if (user := user or first["User"]) else []
         await self._create(name, [*options, "--rootfs", await self._root()])
         async with asyncio.timeout(seconds):
             return await self._exec(name, user, call)
 
     async def remove(self) -> None:
-        while self._keepers:
-            await self._keepers.pop().release()
+        while self._processes:
+            await self._processes.pop().release()
 
     async def _root(self) -> str:
         merged = (self._facts["GraphDriver"]["Data"] or {}).get("MergedDir")
@@ -121,20 +121,22 @@ class Container:
         return str(merged or (await self._podman.must(*mounting, self._name)).strip())
 
     async def _create(self, name: str, words: Sequence[str]) -> None:
-        cpus, memory = self._blueprint.cpus, self._blueprint.memory_mib
+        cpus, memory = self._config.cpus, self._config.memory_mib
         options = ["--pull=never", *ulimits(), *([f"--memory={memory}m"] if memory else [])]
         options += [f"--cpus={min(cpus, os.cpu_count() or 1)}"] if cpus else []
-        options += [] if self._blueprint.network else ["--http-proxy=false"]
-        options += [f"--env={variable}={value}" for variable, value in self._blueprint.env.items()]
-        script = _KEEP.replace("PODMAN", shlex.join(self._podman.words))
-        keeper = Keeper(["/bin/sh", "-c", script, "sh", name, self._name, *options, *words, *_IDLE])
-        self._keepers.append(keeper)
-        await keeper.wait(lambda: keeper.said().endswith((_READY, _FAILED)))
-        if not (said := keeper.said()).endswith(_READY):
+        options += [] if self._config.network else ["--http-proxy=false"]
+        options += [f"--env={variable}={value}" for variable, value in self._config.env.items()]
+        script = _RUN_AND_REMOVE.replace("PODMAN", shlex.join(self._podman.words))
+        process = SelfCleaningProcess(
+            ["/bin/sh", "-c", script, "sh", name, self._name, *options, *words, *_IDLE]
+        )
+        self._processes.append(process)
+        await process.wait(lambda: process.said().endswith((_READY, _FAILED)))
+        if not (said := process.said()).endswith(_READY):
             raise InfraError(f"the container did not start: {said.removesuffix(_FAILED).strip()}")
 
     @asynccontextmanager
-    async def _lending(self, folders: Sequence[Path]) -> AsyncIterator[None]:
+    async def _copied_in_and_out(self, folders: Sequence[Path]) -> AsyncIterator[None]:
         for folder in folders:
             await self.add(str(folder), folder)
         try:
@@ -143,14 +145,14 @@ class Container:
             for folder in folders:
                 await self.take(str(folder), folder)
 
-    async def _exec(self, name: str, user: str | None, call: Call) -> Finished:
+    async def _exec(self, name: str, user: str | None, call: ProgramCall) -> Finished:
         entering = ["exec", "--workdir=/", *([f"--user={user}"] if user else [])]
         keys, mark = call.keys(), os.urandom(8).hex()
         options = [
             f"--env={n}" if n in keys else f"--env={n}={v}" for n, v in {**call.env, _MARK: mark}.items()
         ]
         options += ["--interactive"] if call.stdin else []
-        launch = ("sh", "-c", _LAUNCH, "sh", self.workdir, self._blueprint.more_path(), *call.words)
+        launch = ("sh", "-c", _LAUNCH, "sh", self.workdir, self._config.more_path(), *call.words)
         done = None
         try:
             done = await run_process(
@@ -168,8 +170,8 @@ class Container:
                 await asyncio.wait([asyncio.ensure_future(ending)], timeout=30)
         if done.code == 127 and done.complaint.startswith(_ABSENT):
             raise OSError(done.complaint.strip().removeprefix("trialbook: "))
-        doubtful = done.code in _PODMANS_CODES and "Error: " in done.complaint
-        if doubtful and (await self._podman.call(*entering, name, "sh", "-c", ":")).code:
+        may_be_podmans = done.code in _PODMANS_CODES and "Error: " in done.complaint
+        if may_be_podmans and (await self._podman.call(*entering, name, "sh", "-c", ":")).code:
             raise AgentFailed(f"nothing can run in the container: {done.complaint.strip()}", "infra_error")
         return done
 
@@ -231,7 +233,7 @@ async def copy_in(podman: Podman, container: str, sources: Mapping[str, Path], f
 
 
 @asynccontextmanager
-async def open_door(door: Door, process: int, rootless: bool) -> AsyncIterator[None]:
+async def forward_port(forward: PortForward, process: int, rootless: bool) -> AsyncIterator[None]:
     """The relay runs on this machine, in the network of `process`, so the image needs no Python."""
     entering = ["nsenter", f"--target={process}", "--net"]
     entering += ["--user", "--preserve-credentials"] if rootless else []
@@ -239,7 +241,13 @@ async def open_door(door: Door, process: int, rootless: bool) -> AsyncIterator[N
     with Path(os.devnull).open("wb") as status:
         relay = asyncio.ensure_future(
             run_process(
-                [*entering, *relay_words(status.fileno(), door), "sh", "-c", "echo; exec sleep 1000000000"],
+                [
+                    *entering,
+                    *relay_words(status.fileno(), forward),
+                    "sh",
+                    "-c",
+                    "echo; exec sleep 1000000000",
+                ],
                 folder=Path("/"),
                 stdin="",
                 log=Log(),

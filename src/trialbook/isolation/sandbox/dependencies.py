@@ -35,7 +35,7 @@ def is_script(path: Path) -> bool:
     return os.path.isfile(path) and (path.suffix in SCRIPT_ENDINGS or bool(shebang_of(path)))  # noqa: PTH113
 
 
-class Needs:
+class Dependencies:
     """Gathers `paths`. Give it only words that the suite wrote, never a prompt or a model's words."""
 
     def __init__(self, suite_folder: Path, env: Mapping[str, str]) -> None:
@@ -51,7 +51,7 @@ class Needs:
         for entry in filter(os.path.isabs, env.get("PYTHONPATH", "").split(os.pathsep)):
             self._module_root(Path(entry))
 
-    def copy(self) -> "Needs":
+    def copy(self) -> "Dependencies":
         copied = copy.copy(self)
         vars(copied).update({name: set(held) for name, held in vars(self).items() if isinstance(held, set)})
         return copied
@@ -256,7 +256,7 @@ def python_imports(source: str) -> Iterator[tuple[int, str]]:
                 yield from ((0, alias.name) for alias in names)
             case ast.ImportFrom(module=module, names=names, level=level):
                 yield from ((level, f"{module or ''}.{alias.name}".lstrip(".")) for alias in names)
-            case ast.Call(
+            case ast.ProgramCall(
                 func=ast.Attribute(attr="import_module") | ast.Name(id="import_module"),
                 args=[ast.Constant(value=str(name)), *_],
             ):

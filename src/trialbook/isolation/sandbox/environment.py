@@ -10,7 +10,7 @@ from typing import Protocol
 
 from trialbook.isolation.output import Log
 from trialbook.isolation.process import Finished
-from trialbook.isolation.sandbox.bubblewrap import Door
+from trialbook.isolation.sandbox.bubblewrap import PortForward
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import names_a_secret
 from trialbook.suite.code import SuiteCode
@@ -18,7 +18,7 @@ from trialbook.suite.systems import SystemSpec
 
 
 @dataclass(frozen=True, slots=True)
-class Blueprint:
+class EnvironmentConfig:
     env: Mapping[str, str] = field(default_factory=dict)
     workdir: str | None = None
     #: The agent's. None is the image's own.
@@ -40,7 +40,7 @@ class Blueprint:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ProgramCall:
     """A program to run, with the arguments of `Sandbox.run`."""
 
     words: Sequence[str]
@@ -48,7 +48,7 @@ class Call:
     stdin: str = ""
     log: Log = field(default_factory=Log)
     most_bytes: int = 2**20
-    door: Door | None = None
+    forward: PortForward | None = None
     writable: Sequence[Path] = ()
     on_output: Callable[[bytes], None] | None = None
 
@@ -65,7 +65,7 @@ class AgentProgram:
     words: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
     #: How to ask the program for its version, and the version that it gave on this machine.
-    version_call: Call | None = None
+    version_call: ProgramCall | None = None
     version: str | None = None
 
 
@@ -82,11 +82,11 @@ class Environment(Protocol):
     async def take(self, inside: str, folder: Path) -> None:
         """Copies the files of a folder out, if there is such a folder."""
 
-    async def run(self, call: Call) -> Finished:
+    async def run(self, call: ProgramCall) -> Finished:
         """As the agent. Raises OSError where the program cannot start."""
 
-    async def run_last(
-        self, call: Call, user: str | None, folders: Mapping[str, Path], seconds: float
+    async def run_verifier(
+        self, call: ProgramCall, user: str | None, folders: Mapping[str, Path], seconds: float
     ) -> Finished:
         """Shows `folders` to this program, and to none that the agent left. Raises TimeoutError."""
 

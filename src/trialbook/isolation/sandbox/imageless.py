@@ -18,7 +18,7 @@ from trialbook.isolation.sandbox.bubblewrap import (
     system_layout,
 )
 from trialbook.isolation.sandbox.container import with_own_node
-from trialbook.isolation.sandbox.environment import Blueprint, Call
+from trialbook.isolation.sandbox.environment import EnvironmentConfig, ProgramCall
 from trialbook.isolation.work_folder import WorkFolder
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -30,17 +30,17 @@ _turns = itertools.count()
 class Imageless:
     """A few folders last from one program to the next. No process does, and the rest is read-only."""
 
-    def __init__(self, bubblewrap: Bubblewrap, blueprint: Blueprint, hidden: Sequence[Path]) -> None:
-        self.workdir = blueprint.workdir or "/app"
-        self._bubblewrap, self._blueprint, self._hidden = bubblewrap, blueprint, hidden
+    def __init__(self, bubblewrap: Bubblewrap, config: EnvironmentConfig, hidden: Sequence[Path]) -> None:
+        self.workdir = config.workdir or "/app"
+        self._bubblewrap, self._config, self._hidden = bubblewrap, config, hidden
         self._store = WorkFolder({})
         self._folders: dict[str, Path] = {}
 
     async def start(self) -> None:
-        for inside in ("/tmp", "/var/tmp", _HOME, self.workdir, *self._blueprint.outputs):
+        for inside in ("/tmp", "/var/tmp", _HOME, self.workdir, *self._config.outputs):
             self._keep(inside)
-        if self._blueprint.files:
-            shutil.copytree(self._blueprint.files, self._folders[self.workdir], dirs_exist_ok=True)
+        if self._config.files:
+            shutil.copytree(self._config.files, self._folders[self.workdir], dirs_exist_ok=True)
 
     async def add(self, inside: str, folder: Path) -> None:
         for path in shutil.copytree(folder, self._keep(inside), dirs_exist_ok=True).rglob("*"):
@@ -49,11 +49,11 @@ class Imageless:
     async def take(self, inside: str, folder: Path) -> None:
         """No image has brought any."""
 
-    async def run(self, call: Call) -> Finished:
-        return await self._run(call, self._folders, self._blueprint.mounts)
+    async def run(self, call: ProgramCall) -> Finished:
+        return await self._run(call, self._folders, self._config.mounts)
 
-    async def run_last(
-        self, call: Call, user: str | None, folders: Mapping[str, Path], seconds: float
+    async def run_verifier(
+        self, call: ProgramCall, user: str | None, folders: Mapping[str, Path], seconds: float
     ) -> Finished:
         async with asyncio.timeout(seconds):
             return await self._run(call, {**self._folders, **folders}, ())
@@ -67,20 +67,20 @@ class Imageless:
         folder.mkdir(exist_ok=True)
         return folder
 
-    async def _run(self, call: Call, folders: Mapping[str, Path], mounts: Sequence[Path]) -> Finished:
-        blueprint, keys = self._blueprint, call.keys()
-        door = None if blueprint.network else call.door
+    async def _run(self, call: ProgramCall, folders: Mapping[str, Path], mounts: Sequence[Path]) -> Finished:
+        config, keys = self._config, call.keys()
+        forward = None if config.network else call.forward
         layout = system_layout()
         layout.add(Rule.COVERED, self._hidden)
         layout.add(Rule.NEEDED, mounts)
         layout.add(Rule.WRITABLE, call.writable)
-        layout.add(Rule.MOUNTED, [*relay_needs(), door.socket] if door else [])
-        words = [*_pinned(blueprint.cpus), *self._bubblewrap.words([], blueprint.network, _SCRATCH_BYTES)]
+        layout.add(Rule.MOUNTED, [*relay_needs(), forward.socket] if forward else [])
+        words = [*_pinned(config.cpus), *self._bubblewrap.words([], config.network, _SCRATCH_BYTES)]
         for inside, folder in sorted(folders.items()):
             words += ["--bind", str(folder), inside]
         words += [*arguments(layout.steps(), []), "--remount-ro", "/", "--chdir", self.workdir]
         # As arguments, because a task's LD_PRELOAD must not reach bubblewrap itself.
-        env = {"PATH": _PATH + blueprint.more_path(), "HOME": _HOME, "LANG": "C.UTF-8", **blueprint.env}
+        env = {"PATH": _PATH + config.more_path(), "HOME": _HOME, "LANG": "C.UTF-8", **config.env}
         for name, value in {**env, **call.env}.items():
             words += [] if name in keys else ["--setenv", name, value]
 
@@ -92,12 +92,12 @@ class Imageless:
                 log=call.log,
                 most_bytes=call.most_bytes,
                 env=keys,
-                most_memory=blueprint.memory_mib and blueprint.memory_mib * 2**20,
+                most_memory=config.memory_mib and config.memory_mib * 2**20,
                 on_output=call.on_output,
                 pass_fds=descriptors,
             )
 
-        return await run_confined(start, words, with_own_node(call.words), door)
+        return await run_confined(start, words, with_own_node(call.words), forward)
 
 
 def _pinned(cpus: float | None) -> list[str]:

@@ -49,12 +49,12 @@ class Podman:
         words += ["--network=none", "--pull=never"] if offline else []
         # Podman's own format would ignore a Dockerfile's SHELL.
         words += ["--format=docker", f"--file={context / 'Dockerfile'}", str(context)]
-        keeper = Keeper([sys.executable, "-P", str(_BUILDER), *words])
+        process = SelfCleaningProcess([sys.executable, "-P", str(_BUILDER), *words])
         try:
-            if await keeper.wait():
-                raise InfraError(f"the image could not be built: {keeper.said()}")
+            if await process.wait():
+                raise InfraError(f"the image could not be built: {process.said()}")
         finally:
-            await keeper.release()
+            await process.release()
 
     async def fetch(self, image: str, offline: bool) -> str:
         """The name under which the image is here."""
@@ -115,7 +115,7 @@ def _has_hybrid_cgroups() -> bool:
     return controllers.exists() and bool(controllers.read_text().strip())
 
 
-class Keeper:
+class SelfCleaningProcess:
     def __init__(self, words: Sequence[str]) -> None:
         self._output = output = tempfile.TemporaryFile("a+b")  # noqa: SIM115  `release` closes it.
         env = {name: value for name, value in os.environ.items() if not name.startswith(_RUNS_MARK)}

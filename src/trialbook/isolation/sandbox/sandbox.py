@@ -9,14 +9,14 @@ from trialbook.isolation.output import Log
 from trialbook.isolation.process import Finished, run_process
 from trialbook.isolation.sandbox.bubblewrap import (
     Bubblewrap,
-    Door,
+    PortForward,
     Rule,
     find_bubblewrap,
     relay_needs,
     run_confined,
 )
-from trialbook.isolation.sandbox.environment import Call, Environments
-from trialbook.isolation.sandbox.visibility import View, Views
+from trialbook.isolation.sandbox.environment import Environments, ProgramCall
+from trialbook.isolation.sandbox.visibility import View, Visibility
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
 from trialbook.suite.loading import Suite
@@ -51,7 +51,7 @@ class Sandbox:
         self._spec = spec
         self._folder = folder.resolve()
         self._key_variables = key_variables
-        self._views = Views(spec, folder, suite)
+        self._views = Visibility(spec, folder, suite)
         self._needed = False
         self._bubblewrap: Bubblewrap | None = None
         self._notices: list[Notice] = []
@@ -107,7 +107,7 @@ class Sandbox:
         messages = [
             *(f"The sandbox's env names {name}, which is not set." for name in unset),
             *(f"{name} holds an endpoint's key, so it stays out of the sandbox." for name in keys),
-            *self._views.remarks(),
+            *self._views.warnings(),
         ]
         return [*notices, *(Notice("sandbox", message) for message in messages)]
 
@@ -157,7 +157,7 @@ class Sandbox:
         most_bytes: int,
         env: Mapping[str, str] | None = None,
         view: View | None = None,
-        door: Door | None = None,
+        forward: PortForward | None = None,
         writable: Sequence[Path] = (),
         on_output: Callable[[bytes], None] | None = None,
     ) -> Finished:
@@ -169,7 +169,9 @@ class Sandbox:
             given = {name: value for name, value in self.environment(env).items() if name in (env or ())}
             inside = [word.replace(str(folder), own.workdir) for word in words]
             given = {name: value.replace(str(folder), own.workdir) for name, value in given.items()}
-            return await own.run(Call(inside, given, stdin, log, most_bytes, door, writable, on_output))
+            return await own.run(
+                ProgramCall(inside, given, stdin, log, most_bytes, forward, writable, on_output)
+            )
         most_memory = int(self._spec.memory_mib * 2**20)
 
         def start(command: Sequence[str], descriptors: Sequence[int] = ()) -> Awaitable[Finished]:
@@ -188,11 +190,11 @@ class Sandbox:
         view = view or self.view(words[:1])
         if not (view and self._bubblewrap):
             return await start(words)
-        door = None if self._spec.network else door
+        forward = None if self._spec.network else forward
         layout = self._views.layout(view)
         layout.add(Rule.WRITABLE, [folder, *writable])
-        layout.add(Rule.MOUNTED, [*relay_needs(), door.socket] if door else [])
+        layout.add(Rule.MOUNTED, [*relay_needs(), forward.socket] if forward else [])
         bwrap = self._bubblewrap.words(layout.steps(), self._spec.network, most_memory)
         # The suite's folder must be there, if only empty, for a path that leads out of it by `..`.
         last = ["--dir", str(self._folder), "--remount-ro", "/", "--chdir", str(folder)]
-        return await run_confined(start, [*bwrap, *last], words, door)
+        return await run_confined(start, [*bwrap, *last], words, forward)

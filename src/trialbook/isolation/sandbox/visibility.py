@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.isolation.sandbox.bubblewrap import Layout, Rule, system_layout
-from trialbook.isolation.sandbox.dependencies import USUAL_PROGRAMS, Needs, is_script
+from trialbook.isolation.sandbox.dependencies import USUAL_PROGRAMS, Dependencies, is_script
 from trialbook.records.errors import TrialbookError
 from trialbook.suite.code import is_work_file
 from trialbook.suite.loading import Suite
@@ -29,14 +29,14 @@ class View:
     grader: bool
 
 
-class Views:
+class Visibility:
     def __init__(self, spec: SandboxSpec, folder: Path, suite: Suite | None) -> None:
         self._folder = folder.resolve()
         self._suite = suite
         self._hidden = set(suite.files if suite else ())
         self._mounts = {self._mount(mount.path): mount.writable for mount in spec.mounts}
         self._views: dict[tuple[object, ...], View] = {}
-        self._usual: dict[tuple[str | None, ...], Needs] = {}
+        self._usual: dict[tuple[str | None, ...], Dependencies] = {}
         self._layouts: dict[View, Layout] = {}
 
     def _mount(self, name: str) -> Path:
@@ -60,24 +60,26 @@ class Views:
         key = (*words, searched, grader)
         if key not in self._views:
             if searched not in self._usual:
-                self._usual[searched] = Needs(self._folder, env)
+                self._usual[searched] = Dependencies(self._folder, env)
                 for program in USUAL_PROGRAMS:
                     self._usual[searched].program(program)
-            needs = self._usual[searched].copy()
-            needs.command(words)
+            dependencies = self._usual[searched].copy()
+            dependencies.command(words)
             scripts = (path for path in map(Path, words[:2]) if path.is_absolute() and is_script(path))
             # A program in `bin`, such as pyenv's python, is not what a grader or an agent wrote.
             script = next((path for path in scripts if path.parent.name not in ("bin", "shims")), None)
             if grader:
                 # A check that could not read its data would fail right answers.
                 beside = [script.resolve().parent] if script else []
-                data = [path for path in (*map(Path, words[1:]), *beside) if _is_own(path)]
-                needs.paths.update(data)
-                needs.projects.update(filter(Path.is_dir, data))
-            self._views[key] = View(frozenset(needs.paths), frozenset(needs.projects), script, grader)
+                data = [path for path in (*map(Path, words[1:]), *beside) if _belongs_to_project(path)]
+                dependencies.paths.update(data)
+                dependencies.projects.update(filter(Path.is_dir, data))
+            self._views[key] = View(
+                frozenset(dependencies.paths), frozenset(dependencies.projects), script, grader
+            )
         return self._views[key]
 
-    def remarks(self) -> list[str]:
+    def warnings(self) -> list[str]:
         wanted = {path for view in self._views.values() if not view.grader for path in view.paths}
         scripts = {view.script for view in self._views.values() if not view.grader}
         private = {path.resolve() for path in (*self._hidden, *self._graders)}
@@ -111,14 +113,18 @@ class Views:
         layout.add(Rule.HIDDEN, self._hidden)
         if not view.grader:
             layout.add(Rule.HIDDEN, self._graders)
-        elif view.script and view.script.resolve().is_relative_to(self._folder) and _is_own(self._folder):
+        elif (
+            view.script
+            and view.script.resolve().is_relative_to(self._folder)
+            and _belongs_to_project(self._folder)
+        ):
             layout.add(Rule.MOUNTED, [self._folder])
         layout.add(Rule.OWN, [view.script] if view.script else [])
         layout.settle()
         return layout
 
 
-def _is_own(path: Path) -> bool:
+def _belongs_to_project(path: Path) -> bool:
     """Whether it exists and belongs to a project, unlike the home, other trials' folders and the kernel's."""
     if not (path.is_absolute() and os.path.exists(path)):  # noqa: PTH110
         return False
@@ -144,13 +150,13 @@ def graders_of(suite: Suite) -> set[Path]:
             if isinstance(criterion.json_schema, str):
                 names.add(criterion.json_schema)
             names.update(word for word in criterion.command or () if not is_work_file(word, task.files))
-    paths.update(suite.folder / name for name in names if _is_the_suites(name, suite))
+    paths.update(suite.folder / name for name in names if _belongs_to_suite(name, suite))
     for module in {_module_of(function) for function in functions if function}:
         paths.update(_sources(module, suite.folder))
     return paths | {path.with_name("__pycache__") for path in paths if path.suffix == ".py"}
 
 
-def _is_the_suites(name: str, suite: Suite) -> bool:
+def _belongs_to_suite(name: str, suite: Suite) -> bool:
     """A check's interpreter or test runner is no secret, and the agent may need it too."""
     path = suite.folder / name
     if not os.path.isfile(path) or path.parent.name in ("bin", ".bin", "shims"):  # noqa: PTH113

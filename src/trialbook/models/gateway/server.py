@@ -34,7 +34,7 @@ _MOST_MCP_BYTES = 32 * 2**20
 
 
 @dataclass(slots=True)
-class _Pass:
+class _Grant:
     upstream: Upstream
     account: Account
     requests: _Requests = field(default_factory=set)
@@ -43,18 +43,18 @@ class _Pass:
 class Gateway:
     def __init__(self, port: int, socket_path: Path) -> None:
         self._port, self._socket = port, socket_path
-        self._passes: dict[str, _Pass] = {}
+        self._grants: dict[str, _Grant] = {}
         self._tools: dict[str, tuple[McpAnswer, _Requests]] = {}
 
     @contextmanager
     def admitting(self, upstream: Upstream, account: Account) -> Iterator[GatewayAccess]:
         """A token for one trial. With the block it ends, and so do its requests."""
         token = f"trialbook-{secrets.token_hex(16)}"
-        self._passes[token] = _Pass(upstream, account)
+        self._grants[token] = _Grant(upstream, account)
         try:
             yield GatewayAccess(upstream.vendor, self._port, self._socket, token)
         finally:
-            for request in self._passes.pop(token).requests:
+            for request in self._grants.pop(token).requests:
                 request.cancel()
 
     @asynccontextmanager
@@ -76,7 +76,7 @@ class Gateway:
         if request.method != "POST":  # There is no stream from the server, and no session to end.
             return web.Response(status=405, headers={"Allow": "POST"})
         answer, requests = held
-        with _among(requests):
+        with _tracked_in(requests):
             body = await read_body(request.content, _MOST_MCP_BYTES)
             if body is None:
                 return refusal(413, "the request is over 32 MiB.")
@@ -92,7 +92,7 @@ class Gateway:
             *(headers.get(name) for name in ("x-api-key", "x-goog-api-key", "api-key")),
             request.query.get("key"),
         )
-        held = next((self._passes[token] for token in offered if token in self._passes), None)
+        held = next((self._grants[token] for token in offered if token in self._grants), None)
         if held is None:
             return refusal(401, "this needs the token of a trial that is running, in place of the key.")
         if "Upgrade" in headers and headers["Upgrade"].lower() == "websocket":
@@ -100,12 +100,12 @@ class Gateway:
         route = route_of(held.upstream.vendor, request.method, request.path)
         if route is None:
             return refusal(404, f"only {held.upstream.vendor} model calls are passed on, not {request.path}.")
-        with _among(held.requests):
+        with _tracked_in(held.requests):
             return await Relay(request, route, held.upstream, held.account).respond()
 
 
 @contextmanager
-def _among(requests: _Requests) -> Iterator[None]:
+def _tracked_in(requests: _Requests) -> Iterator[None]:
     task = asyncio.current_task()
     assert task is not None
     requests.add(task)
