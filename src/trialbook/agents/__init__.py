@@ -1,1 +1,1 @@
-"""One file for each kind of agent, and the handle that a trial gives them."""
+"""The kinds of agent, with one file for each. `base` has the protocol that they follow."""

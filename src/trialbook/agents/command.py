@@ -113,7 +113,10 @@ class ProgramRunner:
         return finished
 
     def failure(self, attempt: Attempt, message: str, said: str) -> AgentFailed:
-        """`said` is the program's own account. Where that points elsewhere, the hint goes to the log only."""
+        """Makes the error for a failed program, with a hint if its output, `said`, points to the sandbox.
+
+        Otherwise the hint goes only to the trial's log.
+        """
         hint = self._sandbox.hint(said)
         if self._sandbox.confines and not hint:
             attempt.function_runner.log.write(f"\n[{HINT}]\n")
@@ -121,6 +124,7 @@ class ProgramRunner:
 
 
 def _check_script(words: list[str], folder: Path, work_files: Collection[str]) -> None:
+    """Refuses a script that does not exist, which would otherwise fail every trial."""
     script = words[1] if len(words) > 1 else ""
     named = script.endswith(SCRIPT_ENDINGS) and not any(sign in script for sign in " {=")
     if named and not is_work_file(script, work_files) and not (folder / script).is_file():

@@ -16,7 +16,7 @@ from trialbook.records.plain import as_text, plain
 from trialbook.records.recording import AgentFailed
 from trialbook.records.trial import Fault, FaultKind, Step, StepKind
 
-#: A loop that records without end would fill the memory long before its time-out.
+#: The limit exists because a loop that records for ever would fill the memory before its time-out.
 _MOST_RECORDS = 100_000
 
 
@@ -25,7 +25,7 @@ class TrialHandle:
 
     def __init__(self, attempt: Attempt, user: SimulatedUser | None = None) -> None:
         self._attempt, self._user = attempt, user
-        #: The task's id, and which attempt at it this is, from 1.
+        #: The task's id, and the number of this trial of it, counted from 1.
         self.task = attempt.task
         self.number = attempt.trial
         self.context = attempt.context
@@ -139,6 +139,7 @@ class TrialHandle:
         self._live().recording.add_fault(Fault(kind, str(detail)))
 
     def _live(self) -> Attempt:
+        """Returns the attempt, or raises if the trial is over or has recorded too much."""
         if self._attempt.ended:
             raise TrialEnded
         recording = self._attempt.recording
@@ -165,6 +166,7 @@ class TrialHandle:
         return await self._user.reply_to(message) if self._user else None
 
     def _either_way(self, pending: Awaitable[Any]) -> Any:
+        """Gives async code the awaitable, and gives plain code its result."""
         return pending if _in_async_code() else self._attempt.function_runner.wait_for(pending)
 
 

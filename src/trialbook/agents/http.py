@@ -1,4 +1,4 @@
-"""An agent behind an HTTP endpoint."""
+"""An agent behind an HTTP endpoint: the request that it is sent, and how its reply is read."""
 
 import asyncio
 import json
@@ -36,7 +36,7 @@ _USAGE_PATHS = {
     ),
     "cost_usd": ("cost_usd", "usage.cost_usd"),
 }
-# Anthropic's input count leaves these out, and the trial table's includes them.
+# Anthropic's input count leaves these tokens out, whereas the trial table's count includes them.
 _BESIDE_INPUT = ("usage.cache_read_input_tokens", "usage.cache_creation_input_tokens")
 
 
@@ -181,7 +181,7 @@ def _parsed(content: bytes, response: aiohttp.ClientResponse) -> Any:
     with suppress(ValueError, RecursionError):
         return msgspec.json.decode(content)
     text = _text(content, response)
-    try:  # Slower, but it takes other encodings, NaN and lone surrogates.
+    try:  # The standard parser is slower, but it takes other encodings, NaN and lone surrogates.
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise AgentFailed(f"the reply is not JSON: {text or '(empty)'}") from error
@@ -198,6 +198,7 @@ def _text(content: bytes, response: aiohttp.ClientResponse) -> str:
 
 
 def answer_in(reply: Any, path: str | None) -> str:
+    """Returns the answer at `path`, or else in the first of the usual fields."""
     if isinstance(reply, dict) and reply.get("refused") is True:
         raise AgentFailed(f"the agent refused: {as_text(reply)}", "refused")
     answer = _first(reply, ANSWER_FIELDS if path is None else (path,))
@@ -208,6 +209,7 @@ def answer_in(reply: Any, path: str | None) -> str:
 
 
 def record_reply(reply: Any, recording: Recording, *, with_steps: bool) -> None:
+    """Records what the reply says about the agent's steps, its usage and the help that it had."""
     recording.reply = reply
     if not isinstance(reply, dict):
         return
@@ -228,7 +230,7 @@ def record_reply(reply: Any, recording: Recording, *, with_steps: bool) -> None:
 
 
 def steps_in(reply: dict[str, Any]) -> list[dict[str, Any]]:
-    """The reply's steps, in the order of their numbers where all have one."""
+    """Returns the reply's steps, sorted by their numbers if all of them have one."""
     steps = reply.get("steps") or []
     if not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
         raise AgentFailed(f"the reply's `steps` is not a list of objects: {as_text(steps)}")
@@ -238,7 +240,7 @@ def steps_in(reply: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def succeeded(step: dict[str, Any]) -> bool:
-    """A step that states no outcome ended without error, unless it has one."""
+    """Whether the step went well. One that states no outcome did, unless it has an error."""
     stated = step.get("success")
     if stated is None:
         return not step.get("error")
@@ -265,7 +267,7 @@ def _first(reply: Any, paths: tuple[str, ...]) -> Any:
 
 
 def _amount(value: Any) -> float | None:
-    """A number of 0 or more. Anything else is unknown."""
+    """Returns a number of 0 or more, or None for anything else."""
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):

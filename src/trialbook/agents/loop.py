@@ -104,6 +104,8 @@ def _opening(attempt: Attempt) -> str:
 
 
 class _Loop:
+    """One trial's conversation with the model."""
+
     def __init__(self, agent: LoopAgent, attempt: Attempt) -> None:
         self._spec, self._attempt = agent.settings, attempt
         self._tools = TaskTools(attempt)
@@ -112,7 +114,7 @@ class _Loop:
         self._steps = 0
 
     async def work_on(self, message: str) -> str:
-        """The model's first reply that calls no tool."""
+        """Sends the message, and runs the model's tool calls until it gives a reply with none."""
         self._conversation.say(message)
         while True:
             self._count_step()
@@ -137,7 +139,7 @@ class _Loop:
     async def _result_of(self, call: ToolCall, reply: Reply) -> ToolResult:
         self._count_step()
         refusal = None
-        # What is left of a cut call can be valid, and mean something else.
+        # The remainder of a call that was cut short can be valid JSON and mean something else.
         if reply.ending == "cut" and call is reply.calls[-1]:
             refusal = (
                 f"this call was not run: the reply was cut short ({reply.reason}). Write less at a time."

@@ -67,17 +67,17 @@ async def _awaited_answer(call: Callable[[], Awaitable[Any]]) -> str:
 
 
 def _text_of(returned: Any) -> str:
-    """In the trial's lane, since this calls the value's own methods, which may hang or exit as well."""
+    """Runs in the agent's own thread, because the value's methods are the user's code, which may hang."""
     return "" if returned is None else as_text(returned)
 
 
 def _how_to_pass_handle(function: Callable[..., Any]) -> str | None:
-    """The keyword that takes the handle, "" for the second position, or None where it takes none."""
+    """Returns the keyword that takes the handle, "" for the second position, or None for no handle."""
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TrialbookError("this agent yields. Join the pieces and return the answer.")
     try:
         signature = inspect.signature(function)
-    except ValueError:  # Some built-ins have none.
+    except ValueError:  # Some built-in functions have no signature.
         return None
     how = None
     if len(signature.parameters) > 1:

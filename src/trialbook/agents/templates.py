@@ -26,7 +26,10 @@ _NAMES = (
 
 
 class Template:
-    """A JSON value with placeholders. Other braces stay, since scripts and JSON are full of them."""
+    """A JSON value with placeholders.
+
+    Other braces are left alone, since scripts and JSON are full of them.
+    """
 
     def __init__(self, shape: Any, system: SystemSpec) -> None:
         self._shape = shape
@@ -70,5 +73,5 @@ def _fill(shape: Any, values: Mapping[str, Any]) -> Any:
         return shape
     if shape[:1] + shape[-1:] == "{}" and shape[1:-1] in values:
         return values[shape[1:-1]]
-    # In one pass, so that braces in a prompt stay text.
+    # All placeholders are filled in one pass, so that braces in a prompt stay text.
     return _PLACEHOLDER.sub(lambda found: as_text(values.get(found[1], found[0])), shape)

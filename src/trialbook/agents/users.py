@@ -31,6 +31,8 @@ that you wanted is done, or clearly cannot be done, write {leaves} and nothing e
 
 
 class _ModelUser:
+    """A user who is played by a model."""
+
     def __init__(self, model: "Model", instructions: str, resources: TrialResources) -> None:
         from trialbook.models.client import Conversation
 
@@ -55,7 +57,7 @@ class _ModelUser:
                     else "it said nothing"
                 )
         except AgentFailed as error:
-            # Not the agent's failure, whatever the agent does next.
+            # This is not the agent's failure, so the trial ends here whatever the agent does next.
             self._account.halt(AgentFailed(f"the user's model failed: {error}", "infra_error"))
         # After "Yes, do it. [END]", the agent must still get its turn to do it.
         self._left = _LEAVES in reply.text
@@ -64,6 +66,8 @@ class _ModelUser:
 
 
 class SimulatedUser:
+    """The user with whom an agent converses in one trial."""
+
     def __init__(self, spec: UserSpec, model: "Model | None", resources: TrialResources) -> None:
         self._resources = resources
         self._script = list(spec.script or ())
@@ -74,11 +78,14 @@ class SimulatedUser:
         self._messages: list[str] = []
 
     async def reply_to(self, message: str) -> str | None:
-        """From any event loop. None once the user has left. This is the task itself, and no intervention."""
+        """Returns the user's reply, or None once they have left. It may be called from any event loop.
+
+        The conversation is part of the task, so a reply does not count as an intervention.
+        """
         return await self._resources.run(lambda: self._reply_to(message))
 
     def joined_messages(self, last: str = "") -> str:
-        """A conversation's answer is all that the agent said, so that no check misses an early message."""
+        """Returns all that the agent said, which is its answer, so that no check misses an early message."""
         heard = self._messages if self._messages[-1:] == [last] else [*self._messages, last]
         return "\n\n".join(filter(str.strip, heard))
 

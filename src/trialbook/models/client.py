@@ -1,4 +1,9 @@
-"""Calls a model for trialbook itself, with retries, and books what it used."""
+"""Calls a model on trialbook's own behalf, for the tool loop, judges and simulated users.
+
+`ModelClient` sends one request, with retries and metering. `Conversation` keeps a history in the wire format
+that the endpoint speaks. Make a `Model` before the run, and a `Conversation` with it for each trial. Look at
+a reply's `ending` before you use its `text`.
+"""
 
 import asyncio
 import json
@@ -46,7 +51,7 @@ class ModelRejected(AgentFailed):
 
 @dataclass(frozen=True, slots=True)
 class ModelResponse:
-    #: The reply alone, or a stream's events in order.
+    #: The whole reply as the only item, or a stream's events in order.
     events: list[dict[str, Any]]
     step: Step
     usage: Usage
@@ -130,7 +135,7 @@ class ModelClient:
 
 
 async def read_body(body: aiohttp.StreamReader, most_bytes: int) -> bytes | None:
-    """None where it is longer than that."""
+    """Reads the whole body. Returns None if it is longer than `most_bytes`."""
     content = bytearray()
     while chunk := await body.readany():
         content += chunk
@@ -141,6 +146,8 @@ async def read_body(body: aiohttp.StreamReader, most_bytes: int) -> bytes | None
 
 @dataclass(frozen=True, slots=True)
 class Model:
+    """A model at an endpoint, with the settings that all requests to it share."""
+
     client: ModelClient
     wire: Wire
     request: Request
@@ -182,7 +189,7 @@ class Conversation:
         self._history.append({"role": "user", "content": encodable(text)})
 
     def give(self, results: Sequence[ToolResult]) -> None:
-        """Answers all of the last reply's calls."""
+        """Adds the results of all the tool calls in the last reply."""
         self._history += self._model.wire.results([replace(r, text=encodable(r.text)) for r in results])
 
     async def reply_to(self, text: str) -> Reply:
@@ -190,7 +197,10 @@ class Conversation:
         return await self.reply()
 
     async def reply(self) -> Reply:
-        """Raises AgentFailed where the endpoint fails. A refusal or a full context window is a reply."""
+        """Gets the model's next reply. Raises AgentFailed if the endpoint fails.
+
+        A refusal or a full context window is returned as a reply with that ending.
+        """
         wire, request = self._model.wire, self._request
         body = _merged(
             {**wire.body(request, self._history), "stream": request.stream or None}, request.params
@@ -204,7 +214,7 @@ class Conversation:
                 return Reply("", ending="cut", reason=f"its context window is full: {rejected.body}")
             raise
         try:
-            # By what came and not by what was asked, since some servers stream always, or never.
+            # The response decides this and not the request, because some servers always stream, or never do.
             streamed = len(posted.events) > 1 or _is_event(posted.events[0])
             reply, turn = wire.read(wire.gather(posted.events) if streamed else posted.events[0], self._ids)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -225,7 +235,7 @@ def _is_event(event: Json) -> bool:
 
 
 def _merged(body: Json, params: Json) -> Json:
-    """Mappings are merged, so that `reasoning.summary` keeps `reasoning.effort`. None removes a key."""
+    """Merges mappings deeply, so that `reasoning.summary` keeps `reasoning.effort`. None removes a key."""
     merged = {**body, **params}
     for key, given in params.items():
         if isinstance(given, dict) and isinstance(body.get(key), dict):

@@ -9,7 +9,7 @@ INJECTED = "injected"
 
 
 class Injector:
-    """Seeded by the task and the trial, and not the system, so that every system has the same bad day."""
+    """Draws one trial's faults. The seed leaves out the system, so that every system meets the same ones."""
 
     def __init__(self, spec: FaultsSpec, task: str, trial: int) -> None:
         self.hang = spec.hang

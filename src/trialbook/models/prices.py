@@ -24,7 +24,7 @@ class Prices:
         self._found: dict[tuple[str | None, ...], Price | None] = {}
 
     def find(self, url: str, asked: str | None, answered: str | None = None) -> Price | None:
-        """The price of the model that was asked for, or that the reply names. None where it has none."""
+        """Returns the price of the model that was asked for or that the reply names, if it has one."""
         key = (url, asked, answered)
         if key not in self._found:
             own = next((self._own[name] for name in (asked, answered) if name and name in self._own), None)
@@ -34,7 +34,7 @@ class Prices:
 
 
 def _parts(usage: Usage) -> _Parts | None:
-    """Each token once: fresh input, cache reads, short and hour-long cache writes, and output."""
+    """Splits usage into fresh input, cache reads, short cache writes, hour-long cache writes and output."""
     if usage.input_tokens is None or usage.output_tokens is None:
         return None
     read, written, for_an_hour = usage.cached_tokens or 0, usage.cache_write_tokens, usage.hour_write_tokens
@@ -55,21 +55,25 @@ def _own_price(spec: PriceSpec) -> Price:
 
 
 def _listed(url: str, model: str) -> Price | None:
-    """From the prices that ship with genai-prices. Its update over the network is never started."""
+    """Looks the model up in the prices that ship with genai-prices.
+
+    They are never updated over the network.
+    """
     import genai_prices
 
-    # The URL tells a reseller's price from the maker's, and says nothing where it is a proxy's.
+    # The URL tells a reseller's price from the maker's. A proxy's URL is unknown, so None is tried next.
     for provider_url in (url, None):
         with suppress(LookupError):
             found = genai_prices.calc_price(genai_prices.Usage(), model, provider_api_url=provider_url)
             price = _ListedPrice(found.model)
-            # The list gives a model whose price it does not know no price at all, which is not free.
+            # The list gives a cost of 0 for a model whose price it does not know, which must not count as
+            # free.
             return price if price(Usage(1000, 1000)) else None
     return None
 
 
 class _ListedPrice:
-    """The library's arithmetic takes a third of a whole call's CPU time.
+    """A listed price with cached rates, because the library's arithmetic takes a third of a call's CPU time.
 
     Below a model's first long-context tier its price is linear, so the library is asked for the rates once.
     """
@@ -91,7 +95,7 @@ class _ListedPrice:
 
 
 def _linear(listed: "ModelPrice") -> tuple[float, float, list[float]]:
-    """Where the first tier starts, the price of a request, and that of each kind of token."""
+    """Returns the start of the first tier, the price of a request, and the price of each kind of token."""
     starts = [tier.start for price in vars(listed).values() for tier in getattr(price, "tiers", ())]
     fixed = _ask(listed, (0,) * 5)
     rates = [float(_ask(listed, tuple(int(at == kind) for at in range(5))) - fixed) for kind in range(5)]

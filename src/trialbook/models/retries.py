@@ -15,14 +15,17 @@ from trialbook.records.trial import Fault, Status
 T = TypeVar("T")
 
 _LONGEST_BACKOFF = 30.0
-# Our own, so that waits neither follow nor disturb a seed that the user's code has set.
+# A private generator, so that waits neither follow nor disturb a seed that the user's code has set.
 _jitter = random.Random()
 
 
 async def with_retries(
     attempt: Callable[[], Awaitable[T]], account: Account, tries: int, backoff: float, used_up: Status
 ) -> T:
-    """Each fault is recorded as one that trialbook met on the agent's behalf."""
+    """Calls `attempt` until it works. If the tries run out, the trial fails with the status `used_up`.
+
+    Each fault is recorded as one that trialbook handled, and that never reached the agent.
+    """
     tried = 0
     while True:
         tried += 1
@@ -41,7 +44,10 @@ async def with_retries(
 
 
 def wait_after(tries: int, backoff: float, asked: float | None) -> float:
-    """Jitter keeps trials that failed together from coming back together. It never shortens an asked wait."""
+    """Returns the seconds to wait, which are never fewer than the server asked for.
+
+    Jitter keeps trials that failed together from retrying together.
+    """
     if asked is not None:
         return asked + _jitter.uniform(0, min(asked / 10, 1.0))
     doubled: float = backoff * 2 ** min(tries - 1, 30)

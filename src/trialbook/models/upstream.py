@@ -1,4 +1,4 @@
-"""One endpoint with one key, as all of a run's callers share it."""
+"""A run's model endpoints, each with its key, its connections and its rate limiter."""
 
 import asyncio
 import functools
@@ -26,13 +26,16 @@ _VENDORS_KEYS = {
     "openrouter.ai": "OPENROUTER_API_KEY",
 }
 _KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
-# Shorter than servers keep an idle connection, or reusing a closed one would count as their fault.
+# This is shorter than servers keep an idle connection, because reusing a closed one would count as a fault.
 _KEEP_ALIVE_SECONDS = 1.0
 
 
 class Limiter:
+    """Paces all calls to one endpoint, and lowers their concurrency after a 429."""
+
     def __init__(self) -> None:
-        #: Calls that may fly at once. It halves at a 429, and grows by one for each round of successes.
+        #: How many calls may be open at once. It halves at a 429, and grows by one for each round of
+        #: successes.
         self.window = math.inf
         self._interval = 0.0
         self._next_start = 0.0
@@ -41,12 +44,12 @@ class Limiter:
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     def limit_to(self, requests_per_minute: float | None) -> None:
-        """The strictest of the limits that the endpoint's callers state holds for all."""
+        """Adds a caller's limit. The strictest limit holds for all of the endpoint's callers."""
         if requests_per_minute:
             self._interval = max(self._interval, 60 / requests_per_minute)
 
     async def enter(self) -> int:
-        """Waits for a place. Returns the ticket to leave with."""
+        """Waits until a call may start. Returns a ticket, which the caller must pass to `leave`."""
         loop = asyncio.get_running_loop()
         if self._waiting or self._active + 1 > self.window:
             self._waiting.append(turn := loop.create_future())
@@ -70,7 +73,7 @@ class Limiter:
         return self._reductions
 
     def leave(self, ticket: int, status: int | None) -> None:
-        # Calls that began before the last cut tell of the old window, so a burst of 429s halves it once.
+        # Calls that began before the last reduction are ignored, so a burst of 429s halves the window once.
         if status == 429 and ticket == self._reductions:
             self.window = max(min(self.window, self._active) / 2, 1)
             self._reductions += 1
@@ -87,6 +90,7 @@ class Limiter:
 
 
 def key_in(variable: str, needed_by: str) -> str:
+    """Returns the key in an environment variable, or raises TrialbookError with the fix."""
     if not (key := os.environ.get(variable, "").strip()):
         # A key pasted here by mistake must not be printed back.
         shown = variable if variable.isupper() or len(variable) < 20 else f"{variable[:4]}..."
@@ -111,12 +115,14 @@ def new_session(**options: Any) -> "aiohttp.ClientSession":
 
 
 class Upstream:
+    """One endpoint with one key."""
+
     def __init__(self, spec: EndpointSpec, limiter: Limiter, prices: Prices) -> None:
         parts = urlsplit(spec.url)
         self.vendor = spec.vendor
         self.origin = f"{parts.scheme}://{parts.netloc}"
         self.url = self.origin + parts.path.rstrip("/")
-        if self.vendor != "openai":  # Their clients add the version, and users often do too.
+        if self.vendor != "openai":  # These vendors' clients add the version, and users often do too.
             self.url = self.url.removesuffix("/v1").removesuffix("/v1beta")
         self.limiter = limiter
         self.prices = prices
@@ -149,6 +155,8 @@ class Upstream:
 
 
 class ModelPool:
+    """All the endpoints of a run. Those with the same URL share one limiter."""
+
     def __init__(
         self, prices: dict[str, PriceSpec], new_limiter: Callable[[str], Limiter] = lambda _: Limiter()
     ) -> None:
@@ -156,7 +164,8 @@ class ModelPool:
         self.prices = Prices(prices)
         #: The URL and model of each client that was made.
         self.called: list[tuple[str, str]] = []
-        #: The variables that hold the endpoints' keys. One set, which grows, so that a holder sees all.
+        #: The variables that hold the endpoints' keys. The sandbox keeps this very set, and sees later
+        #: additions.
         self.key_variables: set[str] = set()
         self.limiter_of = functools.cache(new_limiter)
         self._upstreams: list[Upstream] = []

@@ -1,4 +1,4 @@
-"""How a model's endpoint is written."""
+"""How a suite writes a model's endpoint, and the URLs, headers and variables in which no key may stand."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -110,16 +110,19 @@ class ModelSpec(CalledEndpointSpec):
 
 
 def served_by(endpoint: EndpointSpec) -> tuple[Protocol, ...]:
+    """Returns the APIs that the endpoint speaks."""
     if endpoint.vendor != "openai":
         return (endpoint.vendor,)
     return (endpoint.api,) if endpoint.api else ("chat", "responses")
 
 
 def shared_protocol(spoken: tuple[Protocol, ...], endpoint: EndpointSpec) -> Protocol | None:
+    """Returns the first of the `spoken` APIs that the endpoint speaks too, if there is one."""
     return next((protocol for protocol in spoken if protocol in served_by(endpoint)), None)
 
 
 def mismatch(harness: str, spoken: tuple[Protocol, ...], model: str, endpoints: list[EndpointSpec]) -> str:
+    """Says which APIs the harness and the endpoints speak, for an error message."""
     served = dict.fromkeys(protocol for endpoint in endpoints for protocol in served_by(endpoint))
     ours, theirs = (" or ".join(PROTOCOL_NAMES[protocol] for protocol in side) for side in (spoken, served))
     return f"{harness} speaks {ours}, but the endpoint of '{model}' speaks {theirs}."

@@ -1,4 +1,4 @@
-"""Models × harnesses × efforts."""
+"""A matrix of models, harnesses and efforts, and how it is expanded into systems."""
 
 import itertools
 from collections.abc import Iterator
@@ -75,7 +75,7 @@ class MatrixSpec(Spec):
 
 
 def expand(matrix: MatrixSpec, mistakes: Mistakes) -> Iterator[tuple[SystemSpec, Place]]:
-    """Each cell's system, with the place to name in a message about it."""
+    """Yields each cell's system, with the place in the suite that an error about it should name."""
     names = [_name_of(harness) for harness in matrix.harnesses]
     _check_exclusions(matrix, names, mistakes)
     for model, at, effort in itertools.product(matrix.models, range(len(names)), matrix.efforts):

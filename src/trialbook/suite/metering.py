@@ -10,7 +10,7 @@ from trialbook.suite.values import Seconds, Spec
 Dollars = Annotated[float, Field(ge=0)]
 Chance = Annotated[float, Field(ge=0, le=1)]
 
-#: Those that strike a model call. The remaining kind strikes a tool call.
+#: The faults that strike a model call. The one remaining kind strikes a tool call.
 CALL_FAULTS: tuple[FaultKind, ...] = tuple(kind for kind in get_args(FaultKind) if kind != "tool_outage")
 
 

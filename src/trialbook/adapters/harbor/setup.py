@@ -1,4 +1,8 @@
-"""A Harbor suite's `setup`, which checks the run and starts each trial's environment."""
+"""A Harbor suite's `setup`, which checks the run and starts each trial's environment.
+
+A task runs in a container of its image, or in bubblewrap if it has none. Books store the name of `Setup`, so
+it must not change.
+"""
 
 import asyncio
 import functools
@@ -24,9 +28,8 @@ from trialbook.isolation.sandbox.environment import (
 from trialbook.isolation.sandbox.imageless import Imageless
 from trialbook.isolation.sandbox.podman import Podman, find_podman
 from trialbook.records.errors import InfraError, TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Notice, Plural
 from trialbook.records.recording import AgentFailed
-from trialbook.records.text import counted
 from trialbook.records.trial import TWIN_SUFFIX
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.mistakes import Mistakes
@@ -38,7 +41,8 @@ from trialbook.suite.values import reference_name
 _TRIED_AT_ONCE = 4
 _SECONDS_TO_START = 300
 _OUTPUTS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
-#: One of this machine's may lack its libraries in the image, which would look like the agent's failure.
+#: An interpreter from this machine may lack its libraries in the image, which would look like the agent's
+#: failure. So it is tried before the run.
 _INTERPRETER = re.compile(r"/.*/(python[\d.]*|node|ruby|perl)")
 _FIND_PROGRAMS = (
     'for name; do command -v "$name" >/dev/null || [ -r "$name" ] || { echo "$name"; exit 1; }; done'
@@ -47,6 +51,8 @@ _FIND_PROGRAMS = (
 
 @dataclass(frozen=True, slots=True)
 class ContainedAgent:
+    """An agent that runs as a program in the task's environment, with the files that go in with it."""
+
     mounts: Sequence[Path]
     #: The programs and scripts that it cannot start without.
     wanted: Sequence[str]
@@ -112,14 +118,19 @@ class Setup(Environments):
     def notices(self) -> list[Notice]:
         unknown = {task.id: keys for task in self._chosen if (keys := task.settings.unknown_keys())}
         names = sorted({key for keys in unknown.values() for key in keys})
-        message = (
-            f"These keys in the task.toml of {counted(len(unknown), 'task')}, such as "
-            f"'{next(iter(unknown), '')}', are unknown and have no effect: {', '.join(names)}."
+        message = Plural(
+            "These keys in the task.toml of {count:,} task, such as '{task}', are unknown and have no "
+            "effect: {keys}.",
+            "These keys in the task.toml of {count:,} tasks, such as '{task}', are unknown and have no "
+            "effect: {keys}.",
+            count=len(unknown),
+            task=next(iter(unknown), ""),
+            keys=", ".join(names),
         )
         return [Notice("unknown-keys", message)] if unknown else []
 
     def try_out(self) -> None:
-        """Each program in each image, or else one container, to see that podman can start any."""
+        """Tries each agent's program in each image. With no program, it checks that one container starts."""
         tasks = [task for task in self._chosen if task.has_image]
         pairs = [(task, system) for task in tasks for system in self._agents] or [(t, "") for t in tasks[:1]]
         mistakes, waiting = Mistakes(lambda _: str(self._top)), iter(pairs)
@@ -176,9 +187,11 @@ class Setup(Environments):
 
 
 class EnvironmentFactory:
+    """Makes each trial's environment, and builds each task's image once."""
+
     def __init__(self, top: Path, offline: bool) -> None:
         self._top, self._offline = top, offline
-        #: By task, its image or why there is none. One build serves all of its trials.
+        #: Each task's image, or the error that its build ended with.
         self._images: dict[str, str | InfraError] = {}
         self._building: dict[tuple[str, asyncio.AbstractEventLoop], asyncio.Lock] = {}
 
@@ -187,7 +200,7 @@ class EnvironmentFactory:
         return find_podman()
 
     def faults_of(self, task: HarborTask) -> Iterator[str]:
-        """Raises TrialbookError for what many tasks lack alike."""
+        """Yields why the task cannot run here. Raises TrialbookError if podman or bubblewrap is missing."""
         settings = task.settings
         if task.has_image:
             if isinstance(self._podman, str):
@@ -254,7 +267,7 @@ def _contain(agent_program: AgentProgram, code: SuiteCode, mounts: Sequence[Path
     words, version_call = agent_program.words, agent_program.version_call
     dependencies = Dependencies(code.folder, {"PATH": os.environ.get("PATH", ""), **agent_program.env})
     dependencies.command(words)
-    # A working copy holds more than code, such as keys.
+    # Working copies are left out, because they hold more than code, such as keys.
     own = [path for path in dependencies.paths if path.resolve() not in dependencies.projects]
     program = name_inside(with_own_node(words)[0])
     interpreter = [word for word in shebang_of(Path(program)) if word[0] != "-"][:2] if "/" in program else []
@@ -267,6 +280,7 @@ def _contain(agent_program: AgentProgram, code: SuiteCode, mounts: Sequence[Path
 
 
 def _check_apart(agent: ContainedAgent, tasks: Collection[Path]) -> None:
+    """Refuses an agent whose files would show it a task's tests or solution."""
     for path in agent.mounts:
         real = path.resolve()
         if any(task.is_relative_to(real) or real.is_relative_to(task) for task in tasks):

@@ -16,13 +16,13 @@ from trialbook.suite.sandbox import SandboxSpec
 AGENTS: dict[str, Callable[..., Any]] = {"oracle": oracle, "nop": nop}
 #: Harbor sets no limit where task.toml has none, and an agent that hangs would then hold the run for ever.
 _AGENT_SECONDS = 3600
-#: For starting a container and copying files.
+#: The extra time that is allowed for starting a container and copying files.
 _SPARE_SECONDS = 300
 _SANDBOX_KEYS = {"network", "env", "mounts"}
 
 
 def harbor_suite(path: Path, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """`chosen` holds the user's systems and settings."""
+    """Builds the suite as a mapping. `chosen` holds the user's systems and settings."""
     tasks, given = read_tasks(path), chosen.get("sandbox", {})
     if not isinstance(given, Mapping) or given.keys() - _SANDBOX_KEYS or "mcp" in chosen:
         raise TrialbookError(
@@ -54,7 +54,7 @@ def _spec(task: HarborTask) -> dict[str, Any]:
     spec = {
         "id": task.id,
         "prompt": task.prompt or "(no instruction)",
-        # With it, a resumed run notices a change in the folder.
+        # The digest lets a resumed run notice a change in the task's folder.
         "data": {"digest": task.digest},
         "criteria": [{"id": "verifier", "python": verify}],
         "timeout": settings.agent.timeout_sec,

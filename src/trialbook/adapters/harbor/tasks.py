@@ -1,4 +1,4 @@
-"""A task's `task.toml`, and what in it trialbook cannot run."""
+"""Finds and reads Harbor task folders, and says what in their `task.toml` trialbook cannot run."""
 
 import hashlib
 import os
@@ -35,11 +35,11 @@ _UNSUPPORTED = {
     "verifier.collect": "collect hooks",
     **{f"{table}.allowed_hosts": "a list of allowed hosts" for table in ("environment", "agent", "verifier")},
 }
-_IGNORED |= {"environment.gpu_types"}  # It only narrows `gpus`.
-# Such a line marks a benchmark's text in training data, and is not meant for the agent.
+_IGNORED |= {"environment.gpu_types"}  # This key only narrows `gpus`, which is refused anyway.
+# A canary line marks a benchmark's text in training data, and is not meant for the agent.
 _CANARIES = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))*(?:[ \t]*\n)*", re.I)
 _DESCRIBES_IMAGE = re.compile(r"dockerfile|containerfile|(\w+-)?compose\.ya?ml", re.I)
-#: Whatever else lies in the folder, such as `runs/`, is no part of the task.
+#: The parts of a task. Anything else in its folder, such as `runs/`, is ignored.
 _PARTS = ("task.toml", "instruction.md", "environment", "tests", "solution")
 _UNSUPPORTED_FILES = {
     "environment/docker-compose.yaml": "Docker Compose",
@@ -136,19 +136,20 @@ class Settings(_Table):
 
 
 def passed_on(env: Mapping[str, str | None]) -> dict[str, str]:
-    """Someone else's task gets only those of this machine's variables that the user names."""
+    """Returns the variables that the user has allowed. A task gets no others from this machine."""
     values = {name: os.environ.get(name) if value is None else value for name, value in env.items()}
     return {name: value for name, value in values.items() if value is not None}
 
 
 def lacking(env: Mapping[str, str], passed: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each name whose value is `${WANTED}`, and that variable, where it is not passed on."""
+    """Yields the name and WANTED for each value `${WANTED}` whose variable is not passed on."""
     for name, value in env.items():
         if (asked := _HOST_VARIABLE.fullmatch(value)) and asked[2] is None and asked[1] not in passed:
             yield name, asked[1]
 
 
 def filled(env: Mapping[str, str], passed: Mapping[str, str]) -> dict[str, str]:
+    """Replaces each value `${NAME}` or `${NAME:-default}` with the variable that is passed on."""
     return {
         name: passed.get(asked[1], asked[2]) if (asked := _HOST_VARIABLE.fullmatch(value)) else value
         for name, value in env.items()
@@ -162,7 +163,7 @@ class HarborTask:
     digest: str = ""
     prompt: str = ""
     settings: Settings = field(default_factory=Settings)
-    #: Why it cannot run. That stops only a run that includes it.
+    #: The reasons why the task cannot run. They stop only a run that includes the task.
     faults: tuple[str, ...] = ()
 
     @property
@@ -188,7 +189,7 @@ class HarborTask:
 
 
 def task_folders(path: Path) -> Iterator[Path]:
-    """The folder itself, or those below it. One that lacks half of a task is found too, to be refused."""
+    """Yields the folder, or the task folders below it. Incomplete ones are included, to be refused later."""
     if (path / "task.toml").exists() or ((path / "instruction.md").exists() and (path / "tests").is_dir()):
         yield path
     elif path.is_dir():
@@ -240,7 +241,10 @@ def _read(found: Path) -> HarborTask:
 
 
 def _misplaced(task: HarborTask) -> Iterator[str]:
-    """Such a task would be taken for one that needs no image, and fail for want of its programs."""
+    """Reports an image's file in the wrong place.
+
+    The task would otherwise run without its image, and fail.
+    """
     for path in (
         () if task.has_image else sorted([*task.folder.glob("*"), *task.folder.glob("environment/*")])
     ):
@@ -259,7 +263,10 @@ def _text(file: Path) -> str:
 
 
 def _stray_links(folder: Path) -> Iterator[Path]:
-    """Such a link would copy this machine's files to someone else's task. A build follows no link."""
+    """Yields links that leave the task, which could copy this machine's files into it.
+
+    The folder of an image's build is skipped, because a build follows no links.
+    """
     built = (folder / "environment/Dockerfile").exists()
     for part in _PARTS:
         top = folder / part

@@ -1,4 +1,7 @@
-"""A Harbor task's trial: its own solution and its verifier."""
+"""What runs in a Harbor task's trial: its own solution, and its verifier, whose reward is read here.
+
+Books store the names of `oracle`, `nop`, `verify` and `remove`, so those must not change.
+"""
 
 import asyncio
 import json
@@ -18,14 +21,14 @@ from trialbook.records.errors import InfraError
 from trialbook.records.secrets import Scrubber
 from trialbook.records.text import shorten
 
-# Into a file, so that a service that the script starts can go on writing after it.
+# The output goes to a file, so that a service which the script starts can go on writing afterwards.
 _SCRIPT = '"$1" >"$2" 2>&1; code=$?; tail -c 8000 "$2"; exit $code'
 _MOST_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class HarborTrial:
-    """The trial's `state`."""
+    """A running trial's task and environment. It is the trial's `state`."""
 
     task: HarborTask
     environment: Environment
@@ -55,7 +58,7 @@ class HarborTrial:
         return Scrubber(self.passed.values()).text(done.stdout + done.complaint).strip()
 
 
-#: The trials in flight, by their work folders.
+#: The running trials, by their work folders.
 RUNNING: dict[Path, HarborTrial] = {}
 
 
@@ -70,7 +73,7 @@ async def oracle(prompt: str, trial: TrialHandle) -> str:
 
 
 def nop(prompt: str) -> str:
-    """Does nothing. A task that it passes measures nothing."""
+    """Does nothing. If this agent passes a task, that task measures nothing."""
     return ""
 
 
@@ -95,7 +98,7 @@ async def verify(state: HarborTrial) -> Decision:
 
 
 def _lay_out_tests(state: HarborTrial) -> None:
-    """The verifier may run as any user."""
+    """Copies the task's tests, with permissions for everyone, because the verifier may run as any user."""
     tests = state.task.folder / "tests"
     given = (path for path in tests.rglob("*") if path.is_symlink() or not path.is_dir() or _is_empty(path))
     state.private.add({f"tests/{path.relative_to(tests)}": path for path in given})
@@ -113,7 +116,7 @@ async def remove(workdir: Path) -> None:
 
 
 def reward_in(folder: Path) -> float | None:
-    """None where there is no reward file. Raises CannotGrade for anything but a number from 0 to 1."""
+    """Returns the reward, or None if no file has one. Raises CannotGrade unless it is from 0 to 1."""
     for file in (folder / "reward.json", folder / "reward.txt"):
         if file.is_symlink() or file.exists():
             return _read(file)
@@ -130,7 +133,7 @@ def _read(file: Path) -> float:
         reward = _named_reward(text) if file.suffix == ".json" else float(text)
     except (ValueError, RecursionError):
         raise CannotGrade(f"{named} holds no reward: {shorten(text, 200)}") from None
-    # A sum of tenths may miss 1 by a hair.
+    # A sum of tenths may miss 1 by a rounding error.
     if math.isclose(reward, 1, rel_tol=1e-9):
         return 1.0
     if not 0 <= reward <= 1:

@@ -1,4 +1,7 @@
-"""An agent that is a known harness, pointed at the gateway."""
+"""An agent that is a known harness, such as Claude Code, which reaches its model through the gateway.
+
+Each harness has a preset in a module beside this one, and a line in `PRESETS`.
+"""
 
 import asyncio
 import functools
@@ -37,7 +40,7 @@ PRESETS = {
     "pi": pi.PRESET,
 }
 _SECONDS = 180
-#: A matrix names the same program many times, and some take seconds to start.
+#: The answers are cached, because a matrix names a program many times and some take seconds to start.
 _asked: WeakKeyDictionary[Sandbox, dict[tuple[str, ...], Finished]] = WeakKeyDictionary()
 
 
@@ -130,7 +133,7 @@ class HarnessAgent(BaseAgent):
     def check_tool(self, name: str, tool: Tool | None) -> None:
         if tool and self._preset.mcp_prefix is not None:
             super().check_tool(name, tool)
-        elif tool and name not in BUILT_IN_TOOLS:  # It has a shell and file tools of its own.
+        elif tool and name not in BUILT_IN_TOOLS:  # A harness has its own shell and file tools.
             raise TrialbookError(
                 f"{self.settings.harness} takes no MCP server, so it cannot call the tool '{name}'. "
                 "Choose another harness, or leave this system out with --system."
@@ -145,14 +148,14 @@ class HarnessAgent(BaseAgent):
         try:
             finished = await self._run(attempt, state, events)
         finally:
-            # Also after a time-out, whose steps show where the time went.
+            # The events are read after a time-out too, because the steps show where the time went.
             events.feed(b"\n")
             if self._preset.trajectory:
                 _read_trajectory(state.path / self._preset.trajectory, events, attempt.max_reply_bytes)
             summary.close()
             state.remove()
         recording = attempt.recording
-        # A harness counts 0 where its endpoint says nothing, so its word never replaces the gateway's.
+        # A harness reports 0 if its endpoint gives no usage, so its counts never replace the gateway's.
         if not (recording.usage or recording.incomplete) and any(summary.usage.values()):
             recording.add_usage(**summary.usage)
         self._check_ending(attempt, finished, summary, events.problem)
@@ -171,7 +174,7 @@ class HarnessAgent(BaseAgent):
             )
         )
         state.add(launch.files)
-        # Codex sets up its tools only where its own folder is outside the one for temporary files.
+        # Codex sets up its tools only if its own folder is outside the folder for temporary files.
         (scratch := state.path / "tmp").mkdir()
         return await self._runner.run(
             attempt,
@@ -215,10 +218,11 @@ def _version_in(output: str) -> str | None:
 
 
 def _output_of(words: tuple[str, ...], env: Mapping[str, str], sandbox: Sandbox) -> str:
+    """Runs the harness to ask it about itself, which also shows before the run that it can start."""
     asked = _asked.setdefault(sandbox, {})
     if words not in asked:
         try:
-            # In a thread of its own, because a notebook's has an event loop already.
+            # This needs a thread of its own, because a notebook's thread already runs an event loop.
             with ThreadPoolExecutor(1) as thread:
                 asked[words] = thread.submit(asyncio.run, _ask(words, env, sandbox)).result()
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Gathers what a harness's events say: its tool calls, its answer, its error and its own token counts."""
+"""What a harness preset consists of: how the harness is launched, and how its events are read."""
 
 import json
 import time
@@ -13,25 +13,25 @@ from trialbook.records.trial import Step
 from trialbook.suite.endpoints import Protocol
 
 Reader = Callable[[dict[str, Any], "EventSummary"], None]
-#: LiteLLM fetches these tables at its start unless told to use its own copies.
+#: LiteLLM downloads these tables when it starts, unless it is told to use its own copies.
 QUIET_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 
 
 @dataclass(frozen=True, slots=True)
 class LaunchOptions:
-    """What one trial's harness is told."""
+    """What a preset needs to launch the harness for one trial."""
 
     prompt: str
     model: str
     effort: str | None
     protocol: Protocol
-    #: The gateway, in the form that the vendor's own client takes, and the token that stands in for the key.
+    #: The gateway's URL in the form that the vendor's client takes, and the token that replaces the key.
     base_url: str
     token: str
     #: An empty folder outside the work folder, so that the user's own settings play no part.
     state: Path
     confined: bool
-    #: All that the endpoint speaks, and what the preset's `catalogue` printed.
+    #: Every API that the endpoint speaks, and the output of the preset's `catalogue` command.
     served: tuple[Protocol, ...]
     catalogue: str
     #: The trial's MCP server, where it has one.
@@ -39,7 +39,7 @@ class LaunchOptions:
 
     @property
     def versioned_url(self) -> str:
-        """For clients that want Gemini's version in the base URL."""
+        """The base URL for clients that want Gemini's version in it."""
         return f"{self.base_url}/v1beta" if self.protocol == "gemini" else self.base_url
 
     @property
@@ -52,6 +52,8 @@ class LaunchOptions:
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """The arguments, variables, input and files with which a harness starts."""
+
     args: list[str]
     env: Mapping[str, str]
     stdin: str = ""
@@ -60,14 +62,17 @@ class Launch:
 
 
 class EventSummary:
-    """`steps` is the trial's own list, to which the gateway adds the model calls as they happen."""
+    """Gathers what a harness's events say: its tool calls, its answer, its error and its token counts."""
 
     def __init__(self, steps: list[Step], served: Collection[str] = ()) -> None:
-        """Calls of the `served` tools are recorded where they run, and not again here."""
+        """`steps` is the trial's own list, to which the gateway adds model calls as they happen.
+
+        Calls of the `served` tools are left out, because the MCP server records them.
+        """
         self._served = served
         self.answer = ""
         self.error: str | None = None
-        #: The harness has said that it is done. Without that, `answer` may be any remark on the way.
+        #: Whether the harness has said that it is done. Until then, `answer` may be any passing remark.
         self.ended = False
         self.usage: dict[str, int] = {}
         self._steps = steps
@@ -84,13 +89,13 @@ class EventSummary:
             self._steps.append(_with_result(step, output, failed))
 
     def insert(self, replies: int, name: str, arguments: Any, output: Any, failed: bool) -> None:
-        """A tool call that is learned of afterwards, and that followed this many of the model's replies."""
+        """Adds a tool call that is only learned of afterwards, behind this many of the model's replies."""
         later = [at for at, step in enumerate(self._steps) if step.kind == "model"][replies:]
         step = _with_result(Step("tool", name, arguments), output, failed)
         self._steps.insert(later[0] if later else len(self._steps), step)
 
     def count(self, **tokens: int | None) -> None:
-        """Input includes cached tokens."""
+        """Adds to the token counts. The input count includes cached tokens."""
         for name, amount in tokens.items():
             if isinstance(amount, int) and amount >= 0:
                 self.usage[name] = self.usage.get(name, 0) + amount
@@ -102,24 +107,26 @@ class EventSummary:
 
 @dataclass(frozen=True, slots=True)
 class Preset:
+    """Everything that trialbook knows about one harness."""
+
     program: str
     #: The command that installs it.
     install: str
     launch: Callable[[LaunchOptions], Launch]
-    #: Takes one event.
+    #: Reads one event into the summary.
     read: Callable[[dict[str, Any], EventSummary], None]
     #: The model APIs that it speaks, with its first choice first.
     protocols: tuple[Protocol, ...]
     #: Variables that turn off telemetry and update checks.
     quiet: Mapping[str, str] = field(default_factory=dict)
-    #: The levels that it takes, where it would not refuse another by itself.
+    #: The effort levels that it takes. None if the harness refuses an unknown level by itself.
     efforts: tuple[str, ...] | None = None
     version_flag: str = "--version"
     #: Arguments and variables with which it lists the models that it knows.
     catalogue: tuple[list[str], Mapping[str, str]] | None = None
     #: A JSON file in the state folder that is read as one event, for a harness that prints none.
     trajectory: str | None = None
-    #: What its events put before the name of one of the trial's tools. None where it takes no MCP server.
+    #: The prefix that its events put on the names of the trial's tools. None if it takes no MCP server.
     mcp_prefix: str | None = None
 
 
@@ -164,7 +171,7 @@ def _with_result(step: Step, output: Any, failed: bool) -> Step:
 
 
 def text_in(content: Any) -> str:
-    """Of text, or of a list of content blocks."""
+    """Returns the text in a string, or in a list of content blocks."""
     if isinstance(content, list):
         return "".join(block.get("text") or "" for block in content if isinstance(block, dict))
     return content if isinstance(content, str) else "" if content is None else json.dumps(content)

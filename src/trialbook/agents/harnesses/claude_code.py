@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""The preset for Claude Code."""
 
 import json
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from trialbook.agents.harnesses.base import EventSummary, Launch, LaunchOptions, Preset, text_in
 from trialbook.models.gateway.access import MCP_SERVER
 
-# Left alone, it gives some of the work to other models than the one that is measured.
+# Unless these are set, Claude Code gives some of the work to models other than the measured one.
 _OTHER_MODELS = (
     *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS")),
     "CLAUDE_CODE_SUBAGENT_MODEL",
@@ -24,7 +24,7 @@ def _launch(options: LaunchOptions) -> Launch:
         "CLAUDE_CONFIG_DIR": str(options.state / "claude"),
         "ANTHROPIC_AUTH_TOKEN": options.token,
         **dict.fromkeys(_OTHER_MODELS, options.model),
-        # Root may skip permissions only in a sandbox.
+        # Claude Code lets root skip its permission prompts only in a sandbox.
         **({"IS_SANDBOX": "1"} if options.confined else {}),
     }
     return Launch(args, env, stdin=options.prompt)

@@ -1,4 +1,4 @@
-"""Codex CLI."""
+"""The preset for Codex CLI."""
 
 import json
 from typing import Any

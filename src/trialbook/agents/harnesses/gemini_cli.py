@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""The preset for Gemini CLI."""
 
 import json
 from typing import Any
@@ -38,7 +38,7 @@ def _read(event: dict[str, Any], summary: EventSummary) -> None:
         case "result":
             stats, summary.ended = event.get("stats") or {}, True
             summary.error = None if event["status"] == "success" else error or event["status"]
-            # Its `output_tokens` leaves out thinking, which the total has.
+            # The reported `output_tokens` leaves out thinking, which the total includes.
             known = "total_tokens" in stats and "input_tokens" in stats
             summary.count(
                 input_tokens=stats.get("input_tokens"),

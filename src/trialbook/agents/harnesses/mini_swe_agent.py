@@ -1,4 +1,4 @@
-"""mini-swe-agent."""
+"""The preset for mini-swe-agent."""
 
 import json
 from typing import Any

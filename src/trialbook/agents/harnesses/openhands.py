@@ -1,4 +1,4 @@
-"""OpenHands CLI."""
+"""The preset for OpenHands CLI."""
 
 import json
 from typing import Any
@@ -19,12 +19,12 @@ def _launch(options: LaunchOptions) -> Launch:
         "LLM_MODEL": options.litellm_model,
         "LLM_BASE_URL": options.versioned_url,
         "LLM_API_KEY": options.token,
-        # So that its events come in turn with the model's calls, and are not lost at a time-out.
+        # This keeps its events in order with the model's calls, and saves them at a time-out.
         "PYTHONUNBUFFERED": "1",
     }
     files = {"openhands/mcp.json": json.dumps(options.mcp.config)} if options.mcp else {}
     if options.effort:
-        # No flag or variable sets the effort. Stored settings do, and must then name the usual condenser.
+        # Only stored settings can set the effort, and they must then name the usual condenser too.
         llm = {"model": options.litellm_model, "reasoning_effort": options.effort}
         condenser = {"kind": "LLMSummarizingCondenser", "llm": {**llm, "usage_id": "condenser"}}
         agent = {"kind": "Agent", "llm": {**llm, "usage_id": "agent"}, "condenser": condenser}

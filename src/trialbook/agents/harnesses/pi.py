@@ -1,4 +1,4 @@
-"""Pi."""
+"""The preset for Pi."""
 
 import json
 from typing import Any
@@ -28,7 +28,10 @@ def _launch(options: LaunchOptions) -> Launch:
 
 
 def _provider(options: LaunchOptions) -> tuple[str, dict[str, Any]]:
-    """A model that Pi knows keeps its limits. Another is described, or Pi would pick a near name."""
+    """Uses Pi's own entry for a model that it knows, which has the model's limits.
+
+    Any other model is described to Pi, which would otherwise pick a model with a similar name.
+    """
     known = [line.split()[:2] for line in options.catalogue.splitlines()]
     for protocol, name in _BUILT_IN.items():
         if protocol in options.served and [name, options.model] in known:

@@ -1,4 +1,7 @@
-"""The built-in calculator. It reads arithmetic, and runs no code."""
+"""The built-in tools: a calculator that runs no code, file tools for the work folder, and a shell.
+
+A tool's docstring is its description for the model, so a change to one changes what is measured.
+"""
 
 import ast
 import asyncio
@@ -21,7 +24,7 @@ from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.records.recording import AgentFailed
 from trialbook.records.text import shorten
 
-#: Exact as long as it can be, so that 0.1 + 0.2 - 0.3 is 0.
+#: A number stays an exact fraction for as long as possible, so that 0.1 + 0.2 - 0.3 is 0.
 Number = Fraction | float
 _MOST_BITS = 4096
 _MOST_CHARACTERS = 10_000
@@ -37,7 +40,7 @@ def _power(base: Number, exponent: Number) -> Any:
 
 
 def _round(value: Number, digits: Number = 0) -> Number:
-    """Halves go away from zero, as on paper."""
+    """Rounds halves away from zero, as people do on paper."""
     if digits % 1 or not -100 <= digits <= 100:
         raise ValueError("round takes a whole number of digits, up to 100")
     unit = Fraction(10) ** -int(digits)
@@ -159,10 +162,10 @@ def edit_file(path: str, old: str, new: str, *, workdir: Path) -> str:
 
 @contextmanager
 def _inside(workdir: Path, path: str) -> Iterator[Path]:
-    """The path with every link followed. Errors name it as the agent did."""
+    """Yields the path with every link followed, if it is in the work folder. Errors name it as given."""
     try:
         target = Path(os.path.realpath(workdir / path))
-        # Past a loop of links, realpath stops following them, and a second look shows that.
+        # realpath gives up at a loop of links, so the result is checked for links again.
         if not target.is_relative_to(workdir.resolve()) or any(
             map(Path.is_symlink, (target, *target.parents))
         ):
@@ -182,7 +185,7 @@ def _content(file: Path, path: str) -> bytes:
 
 
 def _walk(top: Path, workdir: Path) -> Iterator[str]:
-    """Nearest first, so that a deep folder of packages cannot crowd out the rest. Links are not followed."""
+    """Lists the nearest files first, so that a deep folder of packages cannot crowd out the rest."""
     folders = [top]
     for folder in folders:
         for entry in sorted(folder.iterdir()):
@@ -193,7 +196,7 @@ def _walk(top: Path, workdir: Path) -> Iterator[str]:
 
 
 class _ClippedLog(Log):
-    """The start and the end of a command's output."""
+    """Keeps only the start and the end of a command's output."""
 
     def __init__(self) -> None:
         self._head = self._tail = ""
@@ -230,7 +233,7 @@ Each command starts afresh: only the folder's files last."""
 async def _run(
     sandbox: Sandbox, program: str, command: str, seconds: float, resources: TrialResources
 ) -> str:
-    # Through one pipe, the two streams keep their order, and what came before a time-out is not lost.
+    # Both streams share one pipe, so they keep their order, and output before a time-out is kept.
     words, output = [program, "-c", f"exec 1>&2; {command}"], _ClippedLog()
     most_bytes = resources.attempt.max_reply_bytes
     try:

@@ -1,4 +1,9 @@
-"""A trial's tools as a model meets them, in the tool loop or over MCP."""
+"""Offers a trial's tools to a model, and runs the calls that it makes.
+
+`TaskTools` serves agents in this process, and `McpServer` wraps it for those outside. The server is stateless
+and replies in plain JSON. The MCP SDK's own server needs an ASGI host, whereas this one must share the
+gateway's port, because that is the only one that the sandbox can reach.
+"""
 
 import asyncio
 from collections.abc import Mapping
@@ -23,11 +28,13 @@ def _ask(question: str) -> None:
     """Asks a person for help. Use it only where you cannot finish the task by yourself."""
 
 
-#: Offered in tasks that have hints. The hints answer it, so its function is never called.
+#: This tool is offered in tasks that have hints. The hints answer it, so its function is never called.
 _ASK = Tool(_ask)
 
 
 class TaskTools:
+    """One trial's tools. Each call is checked against the tool's parameters and recorded as a step."""
+
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._tools = _by_wire_name(attempt)
@@ -38,6 +45,7 @@ class TaskTools:
 
     @property
     def offers(self) -> list[ToolOffer]:
+        """Each tool's `name`, `description` and `parameters`, to describe it to a model."""
         return [
             ToolOffer(name, tool.description, tool.arguments.schema)
             for name, (_, tool) in self._tools.items()
@@ -50,7 +58,7 @@ class TaskTools:
         return text
 
     async def run(self, call: ToolCall, refusal: str | None = None) -> tuple[str, bool]:
-        """What the model is told, and whether the call failed. With a `refusal` it is only recorded."""
+        """Returns what to tell the model, and whether the call failed. With a `refusal` it is not run."""
         name, tool = self._tools.get(call.name, (call.name, None))
         flaw = refusal or self._flaw_in(call)
         if tool is _ASK and not flaw:
@@ -83,7 +91,7 @@ class TaskTools:
         attempt = self._attempt
 
         def start() -> object:
-            # Here, in the trial's own thread, because a validator is the user's code too.
+            # The check runs in the trial's own thread, because a validator is the user's code too.
             try:
                 checked = tool.arguments.check(call.arguments)
             except BadArguments as flaw:
@@ -96,6 +104,8 @@ class TaskTools:
 
 
 class McpServer:
+    """Answers MCP requests with one trial's tools."""
+
     def __init__(self, attempt: Attempt) -> None:
         self.tools = TaskTools(attempt)
         self._account = attempt.account
@@ -103,7 +113,7 @@ class McpServer:
         self._one_at_a_time = asyncio.Lock()
 
     async def reply_to(self, message: Any) -> dict[str, Any] | None:
-        """None for a notification."""
+        """Returns the reply to one JSON-RPC message, or None for a notification."""
         if not isinstance(message, dict) or not isinstance(params := message.get("params") or {}, dict):
             return _error(None, -32600, "This is not one JSON-RPC request.")
         if "id" not in message or "method" not in message:
@@ -152,7 +162,10 @@ class McpServer:
 
 
 def _by_wire_name(attempt: Attempt) -> Mapping[str, tuple[str, Tool]]:
-    """Each tool and its name, under the name that the model gets. That differs only where it must."""
+    """Maps the name that the model gets to each tool's own name and the tool.
+
+    The two names differ only if a vendor would refuse the tool's own.
+    """
     tools = [(name, tool) for name, tool in attempt.tools.items() if tool]
     tools.sort(key=lambda named: wire_name(named[0]) != named[0])
     named: dict[str, tuple[str, Tool]] = {}

@@ -1,4 +1,7 @@
-"""A tool's arguments as a model sees them: a JSON Schema, and the check of what the model then writes."""
+"""A Python function as a tool: how it is described to a model, checked, called and recorded.
+
+The agent gives the function's arguments, and the trial fills in `state` and `workdir`.
+"""
 
 import inspect
 import json
@@ -31,23 +34,27 @@ class ToolFailed(Exception):
 
 
 class BadArguments(Exception):
-    """The message says what is wrong, for the model to read."""
+    """A model's arguments do not fit the tool. The message tells the model what is wrong."""
 
 
 @dataclass(frozen=True, slots=True)
 class Checked:
+    """A model's arguments, converted to the tool's types."""
+
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    #: Those that the model gave, as the tool gets them: "3" for an int is 3 here.
+    #: The arguments that the model gave, after conversion. For example, "3" for an int is 3 here.
     given: dict[str, Any]
 
 
 class Arguments(Protocol):
+    """A tool's parameters as a model sees them."""
+
     @property
     def schema(self) -> dict[str, Any]: ...
 
     def check(self, written: dict[str, Any]) -> Checked:
-        """Raises BadArguments."""
+        """Converts what the model wrote, or raises BadArguments."""
 
 
 class Tool:
@@ -66,7 +73,7 @@ class Tool:
             ) from None
         parameters = self._whole.parameters
         self.filled = [name for name in filled_in if name in parameters]
-        #: What the agent sees.
+        #: The signature that the agent sees, without the parameters that the trial fills in.
         self.signature = self._whole.replace(
             parameters=[parameter for name, parameter in parameters.items() if name not in self.filled]
         )
@@ -78,7 +85,7 @@ class Tool:
 
     @cached_property
     def arguments(self) -> Arguments:
-        """Made only for a model, since a Python agent's tools may take any type."""
+        """Built only when a model needs it, because a Python agent's tools may take any type."""
         return self._arguments or TypedArguments(self.function, self.signature)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], trial: object) -> Any:
@@ -89,7 +96,7 @@ class Tool:
         return self.function(*whole.args, **whole.kwargs)
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The arguments by name, so that a criterion matches however they were passed."""
+        """Returns the arguments by name, so that a criterion matches however they were passed."""
         try:
             return {**self.signature.bind_partial(*args).arguments, **kwargs}
         except TypeError:
@@ -119,12 +126,12 @@ def recording_call(step: Step, recording: Recording) -> Iterator[None]:
 
 
 class TypedArguments:
-    """From a function's signature. A parameter without a type takes any JSON value."""
+    """Parameters that come from a function's signature. One without a type takes any JSON value."""
 
     def __init__(self, function: Callable[..., Any], signature: inspect.Signature) -> None:
         every = signature.parameters.values()
         named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        # Fields have names of our own, since pydantic keeps some, such as `schema` and `_x`, for itself.
+        # The fields get generated names, because pydantic reserves names such as `schema` and `_x`.
         self._parameters = {f"p{at}": parameter for at, parameter in enumerate(named)}
         takes_more = any(p.kind is p.VAR_KEYWORD for p in every)
         try:
@@ -160,7 +167,7 @@ class TypedArguments:
 
 
 class SchemaArguments:
-    """From a JSON Schema that an MCP server gave. The server checks them, being the judge of its schema."""
+    """Parameters that an MCP server describes. The server checks the arguments itself."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
         # OpenAI refuses an object without `properties`.
@@ -171,7 +178,7 @@ class SchemaArguments:
 
 
 class _Untitled(GenerateJsonSchema):
-    """A title repeats the name, and every request would pay for it."""
+    """Leaves out titles, which only repeat each name and would cost tokens in every request."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -183,7 +190,7 @@ def _field(parameter: inspect.Parameter, kind: Any) -> tuple[Any, Any]:
 
 
 def _types_of(function: Callable[..., Any], parameters: list[inspect.Parameter]) -> dict[str, Any]:
-    """Of these parameters alone: the type of `state` is often imported only for type checkers."""
+    """Resolves only these parameters' types, because that of `state` may exist only for type checkers."""
     written = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
     inner = inspect.unwrap(getattr(function, "func", function))
     module = sys.modules.get(getattr(inner, "__module__", ""))

@@ -1,4 +1,4 @@
-"""An MCP server's tools. Each trial has a session of its own, opened at its first call."""
+"""The tools of an MCP server that the suite names. Each trial opens its own session at its first call."""
 
 import asyncio
 import inspect
@@ -34,6 +34,8 @@ class _Unreachable(Exception):
 
 
 class ExternalMcpServer:
+    """A server that is a command or a URL."""
+
     def __init__(self, name: str, spec: McpSpec, words: list[str] | None, key: str | None) -> None:
         self.name, self._spec, self._words, self._key = name, spec, words, key
 
@@ -86,7 +88,7 @@ class ExternalMcpServer:
         except (_Unreachable, mcp.ConnectionClosedError, mcp.SessionNotFoundError) as error:
             await session.close()
             if self._words:
-                # Whatever it held is lost, so the trial can no longer be graded fairly.
+                # The server's state is lost, so the trial can no longer be graded fairly.
                 cause = _last_line(resources.attempt.function_runner.log) or error
                 resources.attempt.account.halt(
                     AgentFailed(f"the MCP server '{self.name}' ended: {cause}", "infra_error")
@@ -163,11 +165,11 @@ class _Session:
         return client
 
     def met_outage(self) -> bool:
-        """The SDK reports a 429 or a 5xx as it does a bad call."""
+        """Whether the last reply was a 429 or a 5xx, which the SDK reports just as it does a bad call."""
         return bool(self._statuses) and classify("service", self._statuses[-1]).fault is not None
 
     async def close(self) -> None:
-        """The next call opens a new connection."""
+        """Closes the connection. The next call opens a new one."""
         if holder := self._holder:
             if not self._ready.done() and not holder.cancelling():
                 holder.cancel()
@@ -194,7 +196,7 @@ class _Session:
 
 
 def _value_of(result: types.CallToolResult) -> Any:
-    """The text, which servers write for models. Structured content stands in where there is none."""
+    """Returns the result's text, which servers write for models, or else its structured content."""
     text = "\n".join(map(_text_of, result.content))
     if result.is_error:
         raise ToolFailed(text or json.dumps(result.structured_content))

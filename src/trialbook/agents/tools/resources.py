@@ -1,4 +1,4 @@
-"""One trial's programs, servers and people, which live on the runner's event loop."""
+"""What one trial's tools hold open, such as commands and MCP sessions, and the person whom it can ask."""
 
 import asyncio
 import re
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class TrialEnded(BaseException):
-    """The agent went on after its trial's end. Not an Exception, so that a retry loop lets it by."""
+    """The agent went on after its trial ended. This is no Exception, so a retry loop cannot catch it."""
 
 
 class Session(Protocol):
@@ -25,7 +25,10 @@ S = TypeVar("S", bound=Session)
 
 
 class TrialResources:
-    """Stands in for the attempt's `for_tools`, so that a tool of trialbook's own can ask for `desk`."""
+    """Runs a trial's jobs and sessions on the runner's event loop, and ends them with the trial.
+
+    It replaces the attempt's `for_tools`, so that a tool of trialbook's own can take a `resources` parameter.
+    """
 
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
@@ -48,14 +51,14 @@ class TrialResources:
         return self.attempt.folder.path
 
     def session(self, name: str, start: Callable[[], S]) -> S:
-        """The trial's session of this name, which is closed with the desk."""
+        """Returns the trial's session of this name, and starts it at its first use."""
         if name not in self._sessions:
             self._sessions[name] = start()
         session: S = self._sessions[name]
         return session
 
     async def run(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """From any event loop. The work ends with the trial, even where its caller was left behind."""
+        """Runs the work from any event loop. It ends with the trial, even if its caller has timed out."""
         if self._closed:
             raise TrialEnded
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._job(work), self._loop))
@@ -97,7 +100,7 @@ def take_matching(lines: list[HintSpec], message: str) -> str | None:
 
 
 def ask_person(attempt: Attempt, question: str) -> str | None:
-    """A hint's answer is an intervention. Where none fits, nobody helped, and so there was none."""
+    """Answers from the task's hints. An answer counts as an intervention, and a lack of one does not."""
     answer = take_matching(attempt.hints, question)
     attempt.recording.interventions += answer is not None
     error = "nobody answered" if answer is None else None

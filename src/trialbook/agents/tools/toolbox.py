@@ -21,9 +21,11 @@ if TYPE_CHECKING:
 
 
 class Toolbox:
+    """Builds the suite's tools once, checks them against each agent, and opens them for each trial."""
+
     def __init__(self, build: BuildContext, mistakes: Mistakes) -> None:
         self._build = build
-        #: The MCP servers' keys, to keep out of the book.
+        #: The MCP servers' keys, which must be kept out of the book.
         self.keys: list[str] = []
         self._tools: dict[str, Tool | None] = dict.fromkeys(build.suite.tools)
         #: The names of each MCP server's tools.
@@ -43,8 +45,8 @@ class Toolbox:
     def tools_of(self, task: TaskSpec, at: int, mistakes: Mistakes) -> Mapping[str, Tool | None]:
         tools = self._tools
         names = self._names_in(task)
-        # In a suite with no tools of its own, these are names for the agent's side. And where a server is
-        # dead, that is the one mistake.
+        # Names are not checked if the suite has no tools of its own, because they then belong to the
+        # agent's side. Nor are they if a server is dead, because that has been reported already.
         for name in names if tools and len(self._served) == len(self._build.suite.mcp) else ():
             if name not in tools:
                 mistakes.add(
@@ -70,7 +72,7 @@ class Toolbox:
                         agent.check_tool(name, tool)
 
     async def answer(self, agent: BaseAgent, attempt: Attempt, task: TaskSpec) -> str:
-        """The agent's answer, with all that the task offers open while it works."""
+        """Returns the agent's answer. The task's tools and its user are available while the agent works."""
         if not self._needs_resources and not task.user:
             return await agent.answer(attempt)
         if (environments := self._build.sandbox.environments) and environments.holds_agent(
@@ -87,7 +89,7 @@ class Toolbox:
             await resources.close()
 
     def _names_in(self, task: TaskSpec) -> list[str]:
-        """A server's name stands for all of its tools."""
+        """Lists the task's tools. An MCP server's name stands for all of its tools."""
         if task.tools is None:
             return list(self._tools)
         return [

@@ -1,4 +1,4 @@
-"""Finds out whether bubblewrap works here, and runs a program in it."""
+"""Runs a program in bubblewrap: whether that works here, and which files the program sees."""
 
 import asyncio
 import functools
@@ -16,14 +16,15 @@ from pathlib import Path
 
 from trialbook.isolation.process import Finished
 from trialbook.isolation.process_tree import has_ended
+from trialbook.records.messages import Message
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/etc/localtime")
 _PACKAGE_STORES = ("/nix/store", "/run/current-system", "/home/linuxbrew/.linuxbrew")
 _PROCESSOR_FACTS = ("/sys/devices/system/cpu",)
-# There is no --new-session: the process already has a session of its own, and is ended by its group.
+# --new-session is left out, because the process already has its own session, and is ended by its group.
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _KERNEL = ("--proc", "/proc", "--dev", "/dev")
-# Root may write these without any capability, and bubblewrap's own test for that can miss /proc/sys.
+# Root can write kernel settings without any capability, and bubblewrap does not always protect /proc/sys.
 _KERNEL_SETTINGS = ("--ro-bind", "/proc/sys", "/proc/sys")
 _RELAY = Path(__file__).with_name("relay.py")
 _MOST_LINKS = 40
@@ -38,20 +39,20 @@ class PortForward:
 
 
 class Rule(IntEnum):
-    """What stands at a path. Of two rules for one path the later wins, and a deeper path wins over both."""
+    """What the program finds at a path. Of two rules for one path the higher wins, and a deeper path wins."""
 
     LINK = 0
-    #: Read-only, because the program seems to need it.
+    #: The path is read-only, and is shown because the program seems to need it.
     NEEDED = 1
-    #: Empty, even inside a folder that is shown.
+    #: The path looks empty, even inside a folder that is shown.
     COVERED = 2
-    #: Read-only, because the suite says so.
+    #: The path is read-only, and is shown because the suite mounts it.
     MOUNTED = 3
     WRITABLE = 4
-    #: Empty and writable, and gone afterwards.
+    #: The path is an empty, writable folder, which is gone afterwards.
     SCRATCH = 5
     HIDDEN = 6
-    #: Read-only, whatever else is said of it: the script that the command runs.
+    #: The path is the command's own script, which is shown read-only whatever other rules say.
     OWN = 7
 
 
@@ -60,7 +61,7 @@ _SHOWN = (*_READ_ONLY, Rule.WRITABLE)
 
 
 class Layout:
-    """Everything keeps its real path. So a hidden file has one place, and no link leads around its cover."""
+    """The rules for a program's files. Each is kept under the real path, so no link can bypass a rule."""
 
     def __init__(self) -> None:
         self._rules: dict[Path, Rule] = {}
@@ -79,11 +80,11 @@ class Layout:
         return copied
 
     def settle(self) -> None:
-        """Forgets the rules that change nothing, so that a suite's many graders cost each trial no time."""
+        """Drops the rules that change nothing, so that a suite with many graders does not slow each trial."""
         self._rules = dict(self.steps())
 
     def steps(self) -> list[tuple[Path, Rule]]:
-        """Outer paths first, without the rules that would change nothing."""
+        """Lists the rules that have an effect, with outer paths first."""
         steps: list[tuple[Path, Rule]] = []
         enclosing: list[tuple[tuple[str, ...], Rule]] = []
         for parts, path, rule in sorted((path.parts, path, rule) for path, rule in self._rules.items()):
@@ -116,25 +117,25 @@ class Bubblewrap:
         ]
 
 
-def find_bubblewrap() -> Bubblewrap | str:
-    """Or else why there is none."""
+def find_bubblewrap() -> Bubblewrap | Message:
+    """Returns a bubblewrap that works, or else the reason why there is none."""
     program = shutil.which("bwrap")
-    return _probe(program) if program else "bubblewrap (bwrap) is not installed"
+    return _probe(program) if program else Message("bubblewrap (bwrap) is not installed")
 
 
 @functools.cache
-def _probe(program: str) -> Bubblewrap | str:
+def _probe(program: str) -> Bubblewrap | Message:
     complaint = ""
     for found in (Bubblewrap(program, True), Bubblewrap(program, False)):
         words = [*found.words(system_layout().steps(), False, 2**20), "/bin/sh", "-c", ":"]
         try:
             done = subprocess.run(words, capture_output=True, timeout=60, stdin=subprocess.DEVNULL, env={})
         except (OSError, subprocess.TimeoutExpired) as error:
-            return f"bubblewrap cannot start ({error})"
+            return Message("bubblewrap cannot start ({error})", error=str(error))
         if done.returncode == 0:
             return found
         complaint = done.stderr.decode(errors="replace").strip()
-    return f"bubblewrap does not work here ({complaint})"
+    return Message("bubblewrap does not work here ({error})", error=complaint)
 
 
 async def run_confined(
@@ -143,7 +144,7 @@ async def run_confined(
     words: Sequence[str],
     forward: PortForward | None,
 ) -> Finished:
-    """Raises OSError where the program never started, which an exit code alone would not tell."""
+    """Runs the command. Raises OSError if it never started, which its exit code alone would not tell."""
     # bubblewrap closes its own descriptor before the command starts, so the relay gets a second one.
     with tempfile.TemporaryFile("a+b") as status, os.fdopen(os.dup(status.fileno()), "ab") as relays:
         descriptors = [status.fileno()]
@@ -163,7 +164,7 @@ async def run_confined(
 
 
 async def _wait_for_end(first_process: int) -> None:
-    """It ends after all the others, so nothing of the agent's is left to see the graders' files."""
+    """Waits for the sandbox's first process. It ends last, so no other is left to see the graders' files."""
     for _ in range(1000):
         if has_ended(first_process):
             return
@@ -188,7 +189,7 @@ def _system_layout() -> Layout:
 
 
 def _not_for_everyone(top: str) -> Iterator[Path]:
-    """A confined program keeps its user, and root owns the machine's passwords and private keys."""
+    """Yields the files that only this user can read, such as passwords if the user is root."""
     for folder, folders, files in os.walk(top):
         for name in (*folders, *files):
             path = Path(folder, name)
@@ -197,11 +198,12 @@ def _not_for_everyone(top: str) -> Iterator[Path]:
 
 
 def relay_needs() -> list[Path]:
+    """Lists the files that the relay needs inside the sandbox."""
     return [_RELAY, Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), _python()]
 
 
 def relay_words(status: int, forward: PortForward) -> list[str]:
-    """They go before a command. The relay tells the descriptor `status` whether that started."""
+    """Returns the words that go before a command. The relay reports its start on the descriptor `status`."""
     return [*map(str, (_python(), "-I", "-S", _RELAY, status, forward.port, forward.socket))]
 
 
@@ -211,6 +213,7 @@ def _python() -> Path:
 
 
 def arguments(steps: Iterable[tuple[Path, Rule]], scratch_options: list[str]) -> list[str]:
+    """Writes a layout's steps as arguments for bubblewrap."""
     words: list[str] = []
     for path, rule in steps:
         name = str(path)
@@ -236,7 +239,7 @@ def _matters(rule: Rule, around: Rule) -> bool:
 
 
 def _follow(path: Path) -> tuple[Path, list[Path]]:
-    """The real path, and the links on the way to it."""
+    """Returns the real path, and the links on the way to it."""
     real, links = Path("/"), list[Path]()
     ahead = list(reversed(path.absolute().parts))
     while ahead and len(links) < _MOST_LINKS:

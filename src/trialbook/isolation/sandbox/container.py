@@ -1,4 +1,4 @@
-"""A trial's podman container."""
+"""A trial's podman container, and how this machine's files, programs and gateway are brought into it."""
 
 import asyncio
 import json
@@ -32,7 +32,7 @@ read -r line
 PODMAN kill "$first"
 for try in 1 2 3; do PODMAN rm --force --time=0 --depend --volumes --ignore "$name" && break; sleep 1; done
 """
-# It outlives an agent that ends every `sleep`.
+# The container's main process is a loop, so that it survives an agent that kills every `sleep`.
 _IDLE = ("sh", "-c", "while sleep 86400 || [ $? -gt 128 ]; do :; done")
 _PREPARE = 'set -e; mkdir -p "$@"; shift; for folder; do chmod 777 "$folder"; done'
 _ABSENT = "trialbook: the image has no program"
@@ -43,15 +43,16 @@ command -v "$program" >/dev/null || {{ echo "{_ABSENT} $program" >&2; exit 127; 
 exec "$program" "$@"
 """
 _MARK = "TRIALBOOK_COMMAND"
-# Twice, for a child that was born during the first round.
+# The loop runs twice, to catch a child that was started during the first round.
 _END_MARKED = """
 for round in 1 2; do for process in /proc/[0-9]*; do
     case $(cat "$process/environ") in *"$1"*) kill -9 "-${process#/proc/}" "${process#/proc/}";; esac
 done; done 2>/dev/null
 """
-# Linux lets no process look into one that has a capability which it lacks. This one does no harm.
+# Linux stops a process from inspecting one that has a capability which it lacks. So this harmless capability
+# hides the verifier from the agent's processes.
 _OUT_OF_REACH = "--cap-add=WAKE_ALARM"
-#: With these, podman may be speaking for itself and not for the program.
+#: These exit codes may come from podman itself and not from the program.
 _PODMANS_CODES = (125, 126, 127, 255)
 
 
@@ -86,7 +87,7 @@ class Container:
             raise InfraError(f"{inside} could not be copied from the container: {done.complaint.strip()}")
 
     async def run(self, call: ProgramCall) -> Finished:
-        """What a program leaves running stays, since a task may ask for a service."""
+        """Runs a program. Processes that it starts are left running, because a task may ask for a service."""
         program, *arguments = with_own_node(call.words)
         call = replace(call, words=[name_inside(program), *arguments])
         process = self._facts["State"]["Pid"]
@@ -99,13 +100,13 @@ class Container:
     async def run_verifier(
         self, call: ProgramCall, user: str | None, folders: Mapping[str, Path], seconds: float
     ) -> Finished:
-        """In a second container, which has the files, network and processes of the first."""
+        """Runs in a second container, which shares the first one's files, network and processes."""
         name, first = f"{self._name}-last", self._facts["Config"]
         options = [f"--{space}=container:{self._name}" for space in ("network", "pid", "ipc", "uts")]
         options += [f"--volumes-from={self._name}", _OUT_OF_REACH]
         options += [f"--volume={folder}:{inside}:z" for inside, folder in folders.items()]
         options += [f"--env={v}" for v in self._image_env if v.partition("=")[0] not in self._config.env]
-        # A user other than the container's own would not get that capability.
+        # The user is set on the container, because `exec` under another user would drop the capability.
         options += [f"--user={user}"] if (user := user or first["User"]) else []
         await self._create(name, [*options, "--rootfs", await self._root()])
         async with asyncio.timeout(seconds):
@@ -177,7 +178,7 @@ class Container:
 
 
 def name_inside(program: str) -> str:
-    """A program of this machine's system stands for the image's program of that name."""
+    """Returns the program's name in the container, where the image's program replaces a system one."""
     path = Path(program)
     if not (path.is_absolute() and os.path.exists(path)):  # noqa: PTH110
         return program
@@ -188,7 +189,7 @@ def name_inside(program: str) -> str:
 
 
 def with_own_node(words: Sequence[str]) -> list[str]:
-    """An npm package's program keeps the Node.js that the user installed, since another may be too old."""
+    """Runs an npm package's program with the user's Node.js, because the image's may be too old."""
     program = Path(words[0])
     packaged = program.is_absolute() and "node_modules" in program.resolve().parts
     node = shutil.which("node") if packaged and shebang_of(program)[-1:] == ["node"] else None
@@ -196,7 +197,7 @@ def with_own_node(words: Sequence[str]) -> list[str]:
 
 
 def volumes(mounts: Iterable[Path]) -> list[str]:
-    """The system's folders stay the image's own. Of what npm put there, only the package named comes in."""
+    """Returns the mount options. System folders are left out, except for an npm package that is named."""
     shown = {path for path in mounts if not is_system(path) and not is_system(path.resolve())}
     shown |= {_package_of(real) for path in mounts if is_system(real := path.resolve())} - {Path()}
     outer = (path for path in sorted(shown) if path.exists() and shown.isdisjoint(path.parents))
@@ -211,7 +212,7 @@ def _package_of(file: Path) -> Path:
 
 
 async def copy_in(podman: Podman, container: str, sources: Mapping[str, Path], for_all: bool) -> None:
-    """Files and folders, by their paths inside."""
+    """Copies files and folders in. `sources` has them by their paths inside the container."""
 
     def opened(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.mode |= 0o777 if for_all else 0
@@ -234,7 +235,7 @@ async def copy_in(podman: Podman, container: str, sources: Mapping[str, Path], f
 
 @asynccontextmanager
 async def forward_port(forward: PortForward, process: int, rootless: bool) -> AsyncIterator[None]:
-    """The relay runs on this machine, in the network of `process`, so the image needs no Python."""
+    """Runs the relay on this machine, in the network of `process`, so that the image needs no Python."""
     entering = ["nsenter", f"--target={process}", "--net"]
     entering += ["--user", "--preserve-credentials"] if rootless else []
     listening: asyncio.Future[Any] = asyncio.Future()

@@ -1,4 +1,7 @@
-"""Works out which files an ordinary command needs: its program, that program's home, and its scripts."""
+"""Works out which files a command needs: its program, that program's installation, and its scripts.
+
+A script's imports are read from its text. Nothing is run to find them.
+"""
 
 import ast
 import copy
@@ -13,9 +16,9 @@ from pathlib import Path
 _NODE_ENDINGS = (".js", ".mjs", ".cjs", ".ts", ".mts")
 SCRIPT_ENDINGS = (".py", ".sh", ".rb", ".pl", *_NODE_ENDINGS)
 _SHELLS = ("sh", "bash", "dash", "zsh")
-#: What an agent's own shell commands expect to find as its user does.
+#: The programs that an agent's shell commands expect to find on PATH.
 USUAL_PROGRAMS = ("python3", "python", "node")
-#: Each marks the folder above `bin` as one installation: a venv, conda, Python, Node.js, a JDK, Ruby or Go.
+#: Each of these marks the folder above `bin` as an installation of Python, conda, Node.js, Java, Ruby or Go.
 _PREFIX_MARKS = (
     "pyvenv.cfg",
     "conda-meta",
@@ -36,7 +39,7 @@ def is_script(path: Path) -> bool:
 
 
 class Dependencies:
-    """Gathers `paths`. Give it only words that the suite wrote, never a prompt or a model's words."""
+    """Gathers the `paths` that commands need. Give it only the suite's words, never a prompt or a model's."""
 
     def __init__(self, suite_folder: Path, env: Mapping[str, str]) -> None:
         self.paths: set[Path] = set()
@@ -57,7 +60,7 @@ class Dependencies:
         return copied
 
     def command(self, words: Sequence[str]) -> None:
-        """Files beside the suite are already absolute."""
+        """Adds what the command needs. Paths of files beside the suite must already be absolute."""
         self.program(words[0])
         shell = Path(words[0]).name in _SHELLS
         for before, word in itertools.pairwise(words):
@@ -112,7 +115,7 @@ class Dependencies:
         prefix = program.parent.parent
         if packages := [folder for folder in program.parents if folder.name == "node_modules"]:
             self._node_modules(packages[-1])
-        elif program.parent.name == "shims":  # pyenv and its kind
+        elif program.parent.name == "shims":  # pyenv and similar tools keep their programs here.
             self._whole(prefix)
             for version in prefix.glob("versions/*"):
                 self._prefix(version)
@@ -201,7 +204,7 @@ class Dependencies:
                 self.projects.add(package.resolve())
 
     def _shell_text(self, text: str, folder: Path | None) -> None:
-        """A wrapper names programs on PATH, and scripts by their full path or from its own folder."""
+        """Adds the programs and the scripts that a shell script names."""
         for word in set(re.findall(r"[\w./+-]+", re.sub(r"(?m)^\s*#.*", "", text))):
             if "/" not in word:
                 self.program(word)
@@ -215,7 +218,7 @@ def _is_installed_program(path: Path) -> bool:
 
 
 def _links_from(path: Path) -> Iterable[Path]:
-    """A venv's python leads to another installation's, and both are needed."""
+    """Lists each link on the way, because a venv's python leads to an installation that is needed too."""
     steps = [path]
     while steps[-1].is_symlink() and len(steps) < 40:
         steps.append(Path(os.path.normpath(steps[-1].parent.resolve() / steps[-1].readlink())))
@@ -240,12 +243,12 @@ def text_of(path: Path) -> str:
 
 
 def python_imports(source: str) -> Iterator[tuple[int, str]]:
-    """Each dotted name that may be a module, with the number of dots before it."""
+    """Yields each dotted name that may be a module, with the number of dots before it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError):
-        # It may be written for a newer Python than this one, and its imports can still be read alone.
+        # The script may be written for a newer Python, so its import statements are parsed one by one.
         statements = re.findall(r"(?m)^[ \t]*((?:from \S+ )?import (?:\([^)]*\)|.*))", source)
         for statement in statements if statements != [source] else ():
             yield from python_imports(statement)
@@ -264,7 +267,7 @@ def python_imports(source: str) -> Iterator[tuple[int, str]]:
 
 
 def python_module(root: Path, name: str, suite_folder: Path) -> Iterator[Path]:
-    """The module's file or top package. Within a package that holds the suite, only what the name needs."""
+    """Yields the module's file or its top package. Of a package that holds the suite, only the named part."""
     for part in name.split("."):
         if not part.isidentifier():
             return
@@ -288,7 +291,7 @@ def node_imports(script: Path) -> Iterator[Path]:
 
 
 def editable_sources(site: Path) -> tuple[list[Path], list[Path]]:
-    """What editable installs point to: folders that join the module path, and single modules or packages."""
+    """Returns what editable installs point to: folders on the module path, and single modules or packages."""
     lines = [line.strip() for path in site.glob("*.pth") for line in text_of(path).splitlines()]
     roots = [site / line for line in lines if line and not line.startswith(("#", "import ", "import\t"))]
     finders = "".join(text_of(path) for path in site.glob("_*editable*.py"))

@@ -19,9 +19,11 @@ from trialbook.suite.systems import SystemSpec
 
 @dataclass(frozen=True, slots=True)
 class EnvironmentConfig:
+    """What a task asks of its environment."""
+
     env: Mapping[str, str] = field(default_factory=dict)
     workdir: str | None = None
-    #: The agent's. None is the image's own.
+    #: The user that the agent runs as. None stands for the image's default user.
     user: str | None = None
     network: bool = False
     cpus: float | None = None
@@ -34,7 +36,7 @@ class EnvironmentConfig:
     outputs: Sequence[str] = ()
 
     def more_path(self) -> str:
-        """What follows PATH: the folders on this machine's that are mounted."""
+        """Returns what to append to PATH: the folders on this machine's PATH that are mounted."""
         folders = os.environ.get("PATH", "").split(os.pathsep)
         return "".join(f":{f}" for f in folders if any(Path(f).is_relative_to(m) for m in self.mounts))
 
@@ -53,7 +55,9 @@ class ProgramCall:
     on_output: Callable[[bytes], None] | None = None
 
     def keys(self) -> dict[str, str]:
-        """The variables that must not stand among a program's arguments, which any user can list."""
+        """Returns the secret variables, which must stay out of a program's arguments, as any user can list
+        those.
+        """
         return {n: v for n, v in self.env.items() if names_a_secret(n) or os.environ.get(n) == v}
 
 
@@ -70,11 +74,11 @@ class AgentProgram:
 
 
 class Environment(Protocol):
-    #: Known once it has started.
+    #: The working directory, which is known once the environment has started.
     workdir: str
 
     async def start(self) -> None:
-        """The caller removes it, also where this fails."""
+        """Starts the environment. The caller must remove it, even if this fails."""
 
     async def add(self, inside: str, folder: Path) -> None:
         """Copies the folder in, for any user to read, write and run."""
@@ -83,12 +87,12 @@ class Environment(Protocol):
         """Copies the files of a folder out, if there is such a folder."""
 
     async def run(self, call: ProgramCall) -> Finished:
-        """As the agent. Raises OSError where the program cannot start."""
+        """Runs a program as the agent's user. Raises OSError if it cannot start."""
 
     async def run_verifier(
         self, call: ProgramCall, user: str | None, folders: Mapping[str, Path], seconds: float
     ) -> Finished:
-        """Shows `folders` to this program, and to none that the agent left. Raises TimeoutError."""
+        """Runs a program that sees `folders`, which no process of the agent's can. Raises TimeoutError."""
 
     async def remove(self) -> None: ...
 
@@ -122,15 +126,15 @@ class Environments(ABC):
 
     @abstractmethod
     def at(self, folder: Path) -> Environment | None:
-        """That of the trial with this work folder."""
+        """Returns the environment of the trial that has this work folder."""
 
     @abstractmethod
     def holds_agent(self, folder: Path) -> bool:
-        """Whether that trial's agent is a program inside, which needs no tool to get there."""
+        """Whether that trial's agent is a program inside the environment, and so needs no shell tool."""
 
 
 def only_inside(command: Sequence[str], folder: Path) -> list[str]:
-    """Its program and script, where this machine lacks them. The image may have them."""
+    """Returns the command's program and script if this machine lacks them, since the image may have them."""
     program, *script = command[:2]
     here = shutil.which(program) or os.path.exists(folder / program)  # noqa: PTH110
     absent = [word for word in script if word.startswith("/") and not os.path.exists(word)]  # noqa: PTH110

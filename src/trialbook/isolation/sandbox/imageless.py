@@ -28,7 +28,7 @@ _turns = itertools.count()
 
 
 class Imageless:
-    """A few folders last from one program to the next. No process does, and the rest is read-only."""
+    """A few folders last from one program to the next. Processes do not, and all else is read-only."""
 
     def __init__(self, bubblewrap: Bubblewrap, config: EnvironmentConfig, hidden: Sequence[Path]) -> None:
         self.workdir = config.workdir or "/app"
@@ -47,7 +47,7 @@ class Imageless:
             path.chmod(0o777)
 
     async def take(self, inside: str, folder: Path) -> None:
-        """No image has brought any."""
+        """Copies nothing, because without an image no folder has any files at the start."""
 
     async def run(self, call: ProgramCall) -> Finished:
         return await self._run(call, self._folders, self._config.mounts)
@@ -62,7 +62,7 @@ class Imageless:
         self._store.remove()
 
     def _keep(self, inside: str) -> Path:
-        """Side by side, so that no program can put a link in the place of one."""
+        """Makes a lasting folder. They are stored side by side, so no program can replace one with a link."""
         folder = self._folders.setdefault(inside, self._store.path / str(len(self._folders)))
         folder.mkdir(exist_ok=True)
         return folder
@@ -79,7 +79,7 @@ class Imageless:
         for inside, folder in sorted(folders.items()):
             words += ["--bind", str(folder), inside]
         words += [*arguments(layout.steps(), []), "--remount-ro", "/", "--chdir", self.workdir]
-        # As arguments, because a task's LD_PRELOAD must not reach bubblewrap itself.
+        # Variables are passed as arguments, because a task's LD_PRELOAD must not reach bubblewrap itself.
         env = {"PATH": _PATH + config.more_path(), "HOME": _HOME, "LANG": "C.UTF-8", **config.env}
         for name, value in {**env, **call.env}.items():
             words += [] if name in keys else ["--setenv", name, value]
@@ -101,7 +101,7 @@ class Imageless:
 
 
 def _pinned(cpus: float | None) -> list[str]:
-    """To whole cores, which programs get in turn."""
+    """Returns the words that pin a program to whole cores. Programs get the cores in turn."""
     cores = sorted(os.sched_getaffinity(0))
     if not cpus or cpus >= len(cores):
         return []

@@ -21,7 +21,7 @@ from trialbook.records.errors import InfraError
 _BUILDER = Path(__file__).with_name("builder.py")
 _USUAL_OPEN_FILES = 2**20
 _MOST_SAID = 1500
-#: A process with such a variable is killed with the run.
+#: A process with a variable of this prefix is killed when the run ends.
 _RUNS_MARK = "TRIALBOOK_RUN_"
 
 
@@ -30,7 +30,7 @@ class Podman:
     #: The program, and the options that come before a command.
     words: tuple[str, ...]
     rootless: bool
-    #: What it can limit here, such as `cpu` and `memory`.
+    #: The resources that it can limit on this machine, such as `cpu` and `memory`.
     controllers: frozenset[str]
 
     async def call(self, *words: str) -> Finished:
@@ -39,6 +39,7 @@ class Podman:
         )
 
     async def must(self, *words: str) -> str:
+        """Runs a podman command and returns its output. Raises InfraError if it fails."""
         done = await self.call(*words)
         if done.code:
             raise InfraError(f"podman {words[0]} {done.ending()}: {done.complaint.strip()[-1500:]}")
@@ -57,7 +58,7 @@ class Podman:
             await process.release()
 
     async def fetch(self, image: str, offline: bool) -> str:
-        """The name under which the image is here."""
+        """Pulls the image if it is missing, and returns the name that it has on this machine."""
         for name in (image, full_name(image)):
             if (await self.call("image", "exists", "--", name)).code == 0:
                 return name
@@ -68,13 +69,13 @@ class Podman:
 
 
 def full_name(image: str) -> str:
-    """A name without a registry means Docker Hub to Docker, and often nothing to podman."""
+    """Adds Docker Hub to a name that has no registry. Docker assumes that, but podman often does not."""
     first, slash, _ = image.partition("/")
     return image if slash and (first == "localhost" or "." in first or ":" in first) else f"docker.io/{image}"
 
 
 def ulimits() -> list[str]:
-    """Podman asks for more than some machines allow, and its containers then fail to start."""
+    """Returns limits that this machine allows. Podman's defaults can be higher, which stops containers."""
     words = []
     for name, kind, usual in (
         ("nofile", resource.RLIMIT_NOFILE, _USUAL_OPEN_FILES),
@@ -86,7 +87,7 @@ def ulimits() -> list[str]:
 
 
 def find_podman() -> Podman | str:
-    """Or else why there is none."""
+    """Returns a podman that works, or else the reason why there is none."""
     if not (program := shutil.which("podman")):
         return "podman is not installed"
     words = [str(Path(program).absolute())]
@@ -116,6 +117,8 @@ def _has_hybrid_cgroups() -> bool:
 
 
 class SelfCleaningProcess:
+    """A process that cleans up when its input closes, which also happens if trialbook is killed."""
+
     def __init__(self, words: Sequence[str]) -> None:
         self._output = output = tempfile.TemporaryFile("a+b")  # noqa: SIM115  `release` closes it.
         env = {name: value for name, value in os.environ.items() if not name.startswith(_RUNS_MARK)}
@@ -129,17 +132,17 @@ class SelfCleaningProcess:
                 self._open.enter_context(held)
 
     def said(self) -> str:
-        """The end of its output."""
+        """Returns the end of the process's output."""
         start = max(os.fstat(self._output.fileno()).st_size - _MOST_SAID, 0)
         return os.pread(self._output.fileno(), _MOST_SAID, start).decode(errors="replace").strip()
 
     async def wait(self, until: Callable[[], bool] = bool) -> int | None:
-        """Its exit code, or None where `until` came true first."""
+        """Returns the exit code, or None if `until` came true first."""
         while self._process.poll() is None and not until():
             await asyncio.sleep(0.02)
         return self._process.returncode
 
     async def release(self) -> None:
-        """It cleans up even if this wait is cancelled."""
+        """Tells the process to clean up, and waits. The clean-up goes on even if the wait is cancelled."""
         self._open.close()
         await self.wait()

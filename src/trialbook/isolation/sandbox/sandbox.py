@@ -51,12 +51,12 @@ class Sandbox:
         self._spec = spec
         self._folder = folder.resolve()
         self._key_variables = key_variables
-        self._views = Visibility(spec, folder, suite)
+        self._visibility = Visibility(spec, folder, suite)
         self._needed = False
         self._bubblewrap: Bubblewrap | None = None
         self._notices: list[Notice] = []
         setup = suite.spec.setup if suite else None
-        #: Where the suite's set-up gives each trial an environment, its programs run there.
+        #: Set if the suite's set-up gives each trial an environment, in which its programs then run.
         self.environments = setup if isinstance(setup, Environments) else None
         if self.environments:
             self.environments.begin()
@@ -73,7 +73,7 @@ class Sandbox:
         return self._bubblewrap is not None
 
     def need(self) -> None:
-        """Called before the run by whatever will run programs. Raises TrialbookError if it may not."""
+        """Looks for bubblewrap before the run. Raises TrialbookError if it is required and does not work."""
         if self._needed or self._spec.mode == "off":
             return
         found = find_bubblewrap()
@@ -82,9 +82,11 @@ class Sandbox:
         elif self._spec.mode == "required":
             raise TrialbookError(f"the suite requires the sandbox, but {found}. {_INSTALL}.")
         else:
-            message = (
-                f"Trials run unconfined, because {found}. Their commands can read the suite's answers, and "
-                f"reach your files and network. {_INSTALL}, or accept this with `sandbox: off`."
+            message = Message(
+                "Trials run unconfined, because {reason}. Their commands can read the suite's answers, and "
+                "reach your files and network. Install it (apt install bubblewrap) on a Linux machine that "
+                "allows user namespaces, or accept this with `sandbox: off`.",
+                reason=found,
             )
             self._notices.append(Notice("unconfined", message))
         self._needed = True
@@ -105,28 +107,34 @@ class Sandbox:
         unset = [name for name, value in self._spec.env.items() if value is None and name not in os.environ]
         keys = [name for name in self._spec.env if name in self._key_variables]
         messages = [
-            *(f"The sandbox's env names {name}, which is not set." for name in unset),
-            *(f"{name} holds an endpoint's key, so it stays out of the sandbox." for name in keys),
-            *self._views.warnings(),
+            *(Message("The sandbox's env names {name}, which is not set.", name=name) for name in unset),
+            *(
+                Message("{name} holds an endpoint's key, so it stays out of the sandbox.", name=name)
+                for name in keys
+            ),
+            *self._visibility.warnings(),
         ]
         return [*notices, *(Notice("sandbox", message) for message in messages)]
 
     def try_out(self) -> None:
-        """The last check before trials start, which may take long. A dry run leaves it out."""
+        """Makes the last check before trials start. It may take long, so a dry run leaves it out."""
         if self.environments:
             self.environments.try_out()
 
     def hide_book(self, book: Path) -> None:
-        self._views.hide(Path(f"{book.resolve()}{ending}") for ending in ("", "-wal", "-shm"))
+        self._visibility.hide(Path(f"{book.resolve()}{ending}") for ending in ("", "-wal", "-shm"))
 
     def view(
         self, words: Sequence[str], env: Mapping[str, str] | None = None, *, grader: bool = False
     ) -> View | None:
-        """What this command needs to see. The words must be the suite's own, with no prompt filled in."""
-        return self._views.of(words, self.environment(env), grader) if self.confines else None
+        """Returns what the command needs to see.
+
+        The words must be the suite's own, with no prompt filled in.
+        """
+        return self._visibility.of(words, self.environment(env), grader) if self.confines else None
 
     def environment(self, added: Mapping[str, str] | None = None) -> dict[str, str]:
-        """Never holds an endpoint's key, under any name."""
+        """Returns a program's variables. They never hold an endpoint's key, under any name."""
         if self.confines:
             env = {name: value for name, value in os.environ.items() if _HARMLESS.fullmatch(name)}
             env = {"LANG": "C.UTF-8", **env, "HOME": str(Path.home())}
@@ -144,7 +152,7 @@ class Sandbox:
         }
 
     def hint(self, complaint: str) -> str:
-        """A sentence to follow an error, where the sandbox may be its cause."""
+        """Returns a sentence to add to an error if the sandbox may have caused it, and otherwise ""."""
         return f". {HINT}" if self.confines and _SOUNDS_CONFINED.search(complaint) else ""
 
     async def run(
@@ -191,10 +199,10 @@ class Sandbox:
         if not (view and self._bubblewrap):
             return await start(words)
         forward = None if self._spec.network else forward
-        layout = self._views.layout(view)
+        layout = self._visibility.layout(view)
         layout.add(Rule.WRITABLE, [folder, *writable])
         layout.add(Rule.MOUNTED, [*relay_needs(), forward.socket] if forward else [])
         bwrap = self._bubblewrap.words(layout.steps(), self._spec.network, most_memory)
-        # The suite's folder must be there, if only empty, for a path that leads out of it by `..`.
+        # The suite's folder must exist, even if empty, because a path may lead out of it through `..`.
         last = ["--dir", str(self._folder), "--remount-ro", "/", "--chdir", str(folder)]
         return await run_confined(start, [*bwrap, *last], words, forward)

@@ -1,4 +1,4 @@
-"""Weighs what a command needs against what it must not see."""
+"""Decides what a confined command sees: the files that it needs, but none that give the answers away."""
 
 import functools
 import os
@@ -12,6 +12,7 @@ from typing import Any
 from trialbook.isolation.sandbox.bubblewrap import Layout, Rule, system_layout
 from trialbook.isolation.sandbox.dependencies import USUAL_PROGRAMS, Dependencies, is_script
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message
 from trialbook.suite.code import is_work_file
 from trialbook.suite.loading import Suite
 from trialbook.suite.sandbox import SandboxSpec
@@ -30,6 +31,8 @@ class View:
 
 
 class Visibility:
+    """The views of a run's commands, each of which is worked out once."""
+
     def __init__(self, spec: SandboxSpec, folder: Path, suite: Suite | None) -> None:
         self._folder = folder.resolve()
         self._suite = suite
@@ -79,13 +82,17 @@ class Visibility:
             )
         return self._views[key]
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Message]:
+        """Warns of files that an agent asks for, but that stay hidden."""
         wanted = {path for view in self._views.values() if not view.grader for path in view.paths}
         scripts = {view.script for view in self._views.values() if not view.grader}
         private = {path.resolve() for path in (*self._hidden, *self._graders)}
         return [
-            f"An agent's command or mounts name {path}, which stays hidden: it holds the suite's answers or "
-            "graders. Move what the agent needs to a file of its own."
+            Message(
+                "An agent's command or mounts name {path}, which stays hidden: it holds the suite's answers "
+                "or graders. Move what the agent needs to a file of its own.",
+                path=str(path),
+            )
             for path in sorted({*wanted, *self._mounts})
             if path not in scripts and path.resolve() in private
         ]
@@ -125,7 +132,7 @@ class Visibility:
 
 
 def _belongs_to_project(path: Path) -> bool:
-    """Whether it exists and belongs to a project, unlike the home, other trials' folders and the kernel's."""
+    """Whether the path exists, and holds neither the home folder, other trials' folders nor the kernel's."""
     if not (path.is_absolute() and os.path.exists(path)):  # noqa: PTH110
         return False
     shared = (Path.home(), Path(tempfile.gettempdir()))
@@ -134,12 +141,12 @@ def _belongs_to_project(path: Path) -> bool:
 
 
 def private_in(folder: Path) -> list[Path]:
-    """What a working copy holds beside its code: books, keys, and a history with the suite in it."""
+    """Lists what a working copy holds beside its code: books, keys, and a history with the suite in it."""
     return [folder / "runs", folder / ".git", *filter(os.path.isfile, folder.glob(".env*"))]
 
 
 def graders_of(suite: Suite) -> set[Path]:
-    """Of every task, also of those that this run leaves out."""
+    """Finds the graders' files of every task, including the tasks that this run leaves out."""
     names: set[str] = set()
     paths: set[Path] = set()
     functions = [suite.spec.setup, suite.spec.teardown]
@@ -157,7 +164,7 @@ def graders_of(suite: Suite) -> set[Path]:
 
 
 def _belongs_to_suite(name: str, suite: Suite) -> bool:
-    """A check's interpreter or test runner is no secret, and the agent may need it too."""
+    """Whether the file is the suite's own. A check's interpreter is not, and the agent may need it too."""
     path = suite.folder / name
     if not os.path.isfile(path) or path.parent.name in ("bin", ".bin", "shims"):  # noqa: PTH113
         return False

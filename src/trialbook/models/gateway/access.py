@@ -18,25 +18,27 @@ _VARIABLES = {
 @dataclass(frozen=True, slots=True)
 class GatewayAccess:
     vendor: Vendor
-    #: The gateway listens on this port of 127.0.0.1, and on this Unix socket, for a private network.
+    #: The gateway listens on this port of 127.0.0.1, and on this Unix socket for sandboxes with no network.
     port: int
     socket: Path
-    #: Stands in for the key, for this trial alone.
+    #: The agent uses this in place of the key. It is valid for this trial alone.
     token: str
 
     @property
     def base_url(self) -> str:
-        """In the form that the vendor's own client takes."""
+        """The gateway's URL, in the form that the vendor's own client takes."""
         return f"http://127.0.0.1:{self.port}{'/v1' if self.vendor == 'openai' else ''}"
 
     def environment(self) -> dict[str, str]:
-        """The variables that the vendor's own client reads."""
+        """Returns the variables that point the vendor's own client at the gateway."""
         url, key = _VARIABLES[self.vendor]
         return {url: self.base_url, key: self.token}
 
 
 @dataclass(frozen=True, slots=True)
 class ToolAccess:
+    """How an agent reaches its trial's MCP server."""
+
     port: int
     socket: Path
     token: str
@@ -45,10 +47,10 @@ class ToolAccess:
 
     @property
     def url(self) -> str:
-        """The token is in the path, so that a client needs nothing but the URL."""
+        """The server's URL. The token is in its path, so that a client needs nothing else."""
         return f"http://127.0.0.1:{self.port}/mcp/{self.token}"
 
     @property
     def config(self) -> dict[str, object]:
-        """In the `mcpServers` form that many agents read."""
+        """The server as an `mcpServers` document, which many agents read."""
         return {"mcpServers": {MCP_SERVER: {"type": "http", "url": self.url}}}

@@ -1,4 +1,7 @@
-"""Passes one request to the endpoint and its reply back, and books the call on the way."""
+"""Passes one request to the endpoint and its reply back, and meters the call on the way.
+
+Only the routes listed here are passed on, because any other would spend the real key without being metered.
+"""
 
 import asyncio
 import json
@@ -24,7 +27,7 @@ from trialbook.records.secrets import REDACTED
 from trialbook.records.trial import Fault, FaultKind
 from trialbook.suite.endpoints import Vendor
 
-# These belong to one connection, to the body as it was encoded there, or to the trial's token.
+# These headers are not passed on: they concern one connection, the body's encoding or the trial's token.
 _NOT_PASSED = frozenset(
     {"host", "connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"}
     | {"content-length", "content-encoding", "accept-encoding", "cookie", "set-cookie", "location"}
@@ -51,10 +54,10 @@ _FREE = {
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    #: To add to the endpoint's URL.
+    #: The path to add to the endpoint's URL.
     path: str
     metered: bool
-    #: Where the path names it, and not the body.
+    #: The model, if the path names it rather than the body.
     model: str | None = None
 
 
@@ -67,7 +70,7 @@ def route_of(vendor: Vendor, method: str, path: str) -> Route | None:
 
 
 def refusal(status: int, message: str) -> web.Response:
-    """In a shape that all three vendors' clients read."""
+    """Makes an error reply in a shape that all three vendors' clients can read."""
     error = {"type": "api_error", "code": status, "message": f"trialbook gateway: {message}"}
     return web.json_response({"type": "error", "error": error}, status=status)
 
@@ -126,12 +129,15 @@ class Relay:
                 return self._hang_up()
 
     def _book_nothing(self, model: str | None) -> None:
-        """A trial whose calls were all turned down is known to be free, and counts in the mean cost."""
+        """Starts the totals at 0, so that a trial whose calls were all turned down counts as free."""
         priced = self._upstream.prices.find(self._upstream.url, model)
         self._account.recording.add_usage(input_tokens=0, output_tokens=0, cost_usd=0.0 if priced else None)
 
     def _lacks_usage(self, asked: dict[str, Any]) -> bool:
-        """A chat stream has usage only on request. So the gateway asks, and keeps that event to itself."""
+        """Whether this is a chat stream that will carry no usage.
+
+        The gateway then asks for usage itself, and hides that event from the agent.
+        """
         options = asked.get("stream_options") or {}
         streams = bool(asked.get("stream")) and self._route.path.endswith("completions")
         return streams and isinstance(options, dict) and not options.get("include_usage")
@@ -178,7 +184,8 @@ class Relay:
                 self._halt_too_large()
             passed = b"".join(event for event in splitter.split(chunk) if self._note(event, call))
             held_back += self._without_key(passed) if call.reader.error else passed
-            # The endpoint bills the whole of a reply that is to be cut. At its end, waiting spares a write.
+            # A reply that will be cut is read to its end first, because the endpoint bills all of it. Holding
+            # back the last chunk saves a write.
             if self._cut or reply.content.at_eof() or _awaits_usage(call, passed):
                 continue
             if held_back and not await self._write(response, held_back):
@@ -207,7 +214,7 @@ class Relay:
         )
 
     async def _write(self, response: web.StreamResponse, data: bytes, end: bool = False) -> bool:
-        """False where the agent has hung up."""
+        """Sends data to the agent. Returns False if the agent has hung up."""
         with suppress(ConnectionError):
             await response.prepare(self._request)
             await (response.write_eof(data) if end else response.write(data))
@@ -244,7 +251,7 @@ class Relay:
         return web.Response(status=reply.status, body=body, headers=self._headers_of(reply))
 
     def _without_key(self, error: bytes) -> bytes:
-        """An error may quote the key that it was sent."""
+        """Removes the key from an error, which may quote it."""
         key = self._upstream.key
         return error.replace(key.encode(), REDACTED.encode()) if key else error
 
@@ -262,7 +269,10 @@ class Relay:
 
 
 def _awaits_usage(call: Call, events: bytes) -> bool:
-    """Usage follows a chat stream's last choice, at which an agent may hang up. So that event waits."""
+    """Whether the last choice has come but the usage has not.
+
+    An agent may hang up at the last choice, so that event is held back until the usage arrives.
+    """
     return call.reader.complete and call.reader.usage().output_tokens is None and b"[DONE]" not in events
 
 

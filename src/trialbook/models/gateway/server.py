@@ -26,7 +26,7 @@ _quiet = logging.getLogger("trialbook.gateway")
 _quiet.addHandler(logging.NullHandler())
 
 
-#: From one JSON-RPC message to its reply, if it has one.
+#: A function from one JSON-RPC message to its reply, or to None if it needs none.
 McpAnswer = Callable[[Any], Awaitable[dict[str, Any] | None]]
 _Requests = set[asyncio.Task[Any]]
 
@@ -35,6 +35,8 @@ _MOST_MCP_BYTES = 32 * 2**20
 
 @dataclass(slots=True)
 class _Grant:
+    """What one trial's token gives access to."""
+
     upstream: Upstream
     account: Account
     requests: _Requests = field(default_factory=set)
@@ -48,7 +50,7 @@ class Gateway:
 
     @contextmanager
     def admitting(self, upstream: Upstream, account: Account) -> Iterator[GatewayAccess]:
-        """A token for one trial. With the block it ends, and so do its requests."""
+        """Gives one trial a token. When the block ends, the token expires and its requests are cancelled."""
         token = f"trialbook-{secrets.token_hex(16)}"
         self._grants[token] = _Grant(upstream, account)
         try:
@@ -59,7 +61,7 @@ class Gateway:
 
     @asynccontextmanager
     async def offering(self, answer: McpAnswer, names: Sequence[str]) -> AsyncIterator[ToolAccess]:
-        """An MCP server for one trial. No call outlasts the block, so none changes what is graded."""
+        """Serves one trial's tools over MCP. Calls end with the block, so none can change what is graded."""
         token = secrets.token_hex(16)
         self._tools[token] = answer, set()
         try:

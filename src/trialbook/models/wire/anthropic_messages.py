@@ -1,10 +1,10 @@
-"""Anthropic's messages."""
+"""The wire format of Anthropic's Messages API."""
 
 from collections.abc import Sequence
 
 from trialbook.models.wire.base import CallIds, Ending, Json, Reply, Request, ToolResult, read_call, wire_name
 
-# This format has no default of its own.
+# This API requires a limit, and has no default of its own.
 _MAX_TOKENS = 16_000
 _ENDINGS: dict[str, Ending] = {
     "max_tokens": "cut",

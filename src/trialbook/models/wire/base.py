@@ -9,13 +9,13 @@ from typing import Any, Literal, Protocol
 from trialbook.records.text import shorten
 
 Json = dict[str, Any]
-#: `cut` is by a limit, `paused` asks to be called again, and `refused` includes content filters.
+#: A reply is `cut` by a limit, `paused` if it asks to be continued, and `refused` by the model or a filter.
 Ending = Literal["done", "cut", "paused", "refused"]
 
 
 @dataclass(frozen=True, slots=True)
 class ToolOffer:
-    #: One that `wire_name` leaves as it is.
+    #: A name that `wire_name` does not change.
     name: str
     description: str
     #: A JSON Schema.
@@ -26,7 +26,7 @@ class ToolOffer:
 class ToolCall:
     id: str
     name: str
-    #: An object, unless there is a `flaw`. Then it is whatever the model wrote.
+    #: A JSON object. If there is a `flaw`, it is whatever the model wrote.
     arguments: Any
     flaw: str | None = None
 
@@ -50,7 +50,7 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """All of a request but its history."""
+    """Every part of a request except its history."""
 
     model: str
     effort: str | None = None
@@ -65,13 +65,13 @@ class Wire(Protocol):
     """A wire format, which is a module. A history is a list in that format's own terms."""
 
     def body(self, request: Request, history: list[Json]) -> Json:
-        """Without `params`. Keys whose value is None are not sent."""
+        """Builds the request's body, without `params`. Keys whose value is None are not sent."""
 
     def gather(self, events: list[Json]) -> Json:
-        """A stream as the reply that it would have been without streaming."""
+        """Joins a stream's events into the reply that would have come without streaming."""
 
     def read(self, whole: Json, ids: "CallIds") -> tuple[Reply, list[Json]]:
-        """The reply, and what it adds to the history."""
+        """Returns the reply, and the items that it adds to the history."""
 
     def results(self, results: Sequence[ToolResult]) -> list[Json]: ...
 
@@ -92,12 +92,12 @@ class CallIds:
 
 
 def wire_name(name: str) -> str:
-    """The name in the letters and length that every vendor takes."""
+    """Reduces a name to the characters and the length that every vendor accepts."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
 
 
 def read_call(call_id: str, name: Any, written: Any) -> ToolCall:
-    """`written` is JSON text, or its value. Nothing at all is a call without arguments."""
+    """Reads a call whose arguments are JSON text or a value. Empty arguments mean that there are none."""
     name, arguments = str(name or ""), written
     if written is None or (isinstance(written, str) and not written.strip()):
         return ToolCall(call_id, name, {})
@@ -112,7 +112,7 @@ def read_call(call_id: str, name: Any, written: Any) -> ToolCall:
 
 
 def arguments_to_replay(call: ToolCall, written: Any) -> str:
-    """Servers that render the history refuse broken JSON in it, so only the error quotes that."""
+    """Returns the arguments for the history. Some servers refuse broken JSON there, so it becomes {}."""
     if call.flaw or not call.arguments:
         return "{}"
     return written if isinstance(written, str) else json.dumps(call.arguments)

@@ -15,8 +15,8 @@ class EventSplitter:
         self.rest = b""
 
     def split(self, chunk: bytes) -> list[bytes]:
-        """The events that this chunk completes, each with its closing blank line."""
-        # From where the last search stopped, so that one large event is not searched again and again.
+        """Returns the events that this chunk completes, each with its closing blank line."""
+        # The search resumes where the last one stopped, so that a large event is not scanned many times.
         searched, buffer = max(len(self.rest) - 3, 0), self.rest + chunk
         events, start = [], 0
         for end in _END.finditer(buffer, searched):
@@ -27,7 +27,7 @@ class EventSplitter:
 
 
 def data_of(event: bytes) -> Any:
-    """The event's JSON, `DONE` for OpenAI's last one, or None for a comment or anything else."""
+    """Returns the event's JSON, `DONE` for OpenAI's last event, or None for anything else."""
     data = b"\n".join([line[5:] for line in event.splitlines() if line[:5] == b"data:"]).strip()
     return DONE if data == b"[DONE]" else parse_json(data) if data else None
 
@@ -37,7 +37,7 @@ def parse_json(data: bytes | bytearray) -> Any:
         return msgspec.json.decode(data)
     except (ValueError, RecursionError):
         pass
-    try:  # Slower, but it takes lone surrogates, bad bytes and a byte-order mark.
+    try:  # The standard parser is slower, but it takes lone surrogates, bad bytes and a byte-order mark.
         return json.loads(data.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         return None

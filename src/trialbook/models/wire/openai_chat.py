@@ -16,7 +16,7 @@ from trialbook.models.wire.base import (
     wire_name,
 )
 
-# Not OpenAI's own. Servers that send a model's reasoning need it back while the model calls tools.
+# These keys are not OpenAI's. Servers that send a model's reasoning need it back while it calls tools.
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _ENDINGS: dict[str, Ending] = {"length": "cut", "model_length": "cut", "content_filter": "refused"}
 

@@ -1,4 +1,4 @@
-"""OpenAI's responses. Each request carries the whole history, so a server need keep none."""
+"""The wire format of OpenAI's Responses API. Each request carries the whole history."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -23,7 +23,7 @@ def body(request: Request, history: list[Json]) -> Json:
         "model": request.model,
         "instructions": request.system_prompt,
         "input": history,
-        # Left to the default, which is strict, every optional parameter would become a required one.
+        # Under the default, which is strict, every optional parameter would become a required one.
         "tools": [{"type": "function", **asdict(tool), "strict": False} for tool in request.tools] or None,
         "reasoning": {"effort": request.effort} if request.effort else None,
         "max_output_tokens": request.max_tokens,

@@ -20,24 +20,24 @@ class Usage:
 
 
 class UsageReader:
-    """Is fed a whole reply, or each event of a stream."""
+    """Collects the usage from a whole reply, or from each event of a stream."""
 
     def __init__(self, vendor: Vendor) -> None:
         self._vendor = vendor
         self._counts: dict[str, Any] = {}
         #: The model that the reply names.
         self.model: str | None = None
-        #: The stream reached its proper end, so the counts are final.
+        #: Whether the stream reached its proper end, which makes the counts final.
         self.complete = False
-        #: What a stream that failed after HTTP 200 said.
+        #: The error in a reply that failed after it began with HTTP 200.
         self.error: Any = None
 
     def may_learn_from(self, event: bytes) -> bool:
-        """Most of a stream's events hold only text, and are not worth parsing."""
+        """Whether the event needs parsing. Most of a stream's events hold only text, and do not."""
         return self.model is None or _TELLING.search(event) is not None
 
     def feed(self, event: Any) -> None:
-        if isinstance(event, list):  # Gemini's stream, without `alt=sse`.
+        if isinstance(event, list):  # Gemini streams a list if `alt=sse` is not given.
             for each in event:
                 self.feed(each)
         if not isinstance(event, dict):
@@ -55,7 +55,7 @@ class UsageReader:
         self.complete = self.complete or kind in _LAST_EVENTS or _finishes(event)
 
     def usage(self) -> Usage:
-        """Before the end, the output is still growing, and so is unknown."""
+        """Returns the counts so far. The output is unknown until the reply is complete."""
         if not self._counts:
             return Usage()
         usage = _READERS[self._vendor](self._counts)
@@ -108,7 +108,7 @@ def _anthropic(counts: dict[str, Any]) -> Usage:
 
 
 def _gemini(counts: dict[str, Any]) -> Usage:
-    """Its JSON leaves out every count that is 0."""
+    """Reads Gemini's counts, among which a count of 0 is left out."""
     if _count(counts, "promptTokenCount") is None:
         return Usage()
 

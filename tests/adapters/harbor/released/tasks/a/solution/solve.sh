@@ -1,0 +1,2 @@
+#!/bin/bash
+echo done >out.txt
