@@ -41,7 +41,8 @@ def test_functions_are_stored_and_found_under_their_released_names(suite, here):
 def test_it_resumes_and_regrades_with_its_labels(suite):
     run = trialbook.run(suite, book=BOOK, resume=True)
     assert [(run[name].score.value, run[name].trials) for name in ("oracle", "nop")] == [(1, 2), (0, 2)]
-    graded = trialbook.grade(BOOK, suite=suite)
+    trialbook.grade(BOOK, suite=suite)
+    graded = trialbook.score(BOOK)
     assert [graded[name].score.value for name in ("oracle", "nop")] == [1, 0]
     verdicts = [verdict for trial in read_trials(BOOK) for verdict in trial.verdicts]
     assert [verdict.met for verdict in verdicts if verdict.judge == "human:script"] == [True] * 3

@@ -259,7 +259,7 @@ def python_imports(source: str) -> Iterator[tuple[int, str]]:
                 yield from ((0, alias.name) for alias in names)
             case ast.ImportFrom(module=module, names=names, level=level):
                 yield from ((level, f"{module or ''}.{alias.name}".lstrip(".")) for alias in names)
-            case ast.ProgramCall(
+            case ast.Call(
                 func=ast.Attribute(attr="import_module") | ast.Name(id="import_module"),
                 args=[ast.Constant(value=str(name)), *_],
             ):
