@@ -1,6 +1,7 @@
 """How far the model, the harness and the effort each move a figure, for `choose` and for the report."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from trialbook.analysis.choice.effects import Cell as Setup
 from trialbook.analysis.choice.effects import Effect, Effects, Grid, Measure, Outlier
@@ -16,12 +17,11 @@ _MOST_OUTLIERS = 3
 
 
 def effects_page(grid: Grid, score: Effects | None, cost: Effects | None) -> Iterator[Block]:
-    if score and (score.factors or score.entangled):
-        yield Heading(_("What moves the score"))
-        yield from _effects(grid, score, lambda setup: Cell(_value(setup, "score"), _averaged(setup)))
-    if cost and (cost.factors or cost.entangled):
-        yield Heading(_("What moves the cost"))
-        yield from _effects(grid, cost, lambda setup: Cell(_value(setup, "cost"), _averaged(setup)))
+    for title, found in ((_("What moves the score"), score), (_("What moves the cost"), cost)):
+        if found and (found.factors or found.entangled):
+            yield Heading(title)
+            cell = partial(_plain_cell, measure=found.measure)
+            yield from _effects(found, _grid(grid, cell) if _varies_within_models(grid) else ())
 
 
 def harnesses_section(found: Contents) -> Iterator[Block]:
@@ -33,14 +33,12 @@ def harnesses_section(found: Contents) -> Iterator[Block]:
         cost = "" if setup.cost is None else numbers.dollars(setup.cost)
         return Cell(percent(setup.score), cost, shade=setup.score)
 
-    yield from _effects(found.setups, found.effects, cell, _MOST_OUTLIERS)
-    yield Aside(
-        _(
-            "A harness is the program around a model. A cell holds {scheme} on the shared tasks and, where "
-            "known, the cost per task. A dash marks a pair that was not run.",
-            scheme=scheme_title(found.scores.scheme),
-        )
+    legend = _(
+        "A harness is the program around a model. A cell holds {scheme} on the shared tasks and, where "
+        "known, the cost per task. A dash marks a pair that was not run.",
+        scheme=scheme_title(found.scores.scheme),
     )
+    yield from _effects(found.effects, [*_grid(found.setups, cell), Aside(legend)], _MOST_OUTLIERS)
 
 
 def widest_spread(effect: Effect, found: Effects, with_ends: bool = False) -> str:
@@ -65,16 +63,12 @@ def widest_spread(effect: Effect, found: Effects, with_ends: bool = False) -> st
     return _("{change} moves the cost by {size}.", change=changes[factor], size=size)
 
 
-def _effects(
-    grid: Grid, found: Effects, cell: Callable[[Setup], Cell], most_outliers: int | None = None
-) -> Iterator[Block]:
-    sentences = [sentence for effect in found.factors for sentence in _spreads(effect, found)]
+def _effects(found: Effects, grid: Iterable[Block], most_outliers: int | None = None) -> Iterator[Block]:
+    for effect in found.factors:
+        yield Paragraph(" ".join(_spreads(effect, found)))
     if found.entangled:
-        sentences.append(_entangled(found))
-    if sentences:
-        yield Paragraph(" ".join(sentences))
-    if _varies_within_models(grid):
-        yield from _grid(grid, cell)
+        yield Paragraph(_entangled(found))
+    yield from grid
     if found.remainder is not None:
         yield Paragraph(" ".join(_variance_shares(found)))
     for effect in found.factors:
@@ -109,8 +103,9 @@ def _value(setup: Setup, measure: Measure) -> str:
     return _("unknown") if setup.cost is None else numbers.dollars(setup.cost)
 
 
-def _averaged(setup: Setup) -> str:
-    return _("mean of {count:,}", count=len(setup.systems)) if len(setup.systems) > 1 else ""
+def _plain_cell(setup: Setup, measure: Measure) -> Cell:
+    note = _("mean of {count:,}", count=len(setup.systems)) if len(setup.systems) > 1 else ""
+    return Cell(_value(setup, measure), note)
 
 
 def _size(size: float, measure: Measure, at_most: bool = False) -> str:

@@ -81,13 +81,14 @@ def judges_section(found: Contents) -> Iterator[Block]:
 
 
 def _summary(audit: Audit) -> Iterator[Block]:
-    judges = listed((named(judge.judge) for judge in audit.judges), 5)
-    opening = _("A judge is a model that grades. These trials were judged by {judges}.", judges=judges)
+    if judges := listed((named(judge.judge) for judge in audit.judges), 5):
+        yield Paragraph(
+            _("A judge is a model that grades. These trials were judged by {judges}.", judges=judges)
+        )
     if audit.reference:
-        yield Paragraph(opening)
         yield from _agreement(audit, figure_cell)
     else:
-        yield Paragraph(f"{opening} {_no_labels()}")
+        yield Paragraph(_no_labels())
     if len(names := _scoring_judges(audit)) > 1:
         yield _swap_heading(audit)
         yield from matrix(
