@@ -16,9 +16,7 @@ from tests.browsing import MARKUP
 from tests.manual import blocks
 from trialbook.analysis.audit.findings import Finding
 from trialbook.api.report import report
-from trialbook.records.messages import Notice
-from trialbook.reporting.language import ENGLISH, GERMAN
-from trialbook.reporting.sections import findings, notices
+from trialbook.reporting.sections import findings
 
 ROOT = Path(__file__).parents[2]
 
@@ -125,7 +123,7 @@ def test_a_run_that_stopped_by_its_rule_speaks_of_its_own_suite(here):
     page = report(run).to_html()
     assert words(page).count("many trials of every task of this suite") >= 2
     assert "tasks like these" not in words(page) and 'class="alert"' in page
-    assert "Hinweis der Art" not in report(run, lang="de").to_markdown()
+    assert "jeder Aufgabe dieser Suite" in report(run, lang="de").to_markdown()
 
 
 def test_a_foreign_log_gives_its_steps(shared_data):
@@ -157,73 +155,8 @@ def test_markup_shows_as_text_in_markdown_and_the_terminal(cli, here):
     assert MARKUP in terminal and "\x1b" not in terminal
 
 
-@pytest.fixture
-def everything(here):
-    """Trials and labels that fill every section. No name in them is an English word."""
-    random, trials, labels = np.random.default_rng(1), [], []
-    for at, (model, harness) in enumerate(
-        [("gpt-5", "h1"), ("gpt-5", "h2"), ("claude-4", "h1"), ("m3", "h2")]
-    ):
-        for task in range(at > 2, 16):
-            for trial in (1, 2):
-                key = {"system": f"{model}+{harness}", "task": f"t{task}", "trial": trial}
-                met = [bool(each) for each in random.random(2) < 0.85 - at / 10]
-                criteria = [{"id": f"k{n}", "met": met[n], "gate": not n, "judge": "gpt-4o"} for n in (0, 1)]
-                trials.append(
-                    key
-                    | {"model": model, "harness": harness, "criteria": criteria, "domain": f"d{task % 2}"}
-                    | {"cost_usd": 1500.5 / (at + 1) if at < 3 else None, "seconds": 2.5 + task}
-                    | {"faults": 1, "fault_kinds": ("timeout", "rate_limit")[task % 2], "interventions": 0}
-                    | {"steps_total": 4, "steps_correct": 3, "split": f"s{task // 8}"}
-                    | {"status": {(0, 1): "refused", (1, 1): "infra_error"}.get((task, trial), "ok")}
-                )
-                labels += [
-                    key | {"criterion": f"k{n}", "judge": judge, "met": met[n] != (random.random() < 0.1)}
-                    for judge in ("human", "claude-3")
-                    for n in (0, 1)
-                ]
-    for name, table in {"versuche.jsonl": trials, "urteile.jsonl": labels}.items():
-        Path(name).write_text("\n".join(map(json.dumps, table)))
-    return ["versuche.jsonl", "urteile.jsonl"]
-
-
-def test_a_german_report_has_no_english_left(everything):
-    made = report(everything, lang="de")
-    page = made.to_html()
-    sections = (
-        "leaderboard questions repeats schemes completion domains trials harnesses cost judges failures"
-    )
-    assert re.findall('<section id="(.*?)"', page) == ["verdict", *sections.split(), "notes"]
-    english = r"the|of|and|is|are|with|to|for|not|than|each|tasks?|trials?|tries|points|failed|passed|costs?"
-    labels = " ".join(re.findall(r'(?:aria-label|title)="(.*?)"', page))
-    for text in (words(page) + labels, re.sub("`.*?`", "", made.to_markdown())):
-        assert (
-            re.findall(rf".{{0,20}}(?<![\w-])(?:{english})\b.{{0,20}}", re.sub("„.*?“|--\\S+ \\w+", "", text))
-            == []
-        )
-        assert re.findall(r"\d%|\$\d|\d\.\d\b", text.replace(trialbook.__version__, "")) == []
-    assert "1.500,50 $" in words(page) and '<html lang="de">' in page
-    agreement = trialbook.judges(everything)["gpt-4o"].agreement.share
-    assert " ".join(GERMAN.value(agreement).split()) in words(page, "judges")
-
-
-def test_each_language_writes_the_same_digits():
-    def figures(say):
-        written = say.percent(0.4234), say.points(-0.03, True), say.dollars(1234.5), say.seconds(0.02)
-        return " | ".join([*written, say.counted(2000, "trial", dative=True)]).replace("\u00a0", " ")
-
-    assert figures(ENGLISH) == "42.3% | −3.0 points | $1,234.50 | 20.0 ms | 2,000 trials"
-    assert figures(GERMAN) == "42,3 % | −3,0 Punkte | 1.234,50 $ | 20,0 ms | 2.000 Versuchen"
-
-
 def test_every_finding_has_a_title():
     assert set(findings._WORDINGS) == set(Finding.__subclasses__())
-
-
-def test_notices_in_german_keep_how_much_of_a_run_is_done():
-    unfinished = Notice("unfinished-run", "The figures cover 1,200 of its 3,000 trials.")
-    first, second = notices.worded(GERMAN, [unfinished, Notice("neu", "Something else.")])
-    assert first.endswith("Beendet: 1.200 von 3.000.") and "„neu“" in second
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from trialbook.records.trial import Fault, Step, Trial, Verdict
 from trialbook.reporting import numbers
 from trialbook.reporting.render.markdown import markdown
 from trialbook.reporting.render.terminal import plain_text
-from trialbook.reporting.sections.show import trial_page
+from trialbook.reporting.sections.trial import trial_page
 
 ODD = "[red]<b>|*x*\x1b[2J\n[a](b)"
 
@@ -123,7 +123,7 @@ def test_a_trial_is_printed_whole():
         "1. tool search",
         '{"q": "milk"}',
         "error: down",
-        "tool_outage",
+        "tool outage",
         "not 42",
         "Trace",
     ]

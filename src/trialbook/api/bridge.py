@@ -15,7 +15,7 @@ from trialbook.api.counting import Counting, prepare
 from trialbook.api.load import Data
 from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result, flat
 from trialbook.reporting.sections.bridge import bridge_page
@@ -72,14 +72,19 @@ def bridge(
     systems = tuple(filter(None, found.values()))
     warnings = [*trials.table.notices, *data_caveats(trials.outcomes, stops[0])]
     if lacking := [name for name, each in found.items() if each is None]:
-        message = (
-            f"There is no bridge for {examples(pl.Series(lacking))}: no task has the graded trials that both "
-            f"{stops[0].name} and {stops[-1].name} need."
+        message = Message(
+            "There is no bridge for {systems}: no task has the graded trials that both {start} and {end} "
+            "need.",
+            systems=examples(pl.Series(lacking)),
+            start=stops[0].name,
+            end=stops[-1].name,
         )
         if not systems:
             raise TrialbookError(f"{message} Check k and the split against `trialbook score`.")
         warnings.append(Notice("systems-left-out", message))
     if any(len({each.start.tasks, *(step.score.tasks for step in each.steps)}) > 1 for each in systems):
-        message = "The figures cover different tasks, so a step that changes the tasks includes that effect."
+        message = Message(
+            "The figures cover different tasks, so a step that changes the tasks includes that effect."
+        )
         warnings.append(Notice("different-task-sets", message))
     return Bridge(stops[0], stops[-1], tuple(moves), systems, warnings=tuple(warnings))

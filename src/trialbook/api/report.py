@@ -14,37 +14,37 @@ from trialbook.api.schemes import SchemeName
 from trialbook.api.score import Score
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
-from trialbook.reporting import report as page
 from trialbook.reporting.contents import Contents
-from trialbook.reporting.language import Language, language
-from trialbook.reporting.translation import current_language, using_language
+from trialbook.reporting.report import html_report, markdown_summary
+from trialbook.reporting.translation import current_language, find_language, using_language
 
 _HTML, _MARKDOWN = (".html", ".htm"), (".md", ".markdown")
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """It shows itself in a notebook. `score` holds the figures of its leaderboard."""
+    """A report, which shows itself in a notebook. `score` holds the figures of its leaderboard."""
 
     score: Score
     warnings: tuple[Notice, ...]
     _contents: Contents
-    _language: Language
+    _language: str
 
-    def to_html(self) -> str:
-        score = self.score.to_dict()
-        with using_language(self._language.code):
-            return page.as_html(self._language, self._contents, score)
+    def to_html(self, lang: str | None = None) -> str:
+        """The whole page, by default in the language that the report was made in."""
+        with using_language(lang or self._language):
+            return html_report(self._contents, self.score.to_dict())
 
-    def to_markdown(self) -> str:
-        with using_language(self._language.code):
-            return page.as_markdown(self._language, self._contents)
+    def to_markdown(self, lang: str | None = None) -> str:
+        """A summary for a pull request."""
+        with using_language(lang or self._language):
+            return markdown_summary(self._contents)
 
     def __repr__(self) -> str:
         return f"<Report {self._contents.title!r}>"
 
     def _repr_html_(self) -> str:
-        # In a frame, so that the page's styles and the notebook's stay apart.
+        # A frame is used so that the page's styles and the notebook's stay apart.
         return f'<iframe style="width:100%;height:80vh;border:0" srcdoc="{escape(self.to_html())}"></iframe>'
 
 
@@ -65,15 +65,15 @@ def report(
     Args:
         data: Anything that `score` takes. Steps and answers are read from files, so give paths or a run.
         output: A `.html` file for the whole page, or a `.md` file for a summary. It is replaced if it exists.
-        lang: `en` or `de`.
+        lang: `en`, which is the default, or `de`.
         title: By default the name of the suite, or of the file or folder.
         about: As for `audit`: what the trials cannot say, as a mapping or a YAML file.
         reading: The keywords of `load`.
     """
-    say = language(lang or current_language())
+    language = find_language(lang or current_language())
     path = None if output is None else _checked(Path(output).expanduser())
     systems = [system] if isinstance(system, str) else list(system or ())
-    made = Report(*gather(Request(data, title, about, scheme, systems, reading or {}, counting), say), say)
+    made = Report(*gather(Request(data, title, about, scheme, systems, reading or {}, counting)), language)
     if path:
         _write(path, made.to_html() if path.suffix.lower() in _HTML else made.to_markdown())
     return made

@@ -1,6 +1,5 @@
 """Gathers what a report shows from `score`, `audit`, `choose`, `judges` and the analysis behind them."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,15 +24,20 @@ from trialbook.api.score import Score, score
 from trialbook.book.reading import read_header
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.table import TrialTable
 from trialbook.records.text import shorten
 from trialbook.records.trial import CODE, Trial
-from trialbook.reporting import contents as samples
-from trialbook.reporting.contents import Alternative, Contents, Walk
-from trialbook.reporting.language import Language
+from trialbook.reporting.contents import (
+    Alternative,
+    BridgeSteps,
+    Contents,
+    graded_trials,
+    sample_failures,
+    sample_grid,
+)
 
-#: The page, and the pairs to test for the ranks, grow with the systems.
+#: The size of the page, and the number of pairs that the ranks must test, grow with the systems.
 MOST_SYSTEMS = 50
 _MOST_LISTED = 5
 
@@ -51,60 +55,61 @@ class Request:
     counting: Counting
 
 
-def gather(asked: Request, say: Language) -> tuple[Score, tuple[Notice, ...], Contents]:
-    if asked.scheme == "all":
+def gather(request: Request) -> tuple[Score, tuple[Notice, ...], Contents]:
+    if request.scheme == "all":
         raise TrialbookError("A report shows every scheme that fits. --scheme names only its headline.")
-    table = as_table(asked.data, **asked.reading)
-    # Verdicts and steps take another reading, which shows no progress of its own.
-    asked = replace(asked, reading={**asked.reading, "progress": None})
-    scored, left_out = _score(table, asked)
+    table = as_table(request.data, **request.reading)
+    # The files are read again for verdicts and steps, and that reading should show no progress.
+    request = replace(request, reading={**request.reading, "progress": None})
+    scored, left_out = _score(table, request)
     headline, systems = success_scheme(scored.scheme), [system.system for system in scored.systems]
     # `score` takes several k for its curves. The others take only the k of their headline.
-    counting: Counting = {**asked.counting, "k": headline.k}
-    same: dict[str, Any] = {"scheme": asked.scheme, "system": systems, **counting}
-    audit, choice = audit_trials(table, about=asked.about, **same), choose(table, **same)
-    trials = prepare(table, asked.counting, systems)
-    judged = _judges(asked, trials, same)
+    counting: Counting = {**request.counting, "k": headline.k}
+    same: dict[str, Any] = {"scheme": request.scheme, "system": systems, **counting}
+    audit, choice = audit_trials(table, about=request.about, **same), choose(table, **same)
+    trials = prepare(table, request.counting, systems)
+    judged = _judges(request, trials, same)
 
     covered = {finding.code for finding in audit.findings}
-    said = dict.fromkeys([*scored.warnings, *audit.warnings, *(judged.warnings if judged else ())])
+    warnings = dict.fromkeys([*scored.warnings, *audit.warnings, *(judged.warnings if judged else ())])
     counted = replace(trials.scheme(DEFAULT_SCHEME), split=headline.split, errors=headline.errors)
     counted = replace(counted, pass_at=headline.pass_at)
-    graded = samples.graded(trials.outcomes, counted)
+    graded = graded_trials(trials.outcomes, counted)
     tallies = {name: tally for name, tally in count(trials.outcomes, headline).items() if len(tally)}
     contents = Contents(
-        title=shorten(asked.title or _title(asked.data, table) or say.pick("Trials", "Versuche")),
+        title=shorten(request.title or _title(request.data, table)) or Message("Trials"),
         sources=table.sources,
         scores=scored.scores,
         systems_left_out=left_out,
         board=leaderboard(tallies) if tallies else None,
         examination=audit.examination,
         alternatives=list(_alternatives(trials, headline)) if tallies else [],
-        grid=samples.task_grid(graded),
+        grid=sample_grid(graded),
         setups=choice.grid,
         effects=choice.score_effects,
         options=choice.options,
         judges=judged.audit if judged else None,
         diagnosis=diagnose(trials.outcomes, counted, _MOST_LISTED),
-        failed=_in_full(samples.failed_sample(graded, systems), asked, table),
+        failed=_in_full(sample_failures(graded, systems), request, table),
         failures=graded.height - int(graded["_passed"].sum()),
-        notices=[_without_folders(each, asked.data, table) for each in said if each.code not in covered],
+        notices=[each for each in warnings if each.code not in covered],
+        folders=_folders(request.data, table),
     )
-    return scored, tuple(said), contents
+    return scored, tuple(warnings), contents
 
 
-def _score(table: TrialTable, asked: Request) -> tuple[Score, int]:
-    """The score of the first systems, and how many more there are."""
+def _score(table: TrialTable, request: Request) -> tuple[Score, int]:
+    """The score of the systems that fit in a report, and how many systems are left out."""
 
     def of(systems: Sequence[str], by: Sequence[str] = ()) -> Score:
-        return score(table, scheme=asked.scheme, system=systems, by=by, **asked.counting)
+        return score(table, scheme=request.scheme, system=systems, by=by, **request.counting)
 
-    systems, left_out = asked.systems, 0
+    systems, left_out = request.systems, 0
     if table.frame["system"].n_unique() > MOST_SYSTEMS:
         every = [system.system for system in of(systems).systems]
         systems, left_out = every[:MOST_SYSTEMS], len(every[MOST_SYSTEMS:])
-    chosen = prepare(table, asked.counting, systems).outcomes
-    if (split := Trials(table, chosen, asked.counting).headline(asked.scheme)[0].split) is not None:
+    chosen = prepare(table, request.counting, systems).outcomes
+    if (split := Trials(table, chosen, request.counting).headline(request.scheme)[0].split) is not None:
         chosen = chosen.where(pl.col("split") == split)
     return of(systems, ["domain"] if chosen.has("domain") else []), left_out
 
@@ -126,12 +131,12 @@ def _alternatives(trials: Trials, headline: Scheme) -> Iterator[Alternative]:
             standing,
             [each.scheme for each in others],
             [flip for flip in every.flips if flip.scheme == scheme.name],
-            _walk(trials, _lenient_to_strict(shown_as) if scheme == headline else [headline, scheme]),
+            _bridge_steps(trials, _lenient_to_strict(shown_as) if scheme == headline else [headline, scheme]),
         )
 
 
 def _lenient_to_strict(shown_as: Mapping[str, Scheme]) -> Sequence[Scheme]:
-    """From partial credit to passing every time, as far as the data tells those apart.
+    """The schemes from partial credit to passing every time, as far as they give different figures.
 
     `shown_as` has, for each scheme's name, the first scheme that gives the same figures.
     """
@@ -142,38 +147,38 @@ def _lenient_to_strict(shown_as: Mapping[str, Scheme]) -> Sequence[Scheme]:
     return stops if len(stops) > 1 else distinct[:2]
 
 
-def _walk(trials: Trials, stops: Sequence[Scheme]) -> Walk | None:
+def _bridge_steps(trials: Trials, stops: Sequence[Scheme]) -> BridgeSteps | None:
     if not all(stop.value in VALUES and stop.repeats in REPEATS for stop in stops):
         return None
     moves = route(stops)
     found = {name: each for name, each in bridges(trials.outcomes, stops[0], moves).items() if each}
-    return Walk(stops[0], stops[-1], moves, found) if moves and found else None
+    return BridgeSteps(stops[0], stops[-1], moves, found) if moves and found else None
 
 
-def _judges(asked: Request, trials: Trials, same: dict[str, Any]) -> JudgeAudit | None:
+def _judges(request: Request, trials: Trials, same: dict[str, Any]) -> JudgeAudit | None:
     judge = pl.element().struct.field("judge")
     if not trials.outcomes.frame["criteria"].list.eval(judge != CODE).list.any().any():
         return None
-    if trials.headline(asked.scheme)[0].value not in VALUES:
+    if trials.headline(request.scheme)[0].value not in VALUES:
         same = {**same, "scheme": DEFAULT_SCHEME}
-    return judges(_files(asked.data, trials.table) or asked.data, reading=asked.reading, **same)
+    return judges(_files(request.data, trials.table) or request.data, reading=request.reading, **same)
 
 
 def _files(data: Data, table: TrialTable) -> Sequence[StrPath]:
-    """Where the trials are in full. A run's result, or what `load` gave for one book, leads back to it."""
+    """The files that hold the trials in full. A run, or a table loaded from one book, names its book."""
     books = [each.name for each in table.sources if each.format == "book" and Path(each.name).is_file()]
     return paths_in(data) or (books if len(books) == len(table.sources) == 1 else [])
 
 
-def _in_full(rows: pl.DataFrame, asked: Request, table: TrialTable) -> list[tuple[Trial, float]]:
+def _in_full(rows: pl.DataFrame, request: Request, table: TrialTable) -> list[tuple[Trial, float]]:
     """Each row's trial, with its steps where its source has them, and its reward."""
     key = "system", "task", "trial"
     details: dict[tuple[Any, ...], Trial | None] = {}
-    paths, tasks = _files(asked.data, table), set(rows["task"])
+    paths, tasks = _files(request.data, table), set(rows["task"])
     if paths and tasks and any(source.format != "table" for source in table.sources):
-        # A log may know a task by the end of the id that loading gave it, and a trace by none at all.
+        # Loading may have put a prefix before a log's task id, and a trace has no task id at all.
         tasks |= {task[at + 1 :] for task in tasks for at, sign in enumerate(task) if sign == "/"}
-        with _read(paths, asked.reading, lambda t: t.task in tasks or "trace_id" in t.columns) as (
+        with _read(paths, request.reading, lambda t: t.task in tasks or "trace_id" in t.columns) as (
             found,
             files,
         ):
@@ -194,11 +199,6 @@ def _title(data: Data, table: TrialTable) -> str:
     return ", ".join(names[:3]) + (", …" if names[3:] else "")
 
 
-def _without_folders(notice: Notice, data: Data, table: TrialTable) -> Notice:
-    """A report is sent on, and where its files lay is none of the reader's business."""
-    message = notice.message
-    for path in _files(data, table):
-        folder = Path(path).expanduser().parent
-        if folder.is_absolute() and folder != folder.parent:
-            message = message.replace(f"{folder}{os.sep}", "")
-    return Notice(notice.code, message)
+def _folders(data: Data, table: TrialTable) -> list[str]:
+    folders = dict.fromkeys(Path(path).expanduser().parent for path in _files(data, table))
+    return [str(folder) for folder in folders if folder.is_absolute() and folder != folder.parent]

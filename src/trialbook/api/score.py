@@ -15,11 +15,11 @@ from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, one_system,
 from trialbook.api.joining import together
 from trialbook.api.load import Data
 from trialbook.api.schemes import SchemeName, check_tasks, find_scheme
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
-from trialbook.reporting.sections.groups import all_schemes_page
-from trialbook.reporting.sections.score import score_page, task_set
+from trialbook.reporting.sections.schemes import all_schemes_page
+from trialbook.reporting.sections.score import score_page
 
 if TYPE_CHECKING:
     from trialbook.suite.tasks import TaskSpec
@@ -47,7 +47,7 @@ class Score(Result):
 
     def blocks(self) -> Sequence[Block]:
         if self.all_schemes:
-            return list(all_schemes_page(self.scores, self.all_schemes, task_set(self.scores)))
+            return list(all_schemes_page(self.scores, self.all_schemes))
         return list(score_page(self.scores))
 
     def _entries(self) -> dict[str, Any]:
@@ -104,7 +104,7 @@ def score(
     warnings = [*trials.table.notices, *fallback, *score_caveats(trials.outcomes, scores, trials.ks)]
     every = _under_all(trials, common) if everything else None
     if every and every.flips:
-        warnings.append(Notice("rank-flips", "The order of the systems depends on the scheme."))
+        warnings.append(Notice("rank-flips", Message("The order of the systems depends on the scheme.")))
     return Score(scores, every, warnings=tuple(warnings))
 
 

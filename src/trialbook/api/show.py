@@ -20,12 +20,13 @@ from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.trial import Trial
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
-from trialbook.reporting.sections.show import diagnosis_page, file_text, trial_page, trials_page
+from trialbook.reporting.sections.failures import diagnosis_page
+from trialbook.reporting.sections.trial import file_text, trial_page, trials_page
 
 
 @dataclass(frozen=True, repr=False)
 class Failures(Result):
-    """The hardest and flakiest tasks, the criteria most missed, the dearest gates and coupled criteria."""
+    """The hardest and flakiest tasks, the criteria most missed, costly gates and coupled criteria."""
 
     diagnosis: Diagnosis
 
@@ -63,7 +64,7 @@ class TrialDetail(Result):
             {"name": name, "bytes": None if data is None else len(data)} | _text(data)
             for name, data in entry["files"].items()
         ]
-        # It serves the budget, and is 0 where the cost is unknown.
+        # This field is only for the budget. It is 0 where the cost is unknown, which would mislead.
         del entry["spent_usd"]
         return {"trial": _finite(entry) | self.outcome, "trials": self.outcomes}
 
@@ -113,7 +114,7 @@ def _matching(trials: Trials, task: str, trial: int | None) -> pl.DataFrame:
         rows.is_empty()
         and (ending := frame.filter(pl.col("task").str.ends_with(f"/{task}")))["task"].n_unique() == 1
     ):
-        # A log's own id, where loading put the benchmark's name before it.
+        # The user gave the log's own id, and loading has put the benchmark's name before it.
         rows = ending
     if rows.is_empty():
         raise TrialbookError(f"There is no task '{task}'. {suggest(task, frame['task'].unique().sort())}")
@@ -127,7 +128,7 @@ def _in_full(row: dict[str, Any], data: Data, trials: Trials, reading: ReadOptio
     paths = paths_in(data)
     books = [source.name for source in trials.table.sources if source.format == "book"]
     if paths is None and len(books) == len(trials.table.sources) == 1:
-        # A run's result, or what `load` gave for one book: the steps are still in that file.
+        # The data is a run, or a table loaded from one book. The steps are still in that book.
         paths = [book for book in books if Path(book).is_file()]
     wanted = {name: row[name] for name in ("system", "task", "trial")}
     if paths and (found := load_trials(*paths, **wanted, **reading)):

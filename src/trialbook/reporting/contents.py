@@ -1,4 +1,7 @@
-"""All that a report shows, as `analysis` gave it."""
+"""The figures and the trials that a report shows, before any of it is worded.
+
+Only a sample of the trials is shown one by one, so that the page does not grow with the run.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -26,26 +29,26 @@ MOST_TASKS, MOST_TRIALS, MOST_FAILED = 100, 10, 20
 
 
 @dataclass(frozen=True, slots=True)
-class Attempts:
+class TaskTrials:
     """One system's trials of one task."""
 
-    #: Of the first few: `pass`, `part` (failed, with partial credit), `fail` or `void` (an error).
+    #: The marks of the first few trials: `pass`, `fail`, `part` (partial credit) or `void` (an error).
     marks: Sequence[str]
     passes: int
-    trials: int
+    count: int
 
 
 @dataclass(frozen=True, slots=True)
 class TaskGrid:
-    #: From the easiest to the hardest, evenly spaced where there are too many.
+    #: They run from the easiest to the hardest. Where there are too many, they are an evenly spaced sample.
     tasks: Sequence[str]
     all_tasks: int
     #: By system, then by task.
-    attempts: Mapping[str, Mapping[str, Attempts]]
+    trials: Mapping[str, Mapping[str, TaskTrials]]
 
 
 @dataclass(frozen=True, slots=True)
-class Walk:
+class BridgeSteps:
     """A bridge, for each system that has one."""
 
     start: Scheme
@@ -62,7 +65,7 @@ class Alternative:
     #: Other schemes that give the very same figures on these trials.
     alike: Sequence[Scheme]
     flips: Sequence[Flip]
-    walk: Walk | None
+    bridge: BridgeSteps | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +73,7 @@ class Contents:
     title: str
     sources: Sequence[Source]
     scores: Scores
-    #: Systems beyond the most that a report holds.
+    #: How many systems there are beyond the most that a report holds.
     systems_left_out: int
     #: None for one system, and for systems that share no task.
     board: Leaderboard | None
@@ -87,6 +90,8 @@ class Contents:
     failed: Sequence[tuple[Trial, float]]
     failures: int
     notices: Sequence[Notice]
+    #: The folders of the files that were read. A report is passed on, so its notices do not name them.
+    folders: Sequence[str]
 
     @property
     def systems(self) -> Sequence[SystemScore]:
@@ -101,13 +106,13 @@ class Contents:
         ]
 
 
-def graded(outcomes: Outcomes, scheme: Scheme) -> pl.DataFrame:
-    """The trials that count, with `_passed`."""
+def graded_trials(outcomes: Outcomes, scheme: Scheme) -> pl.DataFrame:
+    """The trials that count, with the column `_passed` added."""
     counted = outcomes.frame.filter(trial_value.earned(scheme).is_not_null())
     return counted.with_columns(_passed=trial_value.passes(scheme).cast(pl.Boolean))
 
 
-def task_grid(trials: pl.DataFrame) -> TaskGrid:
+def sample_grid(trials: pl.DataFrame) -> TaskGrid:
     ease = trials.group_by("task").agg(pl.col("_passed").mean(), REWARD.mean().round(9))
     order = ease.sort("_passed", "_reward", "task", descending=[True, True, False])["task"]
     shown = min(len(order), MOST_TASKS)
@@ -121,14 +126,14 @@ def task_grid(trials: pl.DataFrame) -> TaskGrid:
         .group_by("system", "task")
         .agg(pl.col("_mark").head(MOST_TRIALS), pl.col("_passed").sum(), pl.len())
     )
-    attempts: dict[str, dict[str, Attempts]] = defaultdict(dict)
+    by_system: dict[str, dict[str, TaskTrials]] = defaultdict(dict)
     for system, task, *cell in cells.iter_rows():
-        attempts[system][task] = Attempts(*cell)
-    return TaskGrid(tasks, len(order), dict(attempts))
+        by_system[system][task] = TaskTrials(*cell)
+    return TaskGrid(tasks, len(order), dict(by_system))
 
 
-def failed_sample(trials: pl.DataFrame, systems: Sequence[str]) -> pl.DataFrame:
-    """Each system in turn gives a trial of the task that it failed most often, then of the next."""
+def sample_failures(trials: pl.DataFrame, systems: Sequence[str]) -> pl.DataFrame:
+    """Takes one failed trial from each system in turn, starting with the tasks that it failed most often."""
     nth = pl.int_range(pl.len())
     place = pl.col("system").replace_strict(systems, range(len(systems)), return_dtype=pl.Int64)
     return (

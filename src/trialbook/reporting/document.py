@@ -211,7 +211,58 @@ class Cards:
     cards: Sequence[Card]
 
 
-Block = BasicBlock | Aside | Chart | Folded | Switcher | Question | Cards
+@dataclass(frozen=True, slots=True)
+class StepLine:
+    number: int
+    kind: str
+    name: str
+    seconds: str
+    #: The step's input, output and error, each with its title.
+    texts: Sequence[tuple[str, str]]
+    failed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Steps:
+    lines: Sequence[StepLine]
+
+
+@dataclass(frozen=True, slots=True)
+class VerdictLine:
+    criterion: str
+    #: `pass`, `fail` or `void`, which are classes of the style sheet.
+    mark: str
+    outcome: str
+    facts: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdicts:
+    """An HTML page shows the lines, and the other renderers show the table."""
+
+    lines: Sequence[VerdictLine]
+    table: Table
+
+
+@dataclass(frozen=True, slots=True)
+class TrialCard:
+    """One trial. The report folds it away behind its task and its outcome."""
+
+    task: str
+    subtitle: str
+    #: As in `VerdictLine`.
+    mark: str
+    outcome: str
+    #: The first few criteria that made the trial fail.
+    missed: Sequence[str]
+    facts: Sequence[str]
+    #: Every card has the same parts, some of them empty, so that the viewer can line up two trials.
+    parts: Sequence[Sequence["Block"]]
+
+
+RichBlock = Aside | Chart | Folded | Switcher | Question | Cards | Steps | Verdicts | TrialCard
+Block = BasicBlock | RichBlock
 
 
 @dataclass(frozen=True, slots=True)
@@ -261,29 +312,39 @@ def named(name: str) -> str:
 def simplified(blocks: Iterable[Block]) -> Iterator[BasicBlock]:
     """The same content in basic blocks, for a renderer that cannot draw, fold or switch."""
     for block in blocks:
-        match block:
-            case Heading() | Paragraph() | Verbatim() | Bullets():
-                yield block
-            case Table(header, rows):
-                bars = {at for row in rows for at, cell in enumerate(row) if cell.bar}
-                yield block.columns([at for at in range(len(header)) if at not in bars])
-            case Aside(text):
-                yield Paragraph(text)
-            case Chart(tables=tables):
-                yield from simplified(tables)
-            case Folded(summary, inner):
-                yield from simplified([Heading(summary), *inner])
-            case Switcher(label, panels):
-                for name, inner in panels:
-                    yield from simplified([Heading(f"{label}: {name}"), *inner])
-            case Question(question, answer, findings):
-                yield from (Heading(question), Paragraph(answer))
-                if findings:
-                    yield finding_list(findings)
-            case Cards(cards):
-                yield Bullets([card.text for card in cards], [f"{c.title}: {c.figure}." for c in cards])
-            case _:
-                assert_never(block)
+        if isinstance(block, Table):
+            bars = {at for row in block.rows for at, cell in enumerate(row) if cell.bar}
+            yield block.columns([at for at in range(len(block.header)) if at not in bars])
+        elif isinstance(block, BasicBlock):
+            yield block
+        else:
+            yield from simplified(_fallback(block))
+
+
+def _fallback(block: RichBlock) -> Sequence[Block]:
+    match block:
+        case Aside(text):
+            return [Paragraph(text)]
+        case Chart():
+            return block.tables
+        case Folded(summary, inner):
+            return [Heading(summary), *inner]
+        case Switcher(label, panels):
+            return [each for name, inner in panels for each in (Heading(f"{label}: {name}"), *inner)]
+        case Question(question, answer, findings):
+            return [Heading(question), Paragraph(answer), *([finding_list(findings)] if findings else [])]
+        case Cards(cards):
+            return [
+                Bullets([card.text for card in cards], [f"{card.title}: {card.figure}." for card in cards])
+            ]
+        case Steps(lines):
+            return [Verbatim("\n".join(row for step in lines for row in _step_rows(step)))]
+        case Verdicts():
+            return [block.table]
+        case TrialCard():
+            title, facts = f"{block.task} ({block.subtitle})", ", ".join([block.outcome, *block.facts])
+            return [Heading(title), Paragraph(facts), *(each for part in block.parts for each in part)]
+    assert_never(block)
 
 
 def finding_list(findings: Sequence[tuple[str, str, str]]) -> Bullets:
@@ -291,3 +352,9 @@ def finding_list(findings: Sequence[tuple[str, str, str]]) -> Bullets:
     return Bullets(
         [f"{found} {advice}" for _, found, advice in findings], [f"{title}." for title, _, _ in findings]
     )
+
+
+def _step_rows(step: StepLine) -> Iterator[str]:
+    yield f"{step.number}. {step.kind} {' '.join(step.name.split())}{step.seconds and f' ({step.seconds})'}"
+    for title, text in step.texts:
+        yield f"   {title}: " + text.replace("\n", "\n      ")

@@ -8,14 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.metrics import Metric
 from trialbook.analysis.schemes import PUBLISHED, Scheme, named
-from trialbook.records.messages import Message
 from trialbook.records.registry import METRICS
 from trialbook.reporting.translation import _, translate
-
-STEP_RULES = {
-    "expected": Message("it matches the task's expected steps"),
-    "no_error": Message("it ended without an error"),
-}
 
 
 def label(key: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from datetime import datetime
 
 from trialbook.analysis.figures import Figure, Unit
 from trialbook.reporting.document import MISSING, Cell
@@ -152,11 +153,20 @@ def figure_cell(figure: Figure | None, shaded: bool = False) -> Cell:
     return Cell(value(figure), "" if figure.low is None else interval(figure), shade=shade)
 
 
-# Ranges, names and lists.
+# Ranges, dates, names and lists.
 
 
 def from_to(low: str, high: str) -> str:
     return _("{low} to {high}", low=low, high=high)
+
+
+def day(moment: datetime) -> str:
+    """English pages use the ISO form, which readers in Britain and America read alike."""
+    if current_language() == ENGLISH:
+        return moment.date().isoformat()
+    from babel.dates import format_date
+
+    return format_date(moment, locale=current_language())
 
 
 def quoted(name: str) -> str:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
+from trialbook.reporting.translation import _
+
 _SECONDS_BETWEEN_LINES = 5.0
 
 
-class _Pace:
-    """Words the counts. The time left goes by this sitting's trials, and not by those of an earlier one."""
+class _Status:
+    """Writes the counts as one line. The time left is estimated only from the trials since this start."""
 
     def __init__(self) -> None:
         self._start: tuple[float, int] | None = None
@@ -17,11 +19,12 @@ class _Pace:
     def describe(self, done: int, passed: int, planned: int) -> str:
         now = time.monotonic()
         self._start = began, done_before = self._start or (now, done)
-        parts = [f"{done:,}/{planned:,} trials"]
+        parts = [_("{done:,}/{planned:,} trials", done=done, planned=planned)]
         if done:
-            parts.append(f"{passed / done:.0%} passed")
+            parts.append(_("{share:.0%} passed", share=passed / done))
         if done_before < done < planned:
-            parts.append(f"{_duration((now - began) / (done - done_before) * (planned - done))} left")
+            left = (now - began) / (done - done_before) * (planned - done)
+            parts.append(_("{duration} left", duration=_duration(left)))
         return ", ".join(parts)
 
 
@@ -40,14 +43,14 @@ def showing_progress(stream: TextIO) -> Iterator[Callable[[int, int, int], None]
 
 
 def _lines(stream: TextIO) -> Callable[[int, int, int], None]:
-    pace = _Pace()
+    status = _Status()
     next_line = 0.0
 
     def show(done: int, passed: int, planned: int) -> None:
         nonlocal next_line
         if done == planned or time.monotonic() >= next_line:
             next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
-            print(pace.describe(done, passed, planned), file=stream, flush=True)
+            print(status.describe(done, passed, planned), file=stream, flush=True)
 
     return show
 
@@ -56,7 +59,7 @@ def _bar(stream: TextIO, stack: ExitStack) -> Callable[[int, int, int], None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-    pace = _Pace()
+    status = _Status()
     bar = Progress(
         SpinnerColumn(),
         BarColumn(bar_width=30),
@@ -69,7 +72,7 @@ def _bar(stream: TextIO, stack: ExitStack) -> Callable[[int, int, int], None]:
     row = bar.add_task("")
 
     def show(done: int, passed: int, planned: int) -> None:
-        bar.update(row, completed=done, total=planned, description=pace.describe(done, passed, planned))
+        bar.update(row, completed=done, total=planned, description=status.describe(done, passed, planned))
         if not bar.live.is_started:
             stack.enter_context(bar)
 

@@ -1,109 +1,98 @@
-"""Puts the sections together, as one HTML page or as a summary in Markdown."""
+"""Puts the report together from the sections, as one HTML page or as a summary in Markdown."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from trialbook.records.messages import Message
 from trialbook.records.version import __version__
-from trialbook.reporting import terms as wording
 from trialbook.reporting.contents import Contents
-from trialbook.reporting.document import (
-    Aside,
-    Block,
-    Bullets,
-    Cards,
-    Heading,
-    Paragraph,
-    Section,
-    finding_list,
-)
-from trialbook.reporting.language import GERMAN, Language
-from trialbook.reporting.render.html import embedded, render
+from trialbook.reporting.document import Block, Bullets, Cards, Heading, Paragraph, Section, finding_list
+from trialbook.reporting.meanings import meaning
+from trialbook.reporting.render.html import embedded_json, render
 from trialbook.reporting.render.markdown import markdown
-from trialbook.reporting.sections import notices
+from trialbook.reporting.sections import verdict
 from trialbook.reporting.sections.audit import questions_section
 from trialbook.reporting.sections.choose import cost_section
-from trialbook.reporting.sections.completion import completion
-from trialbook.reporting.sections.domains import domains
+from trialbook.reporting.sections.completion import completion_section
 from trialbook.reporting.sections.effects import harnesses_section
-from trialbook.reporting.sections.failures import failures
+from trialbook.reporting.sections.failures import failures_section
+from trialbook.reporting.sections.groups import domains_section
 from trialbook.reporting.sections.judges import judges_section
-from trialbook.reporting.sections.leaderboard import leaderboard, standings
-from trialbook.reporting.sections.repeats import repeats
-from trialbook.reporting.sections.schemes import schemes
-from trialbook.reporting.sections.trials import trials
-from trialbook.reporting.sections.verdict import verdict
+from trialbook.reporting.sections.notices import ALERT_CODES, notice_lines
+from trialbook.reporting.sections.repeats import repeats_section
+from trialbook.reporting.sections.schemes import schemes_section
+from trialbook.reporting.sections.score import leaderboard_section, leaderboard_table
+from trialbook.reporting.sections.task_grid import task_grid_section
+from trialbook.reporting.translation import translate
+
+_NOTES = Message("Notes on the data")
 
 
-def _notes(say: Language, found: Contents) -> Iterator[Block]:
+def _notes(found: Contents) -> Iterator[Block]:
     if lines := list(
-        notices.notice_lines([each for each in found.notices if each.code not in notices.ALERT_CODES])
+        notice_lines((each for each in found.notices if each.code not in ALERT_CODES), found.folders)
     ):
         yield Bullets(lines)
-        if say == GERMAN:
-            yield Aside("Die betroffenen Dateien und Zahlen nennt `trialbook score`.")
 
 
-#: In the order of the page: each section's id, its titles, and what fills it.
-_SECTIONS: dict[str, tuple[str, str, Callable[..., Iterable[Block]]]] = {
-    "leaderboard": ("Leaderboard", "Rangliste", leaderboard),
-    "questions": ("The five questions", "Die fünf Fragen", questions_section),
-    "repeats": ("Once, or every time", "Einmal oder jedes Mal", repeats),
-    "schemes": ("Other ways to count", "Andere Zählweisen", schemes),
-    "completion": ("Completion", "Erledigung", completion),
-    "domains": ("Domains", "Fachgebiete", domains),
-    "trials": ("Tasks and trials", "Aufgaben und Versuche", trials),
-    "harnesses": ("Model and harness", "Modell und Harness", harnesses_section),
-    "cost": ("Cost against score", "Kosten und Ergebnis", cost_section),
-    "judges": ("Judges", "Bewerter", judges_section),
-    "failures": ("Failed trials", "Gescheiterte Versuche", failures),
-    "notes": ("Notes on the data", "Hinweise zu den Daten", _notes),
-}
+#: In the order of the page: each section's id, its title, and the function that fills it.
+_SECTIONS: tuple[tuple[str, Message, Callable[[Contents], Iterable[Block]]], ...] = (
+    ("leaderboard", Message("Leaderboard"), leaderboard_section),
+    ("questions", Message("The five questions"), questions_section),
+    ("repeats", Message("Once, or every time"), repeats_section),
+    ("schemes", Message("Other ways to count"), schemes_section),
+    ("completion", Message("Completion"), completion_section),
+    ("domains", Message("Domains"), domains_section),
+    ("trials", Message("Tasks and trials"), task_grid_section),
+    ("harnesses", Message("Model and harness"), harnesses_section),
+    ("cost", Message("Cost against score"), cost_section),
+    ("judges", Message("Judges"), judges_section),
+    ("failures", Message("Failed trials"), failures_section),
+    ("notes", _NOTES, _notes),
+)
 
 
-def as_html(say: Language, found: Contents, score: dict[str, Any]) -> str:
+def html_report(found: Contents, score: dict[str, Any]) -> str:
     """`score` is the JSON of `trialbook score`, which the page carries for programs to read."""
     sections = [
-        Section(name, say.pick(english, german), parts)
-        for name, (english, german, fill) in _SECTIONS.items()
-        if (parts := list(_call(fill, say, found)))
+        Section(name, translate(title), blocks)
+        for name, title, fill in _SECTIONS
+        if (blocks := list(fill(found)))
     ]
     return render(
         "report.html",
-        say=say,
-        title=found.title,
-        verdict=verdict(say, found),
+        title=translate(found.title),
+        scope=verdict.scope(found),
+        alerts=list(verdict.alerts(found)),
+        headline=verdict.headline(found),
+        cards=Cards([*verdict.figure_cards(found), verdict.findings_card(found)]),
         sections=sections,
-        data=embedded({**score, "systems": [_without_groups(each) for each in score["systems"]]}),
+        data=embedded_json({**score, "systems": [_without_groups(each) for each in score["systems"]]}),
         version=__version__,
     )
 
 
-def _call(section: Callable[..., Iterable[Any]], say: Language, found: Contents) -> Iterable[Any]:
-    return section(say, found) if "say" in inspect.signature(section).parameters else section(found)
+def markdown_summary(found: Contents) -> str:
+    return markdown(_summary(found))
+
+
+def _summary(found: Contents) -> Iterator[Block]:
+    """The verdict, the leaderboard, the findings and the notes. It holds no prompt and no answer."""
+    yield Heading(translate(found.title))
+    yield from map(Paragraph, (*verdict.alerts(found), verdict.headline(found)))
+    findings = [each for question in questions_section(found) for each in question.findings]
+    about_findings = verdict.findings_card(found)
+    if cards := [*verdict.figure_cards(found), *([] if findings else [about_findings])]:
+        yield Cards(cards)
+    if found.ranked():
+        yield leaderboard_table(found)
+        yield Paragraph(f"{verdict.scope(found)}. {meaning(found.scores.scheme)}")
+    if findings:
+        yield from (Heading(about_findings.title), finding_list(findings))
+    if notes := list(_notes(found)):
+        yield from (Heading(translate(_NOTES)), *notes)
 
 
 def _without_groups(system: dict[str, Any]) -> dict[str, Any]:
-    """Those can be as many as the tasks."""
+    """There can be as many groups as tasks, which would make the page too large."""
     return {key: entry for key, entry in system.items() if key not in ("by", "domains", "recovery")}
-
-
-def as_markdown(say: Language, found: Contents) -> str:
-    return "\n".join(_summary(say, found))
-
-
-def _summary(say: Language, found: Contents) -> Iterator[str]:
-    said = verdict(say, found)
-    yield markdown([Heading(found.title), *map(Paragraph, (*said.alerts, said.headline))])
-    yield markdown([Cards(cards)] if (cards := [card for card in said.cards if not card.warns]) else [])
-    if found.ranked():
-        scope = Paragraph(f"{said.scope}. {wording.meaning(say, found.scores.scheme)}")
-        yield markdown([standings(say, found), scope])
-    if findings := [each for question in questions_section(found) for each in question.findings]:
-        yield markdown([Heading(said.cards[-1].title)])
-        yield markdown([finding_list(findings)])
-    if lines := list(
-        notices.notice_lines([each for each in found.notices if each.code not in notices.ALERT_CODES])
-    ):
-        yield markdown([Heading(say.pick(*_SECTIONS["notes"][:2]))])
-        yield markdown([Bullets(lines)])

@@ -32,11 +32,16 @@ def current_language() -> str:
     return _language.get()
 
 
-@contextmanager
-def using_language(code: str) -> Iterator[None]:
+def find_language(code: str) -> str:
+    """The language that a user typed, if there is a catalogue for it."""
     if (language := code.strip().lower()) != ENGLISH and language not in languages():
         raise TrialbookError(f"A page cannot be written in '{code}'. {suggest(code, languages())}")
-    before = _language.set(language)
+    return language
+
+
+@contextmanager
+def using_language(code: str) -> Iterator[None]:
+    before = _language.set(find_language(code))
     try:
         yield
     finally:

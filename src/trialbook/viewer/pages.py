@@ -10,26 +10,26 @@ from trialbook.book import search
 from trialbook.book.database import header_of
 from trialbook.book.reading import trials_in
 from trialbook.book.search import PAGE, Filter, Row
-from trialbook.records.trial import STATUSES
-from trialbook.reporting import terms as wording
-from trialbook.reporting.language import ENGLISH
+from trialbook.records.messages import Message
 from trialbook.reporting.render.html import render
-from trialbook.reporting.sections.trial import Room, mark, trial_card
+from trialbook.reporting.sections.trial import IN_VIEWER, outcome_mark, outcome_word, trial_card, trial_name
+from trialbook.reporting.terms import FAILED_STATUSES
+from trialbook.reporting.translation import _, translate
 
-_ROOM = Room(text=200_000, detail=20_000, items=2_000)
-#: Names that a field offers. Any other can still be typed.
-_OFFERED = 1_000
-_STATUSES: dict[str, str] = {
-    "passed": "passed",
-    "failed": "failed",
-    **{str(status): wording.status(ENGLISH, status) for status in STATUSES if status != "ok"},
-    "ok": "ran to its end",
-    "waiting": "waits for a judge",
+#: How many names a field of the filter suggests. Any other name can still be typed.
+_MOST_SUGGESTIONS = 1_000
+#: The choices of the filter's field "Status".
+_STATUSES = {
+    "passed": Message("passed"),
+    "failed": Message("failed"),
+    **FAILED_STATUSES,
+    "ok": Message("ran to its end"),
+    "waiting": Message("waits for a judge"),
 }
 
 
 class NoSuchPage(Exception):
-    """The message says why, to the reader."""
+    """Its message tells the reader why there is no such page."""
 
 
 def list_page(db: sqlite3.Connection, query: Mapping[str, str]) -> str:
@@ -45,9 +45,9 @@ def list_page(db: sqlite3.Connection, query: Mapping[str, str]) -> str:
         progress=search.progress(db, header.trials),
         wanted=wanted,
         filtered=bool(given),
-        statuses=_STATUSES,
-        tasks=search.task_ids(db, _OFFERED),
-        criteria=search.missed_criteria(db, _OFFERED),
+        statuses={value: translate(word) for value, word in _STATUSES.items()},
+        tasks=search.task_ids(db, _MOST_SUGGESTIONS),
+        criteria=search.missed_criteria(db, _MOST_SUGGESTIONS),
         rows=search.rows(db, ids[(page - 1) * PAGE : page * PAGE]),
         found=len(ids),
         page=page,
@@ -58,12 +58,12 @@ def list_page(db: sqlite3.Connection, query: Mapping[str, str]) -> str:
 
 def trials_page(db: sqlite3.Connection, ids: Sequence[str]) -> str:
     if not 1 <= len(ids) <= 2:
-        raise NoSuchPage(f"Tick one or two trials, not {len(ids)}.")
+        raise NoSuchPage(_("Tick one or two trials, not {count}.", count=len(ids)))
     rows = search.rows(db, [_number(each) for each in ids])
     if len(rows) < len(ids):
-        raise NoSuchPage("The book has no such trial. It may have been run again since.")
+        raise NoSuchPage(_("The book has no such trial. It may have been run again since."))
     cards = [
-        trial_card(ENGLISH, trial, row.passed, None, _ROOM)
+        trial_card(trial, bool(row.passed), None, IN_VIEWER)
         for row in rows
         for trial in trials_in(db, id=row.id)
     ]
@@ -83,18 +83,17 @@ def error_page(message: str) -> str:
 
 
 def _page(template: str, name: str, **values: Any) -> str:
-    return render(template, name=name, say=ENGLISH, outcome=_outcome, **values)
+    return render(template, name=name, trial_name=trial_name, outcome=_outcome, **values)
 
 
 def _outcome(row: Row) -> tuple[str, str]:
-    """The mark and the word."""
+    """The class that colours the trial's outcome, and the word for it."""
     if row.waiting:
-        return "void", _STATUSES["waiting"]
-    word = _STATUSES[row.status] if row.status != "ok" else "passed" if row.passed else "failed"
-    return mark(row.status, row.passed), word
+        return "void", translate(_STATUSES["waiting"])
+    return outcome_mark(row.status, row.passed), outcome_word(row.status, bool(row.passed))
 
 
 def _number(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 18):
-        raise NoSuchPage(f"'{text[:40]}' is not the number of a page or a trial.")
+        raise NoSuchPage(_("'{text}' is not the number of a page or a trial.", text=text[:40]))
     return int(text)

@@ -1,4 +1,4 @@
-"""Answers a browser on loopback. Each request reads the book anew, so a run that goes on shows as it is."""
+"""Serves the viewer on loopback. Each request reads the book anew, because its run may still be going."""
 
 import asyncio
 import logging
@@ -15,10 +15,11 @@ from trialbook.book.database import reading
 from trialbook.book.reading import read_header
 from trialbook.records.errors import TrialbookError
 from trialbook.reporting.render.html import render
+from trialbook.reporting.translation import _, current_language, using_language
 from trialbook.viewer import pages
 
-# Any web page can point its own name at 127.0.0.1, and would then read the book. Its Host gives it away.
-# The port is free, since a tunnel may end on another one.
+# Any web site can point its own name at 127.0.0.1 and then read the book, so the Host header is checked.
+# Any port is accepted, because a tunnel may end on another one.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; "
@@ -34,7 +35,8 @@ _log = logging.getLogger("trialbook.viewer")
 
 @asynccontextmanager
 async def serving(book: Path, port: int = 0) -> AsyncIterator[str]:
-    """Yields the address. Port 0 takes any that is free."""
+    """Yields the address. Port 0 takes any free port. The pages are in the current language."""
+    language = current_language()
     read_header(book)
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
@@ -44,7 +46,8 @@ async def serving(book: Path, port: int = 0) -> AsyncIterator[str]:
             refusal = _reply("This viewer only reads.", "text/plain", 405)
             refusal.headers["Allow"] = "GET, HEAD"
             return refusal
-        return await asyncio.to_thread(_answer, book, request)
+        with using_language(language):
+            return await asyncio.to_thread(_answer, book, request)
 
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -74,7 +77,7 @@ def _answer(book: Path, request: web.BaseRequest) -> web.Response:
                     return _reply(str(search.finished(db)), "application/json")
                 case "/viewer.js":
                     return _reply(render("viewer.js"), "text/javascript")
-            raise pages.NoSuchPage("There is no such page.")
+            raise pages.NoSuchPage(_("There is no such page."))
     except pages.NoSuchPage as error:
         return _reply(pages.error_page(str(error)), status=404)
     except TrialbookError as error:

@@ -24,9 +24,8 @@ def command(
       trialbook demo --seed 7
     """
     from trialbook.api.report import report
-    from trialbook.reporting.document import Verbatim
     from trialbook.reporting.render.terminal import Terminal
-    from trialbook.reporting.sections.demo import demo_page
+    from trialbook.reporting.sections.demo import demo_page, next_steps
     from trialbook.starters.errands.baselines import DESCRIPTIONS
     from trialbook.starters.errands.suite import errands_suite
 
@@ -39,9 +38,4 @@ def command(
     if as_json or run.score is None:
         emit(run, as_json)
         return
-    onward = (
-        f"The report:       {page}\n"
-        f"Where they fail:  trialbook show {run.book}\n"
-        "Your own agent:   trialbook run starter:errands --agent my_agent:solve"
-    )
-    show(Terminal([*demo_page(run.score.scores, DESCRIPTIONS, suite["trials"]), Verbatim(onward)]))
+    show(Terminal([*demo_page(run.score.scores, DESCRIPTIONS, suite["trials"]), next_steps(page, run.book)]))

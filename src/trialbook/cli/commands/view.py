@@ -5,6 +5,7 @@ import typer
 
 from trialbook.cli.output import say
 from trialbook.records.errors import TrialbookError
+from trialbook.reporting.translation import _
 
 
 def command(
@@ -32,7 +33,7 @@ def command(
 
     async def serve() -> None:
         async with serving(chosen, port) as address:
-            say(f"Serving {chosen} until Ctrl-C, at")
+            say(_("Serving {book} until Ctrl-C, at", book=chosen))
             print(address, flush=True)
             await asyncio.Event().wait()
 

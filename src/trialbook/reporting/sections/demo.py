@@ -2,52 +2,80 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import permutations
+from pathlib import Path
 
 from trialbook.analysis.scoring import Scores, SystemScore
-from trialbook.records.text import counted
 from trialbook.reporting import numbers
-from trialbook.reporting.document import Block, Heading, Paragraph, table
+from trialbook.reporting.document import Block, Heading, Paragraph, Verbatim, table
+from trialbook.reporting.translation import _
 
 
 def demo_page(scores: Scores, descriptions: Mapping[str, str], k: int) -> Iterator[Block]:
     systems = scores.systems
     columns = {
-        "reward": "Partial credit",
-        "gated": "With gates",
-        "pass@1": "Passes",
-        f"pass^{k}": f"Passes all {k}",
+        "reward": _("Partial credit"),
+        "gated": _("With gates"),
+        "pass@1": _("Passes"),
+        f"pass^{k}": _("Passes all {k}", k=k),
     }
-    trials = counted(sum(system.trials for system in systems), "trial")
     yield Heading(
-        f"{len(systems)} scripted agents, {counted(systems[0].tasks, 'errand')}, {trials}, counted four ways"
+        _(
+            "{systems} scripted agents, {tasks:,} errands, {trials:,} trials, counted four ways",
+            systems=len(systems),
+            tasks=systems[0].tasks,
+            trials=sum(system.trials for system in systems),
+        )
     )
     yield table(
-        ["Agent", *columns.values()],
+        [_("Agent"), *columns.values()],
         [[system.system, *(numbers.compact(system.metrics[key]) for key in columns)] for system in systems],
     )
     widest = max(systems, key=lambda system: _rate(system, "reward") - _rate(system, "pass@1"))
-    reward, gates = _shown(widest, "reward"), _shown(widest, "gate_rate")
     yield Paragraph(
-        f"{widest.system} {descriptions[widest.system]}. It meets {reward} of the rubric, "
-        f"yet its gates hold in only {gates} of its trials."
+        _(
+            "{system} {does}. It meets {reward} of the rubric, yet its gates hold in only {gates} of its "
+            "trials.",
+            system=widest.system,
+            does=descriptions[widest.system],
+            reward=_percent(widest, "reward"),
+            gates=_percent(widest, "gate_rate"),
+        )
     )
     for one, other in permutations(systems, 2):
         if _rate(one, "reward") > _rate(other, "reward") and _rate(one, "pass@1") < _rate(other, "pass@1"):
             yield Paragraph(
-                f"With partial credit {one.system} beats {other.system}. "
-                f"Counting whole passes, {other.system} beats {one.system}."
+                _(
+                    "With partial credit {one} beats {other}. Counting whole passes, {other} beats {one}.",
+                    one=one.system,
+                    other=other.system,
+                )
             )
     best = max(systems, key=lambda system: _rate(system, "pass@1"))
-    once, always = _shown(best, "pass@1"), _shown(best, f"pass^{k}")
     yield Paragraph(
-        f"{best.system} passes {once} of its trials, but only {always} of the errands {k} times out of {k}. "
-        "The ranges are 95% intervals."
+        _(
+            "{system} passes {once} of its trials, but only {always} of the errands {k} times out of {k}. "
+            "The ranges are 95% intervals.",
+            system=best.system,
+            once=_percent(best, "pass@1"),
+            always=_percent(best, f"pass^{k}"),
+            k=k,
+        )
     )
+
+
+def next_steps(report: Path, book: Path) -> Block:
+    steps = {
+        _("The report:"): str(report),
+        _("Where they fail:"): f"trialbook show {book}",
+        _("Your own agent:"): "trialbook run starter:errands --agent my_agent:solve",
+    }
+    width = max(map(len, steps))
+    return Verbatim("\n".join(f"{title:{width}}  {step}" for title, step in steps.items()))
 
 
 def _rate(system: SystemScore, key: str) -> float:
     return system.metrics[key].value
 
 
-def _shown(system: SystemScore, key: str) -> str:
+def _percent(system: SystemScore, key: str) -> str:
     return numbers.percent(_rate(system, key), 0)

@@ -1,78 +1,126 @@
-"""Where the systems fail, and some failed trials in full."""
+"""Where systems fail: the page of `show`, and the report's section with some failed trials in full."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from trialbook.analysis.diagnosis import Diagnosis
-from trialbook.reporting.contents import Contents
+from trialbook.analysis.diagnosis import Diagnosis, TaskResult
+from trialbook.reporting import numbers
 from trialbook.reporting.document import Aside, Block, Cell, Heading, Paragraph, named, table
-from trialbook.reporting.language import Language
-from trialbook.reporting.sections.trial import Room, trial_card
+from trialbook.reporting.sections.trial import IN_REPORT, trial_card
+from trialbook.reporting.translation import _, ngettext
 
-_ROOM = Room(text=2_000, detail=300, items=30)
+if TYPE_CHECKING:
+    from trialbook.reporting.contents import Contents
 
 
-def failures(say: Language, found: Contents) -> Iterator[Block]:
+def diagnosis_page(found: Diagnosis) -> Iterator[Block]:
+    who = found.systems[0] if len(found.systems) == 1 else numbers.counted(len(found.systems), "system")
+    yield Heading(f"{who}: {numbers.counted(found.tasks, 'task')}, {numbers.counted(found.trials, 'trial')}")
+    if found.hardest:
+        several = len(found.systems) > 1
+        yield Paragraph(
+            _about_rates(found) + (" " + _("--system NAME shows one of them.") if several else "")
+        )
+    else:
+        yield Paragraph(_("Every trial passed.") if found.trials else _("No trial has an outcome."))
+    yield from _tasks(_("Hardest tasks"), found.hardest)
+    yield from _tasks(_("Flakiest tasks"), found.flakiest)
+    yield from _missed_criteria(found)
+    yield from _costly_gates(found)
+    yield from _coupled_criteria(found)
+    yield Paragraph(_("To read one trial, add --task ID."))
+
+
+def failures_section(found: "Contents") -> Iterator[Block]:
     if not found.failures:
         return
-    failed, every = say.count(found.failures), say.counted(found.diagnosis.trials, "trial", dative=True)
-    yield Paragraph(say.pick(f"{failed} of {every} failed.", f"Gescheitert: {failed} von {every}."))
-    yield from _diagnosis(say, found.diagnosis)
-    cards = [trial_card(say, trial, False, reward, _ROOM) for trial, reward in found.failed]
-    if not any(card.has_details for card in cards):
-        yield Aside(
-            say.pick(
-                "Single trials are left out: the data holds no answers, steps or verdicts for them.",
-                "Einzelne Versuche sind ausgelassen: Die Daten enthalten für sie keine Antworten, Schritte "
-                "oder Urteile.",
-            )
-        )
-        return
-    yield Heading(say.pick("Failed trials in detail", "Gescheiterte Versuche im Einzelnen"))
-    text = say.pick(
-        "Open one to read it as it was recorded.", "Aufgezeichnetes steht im Wortlaut, unübersetzt."
+    failed = ngettext(
+        "{failed:,} of {count:,} trial failed.",
+        "{failed:,} of {count:,} trials failed.",
+        count=found.diagnosis.trials,
+        failed=found.failures,
     )
+    yield Paragraph(f"{failed} {_about_rates(found.diagnosis)}")
+    yield from _tasks(_("Hardest tasks"), found.diagnosis.hardest, named)
+    yield from _missed_criteria(found.diagnosis, named)
+    cards = [trial_card(trial, False, reward or None, IN_REPORT) for trial, reward in found.failed]
+    if not any(block for card in cards for block in card.parts):
+        yield Aside(_("Single trials are left out: the data holds no answers, steps or verdicts for them."))
+        return
+    yield Heading(_("Failed trials in detail"))
+    text = _("Open one to read it as it was recorded.")
     if rest := found.failures - len(cards):
-        reader = "view" if any(source.format == "book" for source in found.sources) else "show --task"
-        text += say.pick(
-            f" These {len(cards)} are from the tasks that each system failed most often. Left out: "
-            f"{say.count(rest)} more, which `trialbook {reader}` shows.",
-            f" Diese {len(cards)} stammen aus den Aufgaben, an denen jedes System am häufigsten scheiterte. "
-            f"Ausgelassen: {say.count(rest)} weitere, die `trialbook {reader}` zeigt.",
+        text += " " + _(
+            "These {shown} are from the tasks that each system failed most often. Left out: {rest:,} more, "
+            "which `trialbook {command}` shows.",
+            shown=len(cards),
+            rest=rest,
+            command="view" if any(source.format == "book" for source in found.sources) else "show --task",
         )
     yield Aside(text)
-    yield from cards  # type: ignore[misc]
+    yield from cards
 
 
-def _diagnosis(say: Language, found: Diagnosis) -> Iterator[Block]:
-    def share(part: int, whole: int) -> str:
-        return f"{say.count(part)} {say.pick('of', 'von')} {say.count(whole)}"
+def _about_rates(found: Diagnosis) -> str:
+    if len(found.systems) > 1:
+        return _("A task's rates are means over the systems.")
+    return _("A task's spread is the reward of its best trial minus that of its worst.")
 
-    partial = any(task.reward != task.pass_rate for task in found.hardest)
-    yield Heading(say.pick("The hardest tasks", "Die schwersten Aufgaben"))
-    yield table(
-        say.pick(["Task", "Trials passed", "Mean reward"], ["Aufgabe", "Gelungene Versuche", "Teilpunkte"]),
-        [
-            [named(task.task), share(task.passes, task.trials), say.percent(task.reward) if partial else ""]
-            for task in found.hardest
-        ],
-    )
-    if not found.missed:
+
+def _tasks(title: str, tasks: Sequence[TaskResult], shown: Callable[[str], str] = str) -> Iterator[Block]:
+    if not tasks:
         return
-    gate = say.pick("gate", "Pflichtkriterium")
-    yield Heading(say.pick("The criteria most missed", "Die am häufigsten verfehlten Kriterien"))
-    yield table(
-        say.pick(
-            ["Criterion", "Most often in", "Missed", "Tasks"],
-            ["Kriterium", "Am häufigsten in", "Verfehlt", "Aufgaben"],
-        ),
+    partial_credit = any(task.reward != task.pass_rate for task in tasks)
+    rows = [
         [
-            [
-                Cell(named(each.criterion), gate if each.gate else ""),
-                named(each.worst_task),
-                share(each.missed, each.verdicts),
-                say.count(each.tasks),
-            ]
-            for each in found.missed
-        ],
-        text=(0, 1),
-    )
+            shown(task.task),
+            numbers.out_of(task.passes, task.trials),
+            numbers.percent(task.pass_rate),
+            numbers.percent(task.reward) if partial_credit else "",
+            numbers.percent(task.spread),
+            numbers.count(task.errors) if task.errors else "",
+        ]
+        for task in tasks
+    ]
+    yield Heading(title)
+    yield table([_("Task"), _("Passed"), "pass@1", _("Reward"), _("Spread"), _("Errors")], rows)
+
+
+def _missed_criteria(found: Diagnosis, shown: Callable[[str], str] = str) -> Iterator[Block]:
+    rows: list[list[Cell | str]] = [
+        [
+            Cell(shown(each.criterion), _("gate") if each.gate else ""),
+            numbers.out_of(each.missed, each.verdicts),
+            numbers.percent(each.missed / each.verdicts),
+            numbers.count(each.tasks),
+            shown(each.worst_task),
+        ]
+        for each in found.missed
+    ]
+    if rows:
+        yield Heading(_("Criteria most missed"))
+        yield table([_("Criterion"), _("Missed"), _("Rate"), _("In tasks"), _("Most in")], rows, text=(0, 4))
+
+
+def _costly_gates(found: Diagnosis) -> Iterator[Block]:
+    if rows := [
+        [gate.criterion, numbers.count(gate.missed), numbers.change(-gate.cost)] for gate in found.gates
+    ]:
+        yield Heading(_("Gates that cost the most: points of reward that gated-reward takes away"))
+        yield table([_("Gate"), _("Missed"), _("Points")], rows)
+
+
+def _coupled_criteria(found: Diagnosis) -> Iterator[Block]:
+    rows = [
+        [
+            pair.first,
+            pair.second,
+            *map(numbers.percent, (pair.first_met, pair.second_met, pair.both, pair.expected)),
+            numbers.count(pair.trials),
+        ]
+        for pair in found.coupled
+    ]
+    if rows:
+        yield Heading(_("Criteria that are met alone but rarely together"))
+        rates = [_("First met"), _("Second met"), _("Both"), _("If unrelated")]
+        yield table([_("First"), _("Second"), *rates, _("Trials")], rows, text=(0, 1))

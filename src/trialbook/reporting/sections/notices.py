@@ -29,7 +29,21 @@ _STORED = {
     "biased-subset": Message(
         "This run holds only tasks that failed before. Its figures are not the suite's score."
     ),
+    "code-changed": Message("The code changed during the run, so its trials come from several versions."),
+    "loop-blocked": Message("An agent held up other trials, so the measured times may be too high."),
+    "not-graded-again": Message("Some criteria could not be graded again with the corrected rubric."),
+    "process-crashed": Message(
+        "The process crashed during the run. The trial that caused it counts as failed, and the others "
+        "that were running started over."
+    ),
+    "run-suspended": Message("The run was suspended for a while, so the measured times may be too high."),
     "task-subset": Message("This run covers only some of the tasks. Its figures are not the suite's score."),
+    "unfinished-grading": Message(
+        "Grading with a corrected rubric is unfinished, so the trials are under two rubrics."
+    ),
+    "worker-crashed": Message(
+        "A worker crashed, and its trials started over. If an agent caused that, its score is too high."
+    ),
 }
 
 

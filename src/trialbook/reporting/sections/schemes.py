@@ -1,114 +1,196 @@
-"""The same trials under other schemes: the ranks, where they flip, and the bridge."""
+"""The same trials under every scheme, and where the order of the systems flips.
 
-from collections.abc import Iterator
-from dataclasses import replace
+`score --scheme all` shows them in one table, and the report shows them one at a time.
+"""
 
-from trialbook.analysis.sensitivity import Standing
-from trialbook.reporting import terms as wording
-from trialbook.reporting.contents import Alternative, Contents, Walk
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from trialbook.analysis.scoring import Scores
+from trialbook.analysis.sensitivity import AllSchemes, Flip, Standing
+from trialbook.reporting import numbers, terms
 from trialbook.reporting.document import (
     MISSING,
     Aside,
     Block,
     Bullets,
     Cell,
-    Chart,
     Folded,
     Heading,
     Paragraph,
     Switcher,
     Table,
-    WaterfallPlot,
     matrix,
     named,
+    side_by_side,
     table,
 )
-from trialbook.reporting.language import Language
-from trialbook.reporting.meanings import label
-from trialbook.reporting.numbers import figure_cell
+from trialbook.reporting.meanings import label, meaning
+from trialbook.reporting.sections.bridge import waterfalls
+from trialbook.reporting.sections.groups import group_blocks
+from trialbook.reporting.sections.score import task_set
+from trialbook.reporting.translation import _, ngettext
 
-_MOST_WATERFALLS, _MOST_FLIPS = 3, 30
-#: More flips than this are folded away.
-_FEW_FLIPS = 3
+if TYPE_CHECKING:
+    from trialbook.reporting.contents import Alternative, Contents
+
+#: Up to this many systems each get a column, with intervals. More of them each get a row.
+_FEW_SYSTEMS = 3
+_MOST_PAIRS_IN_TABLE = 5
+#: A panel of the report lists this many flips at most, and folds them away if there are more than a few.
+_MOST_FLIPS, _FEW_FLIPS = 30, 3
 
 
-def schemes(say: Language, found: Contents) -> Iterator[Block]:
-    if len(found.alternatives) < 2:
-        return
-    lead = say.pick(
-        "The trials stay the same. Only the rule that turns them into one number changes.",
-        "Die Versuche bleiben dieselben. Nur die Regel ändert sich, die aus ihnen eine Zahl macht.",
-    )
-    if flipping := [wording.scheme_title(each.standing.scheme) for each in found.alternatives if each.flips]:
-        lead += say.pick(
-            f" The order of the systems flips under {say.listed(flipping)}.",
-            f" Die Reihenfolge der Systeme kippt bei {say.listed(flipping)}.",
+def not_ranked() -> str:
+    return _("No task is shared by all the systems, so they cannot be ranked.")
+
+
+def _no_flips() -> str:
+    return _("No scheme reverses the order of any two systems.")
+
+
+# The page of `score --scheme all`.
+
+
+def all_schemes_page(scores: Scores, every: AllSchemes) -> Iterator[Block]:
+    systems = [system.system for system in scores.systems]
+    yield Heading(
+        ngettext(
+            "{systems} under {count:,} scheme, {tasks}",
+            "{systems} under {count:,} schemes, {tasks}",
+            count=len(every.standings),
+            systems=numbers.counted(len(systems), "system"),
+            tasks=task_set(scores),
         )
-    elif len(found.alternatives[0].standing.ranks) > 1:
-        lead += say.pick(
-            " No scheme reverses the order of any two systems.",
-            " Keine Zählweise kehrt die Reihenfolge zweier Systeme um.",
-        )
-    yield Paragraph(lead)
-    panels = [
-        (wording.scheme_title(each.standing.scheme), list(_panel(say, found, each)))
-        for each in found.alternatives
-    ]
-    yield Switcher(say.pick("Scheme", "Zählweise"), panels)
-    overview = matrix(
-        "System",
-        [Cell(named(system.system)) for system in found.systems],
-        [Cell(title) for title, _ in panels],
-        lambda row, at: figure_cell(
-            found.alternatives[at].standing.scores.get(found.systems[row].system), shaded=True
-        ),
     )
-    yield Folded(say.pick("All schemes in one table", "Alle Zählweisen in einer Tabelle"), overview)
-
-
-def _panel(say: Language, found: Contents, shown: Alternative) -> Iterator[Block]:
-    standing = shown.standing
-    text = wording.meaning(say, standing.scheme)
-    if alike := say.listed(map(wording.scheme_title, shown.alike)):
-        text += say.pick(f" Here it equals {alike}.", f" Hier stimmt es mit {alike} überein.")
-    yield Paragraph(text)
-    yield _standings(say, standing, found.alternatives[0].standing)
-    if not found.scores.same_tasks or any(figure.tasks_left_out for figure in standing.scores.values()):
-        yield Aside(
-            say.pick(
-                "Each score covers the system's own tasks that this scheme can count. Ranks cover only "
-                "those that all share.",
-                "Jedes Ergebnis gilt für die eigenen Aufgaben des Systems, die diese Zählweise erfasst. Die "
-                "Ränge gelten nur für die gemeinsamen.",
+    yield from _grid(systems, every)
+    if len(systems) > 1:
+        yield from _flipped_pairs(every)
+    if scores.systems[0].by.keys() - {"split"}:
+        yield from group_blocks(scores)
+    if every.skipped:
+        yield Paragraph(
+            _(
+                "The data does not support {schemes}. To see why, give one of them as --scheme.",
+                schemes=", ".join(every.skipped),
             )
         )
-    yield from _flips(say, shown)
-    if shown.walk:
-        order = [system.system for system in found.systems if system.system in shown.walk.systems]
-        yield from _bridge(say, shown.walk, order)
 
 
-def _standings(say: Language, standing: Standing, first: Standing) -> Table:
+def _grid(systems: list[str], every: AllSchemes) -> list[Table]:
+    flipped = {(flip.scheme, system) for flip in every.flips for system in (flip.ahead, flip.behind)}
+    few = len(systems) <= _FEW_SYSTEMS
+    rows = []
+    for standing in every.standings:
+        scheme, title = standing.scheme, terms.scheme_title(standing.scheme)
+        row = [_("{scheme} (best of)", scheme=title) if scheme.is_best_of else title]
+        for system in systems:
+            figure, rank = standing.scores.get(system), standing.ranks.get(system)
+            cell = numbers.compact(figure) if few else numbers.value(figure)
+            if len(systems) > 1 and figure:
+                place = f"{'!' if (scheme.name, system) in flipped else ''}#{rank}" if rank else MISSING
+                cell += f" {place:>{len(str(len(systems))) + 2}}"
+            row.append(cell)
+        rows.append(row)
+    if few:
+        return [table([_("Scheme"), *systems], rows)]
+    header, *transposed = zip([_("System"), *systems], *rows, strict=True)
+    return side_by_side(table(header, transposed), 4)
+
+
+def _flipped_pairs(every: AllSchemes) -> Iterator[Block]:
+    if not any(standing.ranks for standing in every.standings):
+        yield Paragraph(not_ranked())
+        return
+    about_ranks = _("# is the rank on the tasks that all share.")
+    if not every.flips:
+        yield Paragraph(f"{about_ranks} {_no_flips()}")
+        return
+    pairs = defaultdict(list)
+    for flip in every.flips:
+        pairs[flip.ahead, flip.behind, flip.against].append(label(flip.scheme))
+    about_flips = ngettext(
+        "! marks where the order flips, which it does for {count:,} pair:",
+        "! marks where the order flips, which it does for {count:,} pairs:",
+        count=len(pairs),
+    )
+    yield Paragraph(f"{about_ranks} {about_flips}")
+    most = sorted(pairs.items(), key=lambda pair: -len(pair[1]))[:_MOST_PAIRS_IN_TABLE]
+    rows = [[behind, ahead, label(against), ", ".join(under)] for (ahead, behind, against), under in most]
+    yield table([_("System"), _("Leads"), _("Under"), _("But trails it under")], rows, text=range(4))
+    if rest := len(pairs) - len(most):
+        yield Paragraph(_("--json lists the other {count:,}.", count=rest))
+
+
+# The report's section.
+
+
+def schemes_section(found: "Contents") -> Iterator[Block]:
+    alternatives = found.alternatives
+    if len(alternatives) < 2:
+        return
+    titles = [terms.scheme_title(each.standing.scheme) for each in alternatives]
+    sentences = [_("The trials stay the same. Only the rule that turns them into one number changes.")]
+    if flipping := [title for title, each in zip(titles, alternatives, strict=True) if each.flips]:
+        sentences.append(
+            _("The order of the systems flips under {schemes}.", schemes=numbers.listed(flipping))
+        )
+    elif len(alternatives[0].standing.ranks) > 1:
+        sentences.append(_no_flips())
+    yield Paragraph(" ".join(sentences))
+    panels = [list(_panel(found, each)) for each in alternatives]
+    yield Switcher(_("Scheme"), list(zip(titles, panels, strict=True)))
+
+    def cell(system: int, scheme: int) -> Cell:
+        figure = alternatives[scheme].standing.scores.get(found.systems[system].system)
+        return numbers.figure_cell(figure, shaded=True)
+
+    systems = [Cell(named(system.system)) for system in found.systems]
+    yield Folded(_("All schemes in one table"), matrix(_("System"), systems, list(map(Cell, titles)), cell))
+
+
+def _panel(found: "Contents", shown: "Alternative") -> Iterator[Block]:
+    standing = shown.standing
+    text = meaning(standing.scheme)
+    if alike := numbers.listed(map(terms.scheme_title, shown.alike)):
+        text += " " + _("Here it equals {schemes}.", schemes=alike)
+    yield Paragraph(text)
+    yield _standings(standing, found.alternatives[0].standing)
+    if not found.scores.same_tasks or any(figure.tasks_left_out for figure in standing.scores.values()):
+        yield Aside(
+            _(
+                "Each score covers the system's own tasks that this scheme can count. Ranks cover only "
+                "those that all share."
+            )
+        )
+    yield from _flips(shown.flips)
+    if steps := shown.bridge:
+        bridges = [steps.systems[each.system] for each in found.systems if each.system in steps.systems]
+        yield from waterfalls(steps.start, steps.end, steps.moves, bridges)
+
+
+def _standings(standing: Standing, headline: Standing) -> Table:
     def rank(system: str) -> str:
-        now, before = standing.ranks.get(system), first.ranks.get(system)
-        if now is None or len(standing.ranks) < 2:
+        here, before = standing.ranks.get(system), headline.ranks.get(system)
+        if here is None or len(standing.ranks) < 2:
             return MISSING
-        if before is None or before == now:
-            return str(now)
-        return f"{now} {'▲' if now < before else '▼'}{abs(before - now)}"
+        if before is None or before == here:
+            return str(here)
+        return f"{here} {'▲' if here < before else '▼'}{abs(before - here)}"
 
     order = sorted(standing.scores, key=lambda system: standing.ranks.get(system, len(standing.scores)))
-    header = ["System", say.pick("Rank", "Rang"), "", wording.scheme_title(standing.scheme)]
+    header = [_("System"), _("Rank"), "", terms.scheme_title(standing.scheme)]
     return table(
-        [*header, wording.interval_title(say), say.pick("Tasks", "Aufgaben")],
+        [*header, numbers.interval_title(), _("Tasks")],
         [
             [
                 named(system),
                 rank(system),
                 Cell("", bar=(figure := standing.scores[system])),
-                say.value(figure),
-                say.interval(figure),
-                say.count(figure.tasks),
+                numbers.value(figure),
+                numbers.interval(figure),
+                numbers.count(figure.tasks),
             ]
             for system in order
         ],
@@ -116,60 +198,19 @@ def _standings(say: Language, standing: Standing, first: Standing) -> Table:
     )
 
 
-def _flips(say: Language, shown: Alternative) -> Iterator[Block]:
+def _flips(flips: Sequence[Flip]) -> Iterator[Block]:
     lines = [
-        say.pick(
-            f"{named(flip.ahead)} leads {named(flip.behind)} here, but trails it under "
-            f"{label(flip.against)}.",
-            f"{named(flip.ahead)} liegt hier vor {named(flip.behind)}, bei "
-            f"{label(flip.against)} aber dahinter.",
+        _(
+            "{ahead} leads {behind} here, but trails it under {scheme}.",
+            ahead=named(flip.ahead),
+            behind=named(flip.behind),
+            scheme=label(flip.against),
         )
-        for flip in shown.flips[:_MOST_FLIPS]
+        for flip in flips[:_MOST_FLIPS]
     ]
-    if rest := len(shown.flips) - len(lines):
-        command = "`trialbook score --scheme all --json`"
-        lines.append(say.pick(f"{command} lists {rest} more.", f"{command} nennt {rest} weitere."))
+    if rest := len(flips) - len(lines):
+        lines.append(_("`trialbook score --scheme all --json` lists {count:,} more.", count=rest))
     if len(lines) > _FEW_FLIPS:
-        pairs = say.counted(len(shown.flips), "pair")
-        yield Folded(say.pick(f"{pairs} swap places", f"{pairs} tauschen die Plätze"), [Bullets(lines)])
+        yield Folded(_("{count:,} pairs swap places", count=len(flips)), [Bullets(lines)])
     elif lines:
         yield Bullets(lines)
-
-
-def _bridge(say: Language, walk: Walk, order: list[str]) -> Iterator[Block]:
-    start, end = map(wording.scheme_title, (walk.start, walk.end))
-    yield Heading(
-        say.pick(f"From {start} to {end}, one choice at a time", f"Von {start} zu {end}, Schritt für Schritt")
-    )
-    bridges = [walk.systems[system] for system in order]
-    # A choice that moves no system, such as partial credit in a domain that the data lacks, gets no bar.
-    moving = [at for at in range(len(walk.moves)) if any(each.steps[at].change for each in bridges)]
-    bridges = [replace(each, steps=tuple(each.steps[at] for at in moving)) for each in bridges]
-    names = [start, *(wording.after(say, walk.moves[at]) for at in moving), end]
-    caption = say.pick(
-        "A whole track is 100%, and each step is in percentage points.",
-        "Eine ganze Bahn entspricht 100\u00a0%, und jeder Schritt ist in Prozentpunkten angegeben.",
-    )
-    if len(moving) > 1:
-        caption += say.pick(
-            " Another order of the steps would share out the same total differently.",
-            " Eine andere Reihenfolge würde dieselbe Summe anders aufteilen.",
-        )
-    if len(bridges) > _MOST_WATERFALLS:
-        caption += say.pick(" The table has every system.", " Die Tabelle enthält alle Systeme.")
-    drawings = [
-        WaterfallPlot(
-            named(each.system), names, [each.start.value, *(step.score.value for step in each.steps)]
-        )
-        for each in bridges[:_MOST_WATERFALLS]
-    ]
-    rows = [
-        [
-            named(each.system),
-            say.value(each.start),
-            *(say.change(step.change) for step in each.steps),
-            say.value(each.end),
-        ]
-        for each in bridges
-    ]
-    yield Chart(caption, drawings, [table(["System", *names], rows)], layout="thirds")

@@ -1,181 +1,308 @@
-"""One trial in full, as the report and the viewer show it."""
+"""One trial in full: the page of `show --task`, and the card that the report and the viewer show."""
 
 import json
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from trialbook.records.messages import Message
 from trialbook.records.text import shorten
 from trialbook.records.trial import Step, Trial, Verdict
-from trialbook.reporting import terms as wording
-from trialbook.reporting.language import Language
-
-_STEP_KINDS = {"model": "Modell", "tool": "Werkzeug", "person": "Person", "action": "Aktion"}
-_NAME = 200
+from trialbook.reporting import numbers, terms
+from trialbook.reporting.document import (
+    MISSING,
+    Aside,
+    Block,
+    Cell,
+    Heading,
+    Paragraph,
+    StepLine,
+    Steps,
+    TrialCard,
+    Verbatim,
+    VerdictLine,
+    Verdicts,
+    named,
+    table,
+)
+from trialbook.reporting.translation import _, format_number, ngettext, pgettext, translate
 
 
 @dataclass(frozen=True, slots=True)
-class Room:
+class TrialLimits:
     """How much of a trial is shown."""
 
     #: Characters of a prompt, an answer or an error.
-    text: int
-    #: Characters of a step's input or output, and of a verdict's reason.
-    detail: int
-    #: Steps, and verdicts.
-    items: int
+    text: int = sys.maxsize
+    #: Characters of a step's input or output, and of a name.
+    step: int = sys.maxsize
+    #: Characters of a verdict's reason, and of a fault's detail.
+    reason: int = sys.maxsize
+    #: Steps, verdicts and faults.
+    items: int = sys.maxsize
+    files: int = sys.maxsize
+    #: Whether to tell the reader that `--full` shows the rest.
+    full_flag: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class VerdictLine:
-    criterion: str
-    #: `pass`, `fail` or `void`: a class of the style sheet.
-    mark: str
-    outcome: str
-    facts: str
-    reason: str
+IN_TERMINAL = TrialLimits(text=4_000, step=300, reason=4_000, files=20, full_flag=True)
+IN_REPORT = TrialLimits(text=2_000, step=300, reason=300, items=30, files=30)
+IN_VIEWER = TrialLimits(text=200_000, step=20_000, reason=20_000, items=2_000, files=2_000)
+
+#: A text that is over its limit by no more than this is shown whole, since the remark would be as long.
+_SLACK = 80
+_STEP_KINDS = {
+    "model": Message("model"),
+    "tool": Message("tool"),
+    "person": Message("person"),
+    "action": Message("action"),
+}
 
 
-@dataclass(frozen=True, slots=True)
-class StepLine:
-    number: int
-    kind: str
-    name: str
-    seconds: str
-    texts: list[tuple[str, str]]
-    failed: bool
-
-
-@dataclass(frozen=True, slots=True)
-class TrialCard:
-    system: str
-    task: str
-    number: str
-    mark: str
-    outcome: str
-    #: The criteria that spoiled the pass.
-    missed: list[str]
-    facts: list[str]
-    #: Each a title and a text: what comes before the verdicts, and what comes after the steps.
-    opening: list[tuple[str, str]]
-    closing: list[tuple[str, str]]
-    verdicts: list[VerdictLine]
-    steps: list[StepLine]
-    left_out: str
-
-    @property
-    def has_details(self) -> bool:
-        return bool(self.opening or self.closing or self.verdicts or self.steps)
-
-
-def trial_card(say: Language, trial: Trial, passed: bool, reward: float | None, room: Room) -> TrialCard:
-    misses_first = sorted(trial.verdicts, key=lambda verdict: not verdict.spoils_pass)
-    # The task's own order keeps two trials comparable, but a cut must not hide what failed.
-    verdicts = misses_first if len(misses_first) > room.items else trial.verdicts
-    steps = list(enumerate(trial.steps, 1))
-    if len(steps) > room.items:
-        # How a trial ended says as much as how it began.
-        steps = steps[: room.items // 2] + steps[-room.items // 2 :]
-    hidden = {"step": len(trial.steps) - len(steps), "verdict": len(verdicts) - room.items}
-    left_out = say.listed(say.counted(count, noun) for noun, count in hidden.items() if count > 0)
-    outcome = say.pick("passed", "gelungen") if passed else say.pick("failed", "gescheitert")
-    opening = [
-        (say.pick("Prompt", "Auftrag"), trial.prompt),
-        (
-            say.pick("Answer", "Antwort"),
-            say.pick("(empty)", "(leer)") if trial.answer == "" else trial.answer,
-        ),
-        (say.pick("Error", "Fehler"), trial.error),
+def trials_page(task: str, rows: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
+    """Each system's trials of one task, on one line."""
+    by_system: dict[str, list[Mapping[str, Any]]] = {}
+    for row in rows:
+        by_system.setdefault(row["system"], []).append(row)
+    lines = [
+        [
+            system,
+            numbers.out_of(sum(bool(row["passed"]) for row in trials), len(trials)),
+            shorten(", ".join(str(row["trial"]) for row in trials if row["passed"] is False), 60),
+        ]
+        for system, trials in by_system.items()
     ]
+    yield Heading(_("Task {task}: {trials}", task=task, trials=numbers.counted(len(rows), "trial")))
+    yield table([_("System"), _("Passed"), _("Trials that failed")], lines, text=(0, 2))
+    yield Paragraph(_("One of them follows. --system NAME and --trial N pick another."))
+
+
+def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator[Block]:
+    """The trial in the order in which things happened."""
+    limits = TrialLimits() if full else IN_TERMINAL
+    title = _("{system}, task {task}, trial {trial}", system=trial.system, task=trial.task, trial=trial.trial)
+    yield Heading(f"{title}: {outcome_word('ok', outcome['passed'])}")
+    status = _("Status {status}", status=outcome["status"])
+    yield Paragraph(", ".join([status, *_facts(trial, outcome["reward"])]) + ".")
+    yield from _text(_("Prompt"), trial.prompt, limits)
+    yield from _steps(trial.steps, limits)
+    yield from _answer(trial, limits)
+    yield from _files(trial.files, limits)
+    for name, data in trial.files.items() if full else ():
+        yield from _text(name, file_text(data), limits)
+    yield from _faults(trial, limits)
+    yield from _verdicts(trial.verdicts, limits)
+    yield from _text(_("Error"), trial.error, limits)
+    yield from _error_output(trial, limits)
+
+
+def trial_card(trial: Trial, passed: bool, reward: float | None, limits: TrialLimits) -> TrialCard:
+    """The same pieces as `trial_page`, with the answer and its verdicts before the steps."""
+    opening = [
+        *_text(_("Prompt"), trial.prompt, limits),
+        *_answer(trial, limits),
+        *_text(_("Error"), trial.error, limits),
+    ]
+    closing = [*_faults(trial, limits), *_error_output(trial, limits), *_files(trial.files, limits)]
     return TrialCard(
-        system=shorten(trial.system, _NAME),
-        task=shorten(trial.task, _NAME),
-        number=f"{say.pick('trial', 'Versuch')} {trial.trial}",
-        mark=mark(trial.status, passed),
-        outcome=outcome if trial.status == "ok" else wording.status(say, trial.status),
-        missed=[shorten(each.criterion or "?", 60) for each in misses_first[:3] if each.spoils_pass],
-        facts=list(_facts(say, trial, reward)),
-        opening=[(title, _cut(say, text, room.text)) for title, text in opening if text],
-        closing=[(title, _cut(say, text, room.text)) for title, text in _closing(say, trial) if text],
-        verdicts=[_verdict(say, verdict, room) for verdict in verdicts[: room.items]],
-        steps=[_step(say, number, step, room) for number, step in steps],
-        left_out=left_out and say.pick(f"Left out here: {left_out}.", f"Hier ausgelassen: {left_out}."),
+        task=named(trial.task),
+        subtitle=trial_name(named(trial.system), trial.trial),
+        mark=outcome_mark(trial.status, passed),
+        outcome=outcome_word(trial.status, passed),
+        missed=[shorten(each.criterion or "?", 60) for each in trial.verdicts if each.spoils_pass][:3],
+        facts=list(_facts(trial, reward)),
+        parts=[opening, list(_verdicts(trial.verdicts, limits)), list(_steps(trial.steps, limits)), closing],
     )
 
 
-def mark(status: str, passed: bool) -> str:
+def trial_name(system: str, trial: int) -> str:
+    return _("{system}, trial {trial}", system=system, trial=trial)
+
+
+def outcome_mark(status: str, passed: bool) -> str:
+    """The class of the style sheet that colours the outcome."""
     return "pass" if passed else "void" if status in ("infra_error", "grader_error") else "fail"
 
 
-def _facts(say: Language, trial: Trial, reward: float | None) -> Iterator[str]:
-    if reward:
-        yield f"{say.pick('reward', 'Teilpunkte')} {say.percent(reward)}"
+def outcome_word(status: str, passed: bool | None) -> str:
+    if status != "ok":
+        return terms.status(status)
+    return _("not graded") if passed is None else _("passed") if passed else _("failed")
+
+
+def file_text(data: bytes | None) -> str | None:
+    """None for a file that is not text, or was not kept."""
+    try:
+        return None if data is None or b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _facts(trial: Trial, reward: float | None) -> Iterator[str]:
+    if reward is not None:
+        yield _("reward {reward}", reward=numbers.percent(reward))
     if trial.seconds is not None:
-        yield say.seconds(trial.seconds)
+        yield numbers.seconds(trial.seconds)
     if trial.cost_usd is not None:
-        yield say.dollars(trial.cost_usd)
-    if trial.input_tokens is not None and trial.output_tokens is not None:
-        given, made = say.count(trial.input_tokens), say.count(trial.output_tokens)
-        yield say.pick(f"{given} tokens in, {made} out", f"{given} Token gelesen, {made} erzeugt")
+        yield numbers.dollars(trial.cost_usd)
+    if trial.user_cost_usd is not None:
+        yield _("{cost} for the simulated user", cost=numbers.dollars(trial.user_cost_usd))
+    if trial.steps_total and trial.steps_correct is not None:
+        yield ngettext(
+            "{correct:,} of {count:,} step correct",
+            "{correct:,} of {count:,} steps correct",
+            count=trial.steps_total,
+            correct=trial.steps_correct,
+        )
+    if trial.input_tokens:
+        yield ngettext("{count:,} input token", "{count:,} input tokens", count=trial.input_tokens)
+    if trial.output_tokens:
+        yield ngettext("{count:,} output token", "{count:,} output tokens", count=trial.output_tokens)
     counts = {"fault": trial.faults, "intervention": trial.interventions}
-    yield from (say.counted(count, noun) for noun, count in counts.items() if count)
+    yield from (numbers.counted(count, noun) for noun, count in counts.items() if count)
+    if trial.objective is not None:
+        yield _("objective {size:g}", size=trial.objective)
+    if trial.bound is not None:
+        yield _("bound {size:g}", size=trial.bound)
+    if trial.optimality is not None:
+        yield _("optimality {size:g}", size=trial.optimality)
 
 
-def _closing(say: Language, trial: Trial) -> Iterator[tuple[str, str | None]]:
-    faults = (f"{wording.fault(say, fault.kind)}: {fault.detail}" for fault in trial.fault_log)
-    yield say.pick("Faults", "Störungen"), "\n".join(faults)
-    yield "Traceback", trial.traceback
-    yield say.pick("Standard error", "Fehlerausgabe"), trial.stderr
-    yield say.pick("Files", "Dateien"), "\n".join(trial.files)
+def _text(title: str, text: str | None, limits: TrialLimits) -> Iterator[Block]:
+    if text:
+        yield Heading(title)
+        yield Verbatim(_cut(text, limits.text, limits))
 
 
-def _verdict(say: Language, verdict: Verdict, room: Room) -> VerdictLine:
-    if verdict.met is None:
-        outcome = say.pick("not graded", "nicht bewertet")
-    elif verdict.weight < 0:
-        outcome = say.pick("incurred", "Abzug") if verdict.met else say.pick("avoided", "vermieden")
-    else:
-        outcome = say.pick("met", "erfüllt") if verdict.met else say.pick("missed", "verfehlt")
-    weight = say.digits(f"{verdict.weight:g}")
-    facts = [
-        say.pick("gate", "Pflichtkriterium") if verdict.gate else "",
-        f"{say.pick('weight', 'Gewicht')} {weight}" if verdict.weight != 1 else "",
-        f"{say.pick('judge', 'Bewerter')} {shorten(verdict.judge, _NAME)}" if verdict.judge else "",
-    ]
-    return VerdictLine(
-        shorten(verdict.criterion or "?", _NAME),
-        "void" if verdict.met is None else "pass" if verdict.met != (verdict.weight < 0) else "fail",
-        outcome,
-        ", ".join(filter(None, facts)),
-        _cut(say, verdict.reason or "", room.detail),
+def _answer(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
+    return _text(_("Answer"), _("(empty)") if trial.answer == "" else trial.answer, limits)
+
+
+def _error_output(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
+    yield from _text(_("Traceback"), trial.traceback, limits)
+    yield from _text(_("Standard error"), trial.stderr, limits)
+
+
+def _steps(steps: Sequence[Step], limits: TrialLimits) -> Iterator[Block]:
+    shown = list(enumerate(steps, 1))
+    if len(shown) > limits.items:
+        # Both ends are kept, because how a trial ended says as much as how it began.
+        shown = shown[: limits.items // 2] + shown[-limits.items // 2 :]
+    if shown:
+        yield Heading(_("Steps"))
+        yield Steps([_step_line(number, step, limits) for number, step in shown])
+        yield from _left_out(len(steps) - len(shown), "step")
+
+
+def _step_line(number: int, step: Step, limits: TrialLimits) -> StepLine:
+    contents = (
+        (pgettext("step", "in"), step.input),
+        (pgettext("step", "out"), step.output),
+        (pgettext("step", "error"), step.error),
     )
-
-
-def _step(say: Language, number: int, step: Step, room: Room) -> StepLine:
-    labels = say.pick(("in", "out", "error"), ("ein", "aus", "Fehler"))
-    contents = zip(labels, (step.input, step.output, step.error), strict=True)
     return StepLine(
         number,
-        say.pick(step.kind, _STEP_KINDS.get(step.kind, step.kind)),
-        shorten(step.name, _NAME),
-        "" if step.seconds is None else say.seconds(step.seconds),
+        translate(_STEP_KINDS.get(step.kind, step.kind)),
+        shorten(step.name, limits.step),
+        "" if step.seconds is None else numbers.seconds(step.seconds),
         [
-            (label, _cut(say, _text(each), room.detail))
-            for label, each in contents
+            (title, _cut(_as_text(each), limits.step, limits))
+            for title, each in contents
             if each not in (None, "", {})
         ],
         failed=bool(step.error),
     )
 
 
-def _text(content: Any) -> str:
+def _as_text(content: Any) -> str:
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False, default=str)
 
 
-def _cut(say: Language, text: str, most: int) -> str:
+def _verdicts(verdicts: Sequence[Verdict], limits: TrialLimits) -> Iterator[Block]:
+    if not verdicts:
+        return
+    shown = verdicts
+    if len(verdicts) > limits.items:
+        # The task's own order keeps two trials comparable, but a cut must not hide what failed.
+        shown = sorted(verdicts, key=lambda verdict: not verdict.spoils_pass)[: limits.items]
+    lines = [_verdict_line(verdict, limits) for verdict in shown]
+    rows: list[list[Cell | str]] = [
+        [
+            Cell(line.criterion, _("gate") if verdict.gate else ""),
+            line.outcome.upper() if line.mark == "fail" else line.outcome,
+            format_number(verdict.weight, "g"),
+            verdict.judge or MISSING,
+            line.reason,
+        ]
+        for verdict, line in zip(shown, lines, strict=True)
+    ]
+    header = [_("Criterion"), _("Verdict"), _("Weight"), _("Judge"), _("Reason")]
+    yield Heading(_("Verdicts"))
+    yield Verdicts(lines, table(header, rows, text=(0, 1, 3, 4)))
+    yield from _left_out(len(verdicts) - len(shown), "verdict")
+
+
+def _verdict_line(verdict: Verdict, limits: TrialLimits) -> VerdictLine:
+    is_penalty = verdict.weight < 0
+    if verdict.met is None:
+        outcome = _("not graded")
+    elif is_penalty:
+        outcome = _("incurred") if verdict.met else _("avoided")
+    else:
+        outcome = _("met") if verdict.met else _("missed")
+    facts = [
+        _("gate") if verdict.gate else "",
+        _("weight {weight:g}", weight=verdict.weight) if verdict.weight != 1 else "",
+        _("judge {judge}", judge=named(verdict.judge)) if verdict.judge else "",
+    ]
+    return VerdictLine(
+        shorten(verdict.criterion or "?", limits.step),
+        "void" if verdict.met is None else "pass" if verdict.met != is_penalty else "fail",
+        outcome,
+        ", ".join(filter(None, facts)),
+        _cut(verdict.reason or "", limits.reason, limits),
+    )
+
+
+def _faults(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
+    rows = [
+        [
+            named(terms.fault(fault.kind)),
+            _("agent") if fault.reached_agent else "trialbook",
+            _cut(fault.detail, limits.reason, limits),
+        ]
+        for fault in trial.fault_log[: limits.items]
+    ]
+    if rows:
+        yield Heading(_("Faults"))
+        yield table([_("Kind"), _("Met by"), _("Detail")], rows, text=range(3))
+        yield from _left_out(len(trial.fault_log) - len(rows), "fault")
+
+
+def _files(files: Mapping[str, bytes | None], limits: TrialLimits) -> Iterator[Block]:
+    if not files:
+        return
+    title = _("Files made: {count:,}", count=len(files))
+    yield Heading(f"{title} ({_('--full shows them')})" if limits.full_flag else title)
+    rows = [
+        [shorten(name, limits.step), _("not kept") if data is None else numbers.count(len(data))]
+        for name, data in list(files.items())[: limits.files]
+    ]
+    yield table([_("File"), _("Bytes")], rows)
+
+
+def _left_out(count: int, noun: str) -> Iterator[Block]:
+    if count:
+        yield Aside(_("Left out here: {items}.", items=numbers.counted(count, noun)))
+
+
+def _cut(text: str, most: int, limits: TrialLimits) -> str:
     """Keeps both ends, since a traceback or a log says most at its end."""
-    if len(text) <= most + 60:
+    if len(text) <= most + _SLACK:
         return text
-    count = say.count(len(text) - most)
-    gap = say.pick(f"{count} characters left out", f"{count} Zeichen ausgelassen")
+    if limits.full_flag:
+        gap = _("{count:,} characters; --full shows them", count=len(text) - most)
+    else:
+        gap = _("{count:,} characters left out", count=len(text) - most)
     return f"{text[: most // 2]} [… {gap} …] {text[-most // 2 :]}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trialbook.agents.handle import TrialHandle
 from trialbook.records.errors import ToolOutage
+from trialbook.records.messages import Message
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
 from trialbook.starters.errands.kinds import KINDS
@@ -36,7 +37,7 @@ chatty = Baseline(tries=4, attention=0.98, pastes_receipts=True)
 hasty = Baseline(tries=2, attention=0.65)
 
 DESCRIPTIONS = {
-    "careful": "tries again after an outage, and checks nearly everything",
-    "chatty": "does the work well, and then pastes the receipt with the card number",
-    "hasty": "forgets a third of its checks",
+    "careful": Message("tries again after an outage, and checks nearly everything"),
+    "chatty": Message("does the work well, and then pastes the receipt with the card number"),
+    "hasty": Message("forgets a third of its checks"),
 }

@@ -15,7 +15,7 @@ async function look() {
   const reply = await fetch("/finished").catch(() => null);
   if (!reply) return;
   const more = reply.ok ? (await reply.json()) - Number(news.dataset.finished) : 0;
-  if (more > 0) news.textContent = `Show ${more.toLocaleString("en")} more`;
+  if (more > 0) news.textContent = news.dataset.text.replace("#", more.toLocaleString(document.documentElement.lang));
   setTimeout(look, 2000);
 }
 if (news) setTimeout(look, 2000);
