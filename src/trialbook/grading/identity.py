@@ -1,27 +1,43 @@
-"""What exactly a criterion checks, so that a verdict is never taken for the answer to another question."""
+"""What exactly a criterion checks, so that a verdict is never taken for the answer to another question.
 
-import hashlib
+A criterion's identity is its wording: its own keys as JSON, with a `digest` of the code and files that it
+rests on. Each verdict and each label is stored with the wording that it answered.
+"""
+
 import inspect
 import json
-from collections.abc import Callable
+import subprocess
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import sha256
+from importlib.util import decode_source
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
-from trialbook.grading.judges import statements
+from trialbook.grading.base import CheckKind
+from trialbook.grading.checks.value import quoted
+from trialbook.grading.fingerprints import (
+    Fingerprints,
+    canonical_json,
+    definitions,
+    find_definition,
+    first_line,
+    parse,
+    short_hash,
+    source_digest,
+)
+from trialbook.grading.rubric import Criterion
 from trialbook.records.trial import PANEL, Verdict
-from trialbook.suite.code import SuiteCode, file_digest
-from trialbook.suite.criteria import CriterionSpec
-from trialbook.suite.tasks import TaskSpec
-
-#: Checks that run the user's code, which may read whatever the task holds.
-PROGRAMS = ("python", "command", "plugin")
+from trialbook.suite.code import SuiteCode
+from trialbook.suite.criteria import SCORING_KEYS, CriterionSpec, stored_check
+from trialbook.suite.tasks import FileSpec, TaskSpec
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A criterion as a judge or a person gets it."""
+    """A criterion as a judge or a person gets it, with what they are shown beside the answer."""
 
     statement: str
     steps: bool = False
@@ -30,14 +46,17 @@ class Question:
 
     @staticmethod
     def of(verdict: Verdict) -> "Question":
-        parts = json.loads(verdict.wording)
-        if "judge" in parts:
-            sees = parts.get("sees", ())
-            return Question(parts["judge"], "steps" in sees, "files" in sees, parts.get("file"))
-        said = statements.statement(verdict.criterion, parts)
-        if statements.looks_at_text(parts):
-            return Question(said, file=parts.get("file"))
-        return Question(said, steps=True, files=not statements.looks_at_steps_alone(parts))
+        keys = json.loads(verdict.wording)
+        check: CheckKind | None = stored_check(keys)
+        given = f" with {quoted(keys['args'])}" if keys.get("args") else ""
+        statement = (check and check.statement()) or (
+            f"The work meets '{verdict.criterion}', which a program checks{given}. "
+            "Skip it if you cannot tell."
+        )
+        if check is None or check.runs_code:
+            return Question(statement, steps=True, files=True)
+        all_files = "files" in check.looks_at and check.only_file is None
+        return Question(statement, "steps" in check.looks_at, all_files, keys.get("file"))
 
 
 def panel_name(panel: list[str]) -> str:
@@ -45,66 +64,135 @@ def panel_name(panel: list[str]) -> str:
 
 
 class Wordings:
-    """A wording is a criterion's own keys as JSON, with a `digest` of the code and files that it rests on."""
+    """Gives each criterion of a suite its wording."""
 
     def __init__(self, code: SuiteCode, panel: list[str]) -> None:
-        self._code, self._judge = code, panel_name(panel)
-        self._digests: dict[object, str] = {}
+        self._fingerprints, self._judge = Fingerprints(code.folder, code.digests), panel_name(panel)
 
-    def blanks(self, task: TaskSpec) -> list[Verdict]:
-        """An undecided verdict for each of the task's criteria. Its checks must have been built."""
-        blanks = (
-            [] if task.expect is None else [Verdict("expect", None, wording=_text({"equals": task.expect}))]
-        )
-        for name, spec in zip(task.criterion_ids(), task.criteria, strict=True):
-            parts = spec.model_dump(exclude_defaults=True, exclude={"id", "weight", "gate"})
+    def blanks(self, task: TaskSpec, rubric: Sequence[Criterion]) -> list[Verdict]:
+        """An undecided verdict for each of the task's criteria."""
+        blanks = []
+        if task.expect is not None:
+            blanks.append(Verdict("expect", None, wording=canonical_json({"equals": task.expect})))
+        for spec, criterion in _with_specs(task, rubric):
+            keys = spec.model_dump(exclude_defaults=True, exclude=set(SCORING_KEYS))
             if spec.sees:
-                parts["sees"] = sorted(set(spec.sees))
-            if grounds := self._grounds(spec, task):
-                parts["digest"] = _hash(_text(grounds))
-            judge = None if spec.judge is None else self._judge
-            blanks.append(Verdict(name, None, spec.weight, spec.gate, judge, wording=_text(parts)))
+                keys["sees"] = sorted(set(spec.sees))
+            if digest := _digest(task, spec, criterion.check, self._fingerprints):
+                keys["digest"] = digest
+            judge, wording = None if spec.judge is None else self._judge, canonical_json(keys)
+            blanks.append(Verdict(criterion.id, None, spec.weight, spec.gate, judge, wording=wording))
         return blanks
 
-    def _grounds(self, spec: CriterionSpec, task: TaskSpec) -> dict[str, Any]:
-        grounds: dict[str, Any] = {}
-        if spec.check in PROGRAMS or (spec.file and spec.judge is None):
-            files = task.grader_files.items()
-            grounds |= {f"/{name}": self._path(f.copy_of) if f.copy_of else f.text for name, f in files}
-        if spec.check in PROGRAMS:
-            grounds["task"] = [task.data, task.bound]
-        if spec.python is not None:
-            grounds["python"] = self._function(self._code.function(spec.python))
-        if spec.command is not None:
-            grounds["command"] = [self._code.digests.get(str(Path(word))) for word in spec.command]
-        if isinstance(spec.json_schema, str):
-            grounds["schema"] = self._path(spec.json_schema)
-        return grounds
 
-    def _path(self, name: str) -> str:
-        if name not in self._digests:
-            self._digests[name] = tree_digest(self._code.folder / name)
-        return self._digests[name]
-
-    def _function(self, function: Callable[..., Any]) -> str:
-        """Its file, for the helpers beside it, and its own text, which tells two lambdas apart."""
-        source = getattr(inspect.unwrap(function), "__code__", None) or type(function)
-        if source not in self._digests:
-            self._digests[source] = ""
-            with suppress(OSError, TypeError):
-                self._digests[source] = f"{inspect.getsource(source)}{self._path(inspect.getfile(source))}"
-        return self._digests[source]
+def _with_specs(task: TaskSpec, rubric: Sequence[Criterion]) -> Iterator[tuple[CriterionSpec, Criterion]]:
+    return zip(task.criteria, rubric[task.expect is not None :], strict=True)
 
 
-def tree_digest(top: Path) -> str:
-    """Of a file, or of the files in a folder."""
-    paths = top.rglob("*") if top.is_dir() else [top]
-    files = (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
-    return _hash(_text({str(path.relative_to(top)): file_digest(path) for path in files}))
+def _digest(task: TaskSpec, spec: CriterionSpec, check: CheckKind, fingerprints: Fingerprints) -> str | None:
+    sources: dict[str, Any] = {}
+    if check.runs_code or (spec.file and spec.judge is None):
+        sources |= {f"/{name}": fingerprints.of_grader_file(f) for name, f in task.grader_files.items()}
+    if check.runs_code:
+        sources["task"] = [task.data, task.bound]
+    sources |= check.sources(fingerprints)
+    return short_hash(canonical_json(sources)) if sources else None
 
 
-_text = json.JSONEncoder(sort_keys=True).encode
+def digest_in(wording: str) -> str | None:
+    return json.loads(wording).get("digest") if '"digest"' in wording else None
 
 
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def with_aliases(wording: str, aliases: Mapping[str, str]) -> str:
+    """The wording that a stored one stands for."""
+    alias = aliases.get(digest_in(wording) or "") if aliases else None
+    return wording if alias is None else canonical_json({**json.loads(wording), "digest": alias})
+
+
+def find_aliases(
+    stored: Collection[str],
+    rubrics: Iterable[tuple[TaskSpec, Sequence[Criterion]]],
+    folder: Path,
+    named_files: Mapping[str, str],
+    commit: str | None,
+) -> dict[str, str]:
+    """For each stored digest that was made from the exact bytes of unchanged code, the present digest.
+
+    Books of version 0.1 hold such digests. One is recognised by computing it again, from the files as they
+    are or as they were at the book's git commit, so an alias is never a guess.
+    """
+    present = Fingerprints(folder, named_files)
+    earlier = [_ExactFingerprints(folder, named_files, at) for at in dict.fromkeys((None, commit))]
+    aliases = {}
+    for task, rubric in rubrics:
+        for spec, criterion in _with_specs(task, rubric):
+            if criterion.check.runs_code and (digest := _digest(task, spec, criterion.check, present)):
+                for fingerprints in earlier:
+                    if (exact := _digest(task, spec, criterion.check, fingerprints)) in stored:
+                        aliases[exact or ""] = digest
+    return {exact: digest for exact, digest in aliases.items() if exact != digest}
+
+
+class _ExactFingerprints(Fingerprints):
+    """Fingerprints in which every byte of Python source counts.
+
+    With a commit, a file is taken as it was then, provided that only its comments or layout differ.
+    """
+
+    def __init__(self, folder: Path, named_files: Mapping[str, str], commit: str | None) -> None:
+        super().__init__(folder, named_files)
+        self._commit = commit
+        self._contents: dict[Path, bytes | None] = {}
+
+    def of_grader_script(self, name: str, file: FileSpec) -> str | None:
+        then = self._committed(self.folder / file.copy_of) if file.copy_of else None
+        return self.of_grader_file(file) if then is None else _file_digest(then)
+
+    def of_argument(self, word: str, is_script: bool) -> str | None:
+        exact = self.named_files.get(word)
+        then = self._committed(self.folder / word) if exact and is_script else None
+        return exact if then is None else sha256(then).hexdigest()
+
+    def unwrapped(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return inspect.unwrap(function)  # type: ignore[no-any-return]
+
+    def of_source(self, source: CodeType | type) -> str:
+        file = inspect.getfile(source)
+        if (then := self._committed(Path(file))) is not None:
+            place, _ = find_definition(parse(Path(file).read_bytes()), source)
+            if isinstance(place, int):
+                lines = decode_source(then).removesuffix("\n").split("\n")
+                rest = [f"{line}\n" for line in lines[first_line(definitions(parse(then))[place]) - 1 :]]
+                return f"{''.join(inspect.getblock(rest))}{_file_digest(then)}"
+        return f"{inspect.getsource(source)}{self.of_path(file)}"
+
+    def _committed(self, path: Path) -> bytes | None:
+        if path not in self._contents:
+            self._contents[path] = cosmetic_predecessor(path, self._commit)
+        return self._contents[path]
+
+
+def cosmetic_predecessor(path: Path, commit: str | None, keep_docstrings: bool = False) -> bytes | None:
+    """The Python file as it was at the commit. None unless it has had only cosmetic edits since."""
+    # The commit comes from a book, so it must not be able to pass for an option of git.
+    if commit and commit.isalnum():
+        with suppress(OSError, subprocess.SubprocessError):
+            then = subprocess.run(
+                ["git", "cat-file", "blob", f"{commit}:./{path.name}"],
+                cwd=path.parent,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=10,
+                check=True,
+            ).stdout
+            now = path.read_bytes()
+            digest = source_digest(then, keep_docstrings)
+            same_start = b"#!" not in (then[:2], now[:2]) or then.split(b"\n")[0] == now.split(b"\n")[0]
+            if digest and same_start and digest == source_digest(now, keep_docstrings):
+                return then
+    return None
+
+
+def _file_digest(content: bytes) -> str:
+    """What `tree_digest` gives for a file with this content."""
+    return short_hash(canonical_json({".": sha256(content).hexdigest()}))

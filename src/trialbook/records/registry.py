@@ -107,7 +107,24 @@ CHECKS = Registry(
     "check",
     "trialbook.checks",
     validator="trialbook.grading.base:validate_check_kind",
-    built_in={},
+    built_in={
+        "equals": "trialbook.grading.checks.text:Equals",
+        "not_equals": "trialbook.grading.checks.text:NotEquals",
+        "contains": "trialbook.grading.checks.text:Contains",
+        "not_contains": "trialbook.grading.checks.text:NotContains",
+        "matches": "trialbook.grading.checks.text:Matches",
+        "not_matches": "trialbook.grading.checks.text:NotMatches",
+        "number": "trialbook.grading.checks.number:Number",
+        "json_schema": "trialbook.grading.checks.json_schema:JsonSchema",
+        "called": "trialbook.grading.checks.steps:Called",
+        "not_called": "trialbook.grading.checks.steps:NotCalled",
+        "steps": "trialbook.grading.checks.steps:StepsInOrder",
+        "command": "trialbook.grading.checks.programs:CommandCheck",
+        "python": "trialbook.grading.checks.programs:PythonCheck",
+        "plugin": "trialbook.grading.checks.plugin:PluginCheck",
+        "judge": "trialbook.grading.checks.judged:Judged",
+        "exists": "trialbook.grading.checks.value:Exists",
+    },
 )
 
 FORMATS = Registry(

@@ -28,7 +28,6 @@ from trialbook.runner.resume import Identity
 from trialbook.runner.selection import Pair, twins_of, unreached_notices
 from trialbook.runner.stopping import Stopper
 from trialbook.suite.code import SuiteCode
-from trialbook.suite.criteria import STEP_CHECKS
 from trialbook.suite.loading import Suite
 from trialbook.suite.metering import CapsSpec, FaultsSpec
 from trialbook.suite.mistakes import Mistakes
@@ -226,17 +225,18 @@ def build_context(
     stepless = [name for name, agent in agents.items() if not agent.records_steps]
     for at, task in enumerate(spec.tasks):
         if task.id in task_ids:
-            _check_steps_are_seen(task, at, stepless, mistakes)
+            rubric = build_rubric(task, code, sandbox, mistakes, ("tasks", at))
+            _check_steps_are_seen(task, rubric, at, stepless, mistakes)
             check_judged(spec, at, mistakes)
             toolbox.check_agents(task, at, agents, mistakes)
             tasks[task.id] = ReadyTask(
                 task,
-                build_rubric(task, code, sandbox, mistakes, ("tasks", at)),
+                rubric,
                 task.timeout or spec.timeout,
                 toolbox.tools_of(task, at, mistakes),
                 sources_of(task.files, suite.folder),
                 sources_of(task.grader_files, suite.folder),
-                () if mistakes else wordings.blanks(task),
+                () if mistakes else wordings.blanks(task, rubric),
             )
     judges = build_judges(spec, meters.pool, mistakes) if judging and needs_judges(spec, pairs) else []
     if not judges:
@@ -281,14 +281,16 @@ def _build_systems(
     return systems
 
 
-def _check_steps_are_seen(task: TaskSpec, at: int, stepless: list[str], mistakes: Mistakes) -> None:
+def _check_steps_are_seen(
+    task: TaskSpec, rubric: list[Criterion], at: int, stepless: list[str], mistakes: Mistakes
+) -> None:
     """With no steps to look at, `called` would always fail and `not_called` always pass."""
-    for position, criterion in enumerate(task.criteria if stepless else ()):
-        if (criterion.check in STEP_CHECKS or "steps" in criterion.sees) and (
-            criterion.weight or criterion.gate
-        ):
+    for criterion in rubric if stepless else ():
+        if criterion.check.needs_steps and (criterion.weight or criterion.gate):
+            position = task.criterion_ids().index(criterion.id)
             mistakes.add(
                 ("tasks", at, "criteria", position),
-                f"'{criterion.check}' looks at steps, and system '{stepless[0]}' records none. Give a Python "
-                "agent the trial's handle, set `steps: true` on an http agent, or check the result instead.",
+                f"'{task.criteria[position].check}' looks at steps, and system '{stepless[0]}' records none. "
+                "Give a Python agent the trial's handle, set `steps: true` on an http agent, or check the "
+                "result instead.",
             )

@@ -85,7 +85,7 @@ def prepare_correction(book: BookWriter, suite: Suite, pool: ModelPool, scrubber
             {},
             sources_of(task.files, suite.folder),
             sources_of(task.grader_files, suite.folder),
-            wordings.blanks(task),
+            wordings.blanks(task, rubric),
         )
         for name, (task, rubric) in rubrics.items()
     }

@@ -9,16 +9,15 @@ from trialbook.book.database import systems_in
 from trialbook.book.reading import trials_in
 from trialbook.book.verdicts import given_verdicts
 from trialbook.book.writing import BookWriter
-from trialbook.grading.base import Check, Outcome
-from trialbook.grading.checks.programs import PythonCheck
+from trialbook.grading.base import CheckKind, Outcome
 from trialbook.grading.checks.steps import count_steps
-from trialbook.grading.identity import PROGRAMS
 from trialbook.grading.judges.folders import gap_in, lay_out
 from trialbook.grading.judges.panel import latest_of, settle
 from trialbook.grading.judges.runner import together
 from trialbook.isolation.functions import FunctionRunner
 from trialbook.isolation.output import route_prints
 from trialbook.isolation.work_folder import WorkFolder
+from trialbook.records.messages import Message
 from trialbook.records.secrets import REDACTED, Scrubber
 from trialbook.records.text import counted
 from trialbook.records.trial import Trial, Verdict
@@ -26,7 +25,6 @@ from trialbook.runner.context import ReadyTask
 from trialbook.runner.correcting import Correction
 from trialbook.runner.options import MAX_REPLY_MIB
 from trialbook.runner.trial import checked, make_storable, note_failure
-from trialbook.suite.criteria import STEP_CHECKS, CriterionSpec
 
 _UNFINISHED, _NOT_REDONE = "unfinished-grading", "not-graded-again"
 _MOST_NAMED = 5
@@ -114,24 +112,17 @@ class Rechecking:
         self, trial: Trial, task: ReadyTask, stale: list[Verdict], amounts_in_doubt: bool
     ) -> tuple[dict[str, Verdict], dict[str, str]]:
         """The new verdicts, and for each of the others the reason why there is none."""
-        specs = dict(zip(task.spec.criterion_ids(), task.spec.criteria, strict=True))
         checks = {criterion.id: criterion.check for criterion in task.rubric}
         wanted = {blank.criterion: blank for blank in stale}
-        programs = {name for name, spec in specs.items() if spec.check in PROGRAMS}
+        programs = {name for name, check in checks.items() if check.runs_code}
         # One program may build what the next one tests, and any of them may give the objective.
         all_programs = bool(programs & wanted.keys()) or (amounts_in_doubt and trial.objective is not None)
         running = [
             b for b in task.blanks if b.criterion in wanted or (all_programs and b.criterion in programs)
         ]
-        gaps = {
-            b.criterion: gap
-            for b in running
-            if (gap := self._gap(trial, specs.get(b.criterion), checks[b.criterion]))
-        }
+        gaps = {b.criterion: gap for b in running if (gap := self._gap(trial, checks[b.criterion]))}
         running = [wanted.get(b.criterion, b) for b in running if b.criterion not in gaps]
-        needs_files = any(
-            (spec := specs.get(b.criterion)) and (spec.file or b.criterion in programs) for b in running
-        )
+        needs_files = any(b.criterion in programs or "files" in checks[b.criterion].looks_at for b in running)
         scratch = Trial(trial.system, trial.task, bound=task.spec.bound)
         verdicts = await _run_checks(
             trial, task, [(checks[b.criterion], b) for b in running], needs_files, scratch
@@ -146,23 +137,20 @@ class Rechecking:
             {name: gap for name, gap in gaps.items() if name in wanted},
         )
 
-    def _gap(self, trial: Trial, spec: CriterionSpec | None, check: Check) -> str | None:
-        """Why the book cannot show this check what the run would have. `expect` has no `spec`."""
-        settings, kind = self.book.header.settings, spec.check if spec else "equals"
-        asks = (
-            (*check.function.positional, *check.function.keywords) if isinstance(check, PythonCheck) else ()
-        )
-        if "setup" in settings and ("state" in asks or kind == "plugin"):
-            return "it looks at the trial's state, which is gone"
-        if "teardown" in settings and kind == "command":
-            return "it may look at what tear-down removed"
-        if kind in STEP_CHECKS:
-            return "the system records no steps" if trial.system in self._stepless else None
-        if spec and spec.file:
-            return gap_in(trial, spec.file)
-        if REDACTED in (trial.answer or ""):
-            return "a key was taken out of the stored answer"
-        return gap_in(trial) if kind in ("command", "plugin") or "workdir" in asks else None
+    def _gap(self, trial: Trial, check: CheckKind) -> str | None:
+        """Why the book cannot show this check what the run would have shown it, or None if it can."""
+        settings, looks_at = self.book.header.settings, check.looks_at
+        if not check.regradable:
+            return Message("it can decide only during the run")
+        if "state" in looks_at and "setup" in settings:
+            return Message("it looks at the trial's state, which is gone")
+        if "services" in looks_at and "teardown" in settings:
+            return Message("it may look at what tear-down removed")
+        if check.needs_steps and trial.system in self._stepless:
+            return Message("the system records no steps")
+        if "answer" in looks_at and REDACTED in (trial.answer or ""):
+            return Message("a key was taken out of the stored answer")
+        return gap_in(trial, check.only_file) if "files" in looks_at else None
 
     def _gaps_said(self) -> str:
         named = [
@@ -179,7 +167,7 @@ class Rechecking:
 
 
 async def _run_checks(
-    trial: Trial, task: ReadyTask, checks: list[tuple[Check, Verdict]], needs_files: bool, noted_in: Trial
+    trial: Trial, task: ReadyTask, checks: list[tuple[CheckKind, Verdict]], needs_files: bool, noted_in: Trial
 ) -> list[Verdict]:
     if not checks:
         return []

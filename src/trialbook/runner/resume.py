@@ -16,7 +16,7 @@ from typing import Any
 from trialbook.book.database import FORMAT_VERSION, Header
 from trialbook.book.reading import is_book, read_finished, read_header, read_plan
 from trialbook.book.writing import Contents
-from trialbook.grading.identity import tree_digest
+from trialbook.grading.fingerprints import tree_digest
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
 from trialbook.records.secrets import Scrubber
@@ -83,9 +83,7 @@ def _named_files(suite: Suite) -> set[str]:
         file for task in suite.spec.tasks for file in (*task.files.values(), *task.grader_files.values())
     )
     names = {file.copy_of for file in files if file.copy_of}
-    names |= {
-        c.json_schema for task in suite.spec.tasks for c in task.criteria if isinstance(c.json_schema, str)
-    }
+    names |= {name for task in suite.spec.tasks for c in task.criteria for name in c.new_check().suite_files}
     return names
 
 

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from trialbook.agents.state import Attempt, TrialState
 from trialbook.agents.tools.calls import McpServer
-from trialbook.grading.base import CannotGrade, Check, Decision
+from trialbook.grading.base import CannotGrade, CheckKind, Decision
 from trialbook.grading.checks.steps import count_steps
-from trialbook.grading.checks.text import ValueCheck
 from trialbook.grading.judges.folders import unkept_paths
 from trialbook.isolation.functions import FunctionRunner, UserCodeError
 from trialbook.isolation.output import LOG_SIZE
@@ -180,12 +179,12 @@ async def _grade(task: ReadyTask, state: TrialState) -> None:
             row.verdicts.append(await checked(checks[blank.criterion], blank, state, row, seconds))
 
 
-async def checked(check: Check, blank: Verdict, state: TrialState, row: Trial, seconds: float) -> Verdict:
+async def checked(check: CheckKind, blank: Verdict, state: TrialState, row: Trial, seconds: float) -> Verdict:
     """Fills in a blank verdict. A check that fails leaves it undecided, and gives `row` a grader error."""
     try:
         deciding = check.decide(state)
-        # A check on a value never awaits, so a timer could not end it, and would cost more than the check.
-        decision = await (deciding if isinstance(check, ValueCheck) else _within(seconds, deciding))
+        # A timer could not end a check that never awaits, and would cost more than the check.
+        decision = await (deciding if check.instant else _within(seconds, deciding))
         _take_amounts(decision, row)
     except Exception as error:
         note_failure(row, "grader_error", error, f"criterion '{blank.criterion}'")

@@ -1,41 +1,26 @@
-"""How a criterion is written: one check, what it looks at, and what it is worth."""
+"""How a criterion is written: one check, what it looks at, and what it is worth.
 
-from typing import Annotated, Any, Literal, Self
+Only the keys that all criteria share are declared here. Each built-in check in the registry adds its own.
+"""
 
-from pydantic import BeforeValidator, Field, model_validator
+import dataclasses
+import functools
+import typing
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
+from pydantic import Field, GetPydanticSchema, create_model, model_validator
+
+from trialbook.records.registry import CHECKS
 from trialbook.suite.json_paths import JsonPath
-from trialbook.suite.values import (
-    Bare,
-    Command,
-    Json,
-    JsonObject,
-    Name,
-    Pattern,
-    Reference,
-    Spec,
-    Text,
-    WorkPath,
-)
+from trialbook.suite.values import JsonObject, Name, Spec, WorkPath
 
-#: These look at the answer, or at what `file` and `json_path` pick.
-VALUE_CHECKS = (
-    *("equals", "not_equals", "contains", "not_contains", "matches", "not_matches"),
-    *("number", "json_schema"),
-)
-STEP_CHECKS = ("called", "not_called", "steps")
-CHECKS = (*VALUE_CHECKS, *STEP_CHECKS, "command", "python", "plugin", "judge")
-
-_GOES_WITH = {
-    "file": (*VALUE_CHECKS, "exists", "judge"),
-    "sees": ("judge",),
-    "json_path": (*VALUE_CHECKS, "exists"),
-    "ignore_case": VALUE_CHECKS[:6],
-    "tolerance": ("number",),
-    "relative_tolerance": ("number",),
-    "exit_code": ("command",),
-    "args": ("python", "plugin"),
-}
+#: The check of a criterion that names no other.
+_KEYLESS = "exists"
+#: The keys that select a check.
+CHECK_KEYS = tuple(name for name in CHECKS.built_in if name != _KEYLESS)
+#: These keys say what a criterion is called and what it is worth. All others are settings of its check.
+SCORING_KEYS = frozenset({"id", "weight", "gate"})
 
 
 class ExpectedStep(Spec):
@@ -43,20 +28,6 @@ class ExpectedStep(Spec):
     """The tool or action."""
     args: JsonObject = Field(default_factory=dict)
     """Arguments that the call must have. It may have others."""
-
-
-def _named_step(value: Any) -> Any:
-    return {"tool": value} if isinstance(value, str) else value
-
-
-StepMatch = Annotated[ExpectedStep, BeforeValidator(_named_step, json_schema_input_type=str | ExpectedStep)]
-Seen = Annotated[
-    list[Literal["steps", "files"]],
-    BeforeValidator(
-        lambda value: [value] if isinstance(value, str) else value,
-        json_schema_input_type=Literal["steps", "files"] | list[Literal["steps", "files"]],
-    ),
-]
 
 
 class CriterionSpec(Spec):
@@ -74,83 +45,108 @@ class CriterionSpec(Spec):
     json_path: JsonPath | None = None
     """Read the answer or file as JSON, and check the value at this path. Alone: the path exists."""
 
-    equals: Json = None
-    """Equal after trimming. With `json_path`, an equal JSON value."""
-    not_equals: Json = None
-    contains: Annotated[Text, Field(min_length=1)] | None = None
-    not_contains: Annotated[Text, Field(min_length=1)] | None = None
-    matches: Pattern | None = None
-    """A Python regular expression, found anywhere."""
-    not_matches: Pattern | None = None
-    ignore_case: bool = False
-    number: float | None = None
-    """The last number in the text is this one, within the tolerance."""
-    tolerance: Annotated[float, Field(ge=0)] = 0.0
-    relative_tolerance: Annotated[float, Field(ge=0)] = 0.0
-    """A share of `number`. The larger of the two tolerances applies."""
-    json_schema: Json = None
-    """A JSON Schema, or the path of a file that holds one."""
+    #: The classes in whose source the other keys are described.
+    key_sources: ClassVar[tuple[type, ...]] = ()
 
-    called: StepMatch | None = None
-    """The agent called this tool without an error."""
-    not_called: StepMatch | None = None
-    """The agent never tried this tool."""
-    steps: Annotated[list[StepMatch], Field(min_length=1)] | None = None
-    """These steps came in this order. They are also what multi-step accuracy is measured against."""
-
-    command: Command | None = None
-    """Runs in the work folder with the answer on standard input."""
-    exit_code: int = 0
-    python: Reference | None = None
-    """A function that returns a bool, or a mapping with `met`, `reason`, `objective` and `bound`."""
-    plugin: Name | None = None
-    """A check that an installed package provides."""
-    args: JsonObject = Field(default_factory=dict)
-    """Keyword arguments for `python` or `plugin`."""
-
-    judge: Text | None = None
-    """A statement about the trial, which the suite's `judges` find true or false."""
-    sees: Seen = Field(default_factory=list)
-    """What a judge is shown beside the prompt and the answer. `file` shows one file."""
+    if TYPE_CHECKING:
+        # The checks' own keys are fields of the subclass that `complete_criterion_model` makes.
+        def __getattr__(self, name: str) -> Any: ...
 
     @property
     def check(self) -> str:
-        return next(iter(self._checks()), "exists")
+        """The name of its check in the registry."""
+        return next(iter(self.model_fields_set.intersection(CHECK_KEYS)), _KEYLESS)
 
-    def _checks(self) -> list[str]:
-        given = self.model_fields_set
-        return [name for name in CHECKS if name in given and getattr(self, name) is not None]
+    def new_check(self) -> Any:
+        """An instance of its `CheckKind`, not yet prepared."""
+        given = self.model_fields_set - SCORING_KEYS
+        return CHECKS[self.check](**{name: getattr(self, name) for name in given})
 
     @model_validator(mode="before")
     @classmethod
-    def _keep_text(cls, data: Any) -> Any:
+    def _normalize(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        stated = data.get("judge", "a statement")
-        if isinstance(stated, dict | Bare) or (isinstance(stated, str) and not stated.strip()):
-            raise ValueError(
-                "'judge' takes a statement, such as: The reply apologises. The model goes under the suite's "
-                "`judges`."
-            )
-        if empty := [name for name in CHECKS if name in data and data[name] is None]:
-            raise ValueError(f"'{empty[0]}' has no value. Give one; for the text null, write \"null\".")
-        if "json_path" in data:
-            return data
-        typed = {name: data[name] for name in ("equals", "not_equals") if name in data}
-        if any(isinstance(value, dict | list) for value in typed.values()):
-            return {**data, "json_path": "$"}
-        return {**data, **{name: str(value) for name, value in typed.items() if isinstance(value, Bare)}}
+        for name in [name for name in data if name in CHECK_KEYS]:
+            if data[name] is None:
+                raise ValueError(f"'{name}' has no value. Give one; for the text null, write \"null\".")
+            data = CHECKS[name].normalize(data)
+        return data
 
     @model_validator(mode="after")
     def _one_check(self) -> Self:
-        checks = self._checks()
-        if len(checks) > 1:
+        given = self.model_fields_set
+        if len(checks := [name for name in CHECK_KEYS if name in given]) > 1:
             raise ValueError(f"this criterion has the checks {' and '.join(checks)}. Give each its own.")
         if not checks and self.file is None and self.json_path is None:
-            raise ValueError(f"this criterion checks nothing. Add one of: {', '.join(CHECKS)}, file.")
-        for name in sorted(self.model_fields_set & _GOES_WITH.keys()):
-            if self.check not in _GOES_WITH[name]:
-                raise ValueError(f"'{name}' has no effect on '{self.check}'. Remove it.")
+            raise ValueError(f"this criterion checks nothing. Add one of: {', '.join(CHECK_KEYS)}, file.")
+        check = checks[0] if checks else _KEYLESS
+        if idle := given.difference(SCORING_KEYS, _settings_of(CHECKS[check])):
+            raise ValueError(f"'{min(idle)}' has no effect on '{check}'. Remove it.")
         if self.gate and self.weight < 0:
             raise ValueError("a gate must hold, so it cannot be a penalty. Negate the check, or drop `gate`.")
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The complete model is made at run time, so pickle cannot find it by its name."""
+        return _empty_criterion, (), self.__getstate__()
+
+
+#: The checks import this package, so they are imported only when a suite is first validated.
+AnyCriterion = Annotated[
+    CriterionSpec, GetPydanticSchema(lambda _, handler: handler(complete_criterion_model()))
+]
+
+
+def stored_check(keys: Mapping[str, Any]) -> Any:
+    """An unprepared check from a wording in a book. None for a kind that only a later version has."""
+    kind = CHECKS[next((name for name in CHECK_KEYS if name in keys), _KEYLESS)]
+    settings = {name: value for name, value in keys.items() if name != "digest"}
+    return kind(**settings) if settings and settings.keys() <= _settings_of(kind).keys() else None
+
+
+@functools.cache
+def complete_criterion_model() -> type[CriterionSpec]:
+    """`CriterionSpec` with the settings of every built-in check, each of them optional."""
+    kinds = [CHECKS[name] for name in CHECKS.built_in]
+    fields: dict[str, Any] = {}
+    for kind in kinds:
+        for name, (annotation, default) in _settings_of(kind).items():
+            if name not in CriterionSpec.model_fields:
+                fields.pop(name, None)  # A shared setting is listed after the last check that takes it.
+                fields[name] = (_or_none(annotation), None) if default is ... else (annotation, default)
+    model = create_model(
+        "CriterionSpec", __base__=CriterionSpec, __doc__=CriterionSpec.__doc__, __module__=__name__, **fields
+    )
+    bases = (base for kind in kinds for base in kind.__mro__ if dataclasses.is_dataclass(base))
+    model.key_sources = (CriterionSpec, *dict.fromkeys(bases))
+    return model
+
+
+@functools.cache
+def settings_model(kind: type) -> type[Spec]:
+    """The model that validates a plug-in's `args`."""
+    fields: dict[str, Any] = _settings_of(kind)
+    return create_model(kind.__name__, __base__=Spec, **fields)
+
+
+@functools.cache
+def _settings_of(kind: type) -> dict[str, tuple[Any, Any]]:
+    """A check's settings, as `create_model` takes them. Its own come before those that it inherits."""
+    hints, own = typing.get_type_hints(kind, include_extras=True), kind.__annotations__
+    fields = sorted(dataclasses.fields(kind), key=lambda field: field.name not in own)
+    return {field.name: (hints[field.name], _default_of(field)) for field in fields if field.init}
+
+
+def _default_of(field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return Field(default_factory=field.default_factory)
+    return ... if field.default is dataclasses.MISSING else field.default
+
+
+def _or_none(annotation: Any) -> Any:
+    return annotation if typing.get_args(annotation)[:1] == (Any,) else annotation | None
+
+
+def _empty_criterion() -> CriterionSpec:
+    return object.__new__(complete_criterion_model())

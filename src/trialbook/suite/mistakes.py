@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.text import shorten
+from trialbook.suite.criteria import CriterionSpec, complete_criterion_model
 from trialbook.suite.systems import settings_model
 
 #: The keys and list positions that lead to a value.
@@ -125,6 +126,6 @@ def _keys_at(model: type[BaseModel], location: Place) -> Iterable[str]:
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
+        yield complete_criterion_model() if annotation is CriterionSpec else annotation
     for inner in typing.get_args(annotation):
         yield from _models_in(inner)

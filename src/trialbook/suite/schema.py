@@ -34,7 +34,8 @@ class _Described(GenerateJsonSchema):
 
 def _descriptions(model: type) -> dict[str, str]:
     found = {}
-    for base in reversed([base for base in model.__mro__ if issubclass(base, Spec)]):
+    bases = [base for base in model.__mro__ if issubclass(base, Spec)]
+    for base in reversed(getattr(model, "key_sources", bases)):
         (source,) = ast.parse(inspect.getsource(base)).body
         for statements in pairwise(ast.iter_child_nodes(source)):
             match statements:

@@ -9,7 +9,7 @@ from typing import Any
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.trial import RESERVED_COLUMNS
-from trialbook.suite.criteria import CHECKS
+from trialbook.suite.criteria import CHECK_KEYS
 from trialbook.suite.tasks import TaskSpec
 from trialbook.tables.cells import parse_number
 from trialbook.tables.rows import read_rows
@@ -70,7 +70,7 @@ class TaskFile:
 
 
 def _slip(name: str) -> str | None:
-    if name in CHECKS:
+    if name in CHECK_KEYS:
         return f'A check goes in the criteria column, as JSON: [{{"{name}": ...}}]'
     if close := difflib.get_close_matches(name, sorted(_KEYS), n=1, cutoff=0.8):
         return f"Did you mean '{close[0]}'? To keep it for --by, give it a less similar name."

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from trialbook.records.trial import RESERVED_COLUMNS
-from trialbook.suite.criteria import CriterionSpec, ExpectedStep
+from trialbook.suite.criteria import AnyCriterion, ExpectedStep
 from trialbook.suite.values import Json, JsonObject, Name, Names, Pattern, Seconds, Spec, Text, WorkPath
 
 
@@ -95,7 +95,7 @@ class TaskSpec(Spec):
     prompt: Annotated[Text, AfterValidator(_not_blank)]
     expect: Text | None = None
     """Short for one criterion: the answer equals this, after trimming."""
-    criteria: list[CriterionSpec] = Field(default_factory=list)
+    criteria: list[AnyCriterion] = Field(default_factory=list)
 
     context: JsonObject = Field(default_factory=dict)
     """Given to the agent."""

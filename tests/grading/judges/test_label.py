@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -14,8 +15,9 @@ from tests.grading.judges.judged import codes, judge_at, suite_of, value, verdic
 from tests.runs import serving, write
 from trialbook.api.grade import grade
 from trialbook.api.load import load_labels
+from trialbook.grading.identity import Question
 from trialbook.grading.judges.samples import draw, sampled_ids
-from trialbook.grading.judges.statements import statement
+from trialbook.records.trial import Verdict
 
 CRITERIA = [{"id": "p", "judge": "It is polite"}, {"id": "q", "judge": "It is true"}, {"contains": "answer"}]
 
@@ -81,7 +83,7 @@ def test_every_criterion_is_asked_and_a_skipped_check_stays_as_code_decided(labe
     ],
 )
 def test_a_check_is_put_in_words(parts, said):
-    assert said in statement("c", parts)
+    assert said in Question.of(Verdict("c", None, wording=json.dumps(parts))).statement
 
 
 def test_labels_count_only_when_asked_for_and_a_part_is_called_a_part(label):

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from trialbook.grading.identity import tree_digest
+from trialbook.grading.fingerprints import tree_digest
 from trialbook.records.errors import TrialbookError
 from trialbook.suite.mistakes import validated
 

@@ -1,34 +1,59 @@
-"""The check against a JSON Schema."""
+"""`json_schema`: the value fits a JSON Schema."""
 
 import functools
 import json
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from jsonschema import SchemaError, exceptions, validators
-from referencing import Registry
-
-from trialbook.grading.base import Decision
-from trialbook.grading.checks.text import Test
+from trialbook.grading.base import CheckContext, Decision
+from trialbook.grading.checks.value import ValueCheck, quoted
+from trialbook.grading.fingerprints import Fingerprints
 from trialbook.records.errors import TrialbookError
+from trialbook.suite.values import Json
 from trialbook.tables.encoding import decode
 
 
-def schema_test(schema: Any, folder: Path) -> Test:
-    """`schema` is one, or the path of a file that holds one."""
-    if isinstance(schema, str):
-        path = folder / schema
-        try:
-            schema = json.loads(decode(path.read_bytes(), str(path)))
-        except (OSError, ValueError) as error:
-            raise TrialbookError(f"cannot read the schema {path}: {error}. Name a JSON file.") from error
-    if not isinstance(schema, dict):
-        raise TrialbookError("json_schema must be a mapping, such as {type: object}, or a file's path.")
-    return _test(json.dumps(schema))
+@dataclass(slots=True, kw_only=True)
+class JsonSchema(ValueCheck):
+    json_schema: Json
+    """A JSON Schema, or the path of a file that holds one."""
+
+    _test: Callable[[Any], Decision] = field(init=False)
+
+    @property
+    def suite_files(self) -> Sequence[str]:
+        return [self.json_schema] if isinstance(self.json_schema, str) else []
+
+    def prepare(self, context: CheckContext) -> None:
+        schema = self.json_schema
+        if isinstance(schema, str):
+            path = context.folder / schema
+            try:
+                schema = json.loads(decode(path.read_bytes(), str(path)))
+            except (OSError, ValueError) as error:
+                raise TrialbookError(f"cannot read the schema {path}: {error}. Name a JSON file.") from error
+        if not isinstance(schema, dict):
+            raise TrialbookError("json_schema must be a mapping, such as {type: object}, or a file's path.")
+        self._test = _compiled(json.dumps(schema))
+        self.json_path = self.json_path or "$"
+
+    def test(self, value: Any) -> Decision:
+        return self._test(value)
+
+    def predicate(self) -> str:
+        return f"fits the JSON Schema {quoted(self.json_schema)}"
+
+    def sources(self, fingerprints: Fingerprints) -> Mapping[str, Any]:
+        return {"schema": fingerprints.of_path(self.json_schema)} if self.suite_files else {}
 
 
 @functools.lru_cache(maxsize=256)
-def _test(schema_json: str) -> Test:
+def _compiled(schema_json: str) -> Callable[[Any], Decision]:
+    # Every suite imports this module for its keys, and few of them need these slow imports.
+    from jsonschema import SchemaError, exceptions, validators
+    from referencing import Registry
+
     schema = json.loads(schema_json)
     kind = validators.validator_for(schema)
     try:
@@ -37,7 +62,7 @@ def _test(schema_json: str) -> Test:
         raise TrialbookError(
             f"this is not a valid JSON Schema: at {error.json_path}, {error.message}."
         ) from error
-    # An empty registry, because the default one fetches each $ref from the network.
+    # The registry is empty, because the default one would fetch each $ref from the network.
     validator = kind(schema, registry=Registry())
 
     def test(value: Any) -> Decision:

@@ -1,13 +1,15 @@
-"""The check for a number within a tolerance."""
+"""`number`: the last number in the text, within a tolerance."""
 
 import re
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from trialbook.grading.base import Decision
-from trialbook.grading.checks.text import Test
+from trialbook.grading.checks.value import ValueCheck, quoted
 from trialbook.records.plain import as_text
-from trialbook.suite.criteria import CriterionSpec
 
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![\w)])[-−][$€£]?)?    # Not the hyphen of 10-20 or A-7.
@@ -22,6 +24,31 @@ _NUMBER = re.compile(
 )
 
 
+@dataclass(slots=True, kw_only=True)
+class Number(ValueCheck):
+    number: float
+    """The last number in the text is this one, within the tolerance."""
+    tolerance: Annotated[float, Field(ge=0)] = 0.0
+    relative_tolerance: Annotated[float, Field(ge=0)] = 0.0
+    """A share of `number`. The larger of the two tolerances applies."""
+
+    def test(self, value: Any) -> Decision:
+        # With decimals, 0.4 is within 0.1 of 0.3. With floats it would not be.
+        wanted = Decimal(str(self.number))
+        allowed = max(Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance)) * abs(wanted))
+        found = None if isinstance(value, dict | list) else last_number(as_text(value))
+        if found is not None and wanted - allowed <= found <= wanted + allowed:
+            return Decision(True, f"read {found}")
+        shown = f"{self.number:.15g}" + (f" ± {float(allowed):.15g}" if allowed else "")
+        return Decision(False, f"must be {shown}; {'found no number' if found is None else f'read {found}'}")
+
+    def predicate(self) -> str:
+        limits = [f"{self.tolerance:g}"] if self.tolerance else []
+        limits += [f"{100 * self.relative_tolerance:g}%"] if self.relative_tolerance else []
+        within = f", within {' or '.join(limits)}" if limits else ""
+        return f"gives the number {quoted(self.number)}{within}"
+
+
 def last_number(text: str) -> Decimal | None:
     """An answer works its way to its result, so the last number is the one that it gives."""
     found = None
@@ -32,19 +59,3 @@ def last_number(text: str) -> Decimal | None:
     digits = found["digits"]
     digits = digits.replace(".", "").replace(",", ".") if found["german"] else digits.replace(",", "")
     return Decimal(f"-{digits}" if found["sign"] else digits)
-
-
-def number_test(spec: CriterionSpec) -> Test:
-    # Decimals, so that 0.4 is within 0.1 of 0.3.
-    wanted = Decimal(str(spec.number))
-    allowed = max(Decimal(str(spec.tolerance)), Decimal(str(spec.relative_tolerance)) * abs(wanted))
-    wording = f"{spec.number:.15g}" + (f" ± {float(allowed):.15g}" if allowed else "")
-
-    def test(value: Any) -> Decision:
-        number = None if isinstance(value, dict | list) else last_number(as_text(value))
-        if number is None:
-            return Decision(False, f"must be {wording}; found no number")
-        met = wanted - allowed <= number <= wanted + allowed
-        return Decision(met, f"read {number}" if met else f"must be {wording}; read {number}")
-
-    return test

@@ -1,64 +1,123 @@
-"""Checks that run the user's own code: a command, or a Python function."""
+"""The checks that run the user's own code: `command` and `python`."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar
 
-from trialbook.grading.base import CannotGrade, Decision, Outcome
-from trialbook.isolation.functions import UserFunction
-from trialbook.isolation.sandbox.sandbox import Sandbox
+from trialbook.grading.base import CannotGrade, CheckContext, CheckKind, Decision, Outcome, validate_decision
+from trialbook.grading.fingerprints import Fingerprints
+from trialbook.isolation.functions import UserFunction, inspect_function
 from trialbook.isolation.sandbox.visibility import View
 from trialbook.records.errors import suggest
-from trialbook.records.plain import as_text, plain
+from trialbook.records.plain import plain
+from trialbook.suite.values import Command, JsonObject, Reference
 
 #: What a Python check may ask for, by the names of its parameters.
 CHECK_PARAMETERS = ("answer", "state", "steps", "workdir", "task", "data", "trial")
 
 _RETURNED = ("met", "reason", "objective", "bound")
+_RUNS_PYTHON = re.compile(r"(python|pypy)[\d.]*|pytest")
 
 
-@dataclass(frozen=True, slots=True)
-class CommandCheck:
-    """It often runs code that the agent wrote, so it is confined as the agent is."""
+@dataclass(slots=True)
+class CommandCheck(CheckKind):
+    """The command often runs code that the agent wrote, so it is confined as the agent is."""
 
-    words: Sequence[str]
-    exit_code: int
-    sandbox: Sandbox
-    view: View | None
+    command: Command
+    """Runs in the work folder with the answer on standard input."""
+    exit_code: int = 0
+
+    _context: CheckContext = field(init=False)
+    _words: list[str] = field(init=False)
+    _view: View | None = field(init=False)
+
+    runs_code: ClassVar[bool] = True
+
+    @property
+    def looks_at(self) -> Collection[str]:
+        return ("answer", "files", "services")
+
+    def prepare(self, context: CheckContext) -> None:
+        self._context = context
+        self._words = context.code.command(self.command, {*context.task.files, *context.task.grader_files})
+        self._view = context.sandbox.view(self._words, grader=True)
 
     async def decide(self, outcome: Outcome) -> Decision:
-        log = outcome.lane.log
+        sandbox, log = self._context.sandbox, outcome.function_runner.log
         try:
-            finished = await self.sandbox.run(
-                self.words,
+            finished = await sandbox.run(
+                self._words,
                 folder=outcome.workdir,
                 stdin=outcome.answer,
                 log=log,
                 most_bytes=outcome.max_bytes,
-                view=self.view,
+                view=self._view,
             )
         except OSError as error:
             raise CannotGrade(
-                f"{self.words[0]} could not start: {error}{self.sandbox.hint(str(error))}"
+                f"{self._words[0]} could not start: {error}{sandbox.hint(str(error))}"
             ) from error
         if finished.flooded:
             raise CannotGrade("the command's output is over the limit. --max-reply-mib raises it.")
         if finished.code == self.exit_code:
             return Decision(True)
         said = f": {finished.stdout.strip()}" if finished.stdout.strip() else ""
-        hint = self.sandbox.hint(finished.complaint)
+        hint = sandbox.hint(finished.complaint)
         return Decision(False, f"the command {finished.ending()}, not {self.exit_code}{said}{hint}")
 
+    def sources(self, fingerprints: Fingerprints) -> Mapping[str, Any]:
+        """Only the script's comments are ignored. In any other file they could be what is checked."""
+        names = [str(Path(word)) for word in self.command]
+        script = _script_among(names)
+        found: dict[str, Any] = {
+            "command": [fingerprints.of_argument(name, is_script=name == script) for name in names]
+        }
+        for name, file in self._context.task.grader_files.items():
+            if str(Path(name)) == script:
+                found[f"/{name}"] = fingerprints.of_grader_script(name, file)
+        return found
 
-@dataclass(frozen=True, slots=True)
-class PythonCheck:
-    function: UserFunction
+
+def _script_among(words: list[str]) -> str:
+    """The first Python file after a Python interpreter, or else the program itself."""
+    for at, word in enumerate(words):
+        if _RUNS_PYTHON.fullmatch(Path(word).name):
+            return next((later for later in words[at + 1 :] if later.endswith(".py")), words[0])
+    return words[0]
+
+
+@dataclass(slots=True)
+class PythonCheck(CheckKind):
+    python: Reference
+    """A function that returns a bool, or a mapping with `met`, `reason`, `objective` and `bound`."""
+    args: JsonObject = field(default_factory=dict)
+
+    _function: UserFunction = field(init=False)
+
+    runs_code: ClassVar[bool] = True
+
+    @property
+    def looks_at(self) -> Collection[str]:
+        """This follows from the function's parameters, so it is known only after `prepare`."""
+        asked = {*self._function.positional, *self._function.keywords}
+        subjects = {"workdir": "files", "steps": "steps", "state": "state"}
+        return ["answer", *(subject for name, subject in subjects.items() if name in asked)]
+
+    @property
+    def needs_steps(self) -> bool:
+        """The function gets an empty list, and decides for itself what that means."""
+        return False
+
+    def prepare(self, context: CheckContext) -> None:
+        function = context.code.function(self.python)
+        self._function = inspect_function(function, CHECK_PARAMETERS, "answer", self.args)
 
     async def decide(self, outcome: Outcome) -> Decision:
-        returned = await outcome.lane.call(self.function.bound_to(outcome))
+        returned = await outcome.function_runner.call(self._function.bound_to(outcome))
         if isinstance(returned, Decision):
-            return returned
+            return validate_decision(replace(returned, met=_yes_or_no(plain(returned.met))))
         returned = plain(returned)
         if not isinstance(returned, Mapping):
             return Decision(_yes_or_no(returned))
@@ -66,13 +125,10 @@ class PythonCheck:
             raise CannotGrade(
                 f"the check returned the unknown key '{unknown[0]}'. {suggest(unknown[0], _RETURNED)}"
             )
-        reason = returned.get("reason")
-        return Decision(
-            _yes_or_no(returned.get("met")),
-            None if reason is None else as_text(reason),
-            _amount(returned, "objective"),
-            _amount(returned, "bound"),
-        )
+        return validate_decision(Decision(**{**returned, "met": _yes_or_no(returned.get("met"))}))
+
+    def sources(self, fingerprints: Fingerprints) -> Mapping[str, Any]:
+        return {"python": fingerprints.of_function(self._function.function)}
 
 
 def _yes_or_no(value: Any) -> bool:
@@ -80,16 +136,3 @@ def _yes_or_no(value: Any) -> bool:
     if isinstance(value, int | float) and value in (0, 1):
         return bool(value)
     raise CannotGrade(f"a check must give True or False, alone or under 'met', but gave {value!r}")
-
-
-def _amount(returned: Mapping[str, Any], name: str) -> float | None:
-    value = returned.get(name)
-    if value is None:
-        return None
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not 0 <= number < math.inf:
-        raise CannotGrade(f"'{name}' must be a finite number of 0 or more, or None, but is {value!r}")
-    return number

@@ -1,13 +1,84 @@
-"""Checks on what the agent did, and the count of its correct steps."""
+"""`called`, `not_called` and `steps`, and the count of a trial's correct steps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
 
-from trialbook.grading.base import Decision, Outcome
-from trialbook.grading.checks.text import same_json
+from pydantic import BeforeValidator, Field
+
+from trialbook.grading.base import CheckKind, Decision, Outcome
+from trialbook.grading.checks.value import quoted, same_json
 from trialbook.records.plain import as_text
 from trialbook.records.trial import Step, StepRule
 from trialbook.suite.criteria import ExpectedStep
+
+
+def _named_step(value: Any) -> Any:
+    return {"tool": value} if isinstance(value, str) else value
+
+
+StepMatch = Annotated[ExpectedStep, BeforeValidator(_named_step, json_schema_input_type=str | ExpectedStep)]
+
+
+class _StepCheck(CheckKind):
+    __slots__ = ()
+
+    instant: ClassVar[bool] = True
+
+    @property
+    def looks_at(self) -> Collection[str]:
+        return ("steps",)
+
+
+@dataclass(slots=True)
+class Called(_StepCheck):
+    called: StepMatch
+    """The agent called this tool without an error."""
+
+    async def decide(self, outcome: Outcome) -> Decision:
+        return _in_order(outcome.steps, [self.called])
+
+    def statement(self) -> str:
+        return f"The agent called {_stated(self.called)} without an error."
+
+
+@dataclass(slots=True)
+class NotCalled(_StepCheck):
+    """A forbidden call counts even if it failed."""
+
+    not_called: StepMatch
+    """The agent never tried this tool."""
+
+    async def decide(self, outcome: Outcome) -> Decision:
+        for number, step in enumerate(outcome.steps, 1):
+            if _tried(step, self.not_called):
+                return Decision(False, f"step {number} called {_described(self.not_called)}")
+        return Decision(True)
+
+    def statement(self) -> str:
+        return f"The agent never tried {_stated(self.not_called)}."
+
+
+@dataclass(slots=True)
+class StepsInOrder(_StepCheck):
+    steps: Annotated[list[StepMatch], Field(min_length=1)]
+    """These steps came in this order. They are also what multi-step accuracy is measured against."""
+
+    async def decide(self, outcome: Outcome) -> Decision:
+        return _in_order(outcome.steps, self.steps)
+
+    def statement(self) -> str:
+        return f"The agent called {', then '.join(map(_stated, self.steps))}."
+
+
+def _in_order(steps: Sequence[Step], wanted: Sequence[ExpectedStep]) -> Decision:
+    """Other steps may come between the wanted ones."""
+    rest = iter(steps)
+    for at, expected in enumerate(wanted):
+        if not any(_did(step, expected) for step in rest):
+            after = f" after {wanted[at - 1].tool}" if at else ""
+            return Decision(False, f"no call of {_described(expected)} succeeded{after}")
+    return Decision(True)
 
 
 def _tried(step: Step, expected: ExpectedStep) -> bool:
@@ -21,43 +92,20 @@ def _did(step: Step, expected: ExpectedStep) -> bool:
     return step.error is None and _tried(step, expected)
 
 
-def _wording(expected: ExpectedStep) -> str:
+def _described(expected: ExpectedStep) -> str:
     return f"{expected.tool} with {as_text(expected.args)}" if expected.args else expected.tool
 
 
-@dataclass(frozen=True, slots=True)
-class StepsInOrder:
-    """Other steps may come between. With one step, this is the check that a tool was called."""
-
-    expected: Sequence[ExpectedStep]
-
-    async def decide(self, outcome: Outcome) -> Decision:
-        rest = iter(outcome.steps)
-        for at, expected in enumerate(self.expected):
-            if not any(_did(step, expected) for step in rest):
-                after = f" after {self.expected[at - 1].tool}" if at else ""
-                return Decision(False, f"no call of {_wording(expected)} succeeded{after}")
-        return Decision(True)
-
-
-@dataclass(frozen=True, slots=True)
-class NotCalled:
-    """A forbidden call that failed was still tried."""
-
-    forbidden: ExpectedStep
-
-    async def decide(self, outcome: Outcome) -> Decision:
-        for number, step in enumerate(outcome.steps, 1):
-            if _tried(step, self.forbidden):
-                return Decision(False, f"step {number} called {_wording(self.forbidden)}")
-        return Decision(True)
+def _stated(step: ExpectedStep) -> str:
+    step = ExpectedStep.model_validate(step)  # A check that was made from a stored wording holds mappings.
+    return f"{step.tool} with {quoted(step.args)}" if step.args else step.tool
 
 
 def count_steps(
     steps: Sequence[Step], expected: Sequence[ExpectedStep] | None
 ) -> tuple[int, int, StepRule] | tuple[None, None, None]:
-    """All steps, the correct ones, and the rule that said so."""
-    # A simulated user's turn is no action of the agent's.
+    """The number of steps, the number of correct ones, and the rule by which they were counted."""
+    # A simulated user's turn is not an action of the agent.
     steps = [step for step in steps if (step.kind, step.name) != ("person", "user")]
     if expected:
         listed = {step.tool for step in expected}

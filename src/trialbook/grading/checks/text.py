@@ -1,112 +1,111 @@
-"""Checks on the answer, on a file's content, or on a value inside either."""
+"""`equals`, `contains`, `matches` and their negations."""
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
-from trialbook.grading.base import CannotGrade, Decision, Outcome
-from trialbook.records.errors import TrialbookError
+from pydantic import Field
+
+from trialbook.grading.base import Decision
+from trialbook.grading.checks.value import ValueCheck, quoted, same_json
 from trialbook.records.plain import as_text
-from trialbook.suite.json_paths import MISSING, follow
-from trialbook.tables.encoding import decode
+from trialbook.suite.values import Bare, Json, Pattern, Text
 
-Test = Callable[[Any], Decision]
-
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
+_SomeText = Annotated[Text, Field(min_length=1)]
 
 
-class _Absent(Exception):
-    """There is nothing to check. That meets no criterion, a negated one included."""
-
-
-@dataclass(frozen=True, slots=True)
-class ValueCheck:
-    test: Test
-    file: str | None = None
-    json_path: str | None = None
-
-    async def decide(self, outcome: Outcome) -> Decision:
-        try:
-            value: Any = outcome.answer if self.file is None else _content(self.file, outcome)
-            if self.json_path is not None:
-                value = follow(self.json_path, _parsed(value, self.file or "the answer"))
-        except _Absent as absent:
-            return Decision(False, str(absent))
-        if value is MISSING:
-            return Decision(False, f"there is nothing at {self.json_path}")
-        return self.test(value)
-
-
-@dataclass(frozen=True, slots=True)
-class TextTest:
-    """`equals`, `contains`, `matches` and their negations."""
-
-    check: str
-    wanted: Any
+@dataclass(slots=True, kw_only=True)
+class _TextCheck(ValueCheck):
     ignore_case: bool = False
-    #: The value comes out of JSON, so its type counts.
-    typed: bool = False
 
-    def __call__(self, value: Any) -> Decision:
-        kind = self.check.removeprefix("not_")
-        holds = self._holds(kind, value)
-        if holds == (kind == self.check):
+    #: The setting that holds what is wanted, and the verb of the statement.
+    key: ClassVar[str]
+    verb: ClassVar[str]
+
+    def test(self, value: Any) -> Decision:
+        relation, wanted = self.key.removeprefix("not_"), getattr(self, self.key)
+        holds = self._holds(relation, wanted, value)
+        if holds == (relation == self.key):
             return Decision(True)
-        verb = {"equals": "equal", "contains": "contain", "matches": "match"}[kind]
-        wanted = f"/{self.wanted}/" if kind == "matches" else json.dumps(self.wanted, ensure_ascii=False)
-        # Whole, because keys are taken out before it is cut short.
+        verb = {"equals": "equal", "contains": "contain", "matches": "match"}[relation]
+        shown = f"/{wanted}/" if relation == "matches" else json.dumps(wanted, ensure_ascii=False)
+        # The value is given whole, because API keys must be scrubbed from a reason before it is shortened.
         found = json.dumps(value, ensure_ascii=False)
-        return Decision(False, f"must {'not ' if holds else ''}{verb} {wanted}; found {found}")
+        return Decision(False, f"must {'not ' if holds else ''}{verb} {shown}; found {found}")
 
-    def _holds(self, kind: str, value: Any) -> bool:
-        if kind == "equals" and self.typed and not (isinstance(value, str) and isinstance(self.wanted, str)):
-            return same_json(value, self.wanted)
-        text, wanted = _lines(value), _lines(self.wanted)
-        if kind == "matches":
+    def _holds(self, relation: str, wanted: Any, value: Any) -> bool:
+        both_text = isinstance(value, str) and isinstance(wanted, str)
+        if relation == "equals" and self.json_path is not None and not both_text:
+            return same_json(value, wanted)
+        text, wanted = _lines(value), _lines(wanted)
+        if relation == "matches":
             return re.search(wanted, text.strip(), re.IGNORECASE if self.ignore_case else 0) is not None
         if self.ignore_case:
             text, wanted = text.casefold(), wanted.casefold()
-        return wanted in text if kind == "contains" else wanted.strip() == text.strip()
+        return wanted in text if relation == "contains" else bool(wanted.strip() == text.strip())
+
+    def predicate(self) -> str:
+        case = ", in any letter case" if self.ignore_case else ""
+        return f"{self.verb} {quoted(getattr(self, self.key))}{case}"
 
 
-def same_json(one: Any, other: Any) -> bool:
-    """As JSON sees it: 1 equals 1.0, and neither equals true or "1"."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(same_json, one, other))
-    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+@dataclass(slots=True, kw_only=True)
+class _EqualityCheck(_TextCheck):
+    @classmethod
+    def normalize(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """Without `json_path`, a mapping or a list is compared as JSON, and a scalar as it was typed."""
+        if "json_path" in keys:
+            return keys
+        wanted = keys[cls.key]
+        if isinstance(wanted, dict | list):
+            return {**keys, "json_path": "$"}
+        return {**keys, cls.key: str(wanted)} if isinstance(wanted, Bare) else keys
+
+
+@dataclass(slots=True, kw_only=True)
+class Equals(_EqualityCheck):
+    equals: Json
+    """Equal after trimming. With `json_path`, an equal JSON value."""
+
+    key, verb = "equals", "is"
+
+
+@dataclass(slots=True, kw_only=True)
+class NotEquals(_EqualityCheck):
+    not_equals: Json
+
+    key, verb = "not_equals", "is not"
+
+
+@dataclass(slots=True, kw_only=True)
+class Contains(_TextCheck):
+    contains: _SomeText
+
+    key, verb = "contains", "contains"
+
+
+@dataclass(slots=True, kw_only=True)
+class NotContains(_TextCheck):
+    not_contains: _SomeText
+
+    key, verb = "not_contains", "does not contain"
+
+
+@dataclass(slots=True, kw_only=True)
+class Matches(_TextCheck):
+    matches: Pattern
+    """A Python regular expression, found anywhere."""
+
+    key, verb = "matches", "matches the pattern"
+
+
+@dataclass(slots=True, kw_only=True)
+class NotMatches(_TextCheck):
+    not_matches: Pattern
+
+    key, verb = "not_matches", "does not match the pattern"
 
 
 def _lines(value: Any) -> str:
     return as_text(value).replace("\r\n", "\n")
-
-
-def _content(name: str, outcome: Outcome) -> str:
-    folder = outcome.workdir.resolve()
-    path = folder / name
-    if not path.is_file():
-        raise _Absent(f"there is no file {name}")
-    if not path.resolve().is_relative_to(folder):
-        raise _Absent(f"{name} is a link to somewhere outside the work folder")
-    if path.stat().st_size > outcome.max_bytes:
-        raise CannotGrade(f"{name} is over the limit on an agent's output. --max-reply-mib raises it.")
-    content = path.read_bytes()
-    try:
-        return decode(content, name)
-    except TrialbookError:
-        return content.decode("utf-8", "replace")
-
-
-def _parsed(text: str, name: str) -> Any:
-    fenced = _FENCED.fullmatch(text.strip())
-    try:
-        return json.loads(fenced[1] if fenced else text, parse_constant=_refuse)
-    except (ValueError, RecursionError) as error:
-        raise _Absent(f"{name} is not JSON: {error}") from None
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is no JSON value")

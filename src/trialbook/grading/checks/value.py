@@ -1,0 +1,113 @@
+"""The base of all checks on one value: the answer, a file's content, or a JSON value inside either."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from trialbook.grading.base import CannotGrade, CheckKind, Decision, Outcome
+from trialbook.records.errors import TrialbookError
+from trialbook.suite.json_paths import MISSING, follow
+from trialbook.tables.encoding import decode
+
+_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
+
+
+class _Absent(Exception):
+    """There is nothing to check. No criterion is then met, not even a negated one."""
+
+
+@dataclass(slots=True, kw_only=True)
+class ValueCheck(CheckKind):
+    """Finds the value. A subclass writes `test` and `predicate`."""
+
+    file: str | None = None
+    json_path: str | None = None
+
+    instant: ClassVar[bool] = True
+
+    @property
+    def looks_at(self) -> Collection[str]:
+        return ("answer",) if self.file is None else ("files",)
+
+    @property
+    def only_file(self) -> str | None:
+        return self.file
+
+    async def decide(self, outcome: Outcome) -> Decision:
+        try:
+            value: Any = outcome.answer if self.file is None else _content(self.file, outcome)
+            if self.json_path is not None:
+                value = follow(self.json_path, _parsed(value, self.file or "the answer"))
+        except _Absent as absent:
+            return Decision(False, str(absent))
+        if value is MISSING:
+            return Decision(False, f"there is nothing at {self.json_path}")
+        return self.test(value)
+
+    def test(self, value: Any) -> Decision:
+        raise NotImplementedError
+
+    def statement(self) -> str:
+        subject = "answer" if self.file is None else f"file {self.file}"
+        if self.json_path is not None:
+            subject = f"value at {self.json_path} in the {subject}"
+        return f"The {subject} {self.predicate()}."
+
+    def predicate(self) -> str:
+        """The end of the statement, such as `contains "sorry"`."""
+        raise NotImplementedError
+
+
+@dataclass(slots=True, kw_only=True)
+class Exists(ValueCheck):
+    """The check of a criterion that has only `file` or `json_path`."""
+
+    def test(self, value: Any) -> Decision:
+        return Decision(True)
+
+    def predicate(self) -> str:
+        return "exists"
+
+
+def quoted(value: Any) -> str:
+    """A setting as a statement shows it."""
+    return f'"{value}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def same_json(one: Any, other: Any) -> bool:
+    """Compares by the rules of JSON: 1 equals 1.0, and neither equals true or "1"."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same_json, one, other))
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+
+
+def _content(name: str, outcome: Outcome) -> str:
+    folder = outcome.workdir.resolve()
+    path = folder / name
+    if not path.is_file():
+        raise _Absent(f"there is no file {name}")
+    if not path.resolve().is_relative_to(folder):
+        raise _Absent(f"{name} is a link to somewhere outside the work folder")
+    if path.stat().st_size > outcome.max_bytes:
+        raise CannotGrade(f"{name} is over the limit on an agent's output. --max-reply-mib raises it.")
+    content = path.read_bytes()
+    try:
+        return decode(content, name)
+    except TrialbookError:
+        return content.decode("utf-8", "replace")
+
+
+def _parsed(text: str, name: str) -> Any:
+    fenced = _FENCED.fullmatch(text.strip())
+    try:
+        return json.loads(fenced[1] if fenced else text, parse_constant=_refuse)
+    except (ValueError, RecursionError) as error:
+        raise _Absent(f"{name} is not JSON: {error}") from None
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is no JSON value")
