@@ -57,3 +57,9 @@ def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):
         assert process.stdout.read(6) == b"system"
         process.stdout.close()
         assert b"Traceback" not in process.stderr.read()
+
+
+def test_the_encoding_can_be_stated(cli, tmp_path):
+    write(tmp_path / "t.csv", "task,passed\nЗадача,1\n".encode("cp1251"))
+    assert "--encoding" in cli("export", "t.csv").err
+    assert cli("export", "t.csv", "--encoding", "cp1251", "--format", "jsonl").json["task"] == "Задача"

@@ -41,6 +41,10 @@ SAVED = {
     "german": GERMAN.replace("1300", "1.300").encode("cp1252"),
     "bom": TABLE.encode("utf-8-sig"),
     "utf-16": TABLE.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-le": TABLE.encode("utf-16-le"),
+    "utf-16-be": TABLE.encode("utf-16-be"),
+    "utf-32": TABLE.encode("utf-32"),
+    "ticks": TABLE.replace("true", "✓").replace("false", "✗"),
     "old mac": TABLE.replace("\n", "\r"),
     "sep line": "sep=;\n" + GERMAN,
     "titles": "Results, by task\n\n" + TABLE.replace("café\n", "café\n,,,\n\n"),
@@ -63,11 +67,8 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=["careful", "fast"])
-def read(request, tmp_path, monkeypatch):
-    """Each test runs through both CSV readers, which must agree."""
-    if request.param == "fast":
-        monkeypatch.setattr("trialbook.formats.table.format._LARGE", 0)
+@pytest.fixture
+def read(tmp_path):
     return lambda content, **options: load(write(tmp_path / "t.csv", content), **options)
 
 
@@ -102,7 +103,7 @@ def test_every_way_of_saving_gives_the_clean_result(read, way):
         ("task,left,right\na,1,0\n", "has no outcome"),
         ("question,passed\na,1\n", "--column task=NAME"),
         ("task,passed\n", "no rows"),
-        ("task,passed\nЗадача,1\n".encode("cp1251"), "line 2: the text is not UTF-8"),
+        (b"task,passed\n\x81\x8d,1\n\n\n", "the text is not UTF-8.*--encoding"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
@@ -207,3 +208,37 @@ def test_a_score_on_an_unknown_scale_does_not_block_a_stated_outcome(read):
 def test_a_table_is_not_taken_for_a_log_that_has_some_of_its_keys(tmp_path, more):
     table = load(write(tmp_path / "t.jsonl", [{"task_id": "a", "passed": True, "cost": 2, **more}] * 2))
     assert table.frame["cost_usd"].to_list() == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.json"])
+def test_an_encoding_other_than_utf8_is_named_and_can_be_stated(tmp_path, name):
+    row = '{"task": "TASK", "passed": 1}\n'
+    text = {"t.csv": "task,passed\nTASK,1\n", "t.jsonl": row * 2, "t.json": f"[{row}]"}[name]
+
+    def read(task, saved, **options):
+        return load(write(tmp_path / name, text.replace("TASK", task).encode(saved)), **options)
+
+    assert codes(read("Größe", "utf-8")) == codes(read("Größe", "utf-8-sig")) == []
+    for saved, shown in (("cp1252", "Windows-1252"), ("utf-16", "UTF-16")):
+        table = read("Größe", saved)
+        assert (table.frame["task"][0], codes(table)) == ("Größe", ["encoding"])
+        assert f"{name} was read as {shown}" in said(table)
+    table = read("Задача", "cp1251", encoding="Windows-1251")
+    assert (table.frame["task"][0], codes(table)) == ("Задача", [])
+
+
+def test_a_stated_encoding_that_does_not_fit_is_refused(read):
+    with pytest.raises(TrialbookError, match="line 2: the text is not utf-8"):
+        read("task,passed\nGröße,1\n".encode("cp1252"), encoding="utf-8")
+    for name in ("klingon", "base64"):
+        with pytest.raises(TrialbookError, match="no such encoding"):
+            read(TABLE, encoding=name)
+
+
+def test_a_large_table_is_read_like_a_small_one(read):
+    rows = "".join(f"t{number},true\n" for number in range(40_000))
+    assert read(f'Title\ntask,passed\n{rows}\ntask,passed\n5" nail, "no",,\n').frame.height == 40_001
+    with pytest.raises(TrialbookError, match="line 40004, column 'passed'"):
+        read(f'task,passed\n"two\nlines",1\n{rows}last,maybe\n')
+    with pytest.raises(TrialbookError, match="line 40002: 4 cells under 2 column names"):
+        read(f"task,passed\n{rows}last,1,,x\n")

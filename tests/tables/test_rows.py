@@ -3,6 +3,7 @@ import sys
 
 import openpyxl
 import pytest
+import xlsxwriter
 
 from trialbook.records.errors import TrialbookError
 from trialbook.tables.rows import read_rows
@@ -43,19 +44,19 @@ def test_jsonl_values_keep_their_types(tmp_path):
     assert [notice.code for notice in found.notices] == ["cut-off-line"]
 
 
-def test_utf8_with_a_stray_byte_is_not_taken_for_another_encoding(tmp_path):
+def test_utf8_with_a_stray_byte_gets_a_notice_or_its_line(tmp_path):
     (path := tmp_path / "tasks.csv").write_bytes("id,prompt\na,café\n".encode() + b"b,caf\xe9\n")
+    assert [notice.code for notice in read_rows(path, KNOWN).notices] == ["encoding"]
     with pytest.raises(TrialbookError, match="line 3"):
-        read_rows(path, KNOWN)
+        read_rows(path, KNOWN, "utf-8")
 
 
-def test_plain_files_import_nothing_heavy(tmp_path):
-    (tmp_path / "a.csv").write_text("id,prompt\na,b\n")
+def test_json_lines_import_nothing_heavy(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"id": "a"}\n')
     code = (
         "import sys, pathlib; from trialbook.tables.rows import read_rows\n"
-        "for name in ('a.csv', 'a.jsonl'): read_rows(pathlib.Path(name), ['id'])\n"
-        "print({'polars', 'numpy', 'fastexcel', 'charset_normalizer'} & set(sys.modules))"
+        "read_rows(pathlib.Path('a.jsonl'), ['id'])\n"
+        "print({'polars', 'numpy', 'fastexcel', 'openpyxl'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "set()\n"
 
@@ -67,3 +68,13 @@ def test_error_cells_and_uncalculated_formulas_are_reported(tmp_path):
     book.save(tmp_path / "tasks.xlsx")
     (notice,) = read_rows(tmp_path / "tasks.xlsx", KNOWN).notices
     assert "2 cells, such as B2" in notice.message
+
+
+def test_a_formulas_saved_result_is_read_in_its_format(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "tasks.xlsx") as book:
+        sheet, cents = book.add_worksheet(), book.add_format({"num_format": "0.00"})
+        sheet.write_row(0, 0, ["id", "expect"])
+        sheet.write_formula(1, 0, '="a"', cents, "a")
+        sheet.write_formula(1, 1, "=1+1", cents, 2)
+    found = read_rows(path, KNOWN)
+    assert (found.rows, found.notices) == ([(2, {"id": "a", "expect": "2.00"})], [])

@@ -24,6 +24,7 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.registry import FORMATS
 from trialbook.records.table import TrialTable
 from trialbook.records.trial import Trial
+from trialbook.tables.encoding import check_encoding
 
 
 class HasTable(Protocol):
@@ -47,6 +48,7 @@ class ReadOptions(TypedDict, total=False):
     scorer: str | None
     judge: str | None
     score_range: tuple[float, float] | None
+    encoding: str | None
     limits: Limits | None
     progress: Progress | None
 
@@ -62,6 +64,7 @@ def load(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
         scorer: The score to take, where a log has several.
         judge: The model or person whose verdicts count, in place of the suite's judges.
         score_range: The scores that mean no credit and full credit, where those are not 0 and 1.
+        encoding: The encoding of text files, such as `cp1251`, in place of the one that is detected.
         limits: Other limits on the size of JSON documents and archives.
         progress: Called with the file in hand and the number of trials read so far.
     """
@@ -187,6 +190,8 @@ def _options(given: ReadOptions) -> Options:
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     chosen.pop("progress", None)
+    if "encoding" in chosen:
+        chosen["encoding"] = check_encoding(chosen["encoding"])
     options = Options(**chosen)
     table_columns.check_roles(options.columns)
     if options.merge and options.apart:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from trialbook.cli.help import LIMITS, READING
 from trialbook.cli.output import say
 from trialbook.formats.options import Limits, size_text
 from trialbook.records.errors import TrialbookError
@@ -32,16 +33,22 @@ Paths = Annotated[
 
 _DEFAULT = Limits()
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", re.IGNORECASE)
-#: Seconds before progress first shows, and between plain lines of it.
+#: The seconds before progress is first shown, and between its plain lines.
 _QUIET_FOR, _LINE_EVERY = 2.0, 5.0
 
 
-def _flag(name: str, text: str, metavar: str | None = None, **more: Any) -> Any:
-    return typer.Option(name, help=text, metavar=metavar, **more)
+def _flag(name: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=text, metavar=metavar, rich_help_panel=READING)
+
+
+def _limit(name: str, text: str, metavar: str, **more: Any) -> Any:
+    return typer.Option(name, help=text, metavar=metavar, rich_help_panel=LIMITS, **more)
 
 
 @dataclass(frozen=True)
 class SourceFlags:
+    """The flags that say how to read the paths. `options` turns them into the keywords of `load`."""
+
     column: Annotated[
         list[str] | None, _flag("--column", "Your table's name for a column: task=question.", "COLUMN=NAME")
     ] = None
@@ -60,17 +67,20 @@ class SourceFlags:
     score_range: Annotated[
         str | None, _flag("--score-range", "The scale of scores that are not from 0 to 1.", "LOW:HIGH")
     ] = None
-    max_json_size: Annotated[str, _flag("--max-json-size", "Limit on one JSON document.", "SIZE")] = (
+    encoding: Annotated[
+        str | None, _flag("--encoding", "The encoding of text files, if it is detected wrongly.", "NAME")
+    ] = None
+    max_json_size: Annotated[str, _limit("--max-json-size", "Limit on one JSON document.", "SIZE")] = (
         size_text(_DEFAULT.json_size)
     )
-    max_json_depth: Annotated[int, _flag("--max-json-depth", "Limit on JSON nesting.", "N", min=1)] = (
+    max_json_depth: Annotated[int, _limit("--max-json-depth", "Limit on JSON nesting.", "N", min=1)] = (
         _DEFAULT.json_depth
     )
-    max_archive_size: Annotated[str, _flag("--max-archive-size", "Limit on an unpacked archive.", "SIZE")] = (
-        size_text(_DEFAULT.archive_size)
-    )
+    max_archive_size: Annotated[
+        str, _limit("--max-archive-size", "Limit on an unpacked archive.", "SIZE")
+    ] = size_text(_DEFAULT.archive_size)
     max_archive_members: Annotated[
-        int, _flag("--max-archive-members", "Limit on an archive's files.", "N", min=1)
+        int, _limit("--max-archive-members", "Limit on an archive's files.", "N", min=1)
     ] = _DEFAULT.archive_members
 
     def load(self, paths: Sequence[Path]) -> "TrialTable":
@@ -109,13 +119,14 @@ class SourceFlags:
                 "scorer": self.scorer,
                 "judge": self.judge,
                 "score_range": _range(self.score_range) if self.score_range else None,
+                "encoding": self.encoding,
                 "limits": limits,
                 "progress": _Progress(display),
             }
 
 
 class _Progress:
-    """Silent for a short import. Then a spinner on a terminal, and a plain line now and then elsewhere."""
+    """Shows the progress of a long import: a spinner on a terminal, and elsewhere an occasional line."""
 
     def __init__(self, display: ExitStack) -> None:
         self._display, self._next = display, time.monotonic() + _QUIET_FOR

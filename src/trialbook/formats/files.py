@@ -23,6 +23,7 @@ from trialbook.formats.options import Limits, size_text
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.tables import jsontext
+from trialbook.tables.encoding import decode
 
 Opener = Callable[[], IO[bytes]]
 JsonKind = Literal["object", "array", "lines"]
@@ -48,7 +49,11 @@ class Place:
     cleanup: ExitStack
     #: Finds a file by the name of another and a path relative to that one's folder.
     find: Callable[["File", str], "File | None"]
-    #: In an archive, its members and their bytes so far.
+    #: The encoding that the user stated for text files, if any.
+    encoding: str | None = None
+    #: Gathers the notices that name a file's encoding.
+    notices: list[Notice] = field(default_factory=list)
+    #: In an archive, the number of its members so far, and their size in bytes.
     unpacked: list[int] = field(default_factory=list)
 
 
@@ -127,7 +132,22 @@ class File:
         with self.open() as stream:
             return stream.read(_HEAD)
 
+    @cached_property
+    def ascii_head(self) -> str:
+        """The ASCII characters of `head`, which are the same in every encoding. Empty for a binary file."""
+        if bytes(8) in self.head[:512]:
+            return ""
+        return self.head.replace(b"\0", b"").decode("ascii", "ignore")
+
+    def text(self) -> str:
+        """The whole content as text, in the encoding that the user stated or else in the detected one."""
+        return self._decoded(self.read())
+
+    def _decoded(self, data: bytes) -> str:
+        return decode(data, self.name, self.place.notices, self.place.encoding, table=True)
+
     def read(self) -> bytes:
+        """The whole content."""
         with self.open() as stream:
             if not self.gzipped:
                 return stream.read()
@@ -174,18 +194,18 @@ class File:
 
     def release(self) -> None:
         self.held.close()
-        for name in ("head", "local", "zip", "keys", "inner_keys", "_document", "_tidied"):
+        for name in ("head", "ascii_head", "local", "zip", "keys", "inner_keys", "_document", "_tidied"):
             self.__dict__.pop(name, None)
 
     @cached_property
     def _tidied(self) -> bytes | None:
-        """The JSON text made plain, in the rare case that it is not."""
-        if not jsontext.needs_tidying(self.head):
+        """The JSON text as the parser needs it, or None if the parser can read the file as it is stored."""
+        if self.place.encoding in (None, "utf-8") and not jsontext.needs_tidying(self.head):
             return None
-        if not jsontext.tidy_start(self.head).startswith(("{", "[")):
+        if not jsontext.tidy(self.ascii_head).lstrip().startswith((b"{", b"[")):
             return None
         with self.open() as stream:
-            return jsontext.tidy(self._bounded(stream), self.name)
+            return jsontext.tidy(self._decoded(self._bounded(stream)))
 
     @contextmanager
     def _json_stream(self) -> Iterator[IO[bytes]]:
@@ -247,12 +267,12 @@ class File:
 
     def decode(self, shape: Any) -> Any:
         """The whole JSON document as `shape`, a type that msgspec knows."""
-        return jsontext.parse(self._document, shape, self.name)
+        return jsontext.parse(self._document, shape, self.name, notices=self.place.notices)
 
     def records(self, shape: Any, notices: list[Notice]) -> Iterator[tuple[int, Any]]:
         """The line and value of each JSON line, each item of an array, or the one object."""
         if self.json_kind == "array":
-            yield from jsontext.parse_items(self._document, shape, self.name)
+            yield from jsontext.parse_items(self._document, shape, self.name, notices)
         elif self.json_kind == "lines":
             with self._json_stream() as stream:
                 lines = iter(lambda: stream.readline(self.limits.json_size + 1), b"")

@@ -10,12 +10,14 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from trialbook.formats.files import File, Opener, Place, open_member
-from trialbook.formats.options import Limits
+from trialbook.formats.options import Options
 from trialbook.records.errors import TrialbookError, suggest
+from trialbook.records.messages import Notice
 
 _NEVER_RESULTS = ("__MACOSX", "__pycache__", "node_modules")
 _COMPANIONS = ("-wal", "-shm", "-journal", ".lock")
@@ -44,9 +46,9 @@ def _find_on_disk(start: File, relative: str) -> File | None:
     return _on_disk(path, start.place) if path and path.is_file() else None
 
 
-def files_at(path: Path, limits: Limits, cleanup: ExitStack) -> Iterator[File]:
+def files_at(path: Path, options: Options, cleanup: ExitStack, notices: list[Notice]) -> Iterator[File]:
     """The file, or all files in and below the folder: a folder's own before those of its folders."""
-    place = Place(limits, cleanup, _find_on_disk)
+    place = Place(options.limits, cleanup, _find_on_disk, options.encoding, notices)
     try:
         if path.is_dir():
             yield from _walk(path, place, above=())
@@ -95,7 +97,7 @@ def members(archive: File) -> list[File]:
     def find(start: File, relative: str) -> File | None:
         return found.get(posixpath.normpath(posixpath.join(start.name, "..", relative)))
 
-    place = Place(archive.limits, archive.place.cleanup, find, archive.place.unpacked or [0, 0])
+    place = replace(archive.place, find=find, unpacked=archive.place.unpacked or [0, 0])
     place.cleanup.callback(archive.release)
     entries = _zip_entries(archive.zip, archive) if archive.zip else _tar_entries(archive)
     for inner, size, opener in entries:

@@ -28,6 +28,8 @@ class Options:
     judge: str | None = None
     score_range: tuple[float, float] | None = None
     limits: Limits = Limits()
+    #: The encoding of all text files. If it is None, each file's is detected.
+    encoding: str | None = None
     #: Whether the caller wants the steps' contents. Readers may save the memory when it does not.
     details: bool = False
     #: Whether the caller wants every judge's verdicts, and not one outcome for each trial.

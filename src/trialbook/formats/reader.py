@@ -89,7 +89,7 @@ class Reader:
     def read(self, paths: Iterable[Path], cleanup: ExitStack) -> None:
         for path in paths:
             self._owned.clear()
-            for file in folders.files_at(path, self.options.limits, cleanup):
+            for file in folders.files_at(path, self.options, cleanup, self.notices):
                 self._visit(file, str(path), depth=0)
         for file, found, reading, given in self._prepared:
             with self._reported(file, reading):

@@ -1,62 +1,77 @@
-"""Turns a file's bytes into text, whichever way it was saved."""
+"""Turns a file's bytes into text."""
 
 import codecs
-import re
+from typing import Any
 
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message, Notice
 
-# UTF-32's marks come first: its little-endian one begins like UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_UTF8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
-_NON_ASCII_WORD = re.compile(rb"[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*")
-# Western words have an accent here and there. Four in a row are another script.
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
-
-
-def wide_encoding(head: bytes) -> str | None:
-    """The UTF-16 or UTF-32 codec of a file that begins so, if it has one."""
-    for mark, codec in _MARKS:
-        if head.startswith(mark):
-            return codec
-    even, odd = head[0:16:2], head[1:16:2]
-    if len(odd) >= 4 and all(even) and not any(odd):
-        return "utf-16-le"
-    if len(odd) >= 4 and all(odd) and not any(even):
-        return "utf-16-be"
-    return None
+# The library checks that all of the bytes fit an encoding, and ranks those that do by how much a sample looks
+# like prose. Rows of ids, numbers and signs such as ✓ do not, and would make it take UTF-8 for Windows-1252.
+# So the sample is only the first few characters, which in a table belong to its header.
+_ANY_TEXT: dict[str, Any] = {
+    "cp_isolation": ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"],
+    "steps": 1,
+    "chunk_size": 14,
+    "preemptive_behaviour": False,
+}
+# Almost any short text is also valid UTF-16 with no byte-order mark, so only tables may be taken for that.
+_TABLE = _ANY_TEXT | {
+    "cp_isolation": [*_ANY_TEXT["cp_isolation"], "utf_16_le", "utf_16_be"],
+    "threshold": 100,
+}
 
 
-def decode(data: bytes, name: str) -> str:
-    """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252, without its byte-order mark."""
-    if codec := wide_encoding(data):
-        try:
-            return data.decode(codec)
-        except UnicodeDecodeError as error:
-            raise TrialbookError(
-                f"{name}: this {codec.upper()} text is broken at byte {error.start:,}. Save it as UTF-8."
-            ) from None
-    data = data.removeprefix(codecs.BOM_UTF8)
-    try:
-        return data.decode()
-    except UnicodeDecodeError as error:
-        return _decode_legacy(data, name, line=data.count(b"\n", 0, error.start) + 1)
+def decode(
+    data: bytes,
+    name: str,
+    notices: list[Notice] | None = None,
+    encoding: str | None = None,
+    *,
+    table: bool = False,
+) -> str:
+    """The text of the file `name`, without a byte-order mark.
 
+    Unless `encoding` states it, the encoding is detected, and one that is not UTF-8 is named in `notices`.
+    """
+    if encoding is not None:
+        return _decode_as(data, name, encoding)
 
-def _decode_legacy(data: bytes, name: str, line: int) -> str:
     from charset_normalizer import from_bytes
 
-    if not _OTHER_SCRIPT.search(data) and not _UTF8_LETTER.search(data):
-        # Prose tests do not suit a table of ids, so the library only rules out what cannot be decoded.
-        western = from_bytes(data, cp_isolation=["cp1252"], threshold=10.0).best()
-        if western is not None:
-            return str(western)
-    guess = from_bytes(b" ".join(_NON_ASCII_WORD.findall(data[:1_000_000]))).best()
-    hint = f" (it may be {guess.encoding})" if guess else ""
-    raise TrialbookError(
-        f"{name}, line {line}: the text is not UTF-8, UTF-16 or Windows-1252{hint}. Save it again as UTF-8."
-    )
+    match = from_bytes(data, **(_TABLE if table else _ANY_TEXT)).best()
+    if match is None:
+        raise TrialbookError(
+            f"{name}: the text is not UTF-8, UTF-16, UTF-32 or Windows-1252. Save it again as UTF-8."
+            + (" Or name its encoding with --encoding." if table else "")
+        )
+    if notices is not None and match.encoding not in ("ascii", "utf_8"):
+        message = Message(
+            "{file} was read as {encoding}. If its text looks wrong, name its encoding with --encoding.",
+            file=name,
+            encoding=match.encoding.upper().replace("_", "-").replace("CP", "Windows-"),
+        )
+        if (notice := Notice("encoding", message)) not in notices:
+            notices.append(notice)
+    return str(match)
+
+
+def check_encoding(encoding: str) -> str:
+    """Python's own name for a text encoding that the user named."""
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise TrialbookError(
+            f"--encoding {encoding}: there is no such encoding. Give one such as utf-8, cp1251 or shift_jis."
+        ) from None
+    return codecs.lookup(encoding).name
+
+
+def _decode_as(data: bytes, name: str, encoding: str) -> str:
+    try:
+        return data.decode(check_encoding(encoding)).removeprefix("\ufeff")
+    except UnicodeError as error:
+        line = data[: getattr(error, "start", 0)].decode(encoding, "replace").count("\n") + 1
+        raise TrialbookError(
+            f"{name}, line {line}: the text is not {encoding}. Give another --encoding, or leave it out."
+        ) from None

@@ -1,168 +1,156 @@
-"""Finds the table in a CSV file or a workbook: its separator, its header and its rows."""
+"""Finds the table among the rows of a CSV file or a sheet: its header, and the rows that hold data."""
 
-import csv
-import io
-import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.text import counted
 from trialbook.tables.cells import normal_header
 
+#: A row's line in the file, counted from 1, and its cells.
 Line = tuple[int, list[str]]
 
-_SEPARATORS = ",;\t|"
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_FENCED = re.compile(r"\A\s*?```.*?(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
+#: The header is looked for in this many rows from the top.
+TOP_ROWS = 50
+
 _INDEX_HEADER = re.compile(r"unnamed_\d+")
-_SUMMARY = re.compile(r"(grand_)?totals?|sum|average|avg|mean|overall|summe|gesamt|mittelwert")
-_FIRST = re.compile(r"\D*1\D*")
-#: How far down a header is looked for.
-_TITLE_ROWS = 50
+_TOTALS = re.compile(r"(grand_)?totals?|sum|average|avg|mean|overall|summe|gesamt|mittelwert")
+_FIRST_OF_SERIES = re.compile(r"\D*1\D*")
+#: No header can be this, because `normal_header` strips underscores from the ends.
+_LINE = "_line"
 
 
 @dataclass(slots=True)
 class Grid:
-    """Each row has its 1-based line and one cell for each name in `header`."""
+    """A table of text. Its columns have their headers in lower snake case, and an empty cell is null."""
 
-    header: list[str]
-    rows: list[Line]
+    frame: pl.DataFrame
+    #: Each row's line in the file, counted from 1.
+    lines: pl.Series
+    #: Each column's header as it was written, which may name a unit.
+    typed: dict[str, str]
     notices: list[Notice] = field(default_factory=list)
-    #: Each name as it was written, with any sign of a unit.
-    typed: dict[str, str] = field(default_factory=dict)
 
 
 def find_header(lines: list[Line], known: Collection[str]) -> tuple[int, int]:
     """The index of the row that names the most known columns, and how many it names."""
     best, best_places, best_width = (0, 0), set[int](), 0
-    for index, (_, cells) in enumerate(lines[:_TITLE_ROWS]):
+    for index, (_, cells) in enumerate(lines[:TOP_ROWS]):
         names = [normal_header(cell) if len(cell) < 100 else "" for cell in cells]
         places = {at for at, name in enumerate(names) if name in known}
         width = sum(bool(cell.strip()) for cell in cells)
         if width <= best_width and places.isdisjoint(best_places):
-            continue  # It fits under the best row so far, and has values where that has known names.
+            continue  # This row is data, because it has values where the best row so far has known names.
         hits = len({names[at] for at in places}) + (width > 2 and _has_series(names, bare=bool(places)))
         if hits > best[1]:
             best, best_places, best_width = (index, hits), places, width
-        if hits >= 2 and all(len(later) <= len(cells) for _, later in lines[index:_TITLE_ROWS]):
+        if hits >= 2 and all(len(later) <= len(cells) for _, later in lines[index:TOP_ROWS]):
             break  # Rows further down are data, whatever words they hold.
     return best
 
 
+def build_grid(cells: pl.DataFrame, lines: pl.Series, header: Line, name: str) -> Grid:
+    """The rows below the header, without unnamed columns, empty rows, repeated headers or a row of totals.
+
+    `cells` holds all of the file's rows as text, and `lines` holds the line on which each begins.
+    """
+    header_line, typed = header
+    kept = _named_columns(header, name)
+    rows = cells.with_columns(lines.alias(_LINE)).slice(lines.search_sorted(header_line, "right"))
+    width = max(kept.values(), default=len(typed) - 1) + 1
+    if beyond := cells.columns[width:]:
+        for *row, line in rows.filter(~pl.all_horizontal(map(_is_blank, beyond))).head(1).iter_rows():
+            raise too_many_cells(name, (line, [cell or "" for cell in row]), width)
+    rows = rows.select(_LINE, **{column: cells.columns[at] for column, at in kept.items()})
+    written = {column: typed[at] for column, at in kept.items()}
+    notices: list[Notice] = []
+    rows = _drop_totals(_drop_rows_without_data(rows, written), name, notices) if kept else rows.clear()
+    return Grid(rows.drop(_LINE), rows[_LINE], written, notices)
+
+
+def no_table(name: str) -> TrialbookError:
+    """The error for a file that has no filled cell."""
+    return TrialbookError(f"{name} is empty. It needs a row of column names, and rows below it.")
+
+
+def too_many_cells(name: str, row: Line, width: int) -> TrialbookError:
+    """The error for a row that has a filled cell to the right of the last column."""
+    line, cells = row
+    filled = max(at for at, cell in enumerate(cells, 1) if cell.strip())
+    return TrialbookError(
+        f"{name}, line {line}: {counted(filled, 'cell')} under {counted(width, 'column name')}. "
+        "Name every column, and put quotes around a cell that holds the separator."
+    )
+
+
 def _has_series(names: list[str], bare: bool) -> bool:
     """Whether there are columns such as `run 1` and `run 2`, or with `bare` also `1` and `2`."""
-    firsts = (name for name in names if _FIRST.fullmatch(name) and (bare or name != "1"))
+    firsts = (name for name in names if _FIRST_OF_SERIES.fullmatch(name) and (bare or name != "1"))
     return any(name.replace("1", "2") in names for name in firsts)
 
 
-def _split(text: str, separator: str, *, strict: bool) -> Iterator[Line]:
-    csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
-    )
-    line = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        raise _QuoteError(line) from None
+def _named_columns(header: Line, name: str) -> dict[str, int]:
+    """The place of each column that has a name."""
+    line, typed = header
+    places: dict[str, int] = {}
+    for at, column in enumerate(map(normal_header, typed)):
+        if column and not _INDEX_HEADER.fullmatch(column) and places.setdefault(column, at) != at:
+            raise TrialbookError(f"{name}, line {line}: two columns are called '{column}'. Rename one.")
+    return places
 
 
-class _QuoteError(Exception):
-    pass
+def _is_blank(column: str) -> pl.Expr:
+    return ~pl.col(column).str.contains(r"\S").fill_null(False)
 
 
-def sniff(text: str, known: Collection[str]) -> tuple[str, list[Line]]:
-    """The separator under which the text's first rows make the best header, and those rows."""
-    if stated := _SEPARATOR_LINE.match(text):
-        text = text[stated.end() :]
-    separators = stated[1] if stated and stated[1] not in '" ' else _SEPARATORS
-    starts = {
-        separator: list(itertools.islice(_split(text[:200_000], separator, strict=False), _TITLE_ROWS))
-        for separator in separators
-    }
-
-    def merit(separator: str) -> tuple[int, int]:
-        index, hits = find_header(starts[separator], known)
-        return hits, len(starts[separator][index][1]) if starts[separator] else 0
-
-    best = max(separators, key=merit)
-    return best, starts[best]
+def _drop_rows_without_data(rows: pl.DataFrame, typed: dict[str, str]) -> pl.DataFrame:
+    """Drops empty rows and repeated headers."""
+    # One column rules out nearly all rows, so a large table has only that one searched.
+    first = min(typed, key=lambda column: rows[column].null_count())
+    suspects = rows.filter(_is_blank(first) | (pl.col(first) == typed[first]))
+    is_empty = pl.all_horizontal(map(_is_blank, typed))
+    is_header = pl.all_horizontal(pl.col(column).eq_missing(text) for column, text in typed.items())
+    dropped = suspects.filter(is_empty | is_header)[_LINE]
+    return rows.filter(~pl.col(_LINE).is_in(dropped.implode())) if dropped.len() else rows
 
 
-def read_delimited(text: str, known: Collection[str], name: str) -> Grid:
-    if fenced := _FENCED.match(text):
-        text = fenced[1]
-    separator, _ = sniff(text, known)
-    if stated := _SEPARATOR_LINE.match(text):
-        text = text[stated.end() :]
-    try:
-        lines = list(_split(text, separator, strict=True))
-    except _QuoteError as error:
-        raise TrialbookError(
-            f"{name}, line {error}: a quoted cell is not closed, or has text after its closing quote. "
-            'Put the whole cell in quotes, and write a quote inside it as "".'
-        ) from None
-    grid = build_grid(lines, known, name)
-    if grid.rows and not text.endswith(("\n", "\r")) and len(lines[-1][1]) < len(grid.header):
-        message = f"{name}, line {lines[-1][0]}: the last row is short, so the file may have been cut off."
-        grid.notices.append(Notice("cut-off-line", message))
-    return grid
+def _names_totals(cell: str) -> bool:
+    return bool(_TOTALS.fullmatch(normal_header(cell)))
 
 
-def build_grid(lines: list[Line], known: Collection[str], name: str) -> Grid:
-    """The table among these rows, without titles, unnamed columns, repeated headers or a row of totals."""
-    if not lines:
-        raise TrialbookError(f"{name} is empty. It needs a row of column names, and rows below it.")
-    index, _ = find_header(lines, known)
-    header_line, typed = lines[index]
-    names = [normal_header(cell) for cell in typed]
-    kept = [at for at, header in enumerate(names) if header and not _INDEX_HEADER.fullmatch(header)]
-    grid = Grid([names[at] for at in kept], [], typed={names[at]: typed[at] for at in kept})
-    for header in grid.header:
-        if grid.header.count(header) > 1:
-            raise TrialbookError(
-                f"{name}, line {header_line}: two columns are called '{header}'. Rename one."
+def _drop_totals(rows: pl.DataFrame, name: str, notices: list[Notice]) -> pl.DataFrame:
+    """Drops the last rows if they sum up the others.
+
+    A task may be called `sum`, so such a row is dropped only if it also lacks a cell that all others have.
+    """
+    columns = rows.columns[1:]
+    first_cell = pl.coalesce(pl.when(~_is_blank(column)).then(column) for column in columns)
+    end = rows.height
+    while end and _names_totals(rows.slice(end - 1, 1).select(first_cell).item()):
+        end -= 1
+    body = rows.head(end)
+    if end in (0, rows.height) or any(map(_names_totals, body.select(first_cell).to_series().unique())):
+        return rows
+    filled = [column for column in columns if not body.select(_is_blank(column).any()).item()]
+    dropped = []
+    for row in rows.slice(end).iter_rows(named=True):
+        if all((row[column] or "").strip() for column in filled):
+            message = Message(
+                "{file}, line {line} looks like a row of totals, and was read as data. "
+                "Delete it if it sums up the others.",
+                file=name,
+                line=row[_LINE],
             )
-    width = kept[-1] + 1 if kept else len(names)
-    for line, cells in lines[index + 1 :]:
-        if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-            raise TrialbookError(
-                f"{name}, line {line}: {counted(len(cells), 'cell')} under {counted(width, 'column name')}. "
-                "Name every column, and put quotes around a cell that holds the separator."
-            )
-        row = [cells[at] if at < len(cells) else "" for at in kept]
-        if cells != typed and any(cell.strip() for cell in row):
-            grid.rows.append((line, row))
-    _drop_totals(grid, name)
-    return grid
-
-
-def looks_like_totals(cells: list[str]) -> bool:
-    first = next((cell for cell in cells if cell.strip()), "")
-    return bool(_SUMMARY.fullmatch(normal_header(first)))
-
-
-def _drop_totals(grid: Grid, name: str) -> None:
-    """A task may be called `sum`, so a row is dropped only if it also lacks a cell that all others have."""
-    body = list(grid.rows)
-    while body and looks_like_totals(body[-1][1]):
-        body.pop()
-    if not body or len(body) == len(grid.rows) or any(looks_like_totals(cells) for _, cells in body):
-        return
-    filled = [at for at in range(len(grid.header)) if all(cells[at].strip() for _, cells in body)]
-    for line, cells in grid.rows[len(body) :]:
-        if all(cells[at].strip() for at in filled):
-            body.append((line, cells))
-            verdict = "was read as data. Delete it if it sums up the others"
         else:
-            verdict = "was left out"
-        grid.notices.append(
-            Notice("totals-row", f"{name}, line {line} looks like a row of totals, and {verdict}.")
-        )
-    grid.rows = body
+            dropped.append(row[_LINE])
+            message = Message(
+                "{file}, line {line} looks like a row of totals, and was left out.",
+                file=name,
+                line=row[_LINE],
+            )
+        notices.append(Notice("totals-row", message))
+    return rows.filter(~pl.col(_LINE).is_in(dropped))

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
-from trialbook.tables.encoding import decode, wide_encoding
+from trialbook.records.messages import Message, Notice
+from trialbook.tables.encoding import decode
 
 _UP_TO_CONSTANT = re.compile(rb'(?:[^"NI-]++|"(?:[^"\\]++|\\.)*+"|-(?!I))*+(NaN|-?Infinity)', re.DOTALL)
 _SURROGATES = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
@@ -25,25 +25,14 @@ class BadJsonError(TrialbookError):
 
 
 def needs_tidying(head: bytes) -> bool:
-    """Whether a file that begins so must go through `tidy` before it is parsed."""
+    """Whether a file that begins so must be decoded and go through `tidy` before it can be parsed."""
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()
-    return (
-        bool(wide_encoding(head))
-        or start.startswith((b"```", b"//"))
-        or (b"\r" in head and b"\n" not in head)
-    )
+    return b"\0" in head[:8] or start.startswith((b"```", b"//")) or (b"\r" in head and b"\n" not in head)
 
 
-def tidy_start(head: bytes) -> str:
-    """How the text will begin once it is tidied. Safe on any bytes."""
-    text = head.decode(wide_encoding(head) or "utf-8-sig", "replace")
-    return _DECORATION.sub("", text.replace("\r", "\n")).lstrip()
-
-
-def tidy(data: bytes, name: str) -> bytes:
-    """The text in UTF-8 with plain line ends, and its code fences and comment lines emptied."""
-    text = decode(data, name).replace("\r\n", "\n").replace("\r", "\n")
-    return _DECORATION.sub("", text).encode()
+def tidy(text: str) -> bytes:
+    """The text in UTF-8 with plain line ends, and with its code fences and comment lines emptied."""
+    return _DECORATION.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).encode("utf-8", "replace")
 
 
 def nests_deeper(data: bytes, most: int) -> bool:
@@ -68,10 +57,10 @@ def nests_deeper(data: bytes, most: int) -> bool:
     return bool(brackets)
 
 
-def repair(data: bytes, name: str) -> bytes:
+def _repair(data: bytes, name: str, notices: list[Notice] | None) -> bytes:
     """The document in UTF-8, with null for NaN and Infinity, and U+FFFD for lone surrogates."""
     if not data.isascii():
-        data = decode(data, name).encode()
+        data = decode(data, name, notices).encode()
     parts, start = [], 0
     while found := _UP_TO_CONSTANT.match(data, start):
         parts += [data[start : found.start(1)], b"null"]
@@ -85,7 +74,13 @@ def _decoder(shape: Any) -> "msgspec.json.Decoder[Any]":
     return msgspec.json.Decoder(shape, strict=False)
 
 
-def parse(data: bytes | msgspec.Raw, shape: Any, name: str, line: int | None = None) -> Any:
+def parse(
+    data: bytes | msgspec.Raw,
+    shape: Any,
+    name: str,
+    line: int | None = None,
+    notices: list[Notice] | None = None,
+) -> Any:
     """The JSON value as `shape`, a type that msgspec knows. `line` is its place in a JSON Lines file."""
     where = name if line is None else f"{name}, line {line}"
     try:
@@ -94,7 +89,7 @@ def parse(data: bytes | msgspec.Raw, shape: Any, name: str, line: int | None = N
         except msgspec.ValidationError:
             raise
         except (msgspec.DecodeError, UnicodeDecodeError):
-            data = repair(bytes(data), where)
+            data = _repair(bytes(data), name, notices)
             return _decoder(shape).decode(data)
     except msgspec.ValidationError as error:
         raise TrialbookError(f"{where}: {error}. Correct that field, or write the file again.") from None
@@ -109,16 +104,16 @@ def parse(data: bytes | msgspec.Raw, shape: Any, name: str, line: int | None = N
         raise BadJsonError(f"{where}: {cause}. Correct it, or write the file again.") from None
 
 
-def parse_items(data: bytes, shape: Any, name: str) -> Iterator[tuple[int, Any]]:
+def parse_items(data: bytes, shape: Any, name: str, notices: list[Notice]) -> Iterator[tuple[int, Any]]:
     """The line on which each item of a JSON array begins, and its value."""
-    items = parse(data, list[msgspec.Raw], name)
+    items = parse(data, list[msgspec.Raw], name, notices=notices)
     line, counted_to, start = 1, 0, 0
     for item in items:
         # An item that was repaired may not be found, and is then taken to follow the one before.
         at = max(data.find(memoryview(item)[:32], start), start)
         line += data.count(b"\n", counted_to, at)
         counted_to, start = at, at + len(item)
-        yield line, parse(item, shape, name, line)
+        yield line, parse(item, shape, name, line, notices)
 
 
 def parse_lines(
@@ -134,7 +129,7 @@ def parse_lines(
         if broken:
             raise broken[1]
         try:
-            value = parse(text.removesuffix(b","), shape, name, number)
+            value = parse(text.removesuffix(b","), shape, name, number, notices)
         except TrialbookError as error:
             if not (any_read and _is_cut_off(text)):
                 raise
@@ -143,7 +138,11 @@ def parse_lines(
             any_read = True
             yield number, value
     if broken:
-        message = f"{name}, line {broken[0]}: the last line is cut off, and was left out. The rest was read."
+        message = Message(
+            "{file}, line {line}: the last line is cut off, and was left out. The rest was read.",
+            file=name,
+            line=broken[0],
+        )
         notices.append(Notice("cut-off-line", message))
 
 

@@ -1,4 +1,4 @@
-"""Guards calls into readers that are written in Rust."""
+"""Keeps the readers that are written in Rust from printing to the terminal."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextmanager
 def native_noise_hidden() -> Iterator[None]:
-    """On a damaged file they print a backtrace before they raise. The caller's message is enough."""
+    """Hides the backtrace that such a reader prints on a damaged file before it raises."""
     try:
         saved = os.dup(2)
     except OSError:

@@ -1,18 +1,21 @@
-"""What a spreadsheet shows for a number or a date under a format such as `0.00` or `yyyy-mm-dd`."""
+"""What a spreadsheet shows for a number or a date under a format such as `0.00` or `yyyy-mm-dd`.
+
+The libraries that read workbooks give a cell's format, and none of them applies it.
+"""
 
 import re
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
 
+from babel.dates import format_datetime
+
 _PIECE = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|am/pm|([ymdhs])\1*|[#0][#0,]*(?:\.[#0]*)?|.', re.I | re.S)
 _DIGITS = re.compile(r"([#0](?:[#0,]*[#0])?)(?:\.(0*)(#*))?")
 _COLOUR = re.compile(r"\[(?:black|blue|cyan|green|magenta|red|white|yellow|color ?\d+)\]", re.I)
-_MONTHS = "January February March April May June July August September October November December"
-_DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 
 
 def shown(value: float | datetime, code: str) -> str | None:
-    """The cell's text, with English names and marks. None for a format that is not understood."""
+    """The cell's text, with English month names and separators, or None if the format is not understood."""
     sections: list[list[str]] = [[]]
     for piece in _PIECE.finditer(code):
         if piece[0] == ";":
@@ -73,11 +76,13 @@ def _date(moment: datetime, pieces: list[str]) -> list[str | None]:
 
 
 def _field(moment: datetime, letter: str, width: int, twelve: bool) -> str:
-    if letter == "y":
-        return str(moment.year)[-2 if width <= 2 else 0 :]
-    if letter in ("m", "d") and width > 2:
-        name = _MONTHS.split()[moment.month - 1] if letter == "m" else _DAYS.split()[moment.weekday()]
-        return name[:3] if width == 3 else name
-    hour = (moment.hour % 12 or 12) if twelve else moment.hour
-    numbers = {"m": moment.month, "d": moment.day, "h": hour, "minute": moment.minute, "s": moment.second}
-    return str(numbers[letter]).zfill(min(width, 2))
+    """One part of a date, such as `mmm` or `hh`, through the pattern that means the same to Babel."""
+    patterns = {
+        "y": "yy" if width <= 2 else "y",
+        "m": "M" * min(width, 4),
+        "d": "d" * width if width <= 2 else "E" * min(width, 4),
+        "h": ("h" if twelve else "H") * min(width, 2),
+        "minute": "m" * min(width, 2),
+        "s": "s" * min(width, 2),
+    }
+    return format_datetime(moment, patterns[letter], locale="en")

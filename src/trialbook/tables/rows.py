@@ -4,13 +4,16 @@ import io
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.tables.cells import normal_header
 from trialbook.tables.encoding import decode
-from trialbook.tables.grid import Grid, read_delimited
+
+if TYPE_CHECKING:
+    from trialbook.tables.grid import Grid
+
 
 #: How xlsx and the older xls begin.
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -26,8 +29,12 @@ class Rows:
     notices: list[Notice] = field(default_factory=list)
 
 
-def read_rows(path: Path, known: Collection[str]) -> Rows:
-    """`known` holds the expected column names, by which the header is found under any title rows."""
+def read_rows(path: Path, known: Collection[str], encoding: str | None = None) -> Rows:
+    """Reads a task file or another small table.
+
+    `known` holds the expected column names, by which the header is found under any title rows. `encoding` is
+    that of a text file, and is detected if it is None.
+    """
     name = str(path)
     try:
         data = path.read_bytes()
@@ -37,27 +44,32 @@ def read_rows(path: Path, known: Collection[str]) -> Rows:
         from trialbook.tables.workbook import read_workbook
 
         return _from_grid(read_workbook(data, known, name, lambda header: _AMOUNTS))
-    text = decode(data, name)
+    notices: list[Notice] = []
+    text = decode(data, name, notices, encoding, table=True)
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{"):
-        return _from_json(data, name)
-    return _from_grid(read_delimited(text, known, name))
+        found = _from_json(text, name)
+    else:
+        from trialbook.tables.delimited import read_delimited
+
+        found = _from_grid(read_delimited(text, known, name))
+    return Rows(found.rows, notices + found.notices)
 
 
-def _from_grid(grid: Grid) -> Rows:
+def _from_grid(grid: "Grid") -> Rows:
     rows = [
-        (line, {header: cell for header, cell in zip(grid.header, cells, strict=True) if cell.strip()})
-        for line, cells in grid.rows
+        (line, {header: cell for header, cell in cells.items() if cell and cell.strip()})
+        for line, cells in zip(grid.lines, grid.frame.iter_rows(named=True), strict=True)
     ]
     return Rows(rows, grid.notices)
 
 
-def _from_json(data: bytes, name: str) -> Rows:
+def _from_json(text: str, name: str) -> Rows:
     from trialbook.tables import jsontext
 
-    data = jsontext.tidy(data, name)
+    data = jsontext.tidy(text)
     found = Rows([])
     if data.lstrip().startswith(b"["):
-        records = list(jsontext.parse_items(data, dict[str, Any], name))
+        records = list(jsontext.parse_items(data, dict[str, Any], name, found.notices))
     else:
         records = list(jsontext.parse_lines(io.BytesIO(data), dict[str, Any], name, found.notices))
     for line, record in records:

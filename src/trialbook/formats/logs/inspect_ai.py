@@ -192,7 +192,10 @@ def _open(file: File) -> tuple[_Log, Iterator[Sample]]:
     if file.zip is None:
         log: _Log = file.decode(_Log)
         numbered = enumerate(log.samples or (), 1)
-        return log, (parse(raw, Sample, f"{file.name}, sample {number}") for number, raw in numbered)
+        return log, (
+            parse(raw, Sample, f"{file.name}, sample {number}", notices=file.place.notices)
+            for number, raw in numbered
+        )
     # Of two members with one name, this holds the later, which supersedes the other.
     members = file.zip.NameToInfo
 

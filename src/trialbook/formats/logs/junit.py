@@ -1,5 +1,6 @@
 """JUnit XML, as pytest and most other test runners write it. A test case is a trial."""
 
+import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +15,6 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.text import counted
 from trialbook.records.trial import Trial
 from trialbook.tables.cells import normal_header, parse_number
-from trialbook.tables.encoding import wide_encoding
 
 _ROOT = re.compile(
     r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^<\[]*(?:\[.*?\]\s*>\s*)?)*+<(?:\w+:)?([\w.-]+)[\s>/]",
@@ -37,7 +37,7 @@ class JunitFormat(Format):
 
     def detect(self, file: File) -> bool:
         """An XML file that breaks off before its root is claimed too, so that it is reported as damaged."""
-        root = _ROOT.match(file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"))
+        root = _ROOT.match(file.ascii_head)
         return (
             root[1] in ("testsuite", "testsuites") if root else file.suffix == ".xml" and not file.json_kind
         )
@@ -81,7 +81,8 @@ def _suites(file: File, reading: Reading) -> Iterator[tuple[Element, list[Trial 
 
     inside: list[tuple[Element, list[Trial | None]]] = []
     try:
-        with file.open() as stream:
+        # XML states its own encoding, which the parser follows unless it is given text.
+        with io.StringIO(file.text()) if reading.options.encoding else file.open() as stream:
             for event, element in iterparse(stream, events=("start", "end")):
                 element.tag = element.tag.rpartition("}")[2]
                 if element.tag in ("testsuite", "testsuites"):

@@ -117,7 +117,7 @@ class Tau2BenchFormat(Format):
 
 def _simulations(file: File, results: _Results, reading: Reading) -> Iterator[_Simulation]:
     for number, raw in enumerate(results.simulations or (), 1):
-        yield parse(raw, _Simulation, f"{file.name}, simulation {number}")
+        yield parse(raw, _Simulation, f"{file.name}, simulation {number}", notices=file.place.notices)
     if results.simulations:
         return
     if not results.simulation_index:

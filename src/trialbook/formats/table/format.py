@@ -11,19 +11,16 @@ from trialbook.formats.base import Format, NoTrialsError, Reading, known_formats
 from trialbook.formats.files import File
 from trialbook.formats.table import columns as table_columns
 from trialbook.formats.table import labels
-from trialbook.formats.table.fast import plain_sheet
 from trialbook.formats.table.rows import typed_rows
 from trialbook.formats.table.sheet import Sheet, as_text
 from trialbook.records.errors import TrialbookError
 from trialbook.records.text import encodable
-from trialbook.tables import grid
 from trialbook.tables.cells import normal_header
-from trialbook.tables.encoding import decode, wide_encoding
+from trialbook.tables.delimited import read_delimited, sniff
+from trialbook.tables.grid import Grid, find_header
 from trialbook.tables.native import native_noise_hidden
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab")
-#: From this size on, a CSV file is first tried with polars' reader, which cannot name lines.
-_LARGE = 1 << 18
 _BATCH = 20_000
 
 
@@ -38,16 +35,14 @@ class TableFormat(Format):
             return True
         if file.json_kind is not None:
             return bool(file.keys)
-        if file.zip or not file.head.strip() or (b"\0" in file.head[:512] and not wide_encoding(file.head)):
+        if file.zip or not file.ascii_head.strip():
             return file.suffix in _TEXT_SUFFIXES and bool(file.head.strip()) and not file.zip
         if file.suffix in _TEXT_SUFFIXES:
             return True
         if file.suffix in (".md", ".py", ".yaml", ".yml", ".html", ".xml", ".log", ".json", ".jsonl"):
             return False
-        _, lines = grid.sniff(
-            file.head.decode(wide_encoding(file.head) or "utf-8-sig", "replace"), table_columns.KNOWN
-        )
-        return grid.find_header(lines[:5], table_columns.KNOWN)[1] >= 2
+        _, lines = sniff(file.ascii_head, table_columns.KNOWN)
+        return find_header(lines[:5], table_columns.KNOWN)[1] >= 2
 
     def read(self, file: File, reading: Reading) -> Iterator[pl.DataFrame]:
         known = table_columns.KNOWN | {
@@ -68,7 +63,8 @@ class TableFormat(Format):
         elif file.json_kind is not None:
             rows = _json_rows(file, reading)
         else:
-            rows = _delimited_rows(file, known, reading)
+            found = read_delimited(file.text(), known, file.name)
+            rows = typed_rows(_sheet_of_grid(found, file.name, "csv", reading), reading)
         if rows.is_empty():
             reading.note("no-rows", f"{file.name} has column names and no rows.")
         yield labels.as_trials(rows, file.name, reading) if "met" in rows.columns else rows
@@ -108,25 +104,9 @@ def _json_rows(file: File, reading: Reading) -> pl.DataFrame:
     return typed_rows(sheet_of_records(file.records(dict[str, Any], reading.notices), file.name), reading)
 
 
-def _delimited_rows(file: File, known: frozenset[str], reading: Reading) -> pl.DataFrame:
-    if file.gzipped or file.size >= _LARGE:
-        before = len(reading.notices)
-        try:
-            if sheet := plain_sheet(file, known, reading.options.columns):
-                return typed_rows(sheet, reading)
-        except (TrialbookError, pl.exceptions.PolarsError):
-            del reading.notices[before:]
-    found = grid.read_delimited(decode(file.read(), file.name), known, file.name)
-    return typed_rows(_sheet_of_grid(found, file.name, "csv", reading), reading)
-
-
-def _sheet_of_grid(found: grid.Grid, name: str, kind: Literal["csv", "workbook"], reading: Reading) -> Sheet:
-    reading.notices += found.notices
-    columns = {
-        header: [cells[at] or None for _, cells in found.rows] for at, header in enumerate(found.header)
-    }
-    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    return Sheet(name, frame, [line for line, _ in found.rows], kind=kind, typed=found.typed)
+def _sheet_of_grid(grid: Grid, name: str, kind: Literal["csv", "workbook"], reading: Reading) -> Sheet:
+    reading.notices += grid.notices
+    return Sheet(name, grid.frame, grid.lines, kind=kind, typed=grid.typed)
 
 
 def sheet_of_frame(frame: pl.DataFrame, name: str) -> Sheet:
@@ -169,7 +149,8 @@ def sheet_of_records(records: Iterable[tuple[int, Mapping[str, Any]]], name: str
         columns = {header: [row.get(header) for row in rows] for header in present}
         frames.append(pl.DataFrame(columns, dict.fromkeys(columns, pl.String)))
     typed = {header: encodable(path) for path, header in headers.items()}
-    return Sheet(name, pl.concat(frames, how="diagonal") if frames else pl.DataFrame(), lines, typed=typed)
+    frame = pl.concat(frames, how="diagonal") if frames else pl.DataFrame()
+    return Sheet(name, frame, pl.Series(lines, dtype=pl.UInt32), typed=typed)
 
 
 def _is_transcript(header: str, value: Any) -> bool:

@@ -166,5 +166,5 @@ def _unpivot_judges(sheet: Sheet, judges: list[str], reading: Reading) -> Sheet:
     long = pl.concat(parts).drop_nulls("met")
     listed = ", ".join(_as_typed(sheet, name) for name in judges)
     reading.note("judge-columns", f"Took the columns {listed} as one judge each.")
-    lines = sheet.lines and [sheet.lines[row] for row in long["_row"]]
+    lines = None if sheet.lines is None else sheet.lines.gather(long["_row"])
     return replace(sheet, frame=long.drop("_row"), lines=lines, distinct={})

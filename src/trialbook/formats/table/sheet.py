@@ -41,7 +41,7 @@ class Sheet:
     name: str
     frame: pl.DataFrame
     #: Each row's line in the file. Without it, messages count rows.
-    lines: list[int] | None = None
+    lines: pl.Series | None = None
     #: The columns that hold numbers, whose cells together show the writer's decimal mark.
     numeric: list[str] = field(default_factory=list)
     #: In CSV, `1.234` may be a thousand. A workbook mixes such text with real numbers. Other data has types.
@@ -53,7 +53,7 @@ class Sheet:
 
     def refuse(self, column: str, wrong: pl.Series, problem: str) -> NoReturn:
         row = int(wrong.arg_true()[0])
-        place = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+        place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         raise CellError(f"{self.name}, {place}, column '{column}': {problem}.")
 
     def check(self, column: str, wrong: pl.Series, rule: str) -> None:

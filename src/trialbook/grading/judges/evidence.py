@@ -1,5 +1,6 @@
 """What a judge or a person is shown of a trial. Nothing here names its system, model or other verdicts."""
 
+import contextlib
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
@@ -8,7 +9,7 @@ from trialbook.grading.base import CannotGrade
 from trialbook.grading.identity import Question
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import Step, Trial
-from trialbook.tables.encoding import decode, wide_encoding
+from trialbook.tables.encoding import decode
 
 
 def evidence(trial: Trial, questions: Iterable[Question]) -> dict[str, Any]:
@@ -51,9 +52,7 @@ def _file(name: str, trial: Trial) -> str | dict[str, str]:
         return {"not shown": "the agent wrote no such file"}
     if (content := trial.files[name]) is None:
         return {"not shown": "it exists, and is too large"}
-    if b"\0" not in content[:4096] or wide_encoding(content[:4096]):
-        try:
-            return decode(content, name)
-        except TrialbookError:
-            pass
+    with contextlib.suppress(TrialbookError):
+        if "\0" not in (text := decode(content, name))[:4096]:
+            return text
     return {"not shown": f"it is no text, and has {len(content):,} bytes"}
