@@ -242,3 +242,9 @@ def test_a_large_table_is_read_like_a_small_one(read):
         read(f'task,passed\n"two\nlines",1\n{rows}last,maybe\n')
     with pytest.raises(TrialbookError, match="line 40002: 4 cells under 2 column names"):
         read(f"task,passed\n{rows}last,1,,x\n")
+
+
+def test_a_decimal_comma_far_down_still_decides_what_a_point_means(read):
+    rows = "a;1.300;1\n" * 100
+    assert read(f"task;seconds;score\n{rows}b;2;0,5\n").frame["seconds"][0] == 1300
+    assert read(f"task;seconds;score\n{rows}b;2;0.5\n").frame["seconds"][0] == 1.3

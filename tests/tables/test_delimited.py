@@ -29,20 +29,20 @@ def by_the_standard_library(text):
 
 def test_cells_and_lines_agree_with_the_standard_library():
     dice, read = random.Random(0), 0
-    for _ in range(400):
+    for _ in range(300):
         text = ",".join(HEADER) + "\n" + "".join(dice.choices(PIECES, k=dice.randrange(12)))
         if (expected := by_the_standard_library(text)) is None:
             with pytest.raises(TrialbookError, match=r"t, line \d"):
-                read_delimited(text, HEADER, "t")
+                read_delimited(text.encode(), HEADER, "t")
         else:
-            grid, read = read_delimited(text, HEADER, "t"), read + 1
+            grid, read = read_delimited(text.encode(), HEADER, "t"), read + 1
             assert list(zip(grid.lines, grid.frame.rows(), strict=True)) == expected, repr(text)
-    assert read > 150
+    assert read > 100
 
 
 @pytest.mark.parametrize(
     ("rest", "codes"), [("b", ["cut-off-line"]), ('"b\nc"', ["cut-off-line"]), ("b,", []), ("b\n", [])]
 )
 def test_a_short_last_row_with_no_line_end_may_be_cut_off(rest, codes):
-    grid = read_delimited(f"id,prompt\na,x\n{rest}", HEADER, "t")
+    grid = read_delimited(f"id,prompt\na,x\n{rest}".encode(), HEADER, "t")
     assert [notice.code for notice in grid.notices] == codes

@@ -1,6 +1,6 @@
 import pytest
 
-from trialbook.tables.encoding import decode
+from trialbook.tables.encoding import decode, to_utf8
 
 TABLES = [
     "task;passed\n✓;✓\n",
@@ -17,7 +17,7 @@ TABLES = [
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_table_is_read_rightly_though_it_looks_like_no_prose(text, encoding):
     notices = []
-    assert decode(text.encode(encoding), "t", notices, table=True) == text
+    assert to_utf8(text.encode(encoding), "t", notices, table=True) == text.encode()
     assert len(notices) == (not encoding.startswith("utf-8"))
 
 

@@ -23,7 +23,7 @@ from trialbook.formats.options import Limits, size_text
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.tables import jsontext
-from trialbook.tables.encoding import decode
+from trialbook.tables.encoding import to_utf8
 
 Opener = Callable[[], IO[bytes]]
 JsonKind = Literal["object", "array", "lines"]
@@ -141,10 +141,14 @@ class File:
 
     def text(self) -> str:
         """The whole content as text, in the encoding that the user stated or else in the detected one."""
-        return self._decoded(self.read())
+        return self.utf8().decode()
 
-    def _decoded(self, data: bytes) -> str:
-        return decode(data, self.name, self.place.notices, self.place.encoding, table=True)
+    def utf8(self) -> bytes:
+        """As `text`, but in UTF-8, which saves a copy of a large file."""
+        return self._to_utf8(self.read())
+
+    def _to_utf8(self, data: bytes) -> bytes:
+        return to_utf8(data, self.name, self.place.notices, self.place.encoding, table=True)
 
     def read(self) -> bytes:
         """The whole content."""
@@ -202,10 +206,10 @@ class File:
         """The JSON text as the parser needs it, or None if the parser can read the file as it is stored."""
         if self.place.encoding in (None, "utf-8") and not jsontext.needs_tidying(self.head):
             return None
-        if not jsontext.tidy(self.ascii_head).lstrip().startswith((b"{", b"[")):
+        if not jsontext.tidy(self.ascii_head.encode()).lstrip().startswith((b"{", b"[")):
             return None
         with self.open() as stream:
-            return jsontext.tidy(self._decoded(self._bounded(stream)))
+            return jsontext.tidy(self._to_utf8(self._bounded(stream)))
 
     @contextmanager
     def _json_stream(self) -> Iterator[IO[bytes]]:

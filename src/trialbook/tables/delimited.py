@@ -8,26 +8,45 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 
 import polars as pl
 
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
-from trialbook.tables.grid import TOP_ROWS, Grid, Line, build_grid, find_header, no_table, too_many_cells
+from trialbook.tables.grid import (
+    LINE,
+    TOP_ROWS,
+    Grid,
+    Line,
+    build_grid,
+    find_header,
+    named_columns,
+    no_table,
+    too_many_cells,
+)
 
 _SEPARATORS = ",;\t|"
-_SEPARATOR_LINE = re.compile(r'"?sep=([\t!#-~])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_FENCED = re.compile(r"\A\s*?```.*?(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
+_SEPARATOR_LINE = re.compile(rb'"?sep=([\t!#-~])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_FENCED = re.compile(rb"\A\s*?```.*?(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
 _LINE_END = r"\r\n|\r|\n"
-_LONE_RETURN = re.compile(r"\r(?!\n)")
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 _QUOTED_CELL = r'"(?:[^"]++|"")*+"'
-#: The header is looked for in this many characters from the start.
+#: The header is looked for in this many bytes from the start.
 _TOP_SIZE = 200_000
+#: How a cell looks that polars can parse as each type.
+_PLAIN_CELL = {pl.Boolean(): "(?i)true|false", pl.Int64(): r"\d+", pl.Float64(): r"[-+.\deE]+"}
+#: Gives the types that some of a header's columns are expected to have.
+Types = Callable[[list[str]], Mapping[str, pl.DataType]]
 
 
-def read_delimited(text: str, known: Collection[str], name: str) -> Grid:
-    """The table in the text. `known` holds the expected column names, by which the header is found."""
+def read_delimited(text: bytes, known: Collection[str], name: str, types: Types | None = None) -> Grid:
+    """The table in this UTF-8 text. `known` holds the expected column names, by which the header is found.
+
+    The cells are text. To save time and memory, the columns that `types` names have those types instead if
+    all of their cells are plain, such as `0.5` or `true`.
+    """
     if fenced := _FENCED.match(text):
         text = fenced[1]
     separator, top = sniff(text, known)
@@ -35,33 +54,30 @@ def read_delimited(text: str, known: Collection[str], name: str) -> Grid:
         text = text[stated.end() :]
     if not top:
         raise no_table(name)
-    header = top[find_header(top, known)[0]]
+    header, *below = top[find_header(top, known)[0] :]
     text = _standardise(text, separator, name)
-    cells = _parse(text, separator, max(len(row) for _, row in top), header, name)
-    lines = pl.int_range(1, cells.height + 1, dtype=pl.UInt32, eager=True)
-    if '"' in text:
-        # Only a quoted cell can span lines, or be empty text in place of null.
-        breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches(_LINE_END))).to_series()
-        lines += breaks.cum_sum() - breaks
-        cells = cells.with_columns(pl.all().replace("", None))
-    grid = build_grid(cells, lines, header, name)
-    if grid.frame.height and 0 < _cells_in_unended_row(text, separator, cells) < grid.frame.width:
+    plain = (
+        _plain_types(header, below, types, name) if types and _has_no_comma_numbers(text, separator) else {}
+    )
+    rows = _parse(text, separator, header, plain, name)
+    grid = build_grid(rows, header, name)
+    if grid.frame.height and 0 < _cells_in_unended_row(text, separator, rows) < grid.frame.width:
         message = Message(
             "{file}, line {line}: the last row is short, so the file may have been cut off.",
             file=name,
-            line=lines[-1],
+            line=rows[LINE][-1],
         )
         grid.notices.append(Notice("cut-off-line", message))
     return grid
 
 
-def sniff(text: str, known: Collection[str]) -> tuple[str, list[Line]]:
+def sniff(text: bytes, known: Collection[str]) -> tuple[str, list[Line]]:
     """The separator under which the text's first rows make the best header, and those rows."""
     stated = _SEPARATOR_LINE.match(text)
     start = text[stated.end() if stated else 0 : _TOP_SIZE]
     tops = {
         separator: list(itertools.islice(_rows(start, separator), TOP_ROWS))
-        for separator in (stated[1] if stated else _SEPARATORS)
+        for separator in (stated[1].decode() if stated else _SEPARATORS)
     }
 
     def merit(separator: str) -> tuple[int, int]:
@@ -72,10 +88,11 @@ def sniff(text: str, known: Collection[str]) -> tuple[str, list[Line]]:
     return best, tops[best]
 
 
-def _rows(text: str, separator: str) -> Iterator[Line]:
+def _rows(text: bytes, separator: str) -> Iterator[Line]:
     """The filled rows one by one, each with its own length, for looking at a few of them."""
     csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    stream = io.TextIOWrapper(io.BytesIO(text), "utf-8", "replace", newline="")
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     line = 1
     for cells in reader:
         if any(cell.strip() for cell in cells):
@@ -83,64 +100,104 @@ def _rows(text: str, separator: str) -> Iterator[Line]:
         line = reader.line_num + 1
 
 
-def _standardise(text: str, separator: str, name: str) -> str:
+def _standardise(text: bytes, separator: str, name: str) -> bytes:
     """The text as RFC 4180 has it, which is all that polars reads rightly. Each row keeps its line.
 
     Spaces before a cell are dropped, a cell such as `5" nail` is quoted, and old Mac line ends are replaced.
     """
-    padded = " " in text and (text.startswith(" ") or f"{separator} " in text or "\n " in text)
-    if not (padded or '"' in text or ("\r" in text and _LONE_RETURN.search(text))):
+    mark = separator.encode()
+    padded = b" " in text and (text.startswith(b" ") or mark + b" " in text or b"\n " in text)
+    if not (padded or b'"' in text or (b"\r" in text and _LONE_RETURN.search(text))):
         return text
     inside = rf"[^{re.escape(separator)}\r\n]"
-    standard = re.compile(rf'(?:[^" \r]++|\r\n|(?<={inside}) ++|(?<!{inside}){_QUOTED_CELL}(?!{inside}))*+')
-    loose_cell = re.compile(rf' *+(?:({_QUOTED_CELL})|(?!")({inside}*+))(?!{inside})')
-    parts: list[str] = []
-    done = 0
+    quoted = rf"(?<!{inside}){_QUOTED_CELL}(?!{inside})"
+    standard = re.compile(rf'(?:[^" \r]++|\r\n|(?<={inside}) ++|{quoted})*+'.encode())
+    loose_cell = re.compile(rf' *+(?:({_QUOTED_CELL})|(?!")({inside}*+))(?!{inside})'.encode())
+    mended, done = bytearray(), 0
     while (run := standard.match(text, done)) and (at := run.end()) < len(text):
-        if text[at] == "\r":
-            parts += text[done:at], "\n"
+        if text.startswith(b"\r", at):
+            mended += text[done:at] + b"\n"
             done = at + 1
             continue
-        start = max(done, *(text.rfind(mark, done, at) + 1 for mark in (separator, "\n")))
+        start = max(done, text.rfind(mark, done, at) + 1, text.rfind(b"\n", done, at) + 1)
         if not (cell := loose_cell.match(text, start)):
-            line = len(re.findall(_LINE_END, text[:start])) + 1
+            line = len(re.findall(_LINE_END.encode(), text[:start])) + 1
             raise TrialbookError(
                 f"{name}, line {line}: a quoted cell is not closed, or has text after its closing quote. "
                 'Put the whole cell in quotes, and write a quote inside it as "".'
             )
-        parts += text[done:start], cell[1] or '"{}"'.format(cell[2].replace('"', '""'))
+        mended += text[done:start] + (cell[1] or b'"%b"' % cell[2].replace(b'"', b'""'))
         done = cell.end()
-    return "".join([*parts, text[done:]]) if parts else text
+    return bytes(mended + text[done:]) if done else text
 
 
-def _parse(text: str, separator: str, width: int, header: Line, name: str) -> pl.DataFrame:
-    """A row of `width` cells for each row of the text, empty ones included."""
+def _has_no_comma_numbers(text: bytes, separator: str) -> bool:
+    """One cell such as `0,5` decides whether `1.300` is a thousand, so then all cells must stay text."""
+    if separator != ",":
+        return b"," not in text or not re.search(rb",\d", text)
+    return b'"' not in text or not re.search(rb'"(?:[^",\n]*\d,\d|,\d+")', text)
 
-    def parse(truncate: bool) -> pl.DataFrame:
-        return pl.read_csv(
-            text.encode("utf-8", "backslashreplace"),
+
+def _plain_types(header: Line, below: list[Line], types: Types, name: str) -> dict[str, pl.DataType]:
+    """The expected type of each column, by its place, whose first cells are all plain."""
+    places = named_columns(header, name)
+
+    def is_plain(at: int, dtype: pl.DataType) -> bool:
+        return all(re.fullmatch(_PLAIN_CELL[dtype], row[at]) for _, row in below if any(row[at : at + 1]))
+
+    expected = types(list(places))
+    return {
+        str(places[column]): dtype for column, dtype in expected.items() if is_plain(places[column], dtype)
+    }
+
+
+def _parse(
+    text: bytes, separator: str, header: Line, types: dict[str, pl.DataType], name: str
+) -> pl.DataFrame:
+    """Each row below the header, empty ones included, with its line and a cell for each of the header's."""
+    width = len(header[1])
+    last_line = header[0] + sum(len(re.findall(_LINE_END, cell)) for cell in header[1])
+    line_ends = itertools.islice(re.finditer(_LINE_END.encode(), text), last_line - 1, None)
+    start = found.end() if (found := next(line_ends, None)) else None
+    as_text: dict[str, pl.DataType] = {str(at): pl.String() for at in range(width)}
+
+    def parse(schema: dict[str, pl.DataType], truncate: bool = False) -> pl.DataFrame:
+        rows = pl.read_csv(
+            text if start else b"",
             separator=separator,
             has_header=False,
-            schema={str(at): pl.String for at in range(width)},
+            skip_lines=text.count(b"\n", 0, start) if start else 0,
+            schema=schema,
             missing_columns="insert",
             truncate_ragged_lines=truncate,
+            extra_columns="ignore" if truncate else "raise",
+            raise_if_empty=False,
+            row_index_name=LINE,
+            row_index_offset=last_line + 1,
+        )
+        if b'"' not in text:
+            return rows
+        # Only a quoted cell can span lines, or be empty text in place of null.
+        breaks = pl.sum_horizontal(pl.lit(0, pl.UInt32), pl.col(pl.String).str.count_matches(_LINE_END))
+        return rows.with_columns(
+            pl.col(LINE) + breaks.cum_sum() - breaks, pl.col(pl.String).replace("", None)
         )
 
-    try:
-        return parse(truncate=False)
-    except pl.exceptions.PolarsError:
-        # A row is longer than the first ones. That does no harm if its further cells are empty.
-        for line, cells in _rows(text, separator):
-            if any(cell.strip() for cell in cells[width:]):
-                raise too_many_cells(name, (line, cells), len(header[1])) from None
-        return parse(truncate=True)
+    for schema in (as_text | types, as_text) if types else (as_text,):
+        with suppress(pl.exceptions.PolarsError):
+            return parse(schema)
+    # A row is longer than the header. That does no harm if its further cells are empty.
+    for line, cells in _rows(text, separator):
+        if line > last_line and any(cell.strip() for cell in cells[width:]):
+            raise too_many_cells(name, (line, cells), width)
+    return parse(as_text, truncate=True)
 
 
-def _cells_in_unended_row(text: str, separator: str, cells: pl.DataFrame) -> int:
+def _cells_in_unended_row(text: bytes, separator: str, rows: pl.DataFrame) -> int:
     """How many cells the last row has if no line end follows it, and else 0."""
-    if text.endswith("\n"):
+    if text.endswith(b"\n"):
         return 0
     start = len(text)
-    for _ in range(1 + sum(cell.count("\n") for cell in cells.row(-1) if cell)):
-        start = text.rfind("\n", 0, start)
+    for _ in range(1 + sum(cell.count("\n") for cell in rows.row(-1) if isinstance(cell, str))):
+        start = text.rfind(b"\n", 0, start)
     return sum(len(row) for _, row in _rows(text[start + 1 :], separator))

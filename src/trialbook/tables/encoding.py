@@ -10,7 +10,7 @@ from trialbook.records.messages import Message, Notice
 # like prose. Rows of ids, numbers and signs such as ✓ do not, and would make it take UTF-8 for Windows-1252.
 # So the sample is only the first few characters, which in a table belong to its header.
 _ANY_TEXT: dict[str, Any] = {
-    "cp_isolation": ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"],
+    "cp_isolation": ["utf_8", "utf_16", "utf_32", "cp1252"],
     "steps": 1,
     "chunk_size": 14,
     "preemptive_behaviour": False,
@@ -22,20 +22,25 @@ _TABLE = _ANY_TEXT | {
 }
 
 
-def decode(
+def decode(data: bytes, name: str, notices: list[Notice] | None = None) -> str:
+    """The text of the file `name`, whose encoding is detected."""
+    return to_utf8(data, name, notices).decode()
+
+
+def to_utf8(
     data: bytes,
     name: str,
     notices: list[Notice] | None = None,
     encoding: str | None = None,
     *,
     table: bool = False,
-) -> str:
-    """The text of the file `name`, without a byte-order mark.
+) -> bytes:
+    """The text of the file `name` in UTF-8, without a byte-order mark.
 
     Unless `encoding` states it, the encoding is detected, and one that is not UTF-8 is named in `notices`.
     """
     if encoding is not None:
-        return _decode_as(data, name, encoding)
+        return _decode_as(data, name, encoding).encode("utf-8", "backslashreplace")
 
     from charset_normalizer import from_bytes
 
@@ -45,7 +50,9 @@ def decode(
             f"{name}: the text is not UTF-8, UTF-16, UTF-32 or Windows-1252. Save it again as UTF-8."
             + (" Or name its encoding with --encoding." if table else "")
         )
-    if notices is not None and match.encoding not in ("ascii", "utf_8"):
+    if match.encoding == "utf_8":
+        return data.removeprefix(codecs.BOM_UTF8)
+    if notices is not None:
         message = Message(
             "{file} was read as {encoding}. If its text looks wrong, name its encoding with --encoding.",
             file=name,
@@ -53,7 +60,7 @@ def decode(
         )
         if (notice := Notice("encoding", message)) not in notices:
             notices.append(notice)
-    return str(match)
+    return str(match).encode()
 
 
 def check_encoding(encoding: str) -> str:

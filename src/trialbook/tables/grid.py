@@ -13,20 +13,18 @@ from trialbook.tables.cells import normal_header
 
 #: A row's line in the file, counted from 1, and its cells.
 Line = tuple[int, list[str]]
-
 #: The header is looked for in this many rows from the top.
 TOP_ROWS = 50
-
+#: The column that holds each row's line. No header can be this, as `normal_header` strips underscores.
+LINE = "_line"
 _INDEX_HEADER = re.compile(r"unnamed_\d+")
 _TOTALS = re.compile(r"(grand_)?totals?|sum|average|avg|mean|overall|summe|gesamt|mittelwert")
 _FIRST_OF_SERIES = re.compile(r"\D*1\D*")
-#: No header can be this, because `normal_header` strips underscores from the ends.
-_LINE = "_line"
 
 
 @dataclass(slots=True)
 class Grid:
-    """A table of text. Its columns have their headers in lower snake case, and an empty cell is null."""
+    """A table whose columns have their headers in lower snake case, and whose empty cells are null."""
 
     frame: pl.DataFrame
     #: Each row's line in the file, counted from 1.
@@ -53,23 +51,31 @@ def find_header(lines: list[Line], known: Collection[str]) -> tuple[int, int]:
     return best
 
 
-def build_grid(cells: pl.DataFrame, lines: pl.Series, header: Line, name: str) -> Grid:
-    """The rows below the header, without unnamed columns, empty rows, repeated headers or a row of totals.
+def named_columns(header: Line, name: str) -> dict[str, int]:
+    """The place of each column that has a name."""
+    line, typed = header
+    places: dict[str, int] = {}
+    for at, column in enumerate(map(normal_header, typed)):
+        if column and not _INDEX_HEADER.fullmatch(column) and places.setdefault(column, at) != at:
+            raise TrialbookError(f"{name}, line {line}: two columns are called '{column}'. Rename one.")
+    return places
 
-    `cells` holds all of the file's rows as text, and `lines` holds the line on which each begins.
+
+def build_grid(rows: pl.DataFrame, header: Line, name: str) -> Grid:
+    """The table without unnamed columns, empty rows, repeated headers or a row of totals.
+
+    `rows` holds the rows below the header. Its first column is `LINE`, and the cells follow in their order.
     """
-    header_line, typed = header
-    kept = _named_columns(header, name)
-    rows = cells.with_columns(lines.alias(_LINE)).slice(lines.search_sorted(header_line, "right"))
+    typed, places, kept = header[1], rows.columns[1:], named_columns(header, name)
     width = max(kept.values(), default=len(typed) - 1) + 1
-    if beyond := cells.columns[width:]:
-        for *row, line in rows.filter(~pl.all_horizontal(map(_is_blank, beyond))).head(1).iter_rows():
-            raise too_many_cells(name, (line, [cell or "" for cell in row]), width)
-    rows = rows.select(_LINE, **{column: cells.columns[at] for column, at in kept.items()})
+    if beyond := places[width:]:
+        for line, *row in rows.filter(~pl.all_horizontal(map(_is_blank, beyond))).head(1).iter_rows():
+            raise too_many_cells(name, (line, ["" if cell is None else str(cell) for cell in row]), width)
+    rows = rows.select(LINE, **{column: places[at] for column, at in kept.items()})
     written = {column: typed[at] for column, at in kept.items()}
     notices: list[Notice] = []
     rows = _drop_totals(_drop_rows_without_data(rows, written), name, notices) if kept else rows.clear()
-    return Grid(rows.drop(_LINE), rows[_LINE], written, notices)
+    return Grid(rows.drop(LINE), rows[LINE], written, notices)
 
 
 def no_table(name: str) -> TrialbookError:
@@ -93,29 +99,23 @@ def _has_series(names: list[str], bare: bool) -> bool:
     return any(name.replace("1", "2") in names for name in firsts)
 
 
-def _named_columns(header: Line, name: str) -> dict[str, int]:
-    """The place of each column that has a name."""
-    line, typed = header
-    places: dict[str, int] = {}
-    for at, column in enumerate(map(normal_header, typed)):
-        if column and not _INDEX_HEADER.fullmatch(column) and places.setdefault(column, at) != at:
-            raise TrialbookError(f"{name}, line {line}: two columns are called '{column}'. Rename one.")
-    return places
-
-
 def _is_blank(column: str) -> pl.Expr:
-    return ~pl.col(column).str.contains(r"\S").fill_null(False)
+    return ~pl.col(column).cast(pl.String).str.contains(r"\S").fill_null(False)
 
 
 def _drop_rows_without_data(rows: pl.DataFrame, typed: dict[str, str]) -> pl.DataFrame:
     """Drops empty rows and repeated headers."""
+    if any(series.dtype != pl.String and not series.has_nulls() for series in rows.drop(LINE)):
+        return rows
     # One column rules out nearly all rows, so a large table has only that one searched.
     first = min(typed, key=lambda column: rows[column].null_count())
-    suspects = rows.filter(_is_blank(first) | (pl.col(first) == typed[first]))
+    suspects = rows.filter(_is_blank(first) | (pl.col(first).cast(pl.String) == typed[first]))
     is_empty = pl.all_horizontal(map(_is_blank, typed))
-    is_header = pl.all_horizontal(pl.col(column).eq_missing(text) for column, text in typed.items())
-    dropped = suspects.filter(is_empty | is_header)[_LINE]
-    return rows.filter(~pl.col(_LINE).is_in(dropped.implode())) if dropped.len() else rows
+    is_header = pl.all_horizontal(
+        pl.col(column).cast(pl.String).eq_missing(text) for column, text in typed.items()
+    )
+    dropped = suspects.filter(is_empty | is_header)[LINE]
+    return rows.filter(~pl.col(LINE).is_in(dropped.implode())) if dropped.len() else rows
 
 
 def _names_totals(cell: str) -> bool:
@@ -128,7 +128,9 @@ def _drop_totals(rows: pl.DataFrame, name: str, notices: list[Notice]) -> pl.Dat
     A task may be called `sum`, so such a row is dropped only if it also lacks a cell that all others have.
     """
     columns = rows.columns[1:]
-    first_cell = pl.coalesce(pl.when(~_is_blank(column)).then(column) for column in columns)
+    first_cell = pl.coalesce(
+        pl.when(~_is_blank(column)).then(pl.col(column).cast(pl.String)) for column in columns
+    )
     end = rows.height
     while end and _names_totals(rows.slice(end - 1, 1).select(first_cell).item()):
         end -= 1
@@ -138,19 +140,19 @@ def _drop_totals(rows: pl.DataFrame, name: str, notices: list[Notice]) -> pl.Dat
     filled = [column for column in columns if not body.select(_is_blank(column).any()).item()]
     dropped = []
     for row in rows.slice(end).iter_rows(named=True):
-        if all((row[column] or "").strip() for column in filled):
+        if all(row[column] is not None and str(row[column]).strip() for column in filled):
             message = Message(
                 "{file}, line {line} looks like a row of totals, and was read as data. "
                 "Delete it if it sums up the others.",
                 file=name,
-                line=row[_LINE],
+                line=row[LINE],
             )
         else:
-            dropped.append(row[_LINE])
+            dropped.append(row[LINE])
             message = Message(
                 "{file}, line {line} looks like a row of totals, and was left out.",
                 file=name,
-                line=row[_LINE],
+                line=row[LINE],
             )
         notices.append(Notice("totals-row", message))
-    return rows.filter(~pl.col(_LINE).is_in(dropped))
+    return rows.filter(~pl.col(LINE).is_in(dropped))

@@ -10,11 +10,11 @@ import msgspec
 
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
-from trialbook.tables.encoding import decode
+from trialbook.tables.encoding import to_utf8
 
 _UP_TO_CONSTANT = re.compile(rb'(?:[^"NI-]++|"(?:[^"\\]++|\\.)*+"|-(?!I))*+(NaN|-?Infinity)', re.DOTALL)
 _SURROGATES = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
-_DECORATION = re.compile(r"^[ \t]*(?:```|//).*$", re.MULTILINE)
+_DECORATION = re.compile(rb"^[ \t]*(?:```|//).*$", re.MULTILINE)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
 _CHUNK = 1 << 22
@@ -30,9 +30,9 @@ def needs_tidying(head: bytes) -> bool:
     return b"\0" in head[:8] or start.startswith((b"```", b"//")) or (b"\r" in head and b"\n" not in head)
 
 
-def tidy(text: str) -> bytes:
-    """The text in UTF-8 with plain line ends, and with its code fences and comment lines emptied."""
-    return _DECORATION.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).encode("utf-8", "replace")
+def tidy(text: bytes) -> bytes:
+    """The UTF-8 text with plain line ends, and with its code fences and comment lines emptied."""
+    return _DECORATION.sub(b"", text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
 
 
 def nests_deeper(data: bytes, most: int) -> bool:
@@ -60,7 +60,7 @@ def nests_deeper(data: bytes, most: int) -> bool:
 def _repair(data: bytes, name: str, notices: list[Notice] | None) -> bytes:
     """The document in UTF-8, with null for NaN and Infinity, and U+FFFD for lone surrogates."""
     if not data.isascii():
-        data = decode(data, name, notices).encode()
+        data = to_utf8(data, name, notices)
     parts, start = [], 0
     while found := _UP_TO_CONSTANT.match(data, start):
         parts += [data[start : found.start(1)], b"null"]

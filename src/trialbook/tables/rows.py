@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.tables.cells import normal_header
-from trialbook.tables.encoding import decode
+from trialbook.tables.encoding import to_utf8
 
 if TYPE_CHECKING:
     from trialbook.tables.grid import Grid
@@ -45,8 +45,8 @@ def read_rows(path: Path, known: Collection[str], encoding: str | None = None) -
 
         return _from_grid(read_workbook(data, known, name, lambda header: _AMOUNTS))
     notices: list[Notice] = []
-    text = decode(data, name, notices, encoding, table=True)
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{"):
+    text = to_utf8(data, name, notices, encoding, table=True)
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith(b"{"):
         found = _from_json(text, name)
     else:
         from trialbook.tables.delimited import read_delimited
@@ -63,7 +63,7 @@ def _from_grid(grid: "Grid") -> Rows:
     return Rows(rows, grid.notices)
 
 
-def _from_json(text: str, name: str) -> Rows:
+def _from_json(text: bytes, name: str) -> Rows:
     from trialbook.tables import jsontext
 
     data = jsontext.tidy(text)

@@ -22,7 +22,7 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice, Plural
 from trialbook.tables.cells import normal_header, other_currency
-from trialbook.tables.grid import Grid, Line, build_grid, find_header, no_table
+from trialbook.tables.grid import LINE, Grid, Line, build_grid, find_header, no_table
 from trialbook.tables.native import native_noise_hidden
 from trialbook.tables.number_formats import shown
 
@@ -59,9 +59,9 @@ def read_workbook(data: bytes, known: Collection[str], name: str, amounts: Amoun
     best = max(hits, key=hits.__getitem__)
     sheet = sheets[best]
     header = sheet.rows[find_header(sheet.rows, known)[0]]
-    schema = {str(at): pl.String for at in range(len(header[1]))}
-    cells = pl.DataFrame([[cell or None for cell in row] for _, row in sheet.rows], schema, orient="row")
-    grid = build_grid(cells, pl.Series([line for line, _ in sheet.rows], dtype=pl.UInt32), header, name)
+    schema: dict[str, Any] = {LINE: pl.UInt32} | {str(at): pl.String for at in range(len(header[1]))}
+    below = [[line, *(cell or None for cell in row)] for line, row in sheet.rows if line > header[0]]
+    grid = build_grid(pl.DataFrame(below, schema, orient="row"), header, name)
 
     about_cells: list[Notice] = []
     if _is_xlsx(data):

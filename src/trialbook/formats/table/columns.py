@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+import polars as pl
+
 from trialbook.formats.base import WrongOptionError
 from trialbook.formats.table.sheet import Sheet
 from trialbook.records.errors import TrialbookError, suggest
@@ -106,6 +108,18 @@ def amounts(header: list[str], chosen: Mapping[str, str], name: str) -> set[str]
     counted = [role for role in SCHEMA if SCHEMA[role].is_numeric()] + ["passed", "gate", "met"]
     named = (roles[role] for role in counted if role in roles)
     return {*named, *MAYBE_OUTCOMES, *run_columns(header)}
+
+
+def types(header: list[str], chosen: Mapping[str, str]) -> dict[str, pl.DataType]:
+    """The types of the columns that are meant to hold numbers or flags."""
+    if run_columns(header) or not {normal_header(name) for name in chosen.values() if name} <= set(header):
+        return {}
+    roles = assign(header, chosen, "")
+    # A column such as `run`, or `score` beside an outcome, is kept as text if its cells do not fit the role.
+    guessed = {role for role in ("trial", "reward") if roles.get(role) != role and role not in chosen}
+    unsure = guessed if "passed" in roles else guessed - {"reward"}
+    typed = {role: dtype for role, dtype in SCHEMA.items() if dtype.is_numeric() or dtype == pl.Boolean}
+    return {column: typed[role] for role, column in roles.items() if role in typed and role not in unsure}
 
 
 def rivals(role: str, roles: Mapping[str, str], header: list[str]) -> list[str]:

@@ -41,7 +41,7 @@ class TableFormat(Format):
             return True
         if file.suffix in (".md", ".py", ".yaml", ".yml", ".html", ".xml", ".log", ".json", ".jsonl"):
             return False
-        _, lines = sniff(file.ascii_head, table_columns.KNOWN)
+        _, lines = sniff(file.ascii_head.encode(), table_columns.KNOWN)
         return find_header(lines[:5], table_columns.KNOWN)[1] >= 2
 
     def read(self, file: File, reading: Reading) -> Iterator[pl.DataFrame]:
@@ -63,7 +63,12 @@ class TableFormat(Format):
         elif file.json_kind is not None:
             rows = _json_rows(file, reading)
         else:
-            found = read_delimited(file.text(), known, file.name)
+            found = read_delimited(
+                file.utf8(),
+                known,
+                file.name,
+                lambda header: table_columns.types(header, reading.options.columns),
+            )
             rows = typed_rows(_sheet_of_grid(found, file.name, "csv", reading), reading)
         if rows.is_empty():
             reading.note("no-rows", f"{file.name} has column names and no rows.")

@@ -58,7 +58,7 @@ class Sheet:
 
     def check(self, column: str, wrong: pl.Series, rule: str) -> None:
         if wrong.any():
-            value = self.frame[column].filter(wrong)[0]
+            value = self.strings(column).filter(wrong)[0]
             self.refuse(column, wrong, f"'{shorten(str(value), 40)}' {rule}")
 
     def strings(self, column: str) -> pl.Series:
