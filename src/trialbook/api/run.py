@@ -280,7 +280,7 @@ def _difference(outcomes: Outcomes, scheme: Scheme, systems: tuple[str, ...]) ->
 
 
 def _blamed_on_errors(stopping: Stopping, outcomes: Outcomes, scheme: Scheme) -> Iterator[Notice]:
-    """Warns if errors decide the verdict, so that one system's outage is not read as the other's win."""
+    """Warns if errors decide the verdict, so that one system's outage is not the other's win."""
     if stopping.outcome != "undecided" and outcomes.frame.select(IS_ERROR.any()).item():
         without = _difference(outcomes, replace(scheme, errors="exclude"), stopping.systems)
         other = replace(stopping, difference=without)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import message_from_json
 from trialbook.records.trial import Status, Trial, TrialKey
 
 #: "TrBk", in the SQLite header, so that a book is known by its content.
@@ -138,7 +139,8 @@ class Header:
     cut_off_usd: float = 0.0
     git_commit: str | None = None
     git_dirty: bool | None = None
-    #: Warnings that hold for every later reading, as code and message.
+    #: Warnings for every later reader, by code. The template and the parameters of each that is a `Message`
+    #: are stored in the further row `notice_messages`, so that it can be translated.
     notices: dict[str, str] = field(default_factory=dict)
 
 
@@ -180,10 +182,15 @@ def _check_format(db: sqlite3.Connection, path: Path) -> None:
 def header_of(db: sqlite3.Connection) -> Header:
     """Keys that a later version added are left alone."""
     known = {field.name for field in dataclasses.fields(Header)}
-    rows = db.execute("SELECT key, value FROM header")
+    rows = dict(db.execute("SELECT key, value FROM header"))
     try:
-        return Header(**{key: json.loads(value) for key, value in rows if key in known})
-    except TypeError as error:
+        header = Header(**{key: json.loads(value) for key, value in rows.items() if key in known})
+        messages = json.loads(rows.get("notice_messages", "{}"))
+        header.notices = {
+            code: message_from_json(messages.get(code), text) for code, text in header.notices.items()
+        }
+        return header
+    except (TypeError, AttributeError) as error:
         raise ValueError("its header is damaged") from error
 
 

@@ -24,6 +24,7 @@ from trialbook.book.database import (
 )
 from trialbook.book.lock import only_writer
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message, message_to_json
 from trialbook.records.trial import Trial, Verdict
 
 _ADD_TRIAL = f"INSERT INTO trials (unkept, {', '.join(TRIAL_COLUMNS)}) VALUES (?{', ?' * len(TRIAL_COLUMNS)})"
@@ -260,7 +261,9 @@ def _fill(db: sqlite3.Connection, contents: Contents) -> None:
 
 
 def put_header(db: sqlite3.Connection, header: Header) -> None:
-    rows = [(key, json.dumps(value)) for key, value in dataclasses.asdict(header).items()]
+    messages = {code: message_to_json(m) for code, m in header.notices.items() if isinstance(m, Message)}
+    values = {**dataclasses.asdict(header), "notice_messages": messages}
+    rows = [(key, json.dumps(value)) for key, value in values.items()]
     db.executemany("INSERT OR REPLACE INTO header VALUES (?, ?)", rows)
 
 

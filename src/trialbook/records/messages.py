@@ -1,8 +1,14 @@
 """Sentences that are written where something is noticed, and translated only when they are shown."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
+
+#: A template whose fields are plain names with a short format. A book may come from anyone, and any other
+#: field could read an object's attributes or ask for a huge width.
+_PLAIN_TEMPLATE = re.compile(r"(?:[^{}]|\{\{|\}\}|\{\w+(?::[+,]*(?:\.\d\d?)?[dfg%]?)?\})*")
 
 
 class Message(str):
@@ -51,3 +57,37 @@ class Notice:
     def params(self) -> Mapping[str, Any]:
         """The figures and names in the message, for code that needs them."""
         return self.message.params if isinstance(self.message, Message) else {}
+
+
+def message_to_json(message: Message) -> dict[str, Any]:
+    """The message's templates and parameters, from which `message_from_json` makes it again."""
+    params = {name: _param_to_json(value) for name, value in message.params.items()}
+    return {
+        "forms": list(message.forms) if isinstance(message, Plural) else [message.template],
+        "params": params,
+    }
+
+
+def message_from_json(stored: Any, english: str) -> str:
+    """The stored message if it gives exactly this English text, and otherwise the text itself."""
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        if (message := _message_of(stored)) == english:
+            return message
+    return english
+
+
+def _param_to_json(value: Any) -> Any:
+    if isinstance(value, Message):
+        return message_to_json(value)
+    return value if isinstance(value, int | float) else str(value)
+
+
+def _message_of(stored: Any) -> Message:
+    forms = stored["forms"]
+    if not all(map(_PLAIN_TEMPLATE.fullmatch, forms)):
+        raise ValueError("the template is not plain")
+    params: dict[str, Any] = {
+        name: _message_of(value) if isinstance(value, dict) else value
+        for name, value in stored["params"].items()
+    }
+    return Plural(*forms, **params) if len(forms) == 2 else Message(*forms, **params)
