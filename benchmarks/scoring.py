@@ -2,7 +2,8 @@
 
     python benchmarks/scoring.py [--trials 1000000] [--repeats 5]
 
-Each is a process of its own, timed from start to exit, in turns. Exits with 1 if a target is missed.
+Each runs as a process of its own, and the two take turns. The ratio is of CPU time, which other load on the
+machine disturbs least. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -31,7 +32,8 @@ print(json.dumps(dict(tasks.group_by("system").agg(pl.col("passed").mean()).rows
 
 @dataclass(frozen=True)
 class Timing:
-    seconds: float
+    cpu_seconds: float
+    wall_seconds: float
     mebibytes: float
     printed: dict
 
@@ -65,13 +67,12 @@ def timed(*arguments: object) -> Timing:
         if process.returncode:
             sys.exit(f"{arguments} ended with {process.returncode}")
         out.seek(0)
-        return Timing(
-            seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), json.load(out)
-        )
+        mebibytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return Timing(usage.ru_utime + usage.ru_stime, seconds, mebibytes, json.load(out))
 
 
 def measure(trials: int, repeats: int) -> tuple[float, float, float]:
-    """The median seconds of the bare script and of `score`, and the peak MiB of `score`."""
+    """The median CPU seconds of the bare script and of `score`, and the peak MiB of `score`."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trials.csv"
         # Written by another process, because a child's peak memory starts at its parent's.
@@ -85,11 +86,15 @@ def measure(trials: int, repeats: int) -> tuple[float, float, float]:
     scores = {system["system"]: system["score"]["value"] for system in ours[0].printed["systems"]}
     if any(abs(scores[system] - rate) > 1e-9 for system, rate in bare[0].printed.items()):
         sys.exit("The bare script and trialbook disagree on pass@1.")
-    bare_seconds, our_seconds = (statistics.median(turn.seconds for turn in side) for side in (bare, ours))
+    bare_seconds, our_seconds = (
+        statistics.median(turn.cpu_seconds for turn in side) for side in (bare, ours)
+    )
+    wall = statistics.median(turn.wall_seconds for turn in ours)
     peak = max(turn.mebibytes for turn in ours)
     ratio = our_seconds / bare_seconds
     print(
-        f"| {trials:,} | {bare_seconds:.2f} s | {our_seconds:.2f} s | {ratio:.2f}× | {peak:.0f} MiB |",
+        f"| {trials:,} | {bare_seconds:.2f} s | {our_seconds:.2f} s | {ratio:.2f}× "
+        f"| {wall:.2f} s | {peak:.0f} MiB |",
         flush=True,
     )
     return bare_seconds, our_seconds, peak
@@ -100,10 +105,11 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    print("| Trials | Bare polars | trialbook score | Ratio | Peak memory |\n|---|---|---|---|---|")
+    print("| Trials | Bare polars, CPU | trialbook score, CPU | Ratio | Its wall time | Its peak memory |")
+    print("|---|---|---|---|---|---|")
     _, tenth, _ = measure(options.trials // 10, options.repeats)
     bare, whole, peak = measure(options.trials, options.repeats)
-    print(f"\nTen times the rows took {whole / tenth:.1f}× the time.")
+    print(f"\nTen times the rows took {whole / tenth:.1f}× the CPU time.")
     met = whole / bare <= MOST_RATIO and peak < MOST_MIB and whole / tenth <= MOST_GROWTH
     print("Every target is met." if met else "A target is missed.")
     return not met

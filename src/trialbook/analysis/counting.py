@@ -32,14 +32,17 @@ class TaskIndex:
     """
 
     def __init__(self, columns: Sequence[pl.Series]) -> None:
-        key = np.zeros(len(columns[0]), dtype=np.int64)
-        for column in columns:
-            places = codes(column)
-            key = key * (places.max(initial=0) + 1) + places
-        self._task = _without_gaps(key)
-        self._size = int(self._task.max(initial=-1)) + 1
+        # Each combination is one number, with a digit for each column. The last value of a digit is null.
+        distinct = [_distinct(column).extend_constant(None, 1) for column in columns]
+        combination = np.zeros(len(columns[0]), dtype=np.int64)
+        for column, values in zip(columns, distinct, strict=True):
+            combination *= len(values)
+            combination += _places(column, values[:-1])
+        present, self._task = _numbered(combination)
+        self._size = len(present)
         self.trials = np.bincount(self._task, minlength=self._size)
-        self.keys = pl.DataFrame(columns)[self._last(np.arange(len(key)))]
+        digits = np.unravel_index(present, [len(values) for values in distinct])
+        self.keys = pl.DataFrame([values.gather(at) for values, at in zip(distinct, digits, strict=True)])
 
     def count(self, values: pl.Series) -> Floats:
         """How many of each task's values are known."""
@@ -153,7 +156,12 @@ class _Sums:
         self._values, sizes = measure(frame, scheme)
         self.trials, self.earned = index.count(self._values), index.sum(self._values)
         self.size = self.trials if sizes is None else index.sum(sizes)
-        self.squares = index.sum(self._values * self._values) if scheme.value in VALUES else None
+        self.squares: Floats | None = None
+        if scheme.values == {"pass"}:
+            # The squares of 0 and 1 are those values themselves, which saves a pass over the trials.
+            self.squares = self.earned
+        elif scheme.value in VALUES:
+            self.squares = index.sum(self._values * self._values)
 
     def each_trial(self, tasks: slice) -> pl.DataFrame:
         draw = (pl.col(DRAW) if DRAW in self._frame else pl.lit(None)).cast(pl.Float64, strict=False)
@@ -255,16 +263,22 @@ def _complete(tasks: pl.DataFrame, name: str, scheme: Scheme) -> pl.DataFrame:
 
 def codes(values: pl.Series) -> Ints:
     """Each value's place among the distinct ones in sorted order, with null last."""
-    distinct = values.unique().drop_nulls().sort()
-    places = (
-        values.cast(pl.Enum(distinct)).to_physical()
-        if values.dtype == pl.String
-        else values.rank("dense") - 1
-    )
-    return places.cast(pl.Int64).fill_null(len(distinct)).to_numpy()
+    return _places(values, _distinct(values)).astype(np.int64)
 
 
-def _without_gaps(key: Ints) -> Ints:
-    if key.max(initial=0) > 4 * len(key):
-        return np.unique(key, return_inverse=True)[1]
-    return np.asarray(np.cumsum(np.bincount(key) > 0)[key] - 1, dtype=np.int64)
+def _distinct(values: pl.Series) -> pl.Series:
+    return values.unique().drop_nulls().sort()
+
+
+def _places(values: pl.Series, distinct: pl.Series) -> Ints:
+    is_text = values.dtype == pl.String
+    places = values.cast(pl.Enum(distinct)).to_physical() if is_text else values.rank("dense") - 1
+    return places.cast(pl.UInt32).fill_null(len(distinct)).to_numpy()
+
+
+def _numbered(numbers: Ints) -> tuple[Ints, Ints]:
+    """The distinct numbers in order, and each number's place among them. Counting beats sorting if dense."""
+    if numbers.max(initial=0) > 4 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    occurs = np.bincount(numbers) > 0
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[numbers]

@@ -74,6 +74,9 @@ def run_program() -> None:
     try:
         main()
     except SystemExit as ending:
+        if sys.argv[1:2] != ["run"]:
+            # Python's last search for garbage would visit every object of polars and numpy, for nothing.
+            gc.freeze()
         exit_past_hung_threads(int(ending.code or 0))
         raise
 
