@@ -256,3 +256,14 @@ def test_row_order_changes_nothing(seed):
         score(table(rows), weighting="domain").to_dict()
         == score(table(shuffled), weighting="domain").to_dict()
     )
+
+
+def test_notices_and_meanings_are_translated_with_their_figures():
+    rows = [
+        *tries("1", "0", domain=["law", "other"]),
+        {"task": "t2", "status": "infra_error", "domain": "law"},
+    ]
+    german = score(table(rows), scheme="gdpx").to_markdown("de")
+    assert "In 1 von 3 Versuchen fielen Infrastruktur oder Bewertung aus." in german
+    assert "beruht zu 50,0 % auf pass, zu 50,0 % auf reward." in " ".join(german.split())
+    assert "Fachgebiete zählen gleich. In finance, law zählt ein Versuch stattdessen nach reward." in german

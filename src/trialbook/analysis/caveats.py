@@ -1,4 +1,4 @@
-"""What to know before trusting a score. One notice for each cause, however many systems it touches."""
+"""The notices to read before trusting a score. Each cause gets one, however many systems it touches."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -9,41 +9,65 @@ from trialbook.analysis.schemes import PUBLISHED, Scheme
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.analysis.tally import Tally, shared_tasks
 from trialbook.records.errors import suggest
-from trialbook.records.messages import Notice
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Notice, Plural, joined
+
+
+def score_caveats(outcomes: Outcomes, scores: Scores, ks: Sequence[int]) -> Iterator[Notice]:
+    """The notices for figures that each system earned on its own tasks."""
+    yield from data_caveats(outcomes, scores.scheme)
+    yield from _trial_counts(scores, ks)
+    yield from _tasks_left_out(scores)
+    yield from _headline(scores)
+    yield from _unknowns(outcomes)
+
+
+def comparison_caveats(outcomes: Outcomes, scheme: Scheme, tallies: Mapping[str, Tally]) -> Iterator[Notice]:
+    """The notices for a comparison of systems on the tasks that they share."""
+    yield from data_caveats(outcomes, scheme)
+    yield from _unknowns(outcomes)
+    if unscored := [system for system, tally in tallies.items() if not len(tally)]:
+        systems = examples(pl.Series(unscored))
+        message = Message("{systems}: no task has a {scheme}.", systems=systems, scheme=scheme.name)
+        yield Notice("systems-left-out", message)
+    if scored := [tally for tally in tallies.values() if len(tally)]:
+        yield from _unequal_evidence(scheme, scored)
 
 
 def data_caveats(outcomes: Outcomes, scheme: Scheme) -> Iterator[Notice]:
-    """Those that hold for any figure from these trials."""
+    """The notices that hold for any figure from these trials."""
     if scheme.split is not None:
         outcomes = outcomes.where(pl.col("split") == scheme.split)
     frame = outcomes.frame
     yield from outcomes.notices
     yield from _unused_choices(frame, scheme)
     if frame["_reward"].has_nulls():
-        ungraded = examples(frame.select(pl.col("system").filter(REWARD.is_null()))["system"])
-        yield Notice(
-            "no-outcomes",
-            f"No trial of {ungraded} has an outcome, so it gets no rate. "
+        message = Message(
+            "No trial of {systems} has an outcome, so it gets no rate. "
             "A trial needs `passed`, `reward` or criteria.",
+            systems=examples(frame.select(pl.col("system").filter(REWARD.is_null()))["system"]),
         )
+        yield Notice("no-outcomes", message)
     if errors := frame.select((IS_ERROR & REWARD.is_not_null()).sum()).item():
-        treatment = (
-            "count as 0; --errors exclude leaves them out" if scheme.errors == "fail" else "are left out"
+        message = Plural(
+            "Infrastructure or a grader failed in {errors:,} of {count:,} trial. {treatment}",
+            "Infrastructure or a grader failed in {errors:,} of {count:,} trials. {treatment}",
+            count=frame.height,
+            errors=errors,
+            treatment=Message("They count as 0; --errors exclude leaves them out.")
+            if scheme.errors == "fail"
+            else Message("They are left out."),
         )
-        yield Notice(
-            "errors",
-            f"Infrastructure or a grader failed in {errors:,} of {counted(frame.height, 'trial')}. "
-            f"They {treatment}.",
-        )
-    if scheme.pass_at != 1 and (
-        fixed := frame.select((VERDICT.is_not_null() & ~pl.col("_void")).sum()).item()
-    ):
-        yield Notice(
-            "pass-at-unused",
-            f"--pass-at does not apply to {counted(fixed, 'trial')}, where `passed` or the criteria decide. "
+        yield Notice("errors", message)
+    has_verdict = VERDICT.is_not_null() & ~pl.col("_void")
+    if scheme.pass_at != 1 and (decided := frame.select(has_verdict.sum()).item()):
+        message = Plural(
+            "--pass-at does not apply to {count:,} trial, where `passed` or the criteria decide. "
             "It applies to trials that have only a reward.",
+            "--pass-at does not apply to {count:,} trials, where `passed` or the criteria decide. "
+            "It applies to trials that have only a reward.",
+            count=decided,
         )
+        yield Notice("pass-at-unused", message)
 
 
 def _unused_choices(frame: pl.DataFrame, scheme: Scheme) -> Iterator[Notice]:
@@ -51,28 +75,20 @@ def _unused_choices(frame: pl.DataFrame, scheme: Scheme) -> Iterator[Notice]:
     if scheme.domains and all(scheme.domains != each.domains for each in PUBLISHED.values()):
         present = sorted({name.strip().lower() for name in frame["domain"].drop_nulls().unique()})
         for domain in (domain for domain, _ in scheme.domains if domain not in present):
-            yield Notice(
-                "domain-unmatched",
-                f"The scheme '{scheme.name}' has a rule for the domain '{domain}', which no task is in. "
-                f"{suggest(domain, present)}",
+            message = Message(
+                "The scheme '{scheme}' has a rule for the domain '{domain}', which no task is in. {advice}",
+                scheme=scheme.name,
+                domain=domain,
+                advice=suggest(domain, present),
             )
+            yield Notice("domain-unmatched", message)
     if scheme.weighting == "weight":
         heaviest = frame.group_by("system").agg(pl.col("weight").max())
         if (systems := heaviest.filter(pl.col("weight") == 0)["system"]).len():
-            yield Notice(
-                "no-weight", f"Every task of {examples(systems)} has a weight of 0, so it gets no score."
+            message = Message(
+                "Every task of {systems} has a weight of 0, so it gets no score.", systems=examples(systems)
             )
-
-
-def score_caveats(outcomes: Outcomes, scores: Scores, ks: Sequence[int]) -> Iterator[Notice]:
-    yield from data_caveats(outcomes, scores.scheme)
-    yield from _trial_counts(scores, ks)
-    yield from _headline(scores)
-    yield from _unknowns(outcomes)
-
-
-def _names(systems: Sequence[SystemScore]) -> str:
-    return examples(pl.Series([system.system for system in systems]))
+            yield Notice("no-weight", message)
 
 
 def _trial_counts(scores: Scores, ks: Sequence[int]) -> Iterator[Notice]:
@@ -82,84 +98,125 @@ def _trial_counts(scores: Scores, ks: Sequence[int]) -> Iterator[Notice]:
     fewest = min(system.trials_per_task[0] for system in graded)
     most = max(system.trials_per_task[2] for system in graded)
     if fewest != most:
-        yield Notice(
-            "unequal-trials",
-            f"Tasks have unequal trial counts, from {fewest:,} to {most:,}. "
+        message = Message(
+            "Tasks have unequal trial counts, from {fewest:,} to {most:,}. "
             "So pass@1 (tasks count equally) can differ from TCR (trials do), "
             "and pass@k and pass^k leave out tasks with fewer than k trials.",
+            fewest=fewest,
+            most=most,
         )
+        yield Notice("unequal-trials", message)
     if (k := max([*ks, scores.scheme.k or 1])) > most:
-        yield Notice("too-few-trials", f"No task has {k:,} trials, so there is no figure for k = {k:,}.")
+        message = Message("No task has {k:,} trials, so there is no figure for k = {k:,}.", k=k)
+        yield Notice("too-few-trials", message)
+
+
+def _tasks_left_out(scores: Scores) -> Iterator[Notice]:
+    scheme = scores.scheme
+    if not (partial := [system for system in scores.systems if system.score and system.score.tasks_left_out]):
+        return
+    most = max(system.score.tasks_left_out for system in partial if system.score)
+    if len(partial) > 1:
+        tasks = Plural("up to {count:,} task", "up to {count:,} tasks", count=most)
+    else:
+        tasks = Plural("{count:,} task", "{count:,} tasks", count=most)
+    which = {"scheme": scheme.name, "tasks": tasks, "systems": _names(partial)}
+    if (scheme.k or 1) > 1:
+        message = Message(
+            "{scheme} leaves out {tasks} of {systems}, with fewer than {k} trials.", **which, k=scheme.k
+        )
+    else:
+        message = Message("{scheme} leaves out {tasks} of {systems}, with no trial that it counts.", **which)
+    yield Notice("tasks-left-out", message)
 
 
 def _headline(scores: Scores) -> Iterator[Notice]:
-    scheme, systems = scores.scheme, scores.systems
-    if partial := [system for system in systems if system.score and system.score.tasks_left_out]:
-        most = max(system.score.tasks_left_out for system in partial if system.score)
-        why = f"fewer than {scheme.k} trials" if (scheme.k or 1) > 1 else "no trial that it counts"
-        amount = ("up to " if len(partial) > 1 else "") + counted(most, "task")
-        yield Notice("tasks-left-out", f"{scheme.name} leaves out {amount} of {_names(partial)}, with {why}.")
+    scheme = scores.scheme
     if not scores.same_tasks:
-        order = (
-            f"They are ordered on the {counted(scores.shared_tasks, 'task')} that all share."
-            if scores.shared_tasks
-            else "No task is shared by all, so they are listed by name and not ranked."
-        )
-        yield Notice("different-task-sets", f"The systems' scores cover different tasks. {order}")
+        yield Notice("different-task-sets", _different_tasks(scores.shared_tasks))
     if scheme.is_best_of:
-        yield Notice(
-            "best-of-headline",
-            f"{scheme.name} is a best-of figure: it credits each task's best try. The mean stands beside it.",
+        message = Message(
+            "{scheme} is a best-of figure: it credits each task's best try. The mean stands beside it.",
+            scheme=scheme.name,
         )
-    if mixed := next((system for system in systems if system.scales), None):
-        shares = ", ".join(f"{scale.score_share:.1%} on {scale.name}" for scale in mixed.scales)
-        yield Notice("mixed-scales", f"Not every task is worth its {scheme.value}: the score rests {shares}.")
+        yield Notice("best-of-headline", message)
+    if mixed := next((system for system in scores.systems if system.scales), None):
+        shares = [
+            Message("{share:.1%} on {scale}", share=scale.score_share, scale=scale.name)
+            for scale in mixed.scales
+        ]
+        message = Message(
+            "Not every task is worth its {value}: the score rests {shares}.",
+            value=scheme.value,
+            shares=joined(shares),
+        )
+        yield Notice("mixed-scales", message)
+
+
+def _different_tasks(shared: int) -> Message:
+    if not shared:
+        return Message(
+            "The systems' scores cover different tasks. "
+            "No task is shared by all, so they are listed by name and not ranked."
+        )
+    return Plural(
+        "The systems' scores cover different tasks. They are ordered on the {count:,} task that all share.",
+        "The systems' scores cover different tasks. They are ordered on the {count:,} tasks that all share.",
+        count=shared,
+    )
 
 
 def _unknowns(outcomes: Outcomes) -> Iterator[Notice]:
     frame = outcomes.frame
     if outcomes.has("cost_usd") and (unpriced := frame["cost_usd"].null_count()):
-        yield Notice(
-            "cost-unknown",
-            f"The cost of {unpriced:,} of {counted(frame.height, 'trial')} is unknown. "
-            "Cost figures cover the rest.",
+        # At least one trial has a cost and one has none, so "trials" is always plural.
+        message = Message(
+            "The cost of {unpriced:,} of {trials:,} trials is unknown. Cost figures cover the rest.",
+            unpriced=unpriced,
+            trials=frame.height,
         )
+        yield Notice("cost-unknown", message)
     if outcomes.has("faults") and not outcomes.has("interventions") and frame["faults"].max():
-        yield Notice(
-            "interventions-unknown",
+        message = Message(
             "ERR and DCR are left out, because the data does not say whether anyone helped. "
-            "Add an `interventions` column, with 0 for no help.",
+            "Add an `interventions` column, with 0 for no help."
         )
+        yield Notice("interventions-unknown", message)
 
 
-def comparison_caveats(outcomes: Outcomes, scheme: Scheme, tallies: Mapping[str, Tally]) -> Iterator[Notice]:
-    yield from data_caveats(outcomes, scheme)
-    yield from _unknowns(outcomes)
-    if unscored := [system for system, tally in tallies.items() if not len(tally)]:
-        yield Notice("systems-left-out", f"{examples(pl.Series(unscored))}: no task has a {scheme.name}.")
-    scored = [tally for tally in tallies.values() if len(tally)]
-    if not scored:
-        return
+def _unequal_evidence(scheme: Scheme, scored: Sequence[Tally]) -> Iterator[Notice]:
     shared, most = len(shared_tasks(scored)), max(len(tally) for tally in scored)
     if shared < most:
-        yield Notice(
-            "different-task-sets",
-            f"The systems cover different tasks: {shared:,} are shared by all, of up to {most:,}. "
+        message = Message(
+            "The systems cover different tasks: {shared:,} are shared by all, of up to {most:,}. "
             "Only shared tasks are compared.",
+            shared=shared,
+            most=most,
         )
+        yield Notice("different-task-sets", message)
     if (scheme.k or 1) > 1 and (left_out := max(tally.left_out for tally in scored)):
-        yield Notice(
-            "tasks-left-out",
-            f"{scheme.name} leaves out up to {counted(left_out, 'task')} with fewer than {scheme.k} trials.",
+        message = Plural(
+            "{scheme} leaves out up to {count:,} task with fewer than {k} trials.",
+            "{scheme} leaves out up to {count:,} tasks with fewer than {k} trials.",
+            count=left_out,
+            scheme=scheme.name,
+            k=scheme.k,
         )
+        yield Notice("tasks-left-out", message)
     if scheme.is_best_of:
-        yield Notice(
-            "best-of-headline", f"{scheme.name} is a best-of figure: it credits each task's best try."
+        message = Message(
+            "{scheme} is a best-of figure: it credits each task's best try.", scheme=scheme.name
         )
+        yield Notice("best-of-headline", message)
     counts = {float(count) for tally in scored for count in (tally.trials.min(), tally.trials.max())}
     if scheme.repeats in ("best", "worst", "spread") and len(counts) > 1:
-        yield Notice(
-            "unequal-trials",
-            f"Trial counts are unequal, and {scheme.name} moves with the number of tries. "
+        message = Message(
+            "Trial counts are unequal, and {scheme} moves with the number of tries. "
             "pass@k and pass^k compare like with like.",
+            scheme=scheme.name,
         )
+        yield Notice("unequal-trials", message)
+
+
+def _names(systems: Sequence[SystemScore]) -> str:
+    return examples(pl.Series([system.system for system in systems]))

@@ -1,4 +1,4 @@
-"""The conditions of a CI gate. A condition whose figure is unknown fails: silence is not a pass."""
+"""The conditions of a CI gate. A condition whose figure is unknown fails."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from trialbook.analysis.figures import Figure, Unit, stated, tidy
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.tally import Tally
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice, joined
 
 Kind = Literal["min", "min_low", "max", "max_cost", "no_regression", "finished", "unbiased"]
 
@@ -31,7 +31,7 @@ class Condition:
     kind: Kind
     metric: str
     unit: Unit
-    #: For `no_regression`, the loss that must be ruled out, or None to fail only on a proven one.
+    #: For `no_regression` this is the loss that must be ruled out. With None, only a proven loss fails.
     limit: float | None
     passed: bool
     figure: Figure | None = None
@@ -50,7 +50,7 @@ def whole_run(which: Literal["run", "baseline"], notices: Sequence[Notice]) -> I
     """A failed condition for each way in which the run is only a part of one."""
     for kind, codes in _PARTIAL.items():
         if messages := [notice.message for notice in notices if notice.code in codes]:
-            yield Condition("all", kind, which, "rate", None, passed=False, problem=" ".join(messages))
+            yield Condition("all", kind, which, "rate", None, passed=False, problem=joined(messages, " "))
 
 
 def unpriced_trials(outcomes: Outcomes, scheme: Scheme) -> dict[str, int]:
@@ -65,10 +65,9 @@ def threshold(system: str, kind: Kind, limit: float, tally: Tally, unpriced: int
     scheme, figure = tally.scheme, tally.figure()
     failed = Condition(system, kind, scheme.name, scheme.unit, limit, passed=False, figure=figure)
     if figure is None:
-        why = (
-            f"no task has {scheme.k} trials" if (scheme.k or 1) > 1 else "its trials do not give this figure"
-        )
-        return replace(failed, problem=why)
+        if (scheme.k or 1) > 1:
+            return replace(failed, problem=Message("no task has {k} trials", k=scheme.k))
+        return replace(failed, problem=Message("its trials do not give this figure"))
     if "cost_usd" in scheme.needs and unpriced:
         return replace(failed, problem=_unpriced(unpriced))
     if kind == "max":
@@ -80,7 +79,8 @@ def threshold(system: str, kind: Kind, limit: float, tally: Tally, unpriced: int
 def total_cost(system: str, limit: float, cost: Tally, unpriced: int) -> Condition:
     failed = Condition(system, "max_cost", "total cost", "usd", limit, passed=False)
     if unpriced or not len(cost):
-        return replace(failed, problem=_unpriced(unpriced) if unpriced else "it has no trial in this split")
+        problem = _unpriced(unpriced) if unpriced else Message("it has no trial in this split")
+        return replace(failed, problem=problem)
     figure = Figure(tidy(cost.earned.sum()), None, None, len(cost), int(cost.trials.sum()), "usd")
     return replace(failed, passed=figure.value <= limit, figure=figure)
 
@@ -91,7 +91,7 @@ def no_regression(system: str, tally: Tally, baseline: str, before: Tally, margi
         system, "no_regression", scheme.name, scheme.unit, margin, passed=False, baseline=baseline
     )
     if found is None:
-        return replace(failed, problem="it shares no scored task with the baseline")
+        return replace(failed, problem=Message("it shares no scored task with the baseline"))
     passed = found.verdict != "worse" if margin is None else _rules_out(found, scheme, margin)
     return replace(failed, passed=passed, figure=found.change, p_value=found.p_value)
 
@@ -104,4 +104,4 @@ def _rules_out(found: Difference, scheme: Scheme, margin: float) -> bool:
 
 
 def _unpriced(trials: int) -> str:
-    return f"the cost of {trials:,} of its trials is unknown"
+    return Message("the cost of {trials:,} of its trials is unknown", trials=trials)

@@ -71,20 +71,20 @@ class HeadToHead:
     #: The mean cost and seconds of a trial, where both systems have them.
     cost: Paired | None
     time: Paired | None
-    #: Beside a best-of score.
+    #: The mean of one try, which is given beside a best-of score.
     mean: Paired | None
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
     system: str
-    #: On the tasks that all the systems share.
+    #: The score on the tasks that all the systems share.
     score: Figure
     rank: int
     #: The range of ranks that the corrected tests cannot rule out.
     best_rank: int
     worst_rank: int
-    #: Beside a best-of score.
+    #: The mean of one try, which is given beside a best-of score.
     mean: Figure | None
 
     def to_dict(self) -> dict[str, Any]:
@@ -119,7 +119,7 @@ class Leaderboard:
 
 
 def difference(baseline: Tally, candidate: Tally) -> Difference | None:
-    """None where the two share no task that counts."""
+    """The paired difference, or None where the two share no task that counts."""
     baseline, candidate = aligned(baseline, candidate)
     clusters = candidate.clusters if baseline.clusters is None else baseline.clusters
     before, after = baseline.units(clusters), candidate.units(clusters)
@@ -177,7 +177,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def leaderboard(tallies: Mapping[str, Tally]) -> Leaderboard | None:
-    """None where no task is shared by all."""
+    """The systems in order, with a test for each pair. None where no task is shared by all."""
     shared = shared_tasks(tallies.values())
     common = {system: tally.on(shared) for system, tally in tallies.items()}
     scores = {system: figure for system, tally in common.items() if (figure := tally.figure())}

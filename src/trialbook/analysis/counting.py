@@ -67,7 +67,7 @@ class TaskIndex:
         return label, pl.Series(self.sum(values != label.gather(self._task)) > 0)
 
     def _last(self, rows: Ints) -> Ints:
-        """For each task, the last of these rows that is its own, else any row of its own."""
+        """For each task, the last of these rows that belongs to it. A task with none gets any of its rows."""
         last = np.zeros(self._size, dtype=np.int64)
         if len(rows) < len(self._task):
             last[self._task] = np.arange(len(self._task))
@@ -137,14 +137,14 @@ def settle(outcomes: Outcomes, scheme: Scheme) -> Scheme:
 
 
 def trial_counts(outcomes: Outcomes, scheme: Scheme) -> Floats:
-    """How many trials the scheme counts for each system's each task, where it counts any."""
+    """How many trials the scheme counts for each pair of system and task, where it counts any."""
     index = TaskIndex(outcomes.frame["system", "task"].get_columns())
     counts = _Sums(outcomes.frame, index, scheme).trials
     return counts[counts > 0]
 
 
 def count(outcomes: Outcomes, scheme: Scheme) -> dict[str, Tally]:
-    """Each system's tally."""
+    """Each system's tally under the scheme."""
     return {group.system: group.tally(scheme) for group in by_task(outcomes, [scheme])}
 
 
@@ -229,17 +229,17 @@ def _labels(outcomes: Outcomes, index: TaskIndex, schemes: Sequence[Scheme]) -> 
 
 
 def _with_draws(tasks: pl.DataFrame, frame: pl.DataFrame, index: TaskIndex) -> pl.DataFrame:
-    """An exported table has these columns as text."""
+    """Adds the weights that a run with `--until` recorded. An exported table has them as text."""
     weights = (frame[name].cast(pl.Float64, strict=False) for name in DRAW_WEIGHTS.values() if name in frame)
     drawn = index.count(frame[DRAW]) > 0
     return tasks.with_columns(*(index.label(column)[0].clip(0, 1) for column in weights), drawn=drawn)
 
 
 def _agreed(index: TaskIndex, values: pl.Series) -> pl.Series:
-    label, torn = index.label(values)
-    if torn.any():
+    label, disagrees = index.label(values)
+    if disagrees.any():
         raise TrialbookError(
-            f"The trials of the task {examples(index.keys['task'].filter(torn))} "
+            f"The trials of the task {examples(index.keys['task'].filter(disagrees))} "
             f"differ in their {values.name}. "
             f"Give a task one {values.name}, or give different tasks different ids."
         )
@@ -277,7 +277,7 @@ def _places(values: pl.Series, distinct: pl.Series) -> Ints:
 
 
 def _numbered(numbers: Ints) -> tuple[Ints, Ints]:
-    """The distinct numbers in order, and each number's place among them. Counting beats sorting if dense."""
+    """The distinct numbers in order, and each number's place among them. Few gaps allow a faster way."""
     if numbers.max(initial=0) > 4 * len(numbers):
         return np.unique(numbers, return_inverse=True)
     occurs = np.bincount(numbers) > 0

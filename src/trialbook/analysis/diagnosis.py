@@ -37,7 +37,7 @@ class TaskResult:
 
 @dataclass(frozen=True, slots=True)
 class MissedCriterion:
-    """A penalty is missed when it is incurred."""
+    """How often one criterion was missed. A penalty is missed when it is incurred."""
 
     criterion: str
     gate: bool
@@ -156,18 +156,18 @@ def _most_missed(verdicts: pl.DataFrame, top: int) -> list[MissedCriterion]:
 def _gate_costs(verdicts: pl.DataFrame, top: int) -> list[GateCost]:
     missed = verdicts.filter("gate", "missed").with_columns(cost=pl.col("stake") / pl.len().over("row"))
     costs = missed.group_by("criterion").agg(missed=pl.len(), cost=pl.col("cost").sum().round(12))
-    dearest = costs.sort("cost", "criterion", descending=[True, False]).head(top)
-    return [GateCost(criterion, count, tidy(cost)) for criterion, count, cost in dearest.iter_rows()]
+    costliest = costs.sort("cost", "criterion", descending=[True, False]).head(top)
+    return [GateCost(criterion, count, tidy(cost)) for criterion, count, cost in costliest.iter_rows()]
 
 
 def coupled_pairs(verdicts: pl.DataFrame) -> list[CoupledPair]:
-    """From one row a verdict (`row`, `criterion`, `missed`): the pairs furthest short of chance first."""
+    """The pairs that fall furthest short of chance come first. `verdicts` has a row for each verdict."""
     varied = pl.col("missed").any().over("criterion") & ~pl.col("missed").all().over("criterion")
     verdicts = verdicts.group_by("row", "criterion").agg(pl.col("missed").any()).filter(varied)
     names = verdicts["criterion"].unique().sort()
     if len(names) < 2:
         return []
-    # Sparse, because a suite may give each of thousands of tasks criteria of its own.
+    # The matrices are sparse, because a suite may give each of thousands of tasks criteria of its own.
     from scipy.sparse import csr_array
 
     cells = verdicts["row"].to_numpy(), names.search_sorted(verdicts["criterion"]).to_numpy()

@@ -60,6 +60,6 @@ def family_of(model: str, overrides: Mapping[str, str] | None = None) -> str | N
 
 
 def _maker(name: str) -> str | None:
-    """The first word that tells, since a derived model names its base later: DeepSeek-R1-Distill-Qwen."""
+    """The first known word decides, as a derived model names its base later: DeepSeek-R1-Distill-Qwen."""
     found = _NAME.search(name)
     return list(_MODELS)[found.lastindex - 1] if found and found.lastindex else None

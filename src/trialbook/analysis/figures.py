@@ -1,4 +1,4 @@
-"""A number with its interval, and with what it rests on."""
+"""The `Figure` that every result is made of, and helpers that prepare figures for JSON."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,7 +18,7 @@ class Figure:
     unit: Unit = "rate"
     #: Tasks that have trials, but none or too few that count toward this figure.
     tasks_left_out: int = 0
-    #: From a run that was free to stop early. The interval holds at any stop, and is about that suite.
+    #: Whether the run was free to stop early. Then the interval holds at any stop, and is about that suite.
     any_stop: bool = False
 
     def to_dict(self) -> dict[str, Any]:
@@ -29,7 +29,7 @@ class Figure:
 
 
 def tidy(number: Any) -> float:
-    """Twelve digits: enough for any use, and the order of a sum no longer shows."""
+    """Rounds to twelve digits, so that the order in which a sum was added up cannot change the output."""
     return float(f"{float(number):.12g}") + 0.0
 
 

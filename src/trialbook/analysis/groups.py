@@ -1,4 +1,4 @@
-"""A score taken apart: by any column, by domain, by scale and by split."""
+"""Breaks a score down by any column, by domain, by scale and by split."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace

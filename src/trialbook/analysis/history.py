@@ -37,12 +37,12 @@ class Run:
 @dataclass(frozen=True, slots=True)
 class Entry:
     run: Run
-    #: On the run's own tasks.
+    #: The score on the run's own tasks.
     score: Figure | None
     previous: str | None
-    #: On the tasks that it shares with the previous one.
+    #: The change on the tasks that it shares with the previous one.
     change: Difference | None
-    #: Beside a best-of score.
+    #: The mean of one try, which is given beside a best-of score.
     mean: Figure | None
 
     def to_dict(self) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def runs_apart(table: TrialTable) -> TrialTable:
 
 
 def _run_names(trials_by_file: Mapping[str, int]) -> dict[str, str]:
-    """A file is a run. Where a tool writes a file for each trial, the nearest folder of several is."""
+    """Names each file's run. Where a tool writes a file for each trial, their shared folder is the run."""
     files_in = Counter(folder for file in trials_by_file for folder in PurePath(file).parents)
     runs = {}
     for file, trials in trials_by_file.items():
@@ -91,7 +91,7 @@ def _run_names(trials_by_file: Mapping[str, int]) -> dict[str, str]:
 
 
 def runs_as_given(frame: pl.DataFrame, sources: Sequence[Source]) -> list[Run]:
-    """In the order of the sources, and within one source in the order of its rows."""
+    """The runs in the order of the sources, and within one source in the order of its rows."""
     by_name = {source.name: source for source in sources}
     position = {name: at for at, name in enumerate(by_name)}
     firsts = frame.group_by("system", maintain_order=True).agg(pl.col("source_file").first()).rows()
@@ -100,7 +100,7 @@ def runs_as_given(frame: pl.DataFrame, sources: Sequence[Source]) -> list[Run]:
 
 
 def runs_in_time(runs: Sequence[Run]) -> list[Run]:
-    """By start time where every run has one, else by file name, with `v10` after `v9`."""
+    """The runs by start time where every run has one, else by file name, with `v10` after `v9`."""
     if all(run.started is not None for run in runs):
         return sorted(runs, key=lambda run: run.started or 0.0)
 

@@ -26,9 +26,9 @@ UNPADDED: Padding = ()
 _RESAMPLES = 1999
 #: More units than this are pooled into batches for resampling, which keeps the skew of their mean.
 _MOST_RESAMPLED = 200
-#: Below this, too many resamples hold one unit alone and have no standard error.
+#: With fewer units than this, too many resamples hold one unit alone and have no standard error.
 _FEWEST_RESAMPLED = 5
-#: `widening` is least at about 8 / this many units.
+#: Tunes `widening`, which is smallest at about `8 / _MIXING` units.
 _MIXING = 0.08
 
 # Importing `scipy.special` takes longer than scoring most runs, and a score needs only one quantile of
@@ -57,7 +57,7 @@ class StudentT:
         return np.clip(low, floor, ceiling), np.clip(high, floor, ceiling)
 
     def p_value(self) -> Floats:
-        """Two-sided, against 0. It is under `ALPHA` exactly when `bounds` excludes 0."""
+        """The two-sided p-value against 0. It is under `ALPHA` exactly when `bounds` excludes 0."""
         with np.errstate(divide="ignore", invalid="ignore"):
             distance = np.where(self.centre == 0, 0.0, self.centre / self.error)
         return two_tails(distance, self.freedom)
@@ -116,7 +116,7 @@ def welch_t(first: StudentT, second: StudentT) -> StudentT:
 
 
 def bootstrap_t(earned: Floats, weight: Floats, wider: float = 1.0) -> tuple[float, float]:
-    """Bounds on a ratio with no upper end, such as seconds or dollars. One suite of two units or more.
+    """Bounds on a ratio with no upper end, such as seconds or dollars. It needs two units or more.
 
     Neither side is narrower than Student's, since a small sample can hide its skew.
     """
@@ -157,7 +157,7 @@ def pool(terms: Floats, group: Ints) -> Floats:
 
 
 def critical_value(freedom: Any) -> NDArray[np.float64]:
-    """The 97.5 % quantile, for 1 degree of freedom or more."""
+    """The 97.5 % quantile of Student's t, for 1 degree of freedom or more."""
     angle = np.arccos(np.minimum(2 / np.asarray(freedom, dtype=np.float64) - 1, 1))
     terms = _SERIES * np.cos(np.multiply.outer(angle, np.arange(len(_SERIES))))
     return np.asarray(np.exp(terms.sum(axis=-1)))
@@ -179,7 +179,7 @@ def _pivots(residual: Floats, weight: Floats) -> Floats:
         batch = np.arange(len(weight)) % _MOST_RESAMPLED
         residual, weight = (np.bincount(batch, terms).astype(np.float64) for terms in (residual, weight))
     terms = np.stack([residual, weight, residual**2, residual * weight, weight**2])
-    # einsum, because a matrix product this small costs more in waking BLAS's threads than in arithmetic.
+    # einsum is used because waking BLAS's threads would cost more than this small matrix product.
     off, mass, off_squared, mixed, mass_squared = np.einsum("tu,ru->tr", terms, _draws(len(weight)))
     with np.errstate(divide="ignore", invalid="ignore"):
         shift = off / mass

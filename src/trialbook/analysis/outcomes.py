@@ -1,4 +1,7 @@
-"""Derives from each trial's facts what every scheme starts from."""
+"""Adds to the trial table the grades that every scheme starts from, by applying `trialbook.records.rules`.
+
+What one trial cannot tell, such as whether its task has a gate, is settled here from the other trials.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,22 +10,22 @@ from typing import NamedTuple
 import polars as pl
 
 from trialbook.records import rules
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice, Plural
 from trialbook.records.rules import CriterionRule, Operand
-from trialbook.records.text import counted, shorten
+from trialbook.records.text import shorten
 from trialbook.records.trial import ERROR_STATUSES
 
-#: 1 or 0. Null where only a threshold on the reward can decide.
+#: Whether the trial passed, as 1 or 0. It is null where only a threshold on the reward can decide.
 VERDICT = pl.col("_verdict")
-#: Null only for a system that nothing graded.
+#: The reward, which is null only for a system that nothing graded.
 REWARD = pl.col("_reward")
-#: `p`, the share of criteria met. Null for a graded trial without criteria.
+#: `p`, the share of criteria met. It is null for a graded trial without criteria.
 MET = pl.col("_met")
-#: `G`. Null where the task has no gate.
+#: `G`, whether every gate held. It is null where the task has no gate.
 HELD = pl.col("_held")
-#: `O′`.
+#: `O′`, how near the objective is to its bound.
 OPTIMAL = pl.col("_optimal")
-#: Null where the source does not say how its trials ended.
+#: Whether the trial was refused. It is null where the source does not say how its trials ended.
 REFUSED = pl.col("_refused")
 
 IS_ERROR = pl.col("status").is_in(ERROR_STATUSES)
@@ -107,10 +110,12 @@ def derive(frame: pl.DataFrame, status_stated: pl.Expr | bool = True) -> Outcome
 
 
 def examples(names: pl.Series, most: int = 3) -> str:
-    """`'a', 'b', 'c' and 4 more`."""
+    """A few of the names for a message, as in `'a', 'b', 'c' and 4 more`."""
     unique = names.unique().sort()
     shown = ", ".join(f"'{shorten(str(name), 60)}'" for name in unique.head(most))
-    return shown + (f" and {len(unique) - most:,} more" if len(unique) > most else "")
+    if len(unique) <= most:
+        return shown
+    return Message("{names} and {more:,} more", names=shown, more=len(unique) - most)
 
 
 def _has(frame: pl.DataFrame, column: str) -> bool:
@@ -138,8 +143,10 @@ def _with_outcome(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
     """Trials that failed or were not graded count as 0. A system that nothing graded stays unknown."""
     frame = frame.with_columns(_void=IS_ERROR)
     if overruled := frame.select((pl.col("_void") & pl.col("passed")).sum()).item():
-        message = (
-            f"{counted(overruled, 'trial')} with an infra or grader error had a pass, which is not counted."
+        message = Plural(
+            "{count:,} trial with an infra or grader error had a pass, which is not counted.",
+            "{count:,} trials with an infra or grader error had a pass, which is not counted.",
+            count=overruled,
         )
         notices.append(Notice("error-with-pass", message))
     if frame["_reward"].has_nulls():
@@ -172,9 +179,13 @@ def _with_gates(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
         "_gated", HELD.is_null(), ~pl.col("_void")
     )
     if unknown.height:
-        message = (
-            f"In {counted(unknown.height, 'trial')} of tasks with a gate ({examples(unknown['task'])}), "
-            "nothing says whether it held. The gated figures count it as missed."
+        message = Plural(
+            "In {count:,} trial of tasks with a gate ({tasks}), nothing says whether it held. "
+            "The gated figures count it as missed.",
+            "In {count:,} trials of tasks with a gate ({tasks}), nothing says whether it held. "
+            "The gated figures count it as missed.",
+            count=unknown.height,
+            tasks=examples(unknown["task"]),
         )
         notices.append(Notice("gate-unknown", message))
     held = (HELD == 1).fill_null(False) & ~pl.col("_void")
@@ -182,21 +193,22 @@ def _with_gates(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
 
 
 def _with_gated_tasks(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
-    """A trial that was never graded may not say whether its task has a gate, so its nearest neighbours do."""
+    """An ungraded trial may not say whether its task has a gate, so the task's other trials decide."""
     says = pl.when(HELD.is_not_null() | ~pl.col("_void")).then(HELD.is_not_null())
     lists_no_gate = pl.when(pl.col("criteria").list.len() > 0).then(False)
     known = pl.coalesce(
         says.max().over("system", "task"), says.max().over("task"), lists_no_gate.max().over("task")
     )
-    # Other tasks tell only where all of them have a gate.
+    # Where no trial of a task says, it is taken to have a gate only if all the system's other tasks do.
     frame = frame.with_columns(_gated=known).with_columns(
         _gated=pl.col("_gated").fill_null(pl.col("_gated").min().over("system")),
         _unsure=pl.col("_gated").is_null() & pl.col("_gated").n_unique().over("system").eq(3),
     )
     if (unsure := frame["task"].filter(frame["_unsure"])).len():
-        message = (
-            f"No trial of {examples(unsure)} was graded, and nothing says whether it has a gate. "
-            "gate_rate leaves it out."
+        message = Message(
+            "No trial of {tasks} was graded, and nothing says whether it has a gate. "
+            "gate_rate leaves it out.",
+            tasks=examples(unsure),
         )
         notices.append(Notice("gate-unstated", message))
     return frame.drop("_unsure")
@@ -211,10 +223,13 @@ def _with_optimality(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame
     bound = pl.col("_bound")
     below = frame.select("task", "objective", "_bound").filter(objective < bound - 1e-9 * bound.abs())
     if below.height:
-        message = (
-            f"There is an error in the task {examples(below['task'])}: "
-            f"an objective is below its proven bound in {counted(below.height, 'trial')}. "
-            "Check the bound and the grader. Such a trial counts as optimal."
+        message = Plural(
+            "There is an error in the task {tasks}: an objective is below its proven bound in "
+            "{count:,} trial. Check the bound and the grader. Such a trial counts as optimal.",
+            "There is an error in the task {tasks}: an objective is below its proven bound in "
+            "{count:,} trials. Check the bound and the grader. Such a trial counts as optimal.",
+            count=below.height,
+            tasks=examples(below["task"]),
         )
         notices.append(Notice("objective-below-bound", message))
     unbounded = bound.is_null() & given.is_null().all().over("task")

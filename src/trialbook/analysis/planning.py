@@ -18,7 +18,7 @@ from trialbook.analysis.figures import stated, tidy
 from trialbook.analysis.intervals import critical_value
 from trialbook.analysis.tally import Tally
 
-#: Assumed where no pilot says. docs/guides/comparing.md gives the values measured on published trials.
+#: Assumed without a pilot run. docs/guides/comparing.md gives the values measured on published trials.
 CONSISTENCY = 0.5
 LIKENESS = 0.6
 
@@ -51,7 +51,7 @@ class Variation:
         return "gain" if self.rising else "loss"
 
     def variance(self, gap: float, trials: int) -> float:
-        """Of the difference between the two systems on one task."""
+        """The variance of the difference between the two systems on one task."""
         one, other = (self.dispersion * rate * (1 - rate) for rate in (self.rate, self.other_rate(gap)))
         between = self.consistency * (one + other - 2 * self.likeness * math.sqrt(one * other))
         return between + (1 - self.consistency) * (one + other) / trials
@@ -59,7 +59,8 @@ class Variation:
     def jump(self, trials: int) -> float:
         """The square of the usual difference on a task where the two systems differ at all.
 
-        Exact for one pass or fail, and at a consistency of 1. In between, `lasting` is a fit to simulations.
+        It is exact for a single pass or fail, and at a consistency of 1. In between, `lasting` was fitted to
+        simulations.
         """
         lasting = max(self.consistency / 2, self.consistency**3)
         return self.dispersion * (lasting + (1 - lasting) / trials)
@@ -122,7 +123,7 @@ class Suite:
     current: Design
     double_tasks: Design
     double_trials: Design
-    #: With enough trials to reach the goal on these tasks. None where no number of them does.
+    #: The design with enough trials to reach the goal on these tasks, or None if no number is enough.
     enough_trials: Design | None
 
     @property
@@ -186,7 +187,7 @@ def trials_needed(variation: Variation, gap: float, tasks: int, wanted: float) -
 
 
 def smallest_gap(variation: Variation, tasks: int, trials: int, wanted: float) -> float | None:
-    """To 0.01 points, in the variation's direction. None where even the widest gap is missed too often."""
+    """The smallest detectable gap, to 0.01 points. None where even the widest gap is missed too often."""
     steps = 10_000
     room = round(steps * (1 - variation.rate if variation.rising else variation.rate))
     found = _least(lambda gap: detection_power(variation, gap / steps, tasks, trials) >= wanted, room)
@@ -224,7 +225,7 @@ def measured(baseline: Tally, candidate: Tally | None) -> dict[str, float]:
 
 
 def _from_single_trials(baseline: Tally, candidate: Tally, totals: list[float]) -> dict[str, float]:
-    """One trial a task shows only the product of consistency and likeness, which is all it needs."""
+    """One trial a task shows only the product of consistency and likeness. That is enough for one trial."""
     if min(totals) <= 0:
         return {}
     product = float(np.clip(_covariance(baseline, candidate) / math.sqrt(totals[0] * totals[1]), -1, 1))

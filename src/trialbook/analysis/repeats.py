@@ -28,7 +28,7 @@ def at_least_one(rate: float, k: int) -> float:
 
 
 def every_one(rate: float, k: int) -> float:
-    """pass^k, on the same terms."""
+    """pass^k, where every trial passes at the same rate and independently."""
     return rate**k
 
 

@@ -1,4 +1,4 @@
-"""Schemes: the rules that turn trials into one number. This file names them and needs no data."""
+"""Schemes: the rules that turn trials into one number. This file names and validates them."""
 
 import math
 import re
@@ -152,7 +152,7 @@ def trial_value(trial: Trial, scheme: Scheme, domain: str | None) -> float:
 
 
 def with_k(scheme: Scheme, k: int) -> Scheme:
-    """The scheme with its open k settled."""
+    """The scheme with a value for its k, which then appears in the name of pass@k and pass^k."""
     name = scheme.name.replace("k", str(k)) if scheme.name in K_REPEATS else scheme.name
     return replace(scheme, name=name, k=k)
 

@@ -53,7 +53,7 @@ class SystemFacts:
 class Spread:
     #: Tasks whose mean reward is under 50 %.
     tasks_under_half: int
-    #: None where no task was tried twice.
+    #: Tasks whose best and worst trial are `SWING` apart or more. None where no task was tried twice.
     swinging_tasks: int | None
     #: The standard deviation of the score between reruns of these very tasks.
     run_noise: float | None
@@ -72,7 +72,7 @@ class Recovery:
     by_kind: dict[str, Figure]
     #: The system that is this one without injected faults.
     clean_system: str | None = None
-    #: The headline there and here, on the tasks that both ran.
+    #: The headline without and with faults, on the tasks that both ran.
     against_clean: Paired | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class SystemScore:
     trials: int
     #: The fewest, the median and the most trials of a task.
     trials_per_task: tuple[int, int, int]
-    #: Under the chosen scheme. None where the data cannot support it.
+    #: The figure under the chosen scheme, or None where the data cannot support it.
     score: Figure | None
     metrics: dict[str, Figure] = field(repr=False)
     #: What a fair reading needs next to the score: `without_errors`, `without_refusals`, `strict`, `mean`
@@ -123,13 +123,13 @@ class SystemScore:
 @dataclass(frozen=True, slots=True)
 class Scores:
     scheme: Scheme
-    #: Best first on the tasks that all share, or by name if they share none.
+    #: Ordered best first on the tasks that all share, or by name if they share none.
     systems: tuple[SystemScore, ...]
     shared_tasks: int
     same_tasks: bool
     #: The names of the splits that the tasks belong to.
     splits: tuple[str, ...]
-    #: Those that any system has.
+    #: How many different tasks the systems have in all.
     tasks: int
 
 
@@ -139,8 +139,8 @@ def score(
     """`scheme` gives the headline. `common` holds the choices that apply to every metric."""
     if scheme.split is not None:
         outcomes = outcomes.where(pl.col("split") == scheme.split)
-    facts = system_facts(outcomes, like(named("ttc"), common))
-    metrics = [like(metric, common) for metric in (named("pass@1"), *metric_schemes())]
+    facts = system_facts(outcomes, under_common_choices(named("ttc"), common))
+    metrics = [under_common_choices(metric, common) for metric in (named("pass@1"), *metric_schemes())]
     metrics = [metric for metric in metrics if supports(outcomes, metric)]
     beside = _beside(scheme, list(facts.values()))
     systems, headlines, task_ids = [], {}, []
@@ -149,7 +149,7 @@ def score(
         task_ids.append(sums.labels["task"])
         systems.append(_system(sums, facts[sums.system], headline, _with_ks(metrics, sums, ks), beside))
 
-    recovered = recoveries(outcomes, like(named("err"), common), headlines)
+    recovered = recoveries(outcomes, under_common_choices(named("err"), common), headlines)
     systems = [replace(system, recovery=recovered.get(system.system)) for system in systems]
 
     splits = outcomes.frame["split"].drop_nulls().unique().sort().to_list()
@@ -160,8 +160,8 @@ def score(
     return _ranked(Scores(scheme, tuple(systems), 0, True, tuple(splits), tasks), headlines)
 
 
-def like(metric: Scheme, common: Scheme) -> Scheme:
-    """The metric under the choices that were made for all."""
+def under_common_choices(metric: Scheme, common: Scheme) -> Scheme:
+    """The metric's scheme, with the user's choices that apply to every metric, such as `errors`."""
     weighting = metric.weighting if metric.pooled else common.weighting
     own = {"name": metric.name, "value": metric.value, "repeats": metric.repeats}
     return replace(common, **own, k=metric.k, domains=metric.domains, weighting=weighting)  # type: ignore[arg-type]
@@ -302,7 +302,10 @@ def spread(headline: Tally, reward: Tally, best_minus_worst: Tally) -> Spread:
 
 
 def run_noise(tally: Tally) -> float | None:
-    """Known where the scheme takes a mean and most tasks were tried twice. The rest get the mean variance."""
+    """The standard deviation between reruns, where the scheme takes a mean and most tasks were tried twice.
+
+    A task with one trial is given the mean variance of the others.
+    """
     if tally.squares is None or 2 * (tally.trials > 1).sum() <= len(tally) or not tally.weights().any():
         return None
     variances = tally.variances()
@@ -339,7 +342,10 @@ def _by_kind(outcomes: Outcomes, err: Scheme) -> dict[str, dict[str, Figure]]:
 
 
 def _clean_systems(outcomes: Outcomes) -> dict[str, str]:
-    """By replacing the name, since a system that two books share has its book's name added."""
+    """Maps each system with injected faults to the same system without them.
+
+    Only part of the name is replaced, because a system that two books share has its book's name added.
+    """
     if not _is_text(outcomes, "faults_of"):
         return {}
     twins = outcomes.frame.select("system", "faults_of").drop_nulls().unique().iter_rows()

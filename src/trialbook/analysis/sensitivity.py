@@ -114,7 +114,7 @@ def route(stops: Sequence[Scheme]) -> list[Move]:
 
 
 def bridges(outcomes: Outcomes, start: Scheme, moves: Sequence[Move]) -> dict[str, SystemBridge | None]:
-    """None for a system that has no figure somewhere on the way."""
+    """Each system's bridge, or None for a system that has no figure at one of the steps."""
     schemes = [start, *(move.scheme for move in moves)]
     found: dict[str, SystemBridge | None] = {}
     for sums in by_task(outcomes, schemes):
@@ -188,5 +188,5 @@ def _credit(start: Scheme, end: Scheme) -> dict[str, Any]:
     domains = {
         name: between(before.get(name, start.value), after.get(name, end.value)) for name in before | after
     }
-    others = tuple(sorted((name, worth) for name, worth in domains.items() if worth != value))
+    others = tuple(sorted((name, own) for name, own in domains.items() if own != value))
     return {"value": value, "domains": others, "pass_at": end.pass_at}

@@ -24,7 +24,7 @@ RATES, DIFFERENCES = (0.0, 1.0), (-1.0, 1.0)
 #: points. The small shares serve long runs, and rates near 0 or 1.
 _STAKES = np.array([0.005, 0.015, 0.04, 0.08, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.9])
 _PARTS = np.array([0.005, 0.015, 0.02, 0.04, 0.06, 0.13, 0.21, 0.23, 0.17, 0.08, 0.04])
-_ENOUGH = math.log(2 / ALPHA)
+_LOG_THRESHOLD = math.log(2 / ALPHA)
 _PRECISION = 1e-10
 
 
@@ -35,8 +35,9 @@ class Bets:
     values: Floats
     weights: Floats
     ends: tuple[float, float]
-    #: How often each value came with its weight, and then only the final wealth counts. Without it the
-    #: values are in the order drawn, and what was refuted at any time stays refuted.
+    #: How often each pair of value and weight occurred. With counts the order is unknown, so only the final
+    #: wealth is tested. Without them the values are in the order drawn, and a mean that was rejected at any
+    #: time stays rejected.
     counts: Floats | None = None
 
     @classmethod
@@ -52,11 +53,11 @@ class Bets:
         return self._bound(self.ends[0], mean), self._bound(self.ends[1], mean)
 
     def p_value(self) -> float:
-        """Two-sided, against a difference of 0. It is under `ALPHA` exactly when `bounds` excludes 0."""
+        """The two-sided p-value against 0. It is under `ALPHA` exactly when `bounds` excludes 0."""
         return min(1.0, 2 * math.exp(-max(self._evidence(0.0, end) for end in self.ends)))
 
     def _evidence(self, mean: float, end: float) -> float:
-        """Against the true mean lying between `end` and `mean`."""
+        """The log wealth of the bet that the true mean does not lie between `end` and `mean`."""
         growth = _growth(self.values, self.weights, mean, end)
         if self.counts is None:
             return _log_wealth(growth.cumsum(axis=0)) if len(growth) else 0.0
@@ -66,7 +67,7 @@ class Bets:
         refuted, possible = end, mean
         while abs(possible - refuted) > _PRECISION:
             middle = (refuted + possible) / 2
-            if self._evidence(middle, end) > _ENOUGH:
+            if self._evidence(middle, end) > _LOG_THRESHOLD:
                 refuted = middle
             else:
                 possible = middle
@@ -74,7 +75,7 @@ class Bets:
 
 
 class Martingale:
-    """One wealth, kept up value by value: it bets that the mean is not between `end` and `mean`."""
+    """One wealth that is updated value by value. It bets that the mean is not between `end` and `mean`."""
 
     def __init__(self, mean: float, end: float) -> None:
         self._mean, self._end = mean, end
@@ -83,12 +84,16 @@ class Martingale:
 
     def add(self, value: float, weight: float) -> None:
         self._grown += np.log1p(weight * (value - self._mean) / (self._mean - self._end) * _STAKES)
-        self.won = self.won or (self._grown.max() > _ENOUGH and _log_wealth(self._grown) > _ENOUGH)
+        self.won = self.won or (
+            self._grown.max() > _LOG_THRESHOLD and _log_wealth(self._grown) > _LOG_THRESHOLD
+        )
 
 
 class Rule(Protocol):
+    """A stopping rule. It takes the draws one by one, and says whether it holds for all of them so far."""
+
     def add(self, values: Sequence[float], weight: float) -> None:
-        """One draw: what each system's trial was worth, and the weight of the task."""
+        """Takes one draw: what each system's trial was worth, and the weight of the task."""
 
     def holds(self) -> bool: ...
 
@@ -147,7 +152,7 @@ def _growth(values: Floats, weights: Floats, mean: float, worst: float) -> Float
 
 
 def _log_wealth(grown: Floats) -> float:
-    """Of the richest row, where there are several. A wealth is capped far beyond any p-value that matters."""
+    """The log of the total wealth, or of the highest where there are several rows. It is capped at e^600."""
     return float(np.log((np.exp(np.clip(grown, -600, 600)) * _PARTS).sum(axis=-1).max()))
 
 

@@ -26,7 +26,8 @@ class Tally:
     scheme: Scheme
     #: `task`, `trials`, and whatever else the scheme needs to know of a task, such as `domain`.
     labels: pl.DataFrame
-    #: `task`, `trial`, `value` and the place in the draw of all the system's trials, of kept tasks or not.
+    #: Gives `task`, `trial`, `value` and the place in the draw for all the system's trials, even those of
+    #: tasks that this tally leaves out.
     each_trial: Callable[[], pl.DataFrame]
     trials: Floats
     earned: Floats
@@ -87,7 +88,7 @@ class Tally:
                 return self.size
             case "weight":
                 weights: Floats = self.labels["weight"].to_numpy()
-                # Scaled, so that squaring them can neither overflow nor vanish.
+                # The weights are scaled, so that squaring them can neither overflow nor vanish.
                 return weights / float(weights.max(initial=0) or 1)
             case "domain":
                 domain = self.labels["domain_code"].to_numpy()
@@ -95,7 +96,7 @@ class Tally:
         return np.ones(len(self))
 
     def units(self, clusters: Ints | None) -> tuple[Floats, Floats]:
-        """(earned, weight) of each task, or of each cluster where there are any."""
+        """What was earned and the weight of each task, or of each cluster where there are any."""
         weight = self.weights()
         earned = self.earned if self.scheme.weighting == "trial" else self.earned / self.size * weight
         if clusters is None:
@@ -159,19 +160,20 @@ def betting_difference(baseline: Tally, candidate: Tally, change: float) -> tupl
     by_trial = _by_trial(baseline) and _by_trial(candidate)
     pairs = _draws(baseline, by_trial).join(_draws(candidate, by_trial), on=["task", "turn"], suffix="_after")
     side = "" if baseline.drawn else "_after"
-    # Two runs that were drawn apart, or a task's several trials, have no one order.
+    # There is no single order if the two runs were drawn separately, or if a task's trials share one value.
     ordered = by_trial and not (pairs[DRAW] != pairs[f"{DRAW}_after"]).any()
     pairs = pairs.sort(DRAW + side, "task", "turn") if ordered else pairs
     gaps, weights = (pairs["value_after"] - pairs["value"]).to_numpy(), pairs["weight" + side].to_numpy()
     bets = (Bets if ordered else Bets.in_any_order)(gaps, weights, DIFFERENCES)
     low, high = bets.bounds()
-    # The scheme's value weighs unequal tasks a little otherwise than the draws do, and must lie inside.
+    # With unequal trial counts the reported change differs a little from the draws' mean. The interval is
+    # widened to hold it.
     low, high = min(low, change), max(high, change)
     return low, high, max(bets.p_value(), ALPHA if low <= 0 <= high else 0)
 
 
 def _by_trial(tally: Tally) -> bool:
-    """Otherwise a task has one value for all of its trials, as under pass^k."""
+    """Whether each trial has its own value. Under pass^k, a task has one value for all of its trials."""
     single = tally.scheme.repeats == "mean" or bool((tally.trials == 1).all())
     return single and np.allclose(tally.earned, tally.total)
 
@@ -185,7 +187,7 @@ def _draws(tally: Tally, by_trial: bool) -> pl.DataFrame:
 
 
 def _draw_weights(tally: Tally) -> Floats:
-    """Each task's, from 0 to 1. They are fixed before the draw where the run noted them."""
+    """Each task's weight, from 0 to 1. Weights that the run fixed before its draw are preferred."""
     if (column := DRAW_WEIGHTS.get(weighting := tally.scheme.weighting)) is None:
         return np.ones(len(tally))
     one_domain = weighting == "domain" and tally.labels["domain"].n_unique() == 1

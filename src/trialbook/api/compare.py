@@ -13,7 +13,7 @@ from trialbook.analysis.counting import by_task
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.history import runs_as_given
 from trialbook.analysis.schemes import Scheme, named
-from trialbook.analysis.scoring import like
+from trialbook.analysis.scoring import under_common_choices
 from trialbook.api.counting import Counting, one_system, prepare
 from trialbook.api.joining import together
 from trialbook.api.load import Data
@@ -105,7 +105,7 @@ def compare(
     names = _systems_to_compare(names, baseline, candidate)
     trials = replace(trials, outcomes=trials.outcomes.where(pl.col("system").is_in(names)))
     headline, fallback = trials.one_headline(scheme)
-    extras = [like(named(key), headline) for key in ("cost_per_task", "seconds_per_task")]
+    extras = [under_common_choices(named(key), headline) for key in ("cost_per_task", "seconds_per_task")]
     sums = {each.system: each for each in by_task(trials.outcomes, [headline, *extras])}
     tallies = {name: sums[name].tally(headline) for name in names}
     warnings = (*trials.table.notices, *fallback, *comparison_caveats(trials.outcomes, headline, tallies))

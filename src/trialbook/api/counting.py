@@ -17,7 +17,7 @@ from trialbook.api.schemes import SchemeName, find_scheme, is_file_name
 from trialbook.formats.base import status_stated
 from trialbook.records.drawing import DRAW
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.table import Source, TrialTable
 
 DEFAULT_SCHEME = "pass@1"
@@ -95,12 +95,17 @@ class Trials:
                 raise TrialbookError(
                     f"The suite's scheme does not apply, so name one with --scheme. {error}"
                 ) from None
-            # Nobody typed this scheme just now, and finished trials deserve a score.
-            message = f"The score is {DEFAULT_SCHEME} and not the suite's scheme. {error}"
+            # The scheme comes from the suite and not from the user's command, so a default score with a
+            # notice is more useful than an error.
+            message = Message(
+                "The score is {scheme} and not the suite's scheme. {error}",
+                scheme=DEFAULT_SCHEME,
+                error=str(error),
+            )
             return default, (Notice("scheme-not-applied", message),)
 
     def one_headline(self, name: SchemeName | None) -> tuple[Scheme, tuple[Notice, ...]]:
-        """The same, for a function whose only figure is the headline, so that a k must be the headline's."""
+        """As `headline`, for a function that gives no other figure, so that any k must be the headline's."""
         scheme, notices = self.headline(name)
         if self.ks and self.ks != (scheme.k or 1,):
             raise TrialbookError(
@@ -129,12 +134,13 @@ def prepare(data: Data, counting: Counting, systems: str | Iterable[str] | None 
 
 
 def _noting_draws(table: TrialTable) -> TrialTable:
-    """A book says by itself that it was free to stop. A table exported from one has only the column."""
+    """Adds the `any-stop` notice to a table that was exported from a book, and so has lost it."""
     if DRAW not in table.frame.columns or {"any-stop", "stopped-early"} & {n.code for n in table.notices}:
         return table
-    message = (
-        f"The column `{DRAW}` marks trials of a run that was free to stop early. Their intervals and "
-        "p-values hold at any stop, and speak of that suite's own tasks."
+    message = Message(
+        "The column `{column}` marks trials of a run that was free to stop early. Their intervals and "
+        "p-values hold at any stop, and speak of that suite's own tasks.",
+        column=DRAW,
     )
     return replace(table, notices=(*table.notices, Notice("any-stop", message)))
 

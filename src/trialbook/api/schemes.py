@@ -34,7 +34,7 @@ def _text(value: Any) -> str:
 
 
 def _domains(value: Any) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted((_text(domain).strip().lower(), _text(worth)) for domain, worth in value.items()))
+    return tuple(sorted((_text(domain).strip().lower(), _text(own)) for domain, own in value.items()))
 
 
 #: How each key is read, and an example of it.

@@ -31,7 +31,7 @@ class Until:
 
 
 def draws(tasks: Collection[str], trials: int, seed: int) -> Iterator[tuple[str, int]]:
-    """Round by round, each in an order of its own. A hash gives it, so every version of Python agrees."""
+    """Every task once for each trial number. A hash orders each round, so every version of Python agrees."""
     for number in range(1, trials + 1):
         start = f"{seed} {number} ".encode()
         places = {task: hashlib.sha256(start + task.encode(errors="replace")).digest() for task in tasks}
@@ -39,7 +39,7 @@ def draws(tasks: Collection[str], trials: int, seed: int) -> Iterator[tuple[str,
 
 
 def relative_weights(weighting: str, labels: Mapping[str, Any]) -> dict[str, float]:
-    """What each task weighs beside the heaviest. `labels` holds each one's `weight`, or its `domain`."""
+    """Each task's weight as a share of the heaviest. `labels` holds each task's `weight` or `domain`."""
     if weighting == "domain":
         sizes = Counter(labels.values())
         labels = {task: 1 / sizes[domain] for task, domain in labels.items()}

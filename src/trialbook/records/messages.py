@@ -1,7 +1,7 @@
 """Sentences that are written where something is noticed, and translated only when they are shown."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -43,6 +43,15 @@ class Plural(Message):
 
     def __getnewargs_ex__(self) -> tuple[tuple[str, ...], dict[str, Any]]:
         return self.forms, dict(self.params)
+
+
+def joined(parts: Sequence[str], separator: str = ", ") -> str:
+    """As `separator.join`, for one part or more. Each part that is a `Message` can still be translated."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    left, right = joined(parts[:half], separator), joined(parts[half:], separator)
+    return Message("{left}{separator}{right}", left=left, separator=separator, right=right)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Keeps users' and agents' text harmless, and words small things."""
+"""Helpers that make users' and agents' text safe to print and to store, and that shorten it."""
 
 import re
 
@@ -21,5 +21,5 @@ def shorten(text: str, most: int = 200) -> str:
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    """`1 task`, `2,000 tasks`."""
+    """A count with its noun, in English only, as in `1 task` and `2,000 tasks`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -7,13 +7,13 @@ from trialbook.records import rules
 
 Status = Literal["ok", "timeout", "refused", "agent_error", "infra_error", "grader_error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
-#: Not the system's own failures: `--errors` decides how they count, and `--retry-errors` runs them again.
+#: These are not the system's own failures. `--errors` says how they count, and `--retry-errors` reruns them.
 ERROR_STATUSES: tuple[Status, ...] = ("infra_error", "grader_error")
 
 #: A system, a task and the attempt's number.
 TrialKey = tuple[str, str, int]
 
-#: Ends the name of a system's twin, which meets injected faults.
+#: The suffix of a system's twin, which is the same system run with injected faults.
 TWIN_SUFFIX = "+faults"
 
 StepKind = Literal["model", "tool", "person", "action"]
@@ -21,7 +21,7 @@ StepKind = Literal["model", "tool", "person", "action"]
 StepRule = Literal["expected", "no_error"]
 FaultKind = Literal["timeout", "connection", "rate_limit", "server_error", "cut_stream", "tool_outage"]
 
-#: As a judge: the majority of several models, and who decided a verdict that names no judge.
+#: Two names that stand for a judge: the majority of several models, and the code that decided a verdict.
 PANEL, CODE = "panel", "code"
 
 
@@ -64,7 +64,7 @@ class Verdict:
     gate: bool = False
     judge: str | None = None
     reason: str | None = None
-    #: What was checked, as JSON. A verdict under another wording answers another question.
+    #: What was checked, as JSON. Verdicts with different wordings are not about the same criterion.
     wording: str = field(default="", compare=False, repr=False)
     #: What a model judge used for it, in all of its tries.
     cost_usd: float | None = None
@@ -133,7 +133,8 @@ class Trial:
     stderr: str | None = None
     #: What the trial made in its work folder. None for a file that was over the limit.
     files: dict[str, bytes | None] = field(default_factory=dict)
-    #: Paths that `files` does not tell truly: removed, or a link or a program. `.` where none was kept.
+    #: Paths that `files` cannot restore, because they were removed or are links or programs. `.` means that
+    #: no file was kept.
     unkept: list[str] = field(default_factory=list)
     #: The agent has finished, and a judge is yet to be asked. Until then the trial is in no figure.
     waiting: bool = False

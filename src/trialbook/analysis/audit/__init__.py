@@ -1,1 +1,1 @@
-"""The five questions to ask of any score. Facts only: `report.pages.audit` words them."""
+"""The five questions to ask of any score. This package finds the facts, and `reporting` words them."""

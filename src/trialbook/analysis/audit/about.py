@@ -21,7 +21,7 @@ class About:
     judge_checked: bool | None = None
     tasks_public: bool | None = None
     tasks_from: tuple[str, ...] = ()
-    #: For the systems whose trials do not say.
+    #: The harness and effort of the systems whose trials do not state them.
     harness: str | None = None
     effort: str | None = None
     #: Models' names or globs, each with its family.
@@ -81,14 +81,14 @@ def meant(key: str) -> str | None:
 
 
 def combined(abouts: Sequence[About]) -> About:
-    """What holds for several sources. One is enough to raise a doubt, and it takes all to lift it."""
+    """What holds for several sources. A warning sign in one counts, and an all-clear needs all of them."""
 
     def names(key: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for about in abouts for name in getattr(about, key)))
 
-    def flag(key: str, doubt: bool) -> bool | None:
+    def flag(key: str, warning: bool) -> bool | None:
         said = {getattr(about, key) for about in abouts}
-        return doubt if doubt in said else not doubt if said == {not doubt} else None
+        return warning if warning in said else not warning if said == {not warning} else None
 
     return About(
         names("built_by"),

@@ -50,7 +50,7 @@ class Claim:
 
     @property
     def open_keys(self) -> tuple[str, ...]:
-        """What is left to ask its publisher."""
+        """The keys that the claim does not state, and that its publisher should be asked for."""
         about, interests = self.about, parties.interests([self.profile], self.about)
         known = {
             "scheme": self.scheme,
@@ -107,7 +107,7 @@ def _counting_findings(claim: Claim) -> Iterator[Finding | None]:
 
 
 def joint_findings(claims: Sequence[Claim]) -> Iterator[Finding]:
-    """Those that arise between claims."""
+    """The findings that arise only when claims are set side by side."""
     counts = {claim.name: claim.tasks for claim in claims if claim.tasks}
     if len(set(counts.values())) > 1:
         yield findings.DifferentTaskSets(tuple(counts), min(counts.values()), max(counts.values()), None)
@@ -152,7 +152,7 @@ def pairs(claims: Sequence[Claim]) -> tuple[ClaimPair, ...]:
 
 
 def _terms(claim: Claim) -> dict[str, Any]:
-    """What two claims must agree in. None is unknown."""
+    """What two claims must agree in to be comparable. An unknown value is None."""
     scheme = claim.scheme
     terms = {
         "benchmark": claim.benchmark and claim.benchmark.casefold(),

@@ -182,7 +182,7 @@ class DomainImbalance(Finding, code="domain-imbalance", question="weighting"):
 class MixedScales(Finding, code="mixed-scales", question="weighting"):
     scales: tuple[Group, ...]
     score: Figure | None
-    #: All or nothing everywhere.
+    #: The score if every task counted all or nothing.
     strict: Figure | None
 
 
@@ -196,7 +196,7 @@ class DifferentTaskSets(Finding, code="different-task-sets", question="weighting
 @dataclass(frozen=True)
 class RankFlips(Finding, code="rank-flips", question="weighting"):
     pairs: int
-    #: The one nearest the top.
+    #: The flip nearest to the top of the ranking.
     flip: Flip
 
 
@@ -242,7 +242,7 @@ class HarnessDiffers(Finding, code="harness-differs", question="setup"):
 
 @dataclass(frozen=True)
 class CostUnknown(Finding, code="cost-unknown", question="setup"):
-    """A claim has no trials to count."""
+    """The two counts are None for a claim, which has no trials."""
 
     unpriced: int | None
     trials: int | None

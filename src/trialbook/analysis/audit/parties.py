@@ -1,4 +1,4 @@
-"""The questions `interests` and `setup`, as far as names answer them. Trials and claims share these rules."""
+"""Answers the questions `interests` and `setup` from names. Trials and claims share these rules."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -54,14 +54,14 @@ def interests(profiles: Sequence[SystemProfile], about: About, checked: Collecti
 def interest_findings(
     profiles: Sequence[SystemProfile], about: About, tasks: int | None, checked: Collection[str] = ()
 ) -> Iterator[Finding]:
-    kin = [
+    related = [
         (profile.system, judge, family)
         for profile in profiles
         for judge in _models(profile.judges)
         if (family := _family(judge, about)) == _family(profile.model or profile.system, about)
     ]
-    if kin:
-        yield findings.SelfJudging(_distinct(system for system, _, _ in kin), *kin[0][1:])
+    if related:
+        yield findings.SelfJudging(_distinct(system for system, _, _ in related), *related[0][1:])
     if vendor_built := _vendor_built(profiles, about):
         yield vendor_built
     unchecked = {each.system: [j for j in _models(each.judges) if j not in checked] for each in profiles}
@@ -73,7 +73,7 @@ def interest_findings(
 
 
 def _family(model: str, about: About) -> str:
-    """A model of no known family is still of its own."""
+    """A model of no known family counts as a family of its own."""
     return family_of(model, about.families) or model.strip().casefold()
 
 

@@ -112,7 +112,7 @@ def worst_first(sizes: Mapping[_Key, float]) -> tuple[_Key, ...]:
     return tuple(sorted(sizes, key=lambda key: -sizes[key]))
 
 
-def _touched(
+def _affected(
     scores: Scores, size: Callable[[SystemScore], float | None], least: float = 0.0
 ) -> tuple[tuple[str, ...], SystemScore] | None:
     """The systems whose size is above 0 and reaches `least`, and the worst of them."""
@@ -131,14 +131,14 @@ def _partial_credit_gap(_: Outcomes, scores: Scores) -> Finding | None:
         reward, passes = system.metrics.get("reward"), system.metrics.get("pass@1")
         return round(reward.value - passes.value, 10) if reward and passes else None
 
-    if not (found := _touched(scores, gap, findings.PARTIAL_CREDIT_GAP)):
+    if not (found := _affected(scores, gap, findings.PARTIAL_CREDIT_GAP)):
         return None
     names, worst = found
     return findings.PartialCreditGap(names, worst.metrics["reward"], worst.metrics["pass@1"])
 
 
 def _gate_failures(outcomes: Outcomes, _: Scores) -> Finding | None:
-    # A trial that was never graded holds no gate either, but that is another finding's cause.
+    # An ungraded trial also counts as missing its gate, but the finding `errors` reports those.
     gated = outcomes.frame.lazy().filter(HELD.is_not_null(), ~pl.col("_void"))
     missed = gated.filter(HELD == 0).select("system", "criteria", REWARD).collect()
     if missed.is_empty():
@@ -157,7 +157,7 @@ def _gate_failures(outcomes: Outcomes, _: Scores) -> Finding | None:
 
 def _refusals(_: Outcomes, scores: Scores) -> Finding | None:
     refused = {system.system: system.facts.statuses.get("refused", 0) for system in scores.systems}
-    if not (found := _touched(scores, lambda system: refused[system.system] / system.trials)):
+    if not (found := _affected(scores, lambda system: refused[system.system] / system.trials)):
         return None
     names, worst = found
     without = worst.beside.get("without_refusals")
@@ -165,7 +165,7 @@ def _refusals(_: Outcomes, scores: Scores) -> Finding | None:
 
 
 def _errors(_: Outcomes, scores: Scores) -> Finding | None:
-    if not (found := _touched(scores, lambda system: system.facts.errors / system.trials)):
+    if not (found := _affected(scores, lambda system: system.facts.errors / system.trials)):
         return None
     names, worst = found
     errors, excluded = sum(each.facts.errors for each in scores.systems), scores.scheme.errors == "exclude"
@@ -174,7 +174,7 @@ def _errors(_: Outcomes, scores: Scores) -> Finding | None:
 
 
 def _single_run(_: Outcomes, scores: Scores) -> Finding | None:
-    found = _touched(scores, lambda system: system.trials_per_task[2] == 1)
+    found = _affected(scores, lambda system: system.trials_per_task[2] == 1)
     return findings.SingleRun(found[0]) if found else None
 
 
@@ -203,7 +203,7 @@ def _flaky_tasks(_: Outcomes, scores: Scores) -> Finding | None:
     def flaky(system: SystemScore) -> int:
         return (system.spread and system.spread.swinging_tasks) or 0
 
-    if not (found := _touched(scores, lambda system: flaky(system) / system.tasks, findings.FLAKY_SHARE)):
+    if not (found := _affected(scores, lambda system: flaky(system) / system.tasks, findings.FLAKY_SHARE)):
         return None
     names, worst = found
     return findings.FlakyTasks(names, flaky(worst), worst.tasks)
@@ -245,7 +245,7 @@ def _domain_imbalance(outcomes: Outcomes, scores: Scores) -> Finding | None:
 
 
 def _mixed_scales(_: Outcomes, scores: Scores) -> Finding | None:
-    if not (found := _touched(scores, lambda system: len(system.scales) > 1)):
+    if not (found := _affected(scores, lambda system: len(system.scales) > 1)):
         return None
     names, first = found
     return findings.MixedScales(names, first.scales, first.score, first.beside.get("strict"))
@@ -285,7 +285,7 @@ def _public_hidden_gap(_: Outcomes, scores: Scores) -> Finding | None:
         change = gap.difference
         return abs(change.value) if (change.low or 0) > 0 or (change.high or 0) < 0 else None
 
-    if not (found := _touched(scores, size)):
+    if not (found := _affected(scores, size)):
         return None
     names, worst = found
     gap = worst.split_gap
@@ -298,7 +298,7 @@ def _public_hidden_gap(_: Outcomes, scores: Scores) -> Finding | None:
 def _cost_unknown(outcomes: Outcomes, scores: Scores) -> Finding | None:
     frame = outcomes.frame
     unknown = dict(frame.group_by("system").agg(pl.col("cost_usd").is_null().mean()).iter_rows())
-    if not (found := _touched(scores, lambda system: unknown[system.system])):
+    if not (found := _affected(scores, lambda system: unknown[system.system])):
         return None
     wholly = tuple(name for name in found[0] if unknown[name] == 1)
     return findings.CostUnknown(found[0], frame["cost_usd"].null_count(), frame.height, wholly)

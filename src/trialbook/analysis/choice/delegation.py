@@ -46,11 +46,11 @@ class Gain:
     #: Its interval is that of the pass rate, with the agent's time and cost held at their means.
     seconds: Estimate
     usd: float | None
-    #: The pass rate at which the gain is 0. Above 1, none is enough. Below 0, any is.
+    #: The pass rate at which the gain is 0. Above 1, no rate is enough, and below 0, any rate is.
     break_even: float
-    #: `time` or `cost`, where the gain could not count it, and so is the most that can be hoped for.
+    #: `time` or `cost`, where it is unknown. The gain is then an upper limit.
     leaves_out: tuple[str, ...]
-    #: On what was counted.
+    #: The verdict rests only on what could be counted.
     verdict: Literal["gain", "loss", "undecided"]
 
     def to_dict(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class Gain:
 
 
 def gain(system: str, terms: Terms, pass_rate: Estimate, seconds: float | None, cost: float | None) -> Gain:
-    """direct − (brief + check + waiting + cost as time + (1 − pass rate) · redo)"""
+    """The gain is direct − (brief + check + waiting + cost as time + (1 − pass rate) · redo)."""
     waiting = 0.0 if terms.unattended else seconds
     paying = 0.0 if cost == 0 else 3600 * cost / terms.hourly_rate if cost and terms.hourly_rate else None
     at_best = terms.direct - terms.brief - terms.check - (waiting or 0) - (paying or 0)

@@ -25,7 +25,7 @@ Measure = Literal["score", "cost"]
 
 #: An outlier departs from the usual gap by this much: 5 points, or a factor of 1.5.
 _LEAST_SURPRISE = {"score": 0.05, "cost": math.log(1.5)}
-#: And by this many times as much as the median of the other models.
+#: It also departs by this many times as much as the median of the other models does.
 _TIMES_THE_OTHERS = 3
 
 
@@ -88,7 +88,7 @@ class Contrast:
 
 @dataclass(frozen=True, slots=True)
 class Outlier:
-    """A model that takes to a harness, or an effort, quite unlike the other models."""
+    """A model that responds to a harness or an effort very differently from the other models."""
 
     contrast: Contrast
     #: The same contrast for the median model, where three or more have it.
@@ -105,10 +105,10 @@ class Outlier:
 @dataclass(frozen=True, slots=True)
 class Effect:
     factor: str
-    #: From highest to lowest within each group of cells that agree in the other factors. Widest first.
+    #: The gap from highest to lowest in each group of cells that agree in the other factors, widest first.
     spreads: tuple[Contrast, ...]
     median_spread: float
-    #: Of the variance between the cells. None unless two factors can be told apart.
+    #: Its share of the variance between the cells. None unless two factors can be told apart.
     variance_share: float | None
     outliers: tuple[Outlier, ...]
 
@@ -143,7 +143,7 @@ def build_grid(options: Sequence[Option]) -> Grid | None:
     models = {option.model.casefold(): option.model for option in reversed(options) if option.model}
     for option in options:
         if option.model and option.score:
-            # Where both `host/name` and `name` occur they are one model. Two prefixes alone prove nothing.
+            # Where both `host/name` and `name` occur they are one model. Two different hosts may not be.
             name = option.model.casefold()
             model = models.get(name.rpartition("/")[2], models[name])
             groups[model, option.harness, option.effort].append(option)
@@ -157,7 +157,7 @@ def build_grid(options: Sequence[Option]) -> Grid | None:
 
 
 def effects(grid: Grid, measure: Measure, tallies: Mapping[str, Tally]) -> Effects | None:
-    """None where fewer than two cells have the measure. A cost of 0 is no factor of any other."""
+    """None where fewer than two cells have the measure. A cost of 0 has no logarithm, and is left out."""
     if measure == "score":
         values = {cell: cell.score for cell in grid.cells}
     else:
@@ -253,7 +253,7 @@ def _outliers(factor: str, ranked: _Groups, measured: _Measured) -> Iterator[Out
 
 
 def largest_linked(groups: Sequence[Sequence[Cell]]) -> set[Cell]:
-    """The most cells that overlapping groups join. Only among these can every effect be estimated."""
+    """The largest set that overlapping groups connect. Only among these can every effect be estimated."""
     parts: list[set[Cell]] = []
     for group in map(set, groups):
         touching = [part for part in parts if part & group]

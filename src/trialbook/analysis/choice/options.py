@@ -11,7 +11,7 @@ from trialbook.analysis.counting import by_task, count
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme, named
-from trialbook.analysis.scoring import like, system_facts
+from trialbook.analysis.scoring import system_facts, under_common_choices
 from trialbook.analysis.tally import Tally, shared_tasks
 
 #: A mean over fewer than this share of a system's trials does not stand for its cost or time.
@@ -37,9 +37,9 @@ class Option:
     seconds_per_task: Figure | None
     #: The time of all trials over their passes.
     seconds_per_success: Figure | None
-    #: Whether no other system is as good and as cheap, and more so in one. None where it cannot be placed.
+    #: Whether it is on the Pareto front of score and cost. None where one of the two is unknown.
     on_front: bool | None = None
-    #: The cheapest such system, where there is one.
+    #: The cheapest system that dominates it, where there is one.
     beaten_by: str | None = None
     #: This system minus the best, task by task. None for the best itself.
     gap: Figure | None = None
@@ -92,12 +92,12 @@ class Options:
 
     @property
     def front(self) -> tuple[Option, ...]:
-        """Cheapest first."""
+        """The systems on the Pareto front, cheapest first."""
         return tuple(_by_cost([option for option in self.systems if option.on_front]))
 
     @property
     def cheapest(self) -> Option | None:
-        """Of the systems that are shown to be within the margin of the best."""
+        """The cheapest of the systems that are shown to be within the margin of the best."""
         return next(iter(_by_cost([each for each in self.systems if each.within_margin == "yes"])), None)
 
 
@@ -129,11 +129,11 @@ def _options(
         return replace(narrowed(system, tally), left_out=0).figure()
 
     keys = ("tcr", "cost_per_task", "cost_per_success", "seconds_per_task")
-    pooled, per_task, per_success, seconds = (like(named(key), headline) for key in keys)
-    passes = like(named("pass@1"), headline)
-    # Time is spent as money is, so it is counted by the same rule.
+    pooled, per_task, per_success, seconds = (under_common_choices(named(key), headline) for key in keys)
+    passes = under_common_choices(named("pass@1"), headline)
+    # Seconds per success follow the rule of cost per success, so seconds take the place of cost here.
     timed = count(Outcomes(outcomes.frame.with_columns(cost_usd="seconds")), per_success)
-    facts = system_facts(outcomes, like(named("ttc"), headline))
+    facts = system_facts(outcomes, under_common_choices(named("ttc"), headline))
     options, costs = [], {}
     for sums in by_task(outcomes, [pooled, passes, per_task, per_success, seconds]):
         system, known = sums.system, facts[sums.system]

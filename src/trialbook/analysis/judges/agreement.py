@@ -20,7 +20,8 @@ from trialbook.analysis.tally import Tally, shared_tasks
 from trialbook.records import rules
 
 MOST_DISPUTES = 10
-#: An id that only counts, such as `R0` or `judge-2`, or that names a kind of check, is its task's own.
+#: An id that is only a running number, such as `R0` or `judge-2`, or that names a kind of check, means
+#: something different in each task. Such criteria are not pooled over tasks.
 _TASKS_OWN = r"(?i)^(\p{L}*[-_ #.]?[\d.]+|judge)$"
 #: The places of a two-by-two table's cells, as the judge's verdict and then the reference's.
 _BOTH_NO, _NO_YES, _YES_NO, _BOTH_YES = range(4)
@@ -56,7 +57,7 @@ class Agreement:
 @dataclass(frozen=True, slots=True)
 class SystemScores:
     system: str
-    #: Under each judge that graded the system.
+    #: The score under each judge that graded the system.
     scores: dict[str, Figure]
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,7 +93,7 @@ class Order:
 
 
 def agreement(verdicts: Verdicts, pairs: Sequence[tuple[Column, Column]]) -> Agreement | None:
-    """Over the criteria that both of a pair decided. Each counts once, however many pairs decided it."""
+    """Agreement on the criteria that both of a pair decided. Each counts once, however many pairs did."""
     cells = np.zeros((4, verdicts.criteria.height))
     for first, second in pairs:
         cells += 2 * first.met + second.met == np.arange(4)[:, None]
@@ -111,7 +112,7 @@ def agreement(verdicts: Verdicts, pairs: Sequence[tuple[Column, Column]]) -> Agr
 
 
 def among(verdicts: Verdicts, people: Sequence[Column]) -> Agreement | None:
-    """Three people or more have no first and second, so each pair counts both ways round."""
+    """Agreement among people. With three or more, each pair counts in both orders."""
     pairs = itertools.combinations if len(people) == 2 else itertools.permutations
     return agreement(verdicts, list(pairs(people, 2)))
 
@@ -144,7 +145,7 @@ def disputes(verdicts: Verdicts, judge: Column, other: Column) -> tuple[Dispute,
 
 
 def scores_by_judge(judges: Mapping[str, Graded], scheme: Scheme) -> tuple[SystemScores, ...]:
-    """Best first, by the first judge."""
+    """Each system's score under each judge, ordered best first by the first judge."""
     found: dict[str, dict[str, Figure]] = {}
     for judge, graded in judges.items():
         figures = {name: f for name, tally in count(graded.covered, scheme).items() if (f := tally.figure())}
@@ -154,7 +155,7 @@ def scores_by_judge(judges: Mapping[str, Graded], scheme: Scheme) -> tuple[Syste
 
 
 def rank_agreement(judges: Mapping[str, Graded], scheme: Scheme) -> Order | None:
-    """For two judges. None where they have no two systems with a task in common."""
+    """How alike two judges rank the systems. None where no two systems have a task in common."""
     one, other = (graded.covered for graded in judges.values())
     if len(one.systems) < 2:
         return None

@@ -37,8 +37,7 @@ from trialbook.analysis.judges.verdicts import (
 )
 from trialbook.analysis.outcomes import examples
 from trialbook.analysis.schemes import Scheme
-from trialbook.records.messages import Notice
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.trial import CODE
 
 #: How often a random sample may be taken for one that is not.
@@ -107,7 +106,7 @@ class Audit:
 
 @dataclass(frozen=True, slots=True)
 class AuditSettings:
-    """Who is who, and what is asked."""
+    """The judges, the systems and the reference, with the choices that the user made."""
 
     scheme: Scheme
     reference: Reference | None
@@ -119,17 +118,18 @@ class AuditSettings:
     drawn_at_random: bool
 
 
-def audit(verdicts: Verdicts, grading: Grading, setting: AuditSettings) -> Audit:
-    reference, scheme, per_trial = setting.reference, setting.scheme, of_one_trial(setting.scheme)
+def audit(verdicts: Verdicts, grading: Grading, settings: AuditSettings) -> Audit:
+    reference, scheme, per_trial = settings.reference, settings.scheme, of_one_trial(settings.scheme)
     members = reference.members if reference else ()
     columns = {
         name: verdicts.columns[name] for name in model_judges(verdicts, reference) if name not in members
     }
     graded = {name: grading.under(column) for name, column in columns.items()}
     values = {name: each.verdict_values(per_trial) for name, each in graded.items()}
-    notices = list(judge_caveats(verdicts, graded, scheme))
+    notices = list(_judge_caveats(verdicts, graded, scheme))
     corrected: tuple[Corrected, ...] = ()
-    # People who labelled a sample are too few to join the judges' mean, and serve where no judge can.
+    # People who labelled only a sample cover too few trials to be one of the peers that a judge is measured
+    # against. They are used only where no other judge can be.
     peers = [name for name in graded if name != verdicts.panel]
     last_resort: list[str] = []
     if reference:
@@ -138,11 +138,11 @@ def audit(verdicts: Verdicts, grading: Grading, setting: AuditSettings) -> Audit
             grading.under_reference(reference.column),
         )
         if graded:
-            corrected = corrections(graded, truth, per_trial, setting.width)
-            notices += _sample_caveats(grading.trials, setting, labels, truth, graded, values)
+            corrected = corrections(graded, truth, per_trial, settings.width)
+            notices += _sample_caveats(grading.trials, settings, labels, truth, graded, values)
         else:
-            notices += left_unscored(reference, labels)
-        name = members[0] if len(members) == 1 and members[0] in setting.judges else reference.name
+            notices += _left_unscored(reference, labels)
+        name = members[0] if len(members) == 1 and members[0] in settings.judges else reference.name
         values[name], complete = truth, bool((~np.isnan(truth) | grading.settled).all())
         (peers if complete else last_resort).append(name)
         if (labels.whole | grading.settled).all() or not graded:
@@ -150,47 +150,47 @@ def audit(verdicts: Verdicts, grading: Grading, setting: AuditSettings) -> Audit
     return Audit(
         scheme,
         reference,
-        tuple(_judges(verdicts, setting)),
-        tuple(setting.judges),
+        tuple(_judges(verdicts, settings)),
+        tuple(settings.judges),
         among(verdicts, [verdicts.columns[name] for name in members]),
         tuple(_pairs(verdicts, columns, graded, scheme)),
         scores_by_judge(graded, scheme),
-        tuple(preferences(grading.trials, values, setting.judges, setting.systems, [peers, last_resort])),
+        tuple(preferences(grading.trials, values, settings.judges, settings.systems, [peers, last_resort])),
         corrected,
-        setting.width,
+        settings.width,
         tuple(notices),
     )
 
 
 def model_judges(verdicts: Verdicts, reference: Reference | None) -> list[str]:
-    """All but code, people, and a group that stands in for people as the reference."""
+    """The judges other than code, people, and a group that stands in for people as the reference."""
     group = reference.members if reference and len(reference.members) > 1 else ()
     return [name for name in verdicts.columns if name not in (CODE, *group) and not is_person(name)]
 
 
 def _sample_caveats(
     trials: pl.DataFrame,
-    setting: AuditSettings,
+    settings: AuditSettings,
     labels: Graded,
     truth: Floats,
     graded: Mapping[str, Graded],
     values: Mapping[str, Floats],
 ) -> Iterator[Notice]:
-    assert setting.reference
+    assert settings.reference
     labelled = ~np.isnan(truth) | labels.whole
-    yield from sample_caveats(trials, setting.reference, labels.partial, labelled, graded)
-    yield from randomness(trials, labelled, values, setting.drawn_at_random)
+    yield from _label_caveats(trials, settings.reference, labels.partial, labelled, graded)
+    yield from _randomness(trials, labelled, values, settings.drawn_at_random)
 
 
-def _judges(verdicts: Verdicts, setting: AuditSettings) -> Iterator[Judge]:
-    reference = setting.reference
+def _judges(verdicts: Verdicts, settings: AuditSettings) -> Iterator[Judge]:
+    reference = settings.reference
     people = [verdicts.columns[name] for name in (reference.members if reference else ())]
     several = np.sum([person.decided for person in people], axis=0) > 1
     for name, column in verdicts.columns.items():
         if reference and name in reference.members:
             continue
-        kin = setting.judges.get(name)
-        judge = Judge(name, kin.family if kin else None, int(column.decided.sum()))
+        identity = settings.judges.get(name)
+        judge = Judge(name, identity.family if identity else None, int(column.decided.sum()))
         if reference and (found := agreement(verdicts, [(column, reference.column)])):
             false_pass, false_fail = error_rates(verdicts, column, reference.column)
             disputed = disputes(verdicts, column, reference.column)
@@ -215,90 +215,123 @@ def _pairs(
             yield Pair(pair, found, disputes(verdicts, first, second), order)
 
 
-def judge_caveats(verdicts: Verdicts, judges: Mapping[str, Graded], scheme: Scheme) -> Iterator[Notice]:
+def _judge_caveats(verdicts: Verdicts, judges: Mapping[str, Graded], scheme: Scheme) -> Iterator[Notice]:
     failures = {
         name: int((column.asked & ~column.decided).sum())
         for name, column in verdicts.columns.items()
         if name in judges and not is_person(name)
     }
-    if failed := [f"'{name}' on {counted(n, 'criterion', 'criteria')}" for name, n in failures.items() if n]:
-        treatment = (
-            "count as 0; --errors exclude leaves them out" if scheme.errors == "fail" else "are left out"
+    failed = [
+        Plural("'{judge}' on {count:,} criterion", "'{judge}' on {count:,} criteria", count=count, judge=name)
+        for name, count in failures.items()
+        if count
+    ]
+    if failed:
+        message = Message(
+            "A judge gave no verdict: {failures}. Agreement leaves those criteria out. {treatment}",
+            failures=joined(failed),
+            treatment=Message(
+                "In that judge's scores their trials count as 0; --errors exclude leaves them out."
+            )
+            if scheme.errors == "fail"
+            else Message("In that judge's scores their trials are left out."),
         )
-        yield Notice(
-            "judge-errors",
-            f"A judge gave no verdict: {', '.join(failed)}. Agreement leaves those criteria out. "
-            f"In that judge's scores their trials {treatment}.",
-        )
-    lacking = {name: int((~graded.whole & ~graded.settled).sum()) for name, graded in judges.items()}
-    if short := [f"'{name}' lacks {counted(n, 'trial')}" for name, n in lacking.items() if n]:
-        yield Notice(
-            "unequal-grading",
-            f"Not every judge graded every criterion of every trial: {', '.join(short)}. Each judge's scores "
+        yield Notice("judge-errors", message)
+    lacking = [
+        Plural("'{judge}' lacks {count:,} trial", "'{judge}' lacks {count:,} trials", count=count, judge=name)
+        for name, graded in judges.items()
+        if (count := int((~graded.whole & ~graded.settled).sum()))
+    ]
+    if lacking:
+        message = Message(
+            "Not every judge graded every criterion of every trial: {lacking}. Each judge's scores "
             "cover the trials that it graded in full, and two judges' orders those that both did.",
+            lacking=joined(lacking),
         )
+        yield Notice("unequal-grading", message)
 
 
-def left_unscored(reference: Reference, labels: Graded) -> Iterator[Notice]:
+def _left_unscored(reference: Reference, labels: Graded) -> Iterator[Notice]:
     if count := int((~labels.whole & ~labels.settled).sum()):
-        yield Notice(
-            "partial-labels",
-            f"The score under '{reference.name}' leaves out {counted(count, 'trial')} in which a criterion "
-            "has no label, or the people are evenly split.",
+        message = Plural(
+            "The score under '{reference}' leaves out {count:,} trial in which a criterion has no label, "
+            "or the people are evenly split.",
+            "The score under '{reference}' leaves out {count:,} trials in which a criterion has no label, "
+            "or the people are evenly split.",
+            count=count,
+            reference=reference.name,
         )
+        yield Notice("partial-labels", message)
 
 
-def sample_caveats(
+def _label_caveats(
     trials: pl.DataFrame, reference: Reference, partial: Bools, labelled: Bools, judges: Mapping[str, Graded]
 ) -> Iterator[Notice]:
     if ties := int(reference.ties.sum()):
-        yield Notice(
-            "reference-ties",
-            f"'{reference.name}' is evenly split on {counted(ties, 'criterion', 'criteria')}. Agreement with "
-            "the majority leaves those out, which flatters a judge: hold its agreement with each person "
-            "against the ceiling.",
+        message = Message(
+            "'{reference}' is evenly split on {criteria}. Agreement with the majority leaves those out, "
+            "which flatters a judge: hold its agreement with each person against the ceiling.",
+            reference=reference.name,
+            criteria=Plural("{count:,} criterion", "{count:,} criteria", count=ties),
         )
+        yield Notice("reference-ties", message)
     if count := int((partial & ~labelled).sum()):
-        yield Notice(
-            "partial-labels",
-            f"'{reference.name}' labelled only some criteria of {counted(count, 'trial')}. Those count "
-            "toward agreement and not toward corrected scores, which need a random sample of whole trials.",
+        message = Plural(
+            "'{reference}' labelled only some criteria of {count:,} trial. Those count toward agreement "
+            "and not toward corrected scores, which need a random sample of whole trials.",
+            "'{reference}' labelled only some criteria of {count:,} trials. Those count toward agreement "
+            "and not toward corrected scores, which need a random sample of whole trials.",
+            count=count,
+            reference=reference.name,
         )
+        yield Notice("partial-labels", message)
     graded = pl.Series(np.any([each.whole for each in judges.values()], axis=0))
     systems = trials.select("system", labelled=pl.Series(labelled)).filter(graded)
     if len(bare := systems.filter(~pl.col("labelled").any().over("system"))["system"]):
-        yield Notice(
-            "systems-unlabelled",
-            f"No trial of {examples(bare)} is labelled in full, so it has no corrected score. "
+        message = Message(
+            "No trial of {systems} is labelled in full, so it has no corrected score. "
             "A judge's errors on one system do not carry over to another.",
+            systems=examples(bare),
         )
+        yield Notice("systems-unlabelled", message)
 
 
-def randomness(
+def _randomness(
     trials: pl.DataFrame, labelled: Bools, values: Mapping[str, Floats], drawn_at_random: bool
 ) -> Iterator[Notice]:
     """Whether the labelled trials differ from the others in a way that chance does not explain."""
-    signs = {f"'{name}' scores them {{}} than the others": each for name, each in values.items()}
+    # The key None stands for whether the judges disagree on a trial.
+    signs: dict[str | None, Floats] = dict(values.items())
     stacked = np.stack(list(values.values()))
     if len(values) > 1:
-        split = np.where(np.isnan(stacked).any(axis=0), np.nan, np.ptp(stacked, axis=0) > 0)
-        signs["the judges' disagreement on them is {} than on the others"] = split
-    leans = {sign: _lean(trials, labelled, each) for sign, each in signs.items()}
-    sign = max(leans, key=lambda each: abs(leans[each]))
-    if abs(leans[sign]) > 2 and two_tails(leans[sign], 1e6) * len(leans) < _FALSE_ALARMS:
-        why = sign.replace("{} than", f"{'higher' if leans[sign] > 0 else 'lower'} than")
-    elif not drawn_at_random and _in_front(trials, labelled, np.isfinite(stacked).sum(axis=0) > 0):
-        why = "they come first in the data"
+        signs[None] = np.where(np.isnan(stacked).any(axis=0), np.nan, np.ptp(stacked, axis=0) > 0)
+    biases = {judge: _bias_score(trials, labelled, each) for judge, each in signs.items()}
+    judge = max(biases, key=lambda each: abs(biases[each]))
+    if abs(biases[judge]) > 2 and two_tails(biases[judge], 1e6) * len(biases) < _FALSE_ALARMS:
+        why = _how_they_differ(judge, higher=biases[judge] > 0)
+    elif not drawn_at_random and _labelled_first(trials, labelled, np.isfinite(stacked).sum(axis=0) > 0):
+        why = Message("they come first in the data")
     else:
         return
-    yield Notice(
-        "labels-not-random",
-        f"The labelled trials do not look like a random sample: {why}. Agreement and corrected scores may "
+    message = Message(
+        "The labelled trials do not look like a random sample: {why}. Agreement and corrected scores may "
         "not hold for the rest. `trialbook label BOOK` draws a random sample.",
+        why=why,
     )
+    yield Notice("labels-not-random", message)
 
 
-def _lean(trials: pl.DataFrame, labelled: Bools, values: Floats) -> float:
+def _how_they_differ(judge: str | None, higher: bool) -> Message:
+    if judge is None and higher:
+        return Message("the judges' disagreement on them is higher than on the others")
+    if judge is None:
+        return Message("the judges' disagreement on them is lower than on the others")
+    if higher:
+        return Message("'{judge}' scores them higher than the others", judge=judge)
+    return Message("'{judge}' scores them lower than the others", judge=judge)
+
+
+def _bias_score(trials: pl.DataFrame, labelled: Bools, values: Floats) -> float:
     """By how many standard errors the labelled trials' values lie above the others' of their system."""
     known = ~np.isnan(values)
     if not known.any():
@@ -314,7 +347,7 @@ def _lean(trials: pl.DataFrame, labelled: Bools, values: Floats) -> float:
     return float(picked @ value / np.sqrt(max(singly, by_task))) if singly > 1e-12 else 0.0
 
 
-def _in_front(trials: pl.DataFrame, labelled: Bools, judged: Bools) -> bool:
+def _labelled_first(trials: pl.DataFrame, labelled: Bools, judged: Bools) -> bool:
     """Whether, in each system with labels, they stop at some trial and never resume."""
     mark = pl.col("labelled")
     marks = trials.select("system", labelled=pl.Series(labelled)).filter(judged)

@@ -12,12 +12,13 @@ from trialbook.analysis.counting import codes
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.intervals import Floats, Ints, StudentT
 from trialbook.analysis.judges.verdicts import Bools, units_of
+from trialbook.records.messages import Message
 
 Verdict = Literal["favours-own", "harder-on-own", "undecided", "inseparable"]
 
-#: How far from 1 the slope between two judges may lie, as a standard deviation, where the data is silent.
-_SLOPE_DOUBT = 0.5
-#: Leniency follows a line only roughly, so this share of the slope's distance from 1 always stays in doubt.
+#: How far from 1 the slope between two judges may lie, as a standard deviation, before any data is seen.
+_SLOPE_PRIOR_SD = 0.5
+#: Leniency follows a line only roughly, so this share of the slope's distance from 1 is added to its error.
 _BEND = 0.25
 
 
@@ -89,42 +90,46 @@ def preferences(
     systems: Mapping[str, ModelIdentity],
     peers: Sequence[Sequence[str]],
 ) -> Iterator[Preference]:
-    """For each judge that graded its own work. Of the sets of `peers`, the first that serves is used."""
-    places = TrialCodes(codes(trials["system"]), codes(trials["task"]), units_of(trials))
+    """A result for each judge that graded its own work. The first usable set of `peers` is used."""
+    trial_codes = TrialCodes(codes(trials["system"]), codes(trials["task"]), units_of(trials))
 
-    def work_of(kin: ModelIdentity | None) -> Bools:
-        names = [name for name, system in systems.items() if kin and kin.related(system)]
+    def work_of(identity: ModelIdentity | None) -> Bools:
+        names = [name for name, system in systems.items() if identity and identity.related(system)]
         return np.asarray(trials["system"].is_in(pl.Series(names, dtype=pl.String).implode()).to_numpy())
 
-    for judge, kin in judges.items():
-        mine, family = values[judge], work_of(kin) & ~np.isnan(values[judge])
+    for judge, identity in judges.items():
+        mine, family = values[judge], work_of(identity) & ~np.isnan(values[judge])
         choices = [
             {
-                name: Peer(values[name], ~work_of(kin) & ~work_of(judges.get(name)))
+                name: Peer(values[name], ~work_of(identity) & ~work_of(judges.get(name)))
                 for name in names
-                if name not in judges or not kin.related(judges[name])
+                if name not in judges or not identity.related(judges[name])
             }
             for names in peers
         ]
-        same = [name for name, system in systems.items() if system.model == kin.model]
+        same = [name for name, system in systems.items() if system.model == identity.model]
         model = family & trials["system"].is_in(pl.Series(same, dtype=pl.String).implode()).to_numpy()
-        scopes = [("family", kin.family, family)] if kin.family else []
-        if not kin.family or (model != family).any():
-            scopes.append(("model", kin.model, model))
+        scopes = [("family", identity.family, family)] if identity.family else []
+        if not identity.family or (model != family).any():
+            scopes.append(("model", identity.model, model))
         for scope, name, own in scopes:
             if own.any():
                 graded = tuple(trials["system"].filter(own).unique().sort())
                 yield _measured(
-                    Preference(judge, scope, name, graded, "inseparable"), mine, own, choices, places
+                    Preference(judge, scope, name, graded, "inseparable"), mine, own, choices, trial_codes
                 )
 
 
 def _measured(
-    found: Preference, mine: Floats, own: Bools, choices: Sequence[Mapping[str, Peer]], places: TrialCodes
+    found: Preference,
+    mine: Floats,
+    own: Bools,
+    choices: Sequence[Mapping[str, Peer]],
+    trial_codes: TrialCodes,
 ) -> Preference:
     # Leniency differs from task to task, so only tasks with both kinds of work can tell it from favour.
     def beside(work: Bools, other: Bools) -> Bools:
-        return work & ~np.isnan(mine) & np.isin(places.task, places.task[other & ~np.isnan(mine)])
+        return work & ~np.isnan(mine) & np.isin(trial_codes.task, trial_codes.task[other & ~np.isnan(mine)])
 
     for choice in choices:
         peers = {name: replace(peer, neutral=beside(peer.neutral, own)) for name, peer in choice.items()}
@@ -138,10 +143,12 @@ def _measured(
         if not peers:
             continue
         shared = beside(own, np.any([peer.neutral for peer in peers.values()], axis=0))
-        fit, on_own, on_others = preference_t(mine, shared, list(peers.values()), places)
+        fit, on_own, on_others = preference_t(mine, shared, list(peers.values()), trial_codes)
         shared &= np.any([~np.isnan(peer.values) for peer in peers.values()], axis=0)
         low, high = map(tidy, fit.bounds(-1, 1))
-        figure = Figure(tidy(fit.value), low, high, len(np.unique(places.task[shared])), int(shared.sum()))
+        figure = Figure(
+            tidy(fit.value), low, high, len(np.unique(trial_codes.task[shared])), int(shared.sum())
+        )
         verdict: Verdict = "favours-own" if low > 0 else "harder-on-own" if high < 0 else "undecided"
         leads = {"lead_on_own": tidy(on_own), "lead_on_others": tidy(on_others)}
         return replace(found, verdict=verdict, peers=tuple(peers), figure=figure, **leads)  # type: ignore[arg-type]
@@ -151,17 +158,17 @@ def _measured(
 def _why_not(mine: Floats, own: Bools, peers: Sequence[Peer]) -> str:
     peers = [peer for peer in peers if (own & ~np.isnan(peer.values)).any()]
     if not peers:
-        return "no judge of another family graded that work. Add one, or people's labels"
+        return Message("no judge of another family graded that work. Add one, or people's labels")
     if not any((peer.neutral & ~np.isnan(peer.values + mine)).any() for peer in peers):
-        return (
+        return Message(
             "it and the other judges share no work that is neither's own, so favour and leniency look "
             "the same. Add a system of another family, or a judge of one"
         )
-    return "its own work and others' work are on different tasks. Run the systems on the same tasks"
+    return Message("its own work and others' work are on different tasks. Run the systems on the same tasks")
 
 
 def preference_t(
-    mine: Floats, own: Bools, peers: Sequence[Peer], places: TrialCodes
+    mine: Floats, own: Bools, peers: Sequence[Peer], trial_codes: TrialCodes
 ) -> tuple[StudentT, float, float]:
     """The judge's favour for the trials in `own`, and its plain lead over the peers on those and on others.
 
@@ -169,56 +176,56 @@ def preference_t(
     favour whenever the judge's own system is the weaker one. A line through the neutral work predicts the
     judge's values from each peer's instead, and favour is what its own work gets above that line.
     """
-    sums, doubts = np.zeros((2, 3, places.task.max() + 1)), []
+    sums, slope_errors = np.zeros((2, 3, trial_codes.task.max() + 1)), []
     for at, peer in enumerate(peers):
         lead = mine - peer.values
         sides = [work & ~np.isnan(lead) for work in (peer.neutral, own)]
         thirds = [other.values for other in (*peers[:at], *peers[at + 1 :])]
-        slope, doubt = _slope(mine, peer.values, sides[0], thirds, places)
+        slope, slope_error = _slope(mine, peer.values, sides[0], thirds, trial_codes)
         above = mine - slope * peer.values
         above -= above[sides[0]].mean()
-        doubts.append(doubt * abs(peer.values[sides[1]].mean() - peer.values[sides[0]].mean()))
+        slope_errors.append(slope_error * abs(peer.values[sides[1]].mean() - peer.values[sides[0]].mean()))
         for side, work in enumerate(sides):
             for place, terms in enumerate((above[work], lead[work], None)):
-                sums[side, place] += np.bincount(places.task[work], terms, sums.shape[-1])
+                sums[side, place] += np.bincount(trial_codes.task[work], terms, sums.shape[-1])
     unit = np.zeros(sums.shape[-1], dtype=np.int64)
-    unit[places.task] = places.unit
+    unit[trial_codes.task] = trial_codes.unit
     # Each task counts once on each side.
     means = intervals.pool(sums / np.maximum(sums[:, 2:], 1), unit)
     fit = intervals.paired_t(
         (means[0, 0], means[0, 2]), (means[1, 0], means[1, 2]), intervals.RATE_DIFFERENCE
     )
     on_others, on_own = means[:, 1].sum(axis=-1) / means[:, 2].sum(axis=-1)
-    return replace(fit, error=np.hypot(fit.error, np.mean(doubts))), on_own, on_others
+    return replace(fit, error=np.hypot(fit.error, np.mean(slope_errors))), on_own, on_others
 
 
 def _slope(
-    mine: Floats, theirs: Floats, neutral: Bools, thirds: Sequence[Floats], places: TrialCodes
+    mine: Floats, theirs: Floats, neutral: Bools, thirds: Sequence[Floats], trial_codes: TrialCodes
 ) -> tuple[float, float]:
     """How far the judge's values rise with the peer's as work gets better, and the standard error of that.
 
     The peer's own errors would flatten a regression. So the slope is taken along an instrument that knows
     the work's quality and not those errors: the task's other trials, and any third judge.
     """
-    both = _centred((mine + theirs) / 2, places.system)
+    both = _centred((mine + theirs) / 2, trial_codes.system)
     known = ~np.isnan(mine + theirs)
-    others = np.bincount(places.task, known)[places.task] - 1
-    instrument = (np.bincount(places.task, both)[places.task] - both) / np.maximum(others, 1)
-    instrument += sum(_centred(third, places.system) for third in thirds) / max(len(thirds), 1)
+    others = np.bincount(trial_codes.task, known)[trial_codes.task] - 1
+    instrument = (np.bincount(trial_codes.task, both)[trial_codes.task] - both) / np.maximum(others, 1)
+    instrument += sum(_centred(third, trial_codes.system) for third in thirds) / max(len(thirds), 1)
     along, base, lead = (each[neutral] - each[neutral].mean() for each in (instrument, theirs, mine - theirs))
     strength = float(along @ base)
     if strength <= 1e-9:
-        return 1.0, _SLOPE_DOUBT
+        return 1.0, _SLOPE_PRIOR_SD
     tilt = float(along @ lead) / strength
     # One more unit, with a whole point of error, keeps a few flawless trials from settling the slope.
-    pulls = intervals.pool(along * (lead - tilt * base), places.unit[neutral])
+    pulls = intervals.pool(along * (lead - tilt * base), trial_codes.unit[neutral])
     variance = float(pulls @ pulls + np.mean(along**2)) / strength**2
-    trust = _SLOPE_DOUBT**2 / (_SLOPE_DOUBT**2 + variance)
+    trust = _SLOPE_PRIOR_SD**2 / (_SLOPE_PRIOR_SD**2 + variance)
     return 1 + trust * tilt, float(np.hypot(np.sqrt(trust * variance), _BEND * trust * tilt))
 
 
 def _centred(values: Floats, group: Ints) -> Floats:
-    """Less the group's mean, and 0 where unknown."""
+    """Each value minus its group's mean, and 0 where the value is unknown."""
     known, filled = ~np.isnan(values), np.nan_to_num(values)
     means = np.bincount(group, filled) / np.maximum(np.bincount(group, known), 1)
     return np.where(known, filled - means[group], 0.0)

@@ -19,9 +19,8 @@ from trialbook.analysis.outcomes import IS_ERROR, Outcomes, derive
 from trialbook.analysis.schemes import Scheme
 from trialbook.records import trial
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Notice, Plural
 from trialbook.records.table import TrialTable, conform
-from trialbook.records.text import counted
 from trialbook.records.trial import CODE, PANEL
 
 Bools = NDArray[np.bool_]
@@ -61,7 +60,7 @@ class Verdicts:
         return self.criteria["row"].to_numpy()
 
     def with_panel(self, members: Sequence[str]) -> "Verdicts":
-        """With these judges' majority as one more. As in a book, over half of the whole panel must agree."""
+        """Adds these judges' majority as one more judge. As in a book, over half of the panel must agree."""
         if len(members) < 2 or PANEL in self.columns or not self.columns.keys() >= set(members):
             return self
         yes, no = _votes([self.columns[name] for name in members])
@@ -76,7 +75,7 @@ class Reference:
 
     name: str
     members: tuple[str, ...]
-    #: Asked where any member decided, so that a tie is asked and has no verdict.
+    #: It counts as asked wherever any member decided, so a tie is a criterion that is asked and undecided.
     column: Column
 
     @property
@@ -93,7 +92,7 @@ class Graded:
     whole: Bools
     #: It was asked about some, and not all.
     partial: Bools
-    #: No judge has a say: the agent failed, or code decides every criterion.
+    #: No judge affects the trial's value: the agent failed, or code decides every criterion.
     settled: Bools
 
     @cached_property
@@ -113,7 +112,7 @@ class Graded:
         return np.where(self.whole | self.settled, values, np.nan)
 
     def verdict_values(self, scheme: Scheme) -> Floats:
-        """The same, only where the judge's verdicts decide the value."""
+        """As `values`, but only for the trials whose value the judge's verdicts decide."""
         return np.where(self.whole & ~self.failed, self.values(scheme), np.nan)
 
 
@@ -142,7 +141,7 @@ class Grading:
             .group_by("row")
             .agg(criteria=pl.struct("weight", "met", "gate"))
         )
-        # Another judge's failure is not this one's.
+        # A grader error may be another judge's failure, so a trial that this judge graded in full is ok.
         again = pl.lit(pl.Series(whole)) & (pl.col("status") == "grader_error")
         frame = (
             self.trials.drop("criteria")
@@ -198,7 +197,7 @@ def trials_of(labels: pl.DataFrame, known: TrialTable | None) -> tuple[pl.DataFr
         *(pl.when(stands).then(name).alias(name) for name in _STATED),
         pl.col("status").fill_null("ok"),
     )
-    # One that only code has seen, and that the source does not count yet, waits for its judge.
+    # A trial that only code has graded, and that the source does not count yet, is waiting for its judge.
     trials = trials.filter(pl.col("_judged") | pl.col("source_file").is_not_null())
     trials = pl.concat([trials.select(frame.columns), failed])
     trials = trials.with_columns(
@@ -206,7 +205,11 @@ def trials_of(labels: pl.DataFrame, known: TrialTable | None) -> tuple[pl.DataFr
     )
     notices = [notice for notice in known.notices if notice.code == "unjudged-trials"]
     if unjudged := others.height - failed.height:
-        message = f"Left out {counted(unjudged, 'trial')} with no verdict on any criterion."
+        message = Plural(
+            "Left out {count:,} trial with no verdict on any criterion.",
+            "Left out {count:,} trials with no verdict on any criterion.",
+            count=unjudged,
+        )
         notices.append(Notice("trials-without-verdicts", message))
     return trials, notices
 
@@ -248,7 +251,7 @@ def find_reference(verdicts: Verdicts, wanted: str | None) -> Reference | None:
 
 
 def is_person(judge: str) -> bool:
-    """In any letter case, since label tables are written by hand."""
+    """Whether the judge is a person. Letter case is ignored, because label tables are written by hand."""
     return trial.is_person(judge.lower())
 
 
