@@ -1,5 +1,6 @@
 """Kinds of agent that other packages provide, installed through real entry points."""
 
+import subprocess
 import sys
 
 import pytest
@@ -80,6 +81,19 @@ def test_a_plugin_that_asks_for_mcp_gets_a_server(install, base):
     assert (trial.answer, [(step.name, step.output) for step in trial.steps]) == ("8", [("double", 8)])
 
 
+def test_an_object_from_a_plain_factory_may_have_attributes_of_any_name(install):
+    install("""
+        class Mine:
+            records_steps, program, version, tool_mode = 0, "my-cli", 2, "auto"
+
+            async def answer(self, attempt): return str(await attempt.lane.call(lambda: list(attempt.tools)))
+            async def close(self): pass
+
+        def Kind(): return Mine()
+    """)
+    assert trial_of({"plugin": "mine"}, tools=[double]).answer == "['double']"
+
+
 def test_a_plugin_can_converse(install):
     install("""
         class Kind(BaseAgent):
@@ -135,3 +149,16 @@ def test_a_plugin_that_is_named_wrongly_gets_the_fix(install):
         trial_of({"plugin": "mien"})
     with pytest.raises(TrialbookError, match=r"Write \{plugin: mine"):
         trial_of({"mine": {}})
+
+
+def test_loading_a_suite_imports_only_the_kinds_that_it_uses():
+    code = """if True:
+        import sys
+        from trialbook.suite.loading import load_suite
+        task = {"id": "t", "prompt": "p", "expect": "e"}
+        load_suite({"systems": [{"name": "s", "agent": {"python": "a:b"}}], "tasks": [task]})
+        names = ("trialbook.agents.python", "trialbook.agents.http", "aiohttp")
+        print([name for name in names if name in sys.modules])
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == "['trialbook.agents.python']"

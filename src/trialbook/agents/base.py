@@ -104,7 +104,10 @@ class BaseAgent:
 
 
 class Agent(Protocol):
-    """The least that a plug-in's factory function must return. It may add any declaration of `BaseAgent`."""
+    """What a plug-in must return if its entry point is a plain factory and not a subclass of `BaseAgent`.
+
+    The object may also have `tool_mode = "mcp"`, `version`, `check_tool`, and `converses` with `converse`.
+    """
 
     @property
     def records_steps(self) -> bool:
@@ -152,20 +155,28 @@ def problem_in(agent: object) -> str | None:
     """Says what an agent, or its class, lacks or declares wrongly. Returns None if it is sound."""
     if not hasattr(agent, "records_steps"):
         return "it has no `records_steps`, which says whether it records its steps. Set it to True or False"
-    if (mode := getattr(agent, "tool_mode", "direct")) not in get_args(ToolMode):
-        return f"its `tool_mode` is {mode!r}, and must be 'direct', 'mcp' or 'none'"
-    for name in ("records_steps", "converses", "runs_function"):
-        if not isinstance(value := getattr(agent, name, False), int | property):
-            return f"its `{name}` is {value!r}, and must be True or False"
-    for name, wanted in (("version", str), ("program", AgentProgram)):
-        if not isinstance(value := getattr(agent, name, None), wanted | property | None):
-            return f"its `{name}` is {value!r}, and must be None or of type {wanted.__name__}"
+    # An object from a plain factory may use these names for purposes of its own.
+    declares = issubclass(agent if isinstance(agent, type) else type(agent), BaseAgent)
+    if declares and (problem := _wrong_declaration(agent)):
+        return problem
     methods = {"answer": ("attempt",), "close": ()}
     if getattr(agent, "converses", False):
         methods["converse"] = ("attempt", "user")
     for name, parameters in methods.items():
         if not _implements(agent, name, parameters):
             return f"it has no method `async def {name}({', '.join(('self', *parameters))})`"
+    return None
+
+
+def _wrong_declaration(agent: Any) -> str | None:
+    if (mode := agent.tool_mode) not in get_args(ToolMode):
+        return f"its `tool_mode` is {mode!r}, and must be 'direct', 'mcp' or 'none'"
+    for name in ("records_steps", "converses", "runs_function"):
+        if not isinstance(value := getattr(agent, name), int | property):
+            return f"its `{name}` is {value!r}, and must be True or False"
+    for name, wanted in (("version", str), ("program", AgentProgram)):
+        if not isinstance(value := getattr(agent, name), wanted | property | None):
+            return f"its `{name}` is {value!r}, and must be None or of type {wanted.__name__}"
     return None
 
 
@@ -180,4 +191,6 @@ def _implements(agent: object, name: str, parameters: tuple[str, ...]) -> bool:
         inspect.signature(method).bind(*parameters)
     except TypeError:
         return False
+    except ValueError:  # A compiled method may have no signature.
+        pass
     return True

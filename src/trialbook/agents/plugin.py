@@ -58,8 +58,14 @@ class PluginAgent(BaseAgent):
             ) from error
         if problem:
             raise TrialbookError(f"the agent of the plugin '{name}' cannot be used: {problem}.")
-        for declaration in _DECLARATIONS:
-            setattr(self, declaration, getattr(self._agent, declaration, getattr(BaseAgent, declaration)))
+        if isinstance(agent := self._agent, BaseAgent):
+            for declaration in _DECLARATIONS:
+                setattr(self, declaration, getattr(agent, declaration))
+        else:
+            self.records_steps = bool(agent.records_steps)
+            self.converses = bool(getattr(agent, "converses", False))
+            self.version = getattr(agent, "version", None)
+            self.tool_mode = "mcp" if getattr(agent, "tool_mode", None) == "mcp" else "direct"
 
     def _build(self, kind: Callable[..., Any], build: BuildContext) -> Any:
         args = self.settings.args

@@ -45,6 +45,8 @@ def test_it_resumes_and_regrades_with_its_labels(suite):
     graded = trialbook.score(BOOK)
     assert [graded[name].score.value for name in ("oracle", "nop")] == [1, 0]
     verdicts = [verdict for trial in read_trials(BOOK) for verdict in trial.verdicts]
-    assert [verdict.met for verdict in verdicts if verdict.judge == "human:script"] == [True] * 3
+    labelled = read_trials(BOOK, judge="human:script")
+    labels = [verdict for trial in labelled for verdict in trial.verdicts if verdict.judge == "human:script"]
+    assert [label.met for label in labels if label.met is not None] == [True] * 3
     # The new trial, the old ones and the labels all concern the same criterion.
-    assert len({verdict.wording for verdict in verdicts}) == 1
+    assert len({verdict.wording for verdict in (*verdicts, *labels)}) == 1
