@@ -39,9 +39,10 @@ def test_commands_print_what_the_page_shows(cli, designs, page):
 
 @pytest.mark.parametrize("page", PAGES[1:])
 def test_snippets_run(designs, page):
-    (snippet,) = blocks(page, "python")
-    names = {}
-    exec(snippet, names)
+    snippets, names = blocks(page, "python"), {}
+    assert snippets
+    for snippet in snippets:
+        exec(snippet, names)
     for name, function in names.items():
         if name.startswith("test_"):
             function()
