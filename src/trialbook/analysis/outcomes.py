@@ -65,7 +65,7 @@ class _Columns:
     def is_unknown(self, value: pl.Expr) -> pl.Expr:
         return value.is_null()
 
-    def share(self, part: pl.Expr, whole: Operand = 1.0) -> pl.Expr:
+    def share(self, part: pl.Expr, whole: pl.Expr | float = 1.0) -> pl.Expr:
         return (part / whole).clip(0, 1)
 
     def any(self, criteria: pl.Expr, rule: CriterionRule) -> pl.Expr:
