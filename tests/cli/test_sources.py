@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import subprocess
 import sys
@@ -63,3 +65,21 @@ def test_the_encoding_can_be_stated(cli, tmp_path):
     write(tmp_path / "t.csv", "task,passed\nЗадача,1\n".encode("cp1251"))
     assert "--encoding" in cli("export", "t.csv").err
     assert cli("export", "t.csv", "--encoding", "cp1251", "--format", "jsonl").json["task"] == "Задача"
+
+
+def test_a_task_file_and_a_sheet_of_labels_take_an_encoding(cli, tmp_path):
+    write(tmp_path / "tasks.csv", "id,prompt,expect\nЗадача,Да,Да\n".encode("cp1251"))
+    write(
+        tmp_path / "suite.yaml",
+        "systems: [{name: s, agent: {command: [cat]}}]\ntasks: tasks.csv\ntrials: 1\n",
+    )
+    assert "tasks.csv was read as Windows-1252" in cli("run", "--dry-run").err
+    assert cli("run", "--book", "b.db", "--encoding", "cp1251").code == 0
+    assert cli("export", "b.db", "--format", "jsonl").json["task"] == "Задача"
+    assert cli("grade", "b.db", "--suite", "suite.yaml", "--encoding", "cp1251").code == 0
+
+    cli("label", "b.db", "--export", "sheet.csv")
+    (row,) = csv.DictReader(io.StringIO((tmp_path / "sheet.csv").read_text("utf-8-sig")))
+    write(tmp_path / "back.csv", f"key,met\n{row['key']},истина\n".encode("cp1251"))
+    assert cli("label", "b.db", "--import", "back.csv").code == 2
+    assert "Stored 1 new label" in cli("label", "b.db", "--import", "back.csv", "--encoding", "cp1251").err

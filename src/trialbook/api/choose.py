@@ -123,6 +123,7 @@ def choose(
     margin: float = DEFAULT_MARGIN,
     delegation: Delegation | None = None,
     usage: StrPath | Sequence[Mapping[str, Any]] | None = None,
+    encoding: str | None = None,
     scheme: SchemeName | None = None,
     system: str | Iterable[str] | None = None,
     **counting: Unpack[Counting],
@@ -131,12 +132,13 @@ def choose(
 
     `margin` is how far below the best a cheaper system may score. `delegation`, such as
     `{"direct": 50, "brief": 15, "check": 10}`, asks whether an agent beats doing the task directly. `usage`
-    holds counts by `period` of `agent` and `total` uses. Those two need no trials.
+    holds counts by `period` of `agent` and `total` uses. Those two need no trials. `encoding` is that of the
+    `usage` file, and is detected by default.
     """
     check_share("margin", margin)
     notices: list[Notice] = []
     terms = _read_terms(delegation, measured=data is not None) if delegation else None
-    adoption = () if usage is None else _read_usage(usage, notices)
+    adoption = () if usage is None else _read_usage(usage, notices, encoding)
     if data is None:
         if not (terms or adoption):
             raise TrialbookError(
@@ -221,12 +223,14 @@ def _stated_gain(given: Delegation, terms: Terms) -> Gain:
     )
 
 
-def _read_usage(usage: StrPath | Sequence[Mapping[str, Any]], notices: list[Notice]) -> tuple[Adoption, ...]:
+def _read_usage(
+    usage: StrPath | Sequence[Mapping[str, Any]], notices: list[Notice], encoding: str | None
+) -> tuple[Adoption, ...]:
     rows: Sequence[tuple[int, Mapping[str, Any]]]
     if isinstance(usage, str | PathLike):
         from trialbook.tables.rows import read_rows
 
-        sheet = read_rows(Path(usage).expanduser(), _USAGE_COLUMNS)
+        sheet = read_rows(Path(usage).expanduser(), _USAGE_COLUMNS, encoding)
         name, unit, rows = str(usage), "line", sheet.rows
         notices += sheet.notices
     else:

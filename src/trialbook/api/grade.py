@@ -73,6 +73,7 @@ def grade(
     recheck: bool = False,
     concurrency: int | None = None,
     budget: float | None = None,
+    encoding: str | None = None,
     progress: Progress | None = None,
 ) -> Grade:
     """Give a book's trials the verdicts that they lack. No agent runs, and every earlier verdict is kept.
@@ -84,12 +85,13 @@ def grade(
         recheck: With `suite`, also run the checks that seem unchanged.
         concurrency: Trials in flight at once.
         budget: USD after which this call asks no judge.
+        encoding: The encoding of the suite's task file, in place of the one that is detected.
         progress: Called with the trials done, and all that there are to do.
     """
     path = book.book if isinstance(book, Run | Grade) else Path(book).expanduser()
     choices = [judge] if isinstance(judge, str | Mapping) else judge
     judges = [{"name": choice} if isinstance(choice, str) else choice for choice in choices]
-    loaded = None if suite is None else load_suite(suite)
+    loaded = None if suite is None else load_suite(suite, encoding=encoding)
     done = run_blocking(regrade(Regrading(path, judges, loaded, recheck, concurrency, budget), progress))
     trials = read_table(path, done.other_judge)
     scored = score(trials) if trials.frame.height else None

@@ -82,10 +82,10 @@ class Labelling:
         cut = f"{counted(len(long), 'cell')} had to be cut short. Label those in the terminal, or as CSV."
         return len(rows), [Notice("cells-cut", cut)] if long else []
 
-    def read_sheet(self, path: Path) -> tuple[int, list[Notice]]:
+    def read_sheet(self, path: Path, encoding: str | None = None) -> tuple[int, list[Notice]]:
         """Stores all of the sheet's labels, or none. Returns how many were new or changed."""
         asks = {ask.key: ask for item in replace(self, judged_only=False).items() for ask in item.asks}
-        sheet = read_rows(path, _COLUMNS)
+        sheet = read_rows(path, _COLUMNS, encoding)
         labels: dict[str, Verdict] = {}
         for line, cells in sheet.rows:
             if (label := _read_label(cells, asks, f"{path}, line {line}")) is None:

@@ -229,7 +229,7 @@ def options_from(keywords: dict[str, Any]) -> RunOptions:
 
 def prepare_run(suite: SuiteSource, options: RunOptions) -> Prepared:
     """Loads the suite and makes every check. Nothing is run or written yet."""
-    loaded = load_suite(suite, options.max_suite_mib or MAX_SUITE_MIB)
+    loaded = load_suite(suite, options.max_suite_mib or MAX_SUITE_MIB, options.encoding)
     if loaded.spec.scheme:
         mistakes = Mistakes(loaded.where)
         with mistakes.at("scheme"):

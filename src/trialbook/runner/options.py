@@ -22,6 +22,7 @@ SELECTING = "Selecting what to run"
 RESUMING = "The book, and resuming"
 STOPPING = "Stopping early"
 WORKERS = "Concurrency and workers"
+READING = "Reading the task file"
 LIMITS = "Size limits, rarely needed"
 
 
@@ -48,6 +49,9 @@ class RunOptions:
     trials: Annotated[int | None, Flag(SELECTING, "N", "Attempts at each task.")] = None
     only_failed: Annotated[
         FilePath | None, Flag(SELECTING, "BOOK", "Only tasks that failed in this book: a biased subset.")
+    ] = None
+    encoding: Annotated[
+        str | None, Flag(READING, "NAME", "The task file's encoding, if it is detected wrongly.", repeat=True)
     ] = None
 
     book: Annotated[

@@ -34,9 +34,12 @@ class Suite:
     files: tuple[Path, ...] = ()
 
 
-def load_suite(source: SuiteSource, max_suite_mib: float = MAX_SUITE_MIB) -> Suite:
+def load_suite(
+    source: SuiteSource, max_suite_mib: float = MAX_SUITE_MIB, encoding: str | None = None
+) -> Suite:
+    """`encoding` is that of the suite's task file, and is detected if it is None."""
     if isinstance(source, Mapping):
-        return _checked(dict(source), "suite", Path(), lambda _: "suite", [], [])
+        return _checked(dict(source), "suite", Path(), lambda _: "suite", [], [], encoding)
     path = Path(source)
     if path.is_dir():
         path /= "suite.yaml"
@@ -45,7 +48,7 @@ def load_suite(source: SuiteSource, max_suite_mib: float = MAX_SUITE_MIB) -> Sui
         raise TrialbookError(
             f"{path}:1: a suite is a mapping with systems and tasks. `trialbook init` writes one."
         )
-    return _checked(file.value, path.stem, path.parent, file.where, file.notices, [path])
+    return _checked(file.value, path.stem, path.parent, file.where, file.notices, [path], encoding)
 
 
 def _checked(
@@ -55,6 +58,7 @@ def _checked(
     where: Callable[[Place], str],
     notices: list[Notice],
     files: list[Path],
+    encoding: str | None,
 ) -> Suite:
     if isinstance(data.get("tasks"), str | PathLike):
         path = folder / data["tasks"]
@@ -62,7 +66,7 @@ def _checked(
             raise TrialbookError(
                 f"{where(('tasks',))}: there is no task file {path}. Its path starts from the suite's folder."
             )
-        task_file = TaskFile(path)
+        task_file = TaskFile(path, encoding)
         data = {**data, "tasks": task_file.tasks}  # A copy, or `where` would keep the rows alive.
         files = [*files, path]
         notices = [*notices, *task_file.notices]

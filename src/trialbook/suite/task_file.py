@@ -21,9 +21,9 @@ _NESTED = ("criteria", "context", "files", "grader_files", "user", "hints", "col
 
 
 class TaskFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
-        read = read_rows(path, _KEYS)
+        read = read_rows(path, _KEYS, encoding)
         if not read.rows:
             raise TrialbookError(f"{path}: there are no tasks. Add rows with id, prompt and expect.")
         self.notices = list(read.notices)

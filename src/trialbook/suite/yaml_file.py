@@ -32,7 +32,7 @@ class YamlFile:
         self._sizes: dict[int, int] = {}
         try:
             self._check_size(path.stat().st_size)
-            self._text = decode(path.read_bytes(), str(path))
+            self._text = decode(path.read_bytes(), str(path), self.notices)
             self._root: Node | None = self._compose()
             if self._root is not None:
                 self._check_size(self._expanded_size(self._root))

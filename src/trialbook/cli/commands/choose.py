@@ -90,6 +90,7 @@ def command(
         margin=margin,
         delegation=delegation.given(),
         usage=usage,
+        encoding=source.encoding,
         scheme=scheme,
         system=system,
         **counting.choices(),

@@ -47,6 +47,9 @@ def command(
     budget: Annotated[
         float | None, Option(metavar="USD", help="Ask no judge once this much is spent.")
     ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="With --suite, the task file's encoding.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Grade a book again with another judge or a corrected rubric, without running its agents.
@@ -72,6 +75,7 @@ def command(
                 recheck=recheck,
                 concurrency=concurrency,
                 budget=budget,
+                encoding=encoding,
                 progress=_Lines(),
             )
     except KeyboardInterrupt:

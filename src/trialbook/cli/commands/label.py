@@ -36,6 +36,9 @@ def command(
         Path | None, Option("--export", "-o", metavar="FILE", help="Write a CSV or xlsx sheet to fill in.")
     ] = None,
     back: Annotated[Path | None, Option("--import", metavar="FILE", help="Store a filled-in sheet.")] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="With --import, the sheet's encoding.")
+    ] = None,
 ) -> None:
     """Label a random sample of a book's trials yourself, blind to their systems and verdicts.
 
@@ -54,7 +57,7 @@ def command(
             raise TrialbookError(
                 "--import stores a sheet and draws nothing. Drop --export, --sample and --seed."
             )
-        count, notices = labelling.read_sheet(back)
+        count, notices = labelling.read_sheet(back, encoding)
         warn(notices)
         say(f"Stored {counted(count, 'new label')} from {back}.")
         _say_standing(labelling, None)
