@@ -25,6 +25,7 @@ from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.result import Result
 from trialbook.reporting.translation import _
+from trialbook.runner.executors.shared_state import can_move_to_child
 from trialbook.runner.options import FLAGS, RunOptions
 from trialbook.runner.run import Prepared, Progress, prepare, run_prepared
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite
@@ -210,14 +211,21 @@ def with_keywords_of(
 
 
 @with_keywords_of(RunOptions)
-def run(suite: SuiteSource, *, progress: Progress | None = None, **keywords: Any) -> Run:
+def run(
+    suite: SuiteSource, *, progress: Progress | None = None, isolate: bool | None = None, **keywords: Any
+) -> Run:
     """Run and grade a suite: a YAML file, or a dict of the same shape that may hold functions.
 
     Each trial is stored as it finishes, in `book` or in a new file under `runs/`. `progress` is called with
     the trials done, passed and planned. Every other keyword is the flag of the same name. This also works
     inside a running event loop.
+
+    With `isolate=True` the suite's functions run in a child process, so that one which crashes costs only its
+    own trial, and they work on copies of your program's objects. With `isolate=False` they run in this
+    process. By default they run in a child if the suite names them as `module:function` and they share no
+    module with your program.
     """
-    prepared = prepare_run(suite, options_from(keywords))
+    prepared = prepare_run(suite, options_from(keywords), isolate)
     return finish_run(prepared, progress)
 
 
@@ -227,7 +235,7 @@ def options_from(keywords: dict[str, Any]) -> RunOptions:
     return RunOptions(**keywords)
 
 
-def prepare_run(suite: SuiteSource, options: RunOptions) -> Prepared:
+def prepare_run(suite: SuiteSource, options: RunOptions, isolate: bool | None = False) -> Prepared:
     """Loads the suite and makes every check. Nothing is run or written yet."""
     loaded = load_suite(suite, options.max_suite_mib or MAX_SUITE_MIB, options.encoding)
     if loaded.spec.scheme:
@@ -239,7 +247,9 @@ def prepare_run(suite: SuiteSource, options: RunOptions) -> Prepared:
         from trialbook.api.audit import check_about
 
         loaded = replace(loaded, notices=(*loaded.notices, *check_about(loaded.spec.about, loaded.where)))
-    prepared = prepare(loaded, options, find_scheme(loaded.spec.scheme or DEFAULT_SCHEME, loaded.folder))
+    isolated = not options.uses_workers and (can_move_to_child(loaded) if isolate is None else isolate)
+    scheme = find_scheme(loaded.spec.scheme or DEFAULT_SCHEME, loaded.folder)
+    prepared = prepare(loaded, options, scheme, isolated)
     if loaded.spec.scheme and (file := loaded.folder / loaded.spec.scheme).is_file():
         # The book stores the scheme file's full path, because it may be scored from another folder.
         prepared.identity.settings["scheme"] = str(file)

@@ -50,8 +50,8 @@ def _marked_processes(mark: str, forked: bool) -> set[int]:
 
 
 def _is_marked(process: psutil.Process, mark: str, forked: bool) -> bool:
-    # Python's resource tracker is spared: it removes what the others leave, and then ends by itself.
-    if any("multiprocessing.resource_tracker" in word for word in process.cmdline()):
+    # A resource tracker is spared, because it removes what the others leave and then ends by itself.
+    if any(".resource_tracker" in word for word in process.cmdline()):
         return False
     return any(name.endswith(f"_{mark}") for name in process.environ()) or (
         forked and any(f"memfd:{mark}" in mapping.path for mapping in process.memory_maps())

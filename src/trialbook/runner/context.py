@@ -168,6 +168,8 @@ class Prepared:
     resumed: Path | None
     #: Set for a run with `--until`.
     stopper: Stopper | None = None
+    #: Whether the trials run in one child process, although no workers were asked for.
+    isolated: bool = False
 
     @property
     def notices(self) -> tuple[Notice, ...]:

@@ -6,7 +6,7 @@ executor and the book, has the scheduler run the trials that the book lacks, and
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,6 @@ from trialbook.records.text import shorten
 from trialbook.records.trial import Status, Trial, TrialKey, verdicts_pass
 from trialbook.runner import resume
 from trialbook.runner.context import Prepared, build_context
-from trialbook.runner.crashes import guarding
 from trialbook.runner.executors.base import Executor
 from trialbook.runner.executors.local import LocalExecutor
 from trialbook.runner.options import RunOptions
@@ -52,7 +51,9 @@ class RunInterrupted(KeyboardInterrupt):
         self.book = book
 
 
-def prepare(suite: Suite, options: RunOptions, scheme: Scheme | None = None) -> Prepared:
+def prepare(
+    suite: Suite, options: RunOptions, scheme: Scheme | None = None, isolated: bool = False
+) -> Prepared:
     """Makes every check, and writes nothing. `scheme` is the suite's own, which `--until` counts by."""
     book = None if options.book is None else Path(options.book)
     if options.resume and book and not book.exists():
@@ -68,13 +69,13 @@ def prepare(suite: Suite, options: RunOptions, scheme: Scheme | None = None) -> 
         pairs, trials = selected_pairs(suite, options), options.trials or suite.spec.trials
     if until := stopping_rule(options, header):
         stopper = Stopper(until, scheme or named("pass@1"), suite.spec.tasks, pairs, trials)
-    if options.uses_workers:
-        from trialbook.runner.executors.cluster.opening import build_coordinators_context
+    if options.uses_workers or isolated:
+        from trialbook.runner.executors.coordinator import build_coordinator_context
 
-        context = build_coordinators_context(suite, identity, pairs, Budget(options.budget))
+        context = build_coordinator_context(suite, identity, pairs, options.budget)
     else:
         context = build_context(suite, pairs, options.max_reply_mib, Budget(options.budget))
-    return Prepared(suite, options, identity, context, pairs, trials, resumed, stopper)
+    return Prepared(suite, options, identity, context, pairs, trials, resumed, stopper, isolated)
 
 
 def run_prepared(prepared: Prepared, progress: Progress | None = None) -> RunSummary:
@@ -95,11 +96,16 @@ def run_prepared(prepared: Prepared, progress: Progress | None = None) -> RunSum
 
 
 def _executor(prepared: Prepared, book: Path) -> AbstractAsyncContextManager[Executor]:
-    if not prepared.options.uses_workers:
-        return LocalExecutor(prepared.context).opened(prepared.concurrency)
-    from trialbook.runner.executors.cluster.opening import coordinating
+    """Dask and the process pool are imported only for a run that uses them."""
+    if prepared.options.cluster is not None:
+        from trialbook.runner.executors.dask import DaskExecutor
 
-    return coordinating(prepared, prepared.options, book)
+        return DaskExecutor(prepared, book).opened()
+    if prepared.options.workers is not None or prepared.isolated:
+        from trialbook.runner.executors.processes import IsolatedExecutor, ProcessExecutor
+
+        return (IsolatedExecutor if prepared.isolated else ProcessExecutor)(prepared, book).opened()
+    return LocalExecutor(prepared.context).opened(prepared.concurrency)
 
 
 class _Run:
@@ -154,8 +160,7 @@ class _Run:
             self._count_stored(book, stored)
             concurrency = min(prepared.concurrency, tally.planned - tally.done)
             keys = self._keys(book, stored, concurrency)
-            guarded = guarding(book, prepared.context, concurrency, prepared.options.retry_errors)
-            with nullcontext() if prepared.options.uses_workers else guarded:
+            with self.executor.filling(book, concurrency, prepared.options.retry_errors):
                 stopped = await run_trials(prepared.context, self.executor, keys, concurrency, store)
             if stopper and stopper.reached:
                 stopper.note_in(book)
@@ -186,7 +191,7 @@ class _Run:
             yield
         finally:
             header.cut_off_usd += max(self.prepared.context.meters.budget.spent - book.spent(), 0.0)
-            header.notices |= {notice.code: notice.message for notice in self.executor.doubts()}
+            header.notices |= {notice.code: notice.message for notice in self.executor.book_notices()}
             book.save_header()
 
     def _report_progress(self) -> None:

@@ -37,7 +37,7 @@ class SuiteCode:
         module_name = next(
             (real for real, stored in STORED_MODULE_NAMES.items() if stored == module_name), module_name
         )
-        found: Any = self._module(module_name.removesuffix(".py").removeprefix("./").replace("/", "."))
+        found: Any = self._module(module_name_in(reference))
         for name in path.split("."):
             if not hasattr(found, name):
                 known = [
@@ -139,6 +139,11 @@ class SuiteCode:
             if digest != file_digest(path):
                 # Cached bytecode is matched by size and whole seconds, which a quick edit can keep.
                 Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
+
+
+def module_name_in(reference: str) -> str:
+    """Returns the module of `module:function`, which may also be written as a file's path."""
+    return reference.partition(":")[0].removesuffix(".py").removeprefix("./").replace("/", ".")
 
 
 def is_work_file(word: str, work_files: Collection[str]) -> bool:

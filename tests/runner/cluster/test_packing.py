@@ -7,7 +7,7 @@ import pytest
 
 import trialbook
 from tests.runs import write
-from trialbook.runner.executors.cluster.packing import pack, unpack, unpacked
+from trialbook.runner.executors.job import pack, unpack, unpacked
 from trialbook.suite.loading import load_suite
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -1,23 +1,91 @@
-"""Packs the files that a suite needs for workers on other machines."""
+"""What a worker needs before its first trial: the suite, the options, and on a cluster the suite's files."""
 
 import io
 import os
+import pickle
+import sys
 import tarfile
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from trialbook.book.database import is_book
 from trialbook.records.errors import TrialbookError
+from trialbook.runner.context import Prepared
+from trialbook.runner.selection import Pair
 from trialbook.suite.loading import Suite
 
-#: Hidden files, and with them `.env` and `.git`, stay too.
+#: These folders are not sent. Nor are hidden files, such as `.env` and `.git`.
 _STAYING = ("runs", "__pycache__", "node_modules")
 _LONGEST_PATH = 255
 
 
+@dataclass(frozen=True, slots=True)
+class Job:
+    #: The suite is pickled separately, since its functions can be found only once their files are in place.
+    suite: bytes
+    folder: Path
+    pairs: list[Pair]
+    concurrency: int
+    max_reply_mib: float
+    budget: float | None
+    book: Path
+    #: An archive of the suite's files. It is None on the coordinator's machine, where `import_path` finds
+    #: them.
+    files: bytes | None
+    import_path: list[str]
+
+    def load_suite(self, root: Path) -> Suite:
+        """Makes this process see the suite as the coordinator does. Files are unpacked into `root`."""
+        if self.files is None:
+            sys.path[:] = self.import_path
+            return self._unpickle_suite()
+        unpack(self.files, root)
+        os.chdir(folder := unpacked(self.folder, root))
+        sys.path.insert(0, str(folder))
+        suite = self._unpickle_suite()
+        return replace(suite, folder=folder, files=tuple(unpacked(file, root) for file in suite.files))
+
+    def _unpickle_suite(self) -> Suite:
+        try:
+            suite: Suite = pickle.loads(self.suite)
+        except Exception as error:
+            raise TrialbookError(
+                f"a function in the suite cannot be loaded there ({error}). Install what it needs."
+            ) from error
+        return suite
+
+
+def pickled_job(prepared: Prepared, book: Path) -> bytes:
+    suite, identity, options = prepared.suite, prepared.identity, prepared.options
+    try:
+        pickled_suite = cloudpickle.dumps(suite)
+    except Exception as error:
+        raise TrialbookError(
+            f"A function in the suite cannot be sent to workers ({error}). Put it in a module, and name it "
+            'as "module:function".'
+        ) from error
+    values = [identity.settings, identity.systems, identity.tasks]
+    private = {Path(file).resolve() for file in options.tls_files.values()}
+    job = Job(
+        suite=pickled_suite,
+        folder=suite.folder,
+        pairs=prepared.pairs,
+        concurrency=prepared.concurrency,
+        max_reply_mib=options.max_reply_mib,
+        budget=options.budget,
+        book=book,
+        files=pack(suite, values, options.max_send_mib, private) if options.cluster else None,
+        import_path=list(sys.path),
+    )
+    return pickle.dumps(job)
+
+
 def pack(suite: Suite, values: Any, max_mib: float, private: Collection[Path] = ()) -> bytes:
-    """A tar archive, in which each file has its whole path. `values` are the suite's, as JSON.
+    """Returns a tar archive in which each file has its absolute path. `values` is the suite as JSON.
 
     The files in `private` stay behind, wherever they lie.
     """
@@ -48,7 +116,7 @@ def _check_size(sizes: dict[Path, int], folder: Path, max_mib: float) -> None:
 
 def unpack(packed: bytes, root: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-        archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # New in Python 3.11.4.
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # Python has it from 3.11.4 on.
         archive.extractall(root)
 
 
@@ -57,7 +125,7 @@ def unpacked(path: Path, root: Path) -> Path:
 
 
 def _beside(folder: Path, code_only: bool) -> Iterator[Path]:
-    """A suite with no file has no folder of its own, so only the Python code in the current one goes."""
+    """Yields the folder's files. For a suite with no file, and so no folder, only Python code is sent."""
     for path in folder.iterdir():
         if path.name.startswith(".") or path.name in _STAYING:
             continue
@@ -70,7 +138,7 @@ def _beside(folder: Path, code_only: bool) -> Iterator[Path]:
 
 
 def _named(value: Any, folder: Path, key: str = "") -> Iterator[Path]:
-    """What the suite names by a relative path goes whole, wherever it lies."""
+    """Yields the files and folders that the suite names by a relative path, wherever they lie."""
     if isinstance(value, dict):
         for name, item in value.items():
             if name not in ("prompt", "expect", "context", "data", "text", "about", "columns"):

@@ -1,1 +1,0 @@
-"""Runs trials in other processes, on this machine or on Dask workers."""
