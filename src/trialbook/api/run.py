@@ -299,7 +299,7 @@ def _blamed_on_errors(stopping: Stopping, outcomes: Outcomes, scheme: Scheme) ->
                 "verdict-rests-on-errors",
                 Message(
                     "This verdict counts infrastructure and grader errors as 0, and does not hold without "
-                    "them. `trialbook run --resume --retry-errors` runs them again, and goes on until the rule "
-                    "holds."
+                    "them. `trialbook run --resume --retry-errors` runs them again, and goes on until the "
+                    "rule holds."
                 ),
             )

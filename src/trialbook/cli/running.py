@@ -24,11 +24,14 @@ if TYPE_CHECKING:
 
 def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], options: RunOptions) -> "Run":
     """Returns a finished run, and otherwise exits with the command to resume it, built on `resume_with`."""
-    from trialbook.api.run import finish_run, prepare_run
-    from trialbook.reporting.progress import showing_progress
-    from trialbook.runner.run import RunInterrupted
+    with _collector_paused():
+        from trialbook.api.run import finish_run, prepare_run
+        from trialbook.reporting.progress import showing_progress
+        from trialbook.runner.run import RunInterrupted
 
-    gc.freeze()  # The libraries live until the process ends, so the collector can skip them.
+        # The libraries live until the process ends, so the collector can skip them. The user's modules are
+        # imported later and are not frozen, so that their objects are still finalised at exit.
+        gc.freeze()
 
     def resume_command(book: "Path", budget_spent: bool = False) -> str:
         kept = {name: value for name, value in options.given().items() if FLAGS[name].repeat}
@@ -38,7 +41,8 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
 
     try:
         with stdout_reserved(), showing_progress(sys.stderr) as progress:
-            prepared = prepare_run(suite, options)
+            with _collector_paused():
+                prepared = prepare_run(suite, options)
             warn(() if as_json else prepared.notices)
             with _terminating_as_interrupt():
                 result = finish_run(prepared, progress)
@@ -68,6 +72,16 @@ def stdout_reserved() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing and loading make many objects and little garbage, so searching for it only costs time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @contextmanager

@@ -211,7 +211,8 @@ async def calling(upstream: Upstream, account: Account, model: str | None) -> As
     if account.needs_prices and upstream.prices.find(upstream.url, model) is None:
         account.halt(SystemStopped(unpriced(model)))
     account.shared.queued += 1
-    account.update_clock()
+    if upstream.limiter.may_wait:  # Pausing the clock sets its timer anew, which most calls can do without.
+        account.update_clock()
     call = None
     try:
         ticket = await upstream.limiter.enter()

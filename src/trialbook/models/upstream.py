@@ -48,6 +48,11 @@ class Limiter:
         if requests_per_minute:
             self._interval = max(self._interval, 60 / requests_per_minute)
 
+    @property
+    def may_wait(self) -> bool:
+        """False if `enter` would return at once."""
+        return bool(self._interval or self._waiting) or self._active + 1 > self.window
+
     async def enter(self) -> int:
         """Waits until a call may start. Returns a ticket, which the caller must pass to `leave`."""
         loop = asyncio.get_running_loop()

@@ -1,10 +1,13 @@
 """What an agent does in a trial, noted as it happens, and the ways in which that can end early."""
 
-import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any
 
 from trialbook.records.trial import Fault, Status, Step, Trial
+
+#: Reads all fields of a step. A copy made with it is much quicker than `copy.copy`.
+_step_values = attrgetter(*(each.name for each in fields(Step)))
 
 
 class AgentFailed(Exception):
@@ -38,7 +41,7 @@ class Recording:
 
     def write_to(self, row: Trial) -> None:
         """The steps are copied, because an agent that timed out may go on changing them in its thread."""
-        row.steps = [copy.copy(step) for step in self.steps]
+        row.steps = [Step(*_step_values(step)) for step in self.steps]
         if self.faults is not None:
             row.fault_log = self.faults
             row.faults = len(row.fault_log)
