@@ -19,7 +19,7 @@ from trialbook.analysis.audit import about as abouts
 from trialbook.analysis.audit import claims as claiming
 from trialbook.analysis.audit.about import About, Keys, combined, read_key, text
 from trialbook.analysis.audit.claims import Claim, ClaimPair
-from trialbook.analysis.audit.rules import Examination, JudgeModels, examine
+from trialbook.analysis.audit.examination import Examination, JudgeModels, examine
 from trialbook.analysis.caveats import score_caveats
 from trialbook.analysis.figures import stated
 from trialbook.analysis.schemes import K_REPEATS, checked, with_k

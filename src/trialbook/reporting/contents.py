@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from trialbook.analysis import trial_value
-from trialbook.analysis.audit.rules import Examination
+from trialbook.analysis.audit.examination import Examination
 from trialbook.analysis.choice.effects import Effects, Grid
 from trialbook.analysis.choice.options import Options
 from trialbook.analysis.comparison import Leaderboard

@@ -9,9 +9,9 @@ import numpy as np
 
 from trialbook.analysis.audit import findings, parties
 from trialbook.analysis.audit.about import About
+from trialbook.analysis.audit.examination import Examination, in_order, too_few_tasks
 from trialbook.analysis.audit.findings import Finding, Runs, Success, Weighting
 from trialbook.analysis.audit.parties import SystemProfile
-from trialbook.analysis.audit.rules import Examination, in_order, too_few_tasks
 from trialbook.analysis.figures import Figure, stated, tidy
 from trialbook.analysis.intervals import StudentT, welch_t
 from trialbook.analysis.schemes import Scheme

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from trialbook.analysis.audit.examination import Examination
 from trialbook.analysis.audit.findings import (
     Amounts,
     Answer,
@@ -14,7 +15,6 @@ from trialbook.analysis.audit.findings import (
     Success,
     Weighting,
 )
-from trialbook.analysis.audit.rules import Examination
 from trialbook.analysis.figures import Unit
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.scoring import Scores
