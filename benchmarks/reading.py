@@ -64,7 +64,7 @@ count = {count}
 print(time.perf_counter() - start)
 assert count == {expected}, count
 """
-LOAD = {"imports": "from trialbook.api.loading import load", "count": "load(sys.argv[1]).frame.height"}
+LOAD = {"imports": "from trialbook.api.load import load", "count": "load(sys.argv[1]).frame.height"}
 
 
 def run(*command: object) -> tuple[str, float, float]:
@@ -107,7 +107,7 @@ def against_inspect(folder: Path, python: str) -> None:
         "count": "len(read_eval_log(sys.argv[1]).samples)",
     }
     in_full = {
-        "imports": "from trialbook.api.loading import load_trials",
+        "imports": "from trialbook.api.load import load_trials",
         "count": "len(load_trials(sys.argv[1]))",
     }
     readers = {

@@ -9,10 +9,21 @@ import tempfile
 
 import pytest
 
-from tests.formats.samples import TABLE, codes, harbor_job, harbor_trial, said, tau_results, write, zipped
+from tests.formats.samples import (
+    FILES,
+    TABLE,
+    codes,
+    harbor_job,
+    harbor_trial,
+    said,
+    tau_results,
+    write,
+    zipped,
+)
 from trialbook.api.load import load, load_trials
 from trialbook.formats.options import Limits
 from trialbook.records.errors import TrialbookError
+from trialbook.reporting.translation import translate, using_language
 
 
 def tarred(contents):
@@ -121,3 +132,17 @@ def test_files_that_name_no_system_are_told_apart_by_their_folders(tmp_path):
 def test_a_limit_refuses_and_names_its_flag(tmp_path, content, limits, flag):
     with pytest.raises(TrialbookError, match=f"over the limit.*{flag}"):
         load(write(tmp_path / "big", content), limits=limits)
+
+
+def test_every_notice_stays_translatable_through_the_merge(tmp_path):
+    for name, content in FILES.items():
+        write(tmp_path / name, content)
+    write(tmp_path / "ids.csv", "task_id,id,success\nGröße,1,1\n".encode("cp1252"))
+    write(tmp_path / "wide-\udcff.csv", "task,run 1,run 2\na,pass,\nTotal,,1\n")
+    notices = load(tmp_path).notices
+    assert {"encoding", "columns-taken", "wide-layout", "totals-row"} <= {notice.code for notice in notices}
+    with using_language("de"):
+        german = [translate(notice.message) for notice in notices]
+    assert not set(german) & {notice.message for notice in notices}
+    assert "wide-\\udcff.csv, Zeile 3" in " ".join(german)
+    assert "Auch 'id' kommt für task in Frage." in " ".join(german)

@@ -15,12 +15,11 @@ import polars as pl
 from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, read_in_full
 from trialbook.book.reading import is_book
 from trialbook.formats.base import status_stated
-from trialbook.formats.logs.atif import document
+from trialbook.formats.logs.atif import to_atif
 from trialbook.formats.table.writer import write_table
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Notice, Plural
 from trialbook.records.table import TrialTable
-from trialbook.records.text import counted
 
 What = Literal["trials", "labels", "trajectories"]
 
@@ -84,7 +83,7 @@ def _kind(path: Path | None, chosen: str | None) -> str:
 def _table(data: Data, what: str, options: ReadOptions) -> TrialTable:
     if what == "trials":
         table = as_table(data, **options)
-        # An `ok` that no source stated must not come back as a fact.
+        # A status that no source stated is left empty, so that it is not read back as a fact.
         return replace(table, frame=table.frame.with_columns(pl.when(status_stated(table)).then("status")))
     if what != "labels":
         raise TrialbookError(f"Cannot export '{what}'. {suggest(what, ('trials', 'labels', 'trajectories'))}")
@@ -95,16 +94,28 @@ def _table(data: Data, what: str, options: ReadOptions) -> TrialTable:
         )
     trials = as_table(data, **options).frame
     if lost := trials.join(table.frame, on=["system", "task", "trial"], how="anti").height:
-        message = (
-            f"There are no labels for {lost:,} of {counted(trials.height, 'trial')}, as when the agent "
-            "crashed or timed out. A score of this file would leave those out. To score, export the trials."
+        return replace(
+            table,
+            notices=(
+                *table.notices,
+                Notice(
+                    "trials-without-labels",
+                    Plural(
+                        "There are no labels for {lost:,} of {count:,} trial, as when the agent crashed or "
+                        "timed out. A score of this file would leave those out. To score, export the trials.",
+                        "There are no labels for {lost:,} of {count:,} trials, as when the agent crashed or "
+                        "timed out. A score of this file would leave those out. To score, export the trials.",
+                        count=trials.height,
+                        lost=lost,
+                    ),
+                ),
+            ),
         )
-        return replace(table, notices=(*table.notices, Notice("trials-without-labels", message)))
     return table
 
 
 def _write_file(table: TrialTable, path: Path, kind: str) -> None:
-    """The file appears whole or not at all."""
+    """Writes the file so that it appears whole or not at all."""
     if path.exists() and not path.is_file():
         raise TrialbookError(f"{path} is not a file. Give a file's name, or leave out -o to print the table.")
     if path.is_file():
@@ -125,7 +136,7 @@ def _write_file(table: TrialTable, path: Path, kind: str) -> None:
 
 
 def _write(frame: pl.DataFrame, out: IO[bytes], kind: str) -> None:
-    # Polars would write past a gzip stream to the file beneath, and reports a closed pipe as any other error.
+    # Given the stream itself, polars would bypass gzip, and would hide that a pipe was closed.
     plain = io.BytesIO()
     write_table(frame, plain, kind)
     out.write(plain.getbuffer())
@@ -144,17 +155,17 @@ def _export_trajectories(data: Data, folder: Path | None, options: ReadOptions) 
     folder.mkdir(parents=True, exist_ok=True)
     rows = table.frame.select("criteria_met", "criteria_total", "gate").iter_rows(named=True)
     for number, (trial, row) in enumerate(zip(trials, rows, strict=True), 1):
-        # The number keeps names distinct, whatever is left of the ids.
+        # The number keeps the names distinct, however much of the ids is cut off.
         label = re.sub(r"[^A-Za-z0-9]+", "-", f"{trial.system[:50]} {trial.task[:80]} {trial.trial}").strip(
             "-"
         )
         name = f"{number:0{len(str(len(trials)))}}-{label}.json"
-        (folder / name).write_text(json.dumps(document(trial, row), indent=1), encoding="ascii")
+        (folder / name).write_text(json.dumps(to_atif(trial, row), indent=1), encoding="ascii")
     return Exported(len(trials), table.notices)
 
 
 def _paths_of(data: Data) -> Sequence[StrPath]:
-    """A table has no steps. A run's result leads back to its book."""
+    """The paths to read steps from. A table has none, but a run's result names its book."""
     if (paths := paths_in(data)) is not None:
         return paths
     sources = () if isinstance(data, TrialTable) else as_table(data).sources

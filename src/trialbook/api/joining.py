@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from trialbook.api.load import Data, as_table, paths_in
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.table import Source, TrialTable
 
 
@@ -39,8 +39,15 @@ def _joined(tables: list[TrialTable]) -> TrialTable:
         sources += (replace(s, name=f"{s.name}@{number}") if s.name in files else s for s in table.sources)
     notices = list(dict.fromkeys(notice for table in tables for notice in table.notices))
     if systems:
-        message = f"Kept the systems of one name apart by their argument's number, as in '{systems[0]}@1'."
-        notices.append(Notice("kept-apart", message))
+        notices.append(
+            Notice(
+                "kept-apart",
+                Message(
+                    "Kept the systems of one name apart by their argument's number, as in '{system}@1'.",
+                    system=systems[0],
+                ),
+            )
+        )
     return TrialTable(pl.concat(frames, how="diagonal_relaxed"), tuple(notices), tuple(sources))
 
 

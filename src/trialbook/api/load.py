@@ -66,7 +66,7 @@ def load(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
         score_range: The scores that mean no credit and full credit, where those are not 0 and 1.
         encoding: The encoding of text files, such as `cp1251`, in place of the one that is detected.
         limits: Other limits on the size of JSON documents and archives.
-        progress: Called with the file in hand and the number of trials read so far.
+        progress: Called with the file that is being read and the number of trials read so far.
     """
     with _read(_flat(paths), options) as (found, _):
         return _public(found)

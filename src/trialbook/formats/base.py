@@ -13,7 +13,7 @@ import polars as pl
 from trialbook.formats.files import File
 from trialbook.formats.options import Options
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.registry import FORMATS
 from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import Trial
@@ -21,14 +21,16 @@ from trialbook.records.trial import Trial
 
 @dataclass(slots=True)
 class Found:
-    """A trial in a log. An empty `trial.system` comes from model, harness and effort, or the file."""
+    """One trial in a log. If `trial.system` is empty, the system is named after its parts or its file."""
 
     trial: Trial
     #: The source's own id for the trial. The same id of the same system and task is counted once.
     id: str | None = None
-    #: Groups of settings. Systems of one name stay apart if a group that both record differs.
+    #: The system's settings in groups. Systems of one name are kept apart if a group that both record
+    #: differs.
     settings: Mapping[str, Any] = field(default_factory=dict)
-    #: The run that it belongs to, where that is not simply the file. One run's settings never split it.
+    #: The run that the trial belongs to, if that is not the file. Trials of one run are never kept apart by
+    #: their settings.
     run: str | None = None
     #: Columns of the trial table that a `Trial` has no field for.
     cells: Mapping[str, Any] = field(default_factory=dict)
@@ -41,20 +43,21 @@ class Reading:
     options: Options
     #: Whether the user named this very file, and not a folder or archive that holds it.
     alone: bool = False
-    #: Shared by all files of a format that has `prepare`.
+    #: One dictionary for all files of a format that declares `spans_files`.
     shared: dict[Any, Any] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     #: Seconds since 1970 at which the run began.
     started: float | None = None
     scheme: str | None = None
     about: Mapping[str, Any] = field(default_factory=dict)
-    #: Equal in two files only if they hold the same run. Without it, the files' bytes are compared.
+    #: The run's id, which is equal in two files only if they hold the same run. Without it, copies are found
+    #: by comparing the files' bytes.
     identity: str | None = None
     #: The name of the score that became `reward`.
     scorer: str | None = None
-    #: Set it if the other files in and below this file's folder belong to it, and are no results themselves.
+    #: Set it if the other files in and below this file's folder belong to it, and are not to be read.
     owns_folder: bool = False
-    #: Set it if the run was never graded, so its trials say nothing about a system that has graded ones.
+    #: Set it if the run was never graded. Its trials are then left out if their system has graded ones.
     ungraded: bool = False
     #: Set it if the model's name was taken from the file's name, so a renamed copy is still a copy.
     named_by_file: bool = False
@@ -62,10 +65,11 @@ class Reading:
     of_labels: bool = False
 
     def note(self, code: str, message: str) -> None:
+        """Tells the user something about this file. A `Message` is translated, and plain text is not."""
         self.notices.append(Notice(code, message))
 
     def choose_scorer(self, file: str, names: Iterable[str], preferred: str | None = None) -> str | None:
-        """The user's choice among a log's scores, else `preferred`, else the first."""
+        """Picks one of a log's scores: the one that the user chose, else `preferred`, else the first."""
         known, wanted = list(dict.fromkeys(names)), self.options.scorer
         if not known:
             return None
@@ -75,7 +79,12 @@ class Reading:
         if wanted is None and len(known) > 1:
             others = ", ".join([f"'{name}'" for name in known if name != self.scorer][:10])
             self.note(
-                "several-scorers", f"Took the score '{self.scorer}'. --scorer NAME takes another: {others}."
+                "several-scorers",
+                Message(
+                    "Took the score '{scorer}'. --scorer NAME takes another: {others}.",
+                    scorer=self.scorer,
+                    others=others,
+                ),
             )
         return self.scorer
 
@@ -86,23 +95,32 @@ class Reading:
         if abs(stated - ours) > within:
             self.note(
                 "headline-differs",
-                f"{file.name} states a score of {stated:.4g}, and pass@1 of its trials is {ours:.4g}: "
-                f"{reason}.",
+                Message(
+                    "{file} states a score of {stated:.4g}, and pass@1 of its trials is {ours:.4g}: "
+                    "{reason}.",
+                    file=file.name,
+                    stated=stated,
+                    ours=ours,
+                    reason=reason,
+                ),
             )
 
 
 class SourceWithoutStatuses(Source):
-    """It does not say how its trials ended. They stand as `ok`, which is no evidence that none refused."""
+    """A source that does not say how its trials ended.
+
+    Their status is `ok`, which does not prove that none of them refused or timed out.
+    """
 
     __slots__ = ()
 
 
 class WrongOptionError(TrialbookError):
-    """The file is sound and an option does not fit it, so `--skip-bad` must not pass over it."""
+    """An option does not fit a file that is itself sound, so `--skip-bad` must not skip the file."""
 
 
 class NoTrialsError(TrialbookError):
-    """A sound file that is not a set of results. In a folder it is passed over, with a notice."""
+    """The file is sound, and holds no trials. In a folder it is passed over, with a notice."""
 
 
 class Format:
@@ -175,6 +193,7 @@ def validate_format(name: str, loaded: object) -> Format:
 
 
 def status_stated(table: TrialTable) -> pl.Expr:
+    """True for the trials whose source says how they ended."""
     silent = [source.name for source in table.sources if isinstance(source, SourceWithoutStatuses)]
     return ~pl.col("source_file").is_in(silent) if silent else pl.lit(True)
 

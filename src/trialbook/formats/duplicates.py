@@ -7,8 +7,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from trialbook.formats.reader import Origin
-from trialbook.records.messages import Notice
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Notice, Plural, joined
 
 HAS_OUTCOME = pl.any_horizontal(pl.col("passed", "reward", "criteria", "criteria_met").is_not_null())
 #: What file managers and browsers add to a copy's name.
@@ -16,6 +15,7 @@ _COPY_MARK = re.compile(r"^copy of |[ _-]+\(?(copy|kopie)( \d+)?\)?$| ?\(\d+\)$"
 
 
 def drop_copied_files(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
+    """Drops the rows of each file that was given twice, or is a copy of another."""
     files: dict[int, list[int]] = defaultdict(list)
     for index, origin in enumerate(origins):
         files[id(origin.reading)].append(index)
@@ -47,25 +47,39 @@ def drop_copied_files(frame: pl.DataFrame, origins: list[Origin], notices: list[
             )
             name = origin.file.name
             if first is not origin:
-                how = "was given twice" if first.file.name == name else f"is a copy of {first.file.name}"
-                notices.append(Notice("duplicate-file", f"{name} {how}, and was counted once."))
+                notices.append(Notice("duplicate-file", _describe_copy(name, first.file.name)))
                 origin.reading.notices.clear()
                 dropped += indexes
             elif len(same) > 1:
                 twin = next(iter(same.values())).file.name
-                notices.append(Notice("identical-files", f"{name} has the same content as {twin}."))
+                notices.append(
+                    Notice(
+                        "identical-files",
+                        Message("{file} has the same content as {other}.", file=name, other=twin),
+                    )
+                )
     return frame.filter(~pl.col("_origin").is_in(dropped)) if dropped else frame
 
 
+def _describe_copy(name: str, original: str) -> str:
+    if name == original:
+        return Message("{file} was given twice, and was counted once.", file=name)
+    return Message("{file} is a copy of {original}, and was counted once.", file=name, original=original)
+
+
 def _place(origin: Origin) -> tuple[str, str]:
-    """The file's folder and name, without what tells a copy from its original."""
+    """The file's folder, and its name without the mark that a file manager adds to a copy."""
     file = origin.file
     folder = file.path.parent.resolve() if file.path else PurePosixPath(file.name).parent
     return str(folder), _COPY_MARK.sub("", file.stem)
 
 
 def drop_copied_trials(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
-    """Keeps one row of an id: with an outcome, from the latest run. A retry repeats its forerunner."""
+    """Keeps one row for each trial id.
+
+    A retried run repeats the trials of the run before it, so the row that is kept is one with an outcome,
+    from the latest run.
+    """
     if "trial_id" not in frame.columns:
         return frame
     key = ["system", "task", "trial_id"]
@@ -80,13 +94,18 @@ def drop_copied_trials(frame: pl.DataFrame, origins: list[Origin], notices: list
     extra = ranked.filter(~pl.struct(key).is_first_distinct())
     outcomes = rows.filter(HAS_OUTCOME).group_by(key).agg(n=pl.struct("passed", "reward").n_unique())
     disagree = int((outcomes["n"] > 1).sum())
-    message = (
-        f"{counted(extra.height, 'trial')} repeated an id, such as '{extra['trial_id'][0]}' in "
-        f"{origins[extra['_origin'][0]].file.name}. Each id was counted once."
+    message: str = Plural(
+        "{count:,} trial repeated an id, such as '{id}' in {file}. Each id was counted once.",
+        "{count:,} trials repeated an id, such as '{id}' in {file}. Each id was counted once.",
+        count=extra.height,
+        id=extra["trial_id"][0],
+        file=origins[extra["_origin"][0]].file.name,
     )
     if disagree:
-        message += (
-            f" For {disagree:,} the outcomes differ: the latest run's was kept, else the first one read."
+        kept = Message(
+            "For {number:,} the outcomes differ: the latest run's was kept, else the first one read.",
+            number=disagree,
         )
+        message = joined([message, kept], " ")
     notices.append(Notice("duplicate-trials", message))
     return frame.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(extra["_row"].implode()))

@@ -30,7 +30,7 @@ JsonKind = Literal["object", "array", "lines"]
 _HEAD = 1 << 16
 _CHUNK = 1 << 20
 #: A gzip stream longer than this is measured against the limits before it is held in memory.
-_ON_TRUST = 1 << 27
+_UNMEASURED_SIZE = 1 << 27
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*(?:[{\]]|$)")
 _ZSTANDARD = 93
 
@@ -45,7 +45,7 @@ class Place:
     """What the files of one folder tree or archive share."""
 
     limits: Limits
-    #: Closed when all reading ends.
+    #: This stack is closed when all reading ends.
     cleanup: ExitStack
     #: Finds a file by the name of another and a path relative to that one's folder.
     find: Callable[["File", str], "File | None"]
@@ -58,7 +58,7 @@ class Place:
 
 
 class _Capped(io.RawIOBase):
-    """A gzip stream does not state its size, so it is counted as it is read."""
+    """Counts a gzip stream against the limit as it is read, because it does not state its size."""
 
     def __init__(self, stream: IO[bytes], name: str, most: int) -> None:
         self._stream, self._name, self._most, self._read = stream, name, most, 0
@@ -76,7 +76,10 @@ class _Capped(io.RawIOBase):
 
 
 class File:
-    """A format sees only the unpacked content. What it looks at is remembered until `release`."""
+    """One file as a format sees it, which is always unpacked.
+
+    What has been read from it is cached until `release` is called.
+    """
 
     def __init__(self, name: str, opener: Opener, size: int, place: Place, path: Path | None = None) -> None:
         self.name, self.size, self.place, self.path = name, size, place, path
@@ -86,7 +89,7 @@ class File:
 
     @classmethod
     def in_memory(cls, name: str) -> "File":
-        """Stands for rows that came from no file."""
+        """A placeholder for rows that came from no file."""
         return cls(name, io.BytesIO, 0, Place(Limits(), ExitStack(), lambda start, relative: None))
 
     @property
@@ -156,9 +159,9 @@ class File:
             if not self.gzipped:
                 return stream.read()
             data = io.BytesIO()
-            while data.tell() <= _ON_TRUST and (chunk := stream.read(_CHUNK)):
+            while data.tell() <= _UNMEASURED_SIZE and (chunk := stream.read(_CHUNK)):
                 data.write(chunk)
-        return data.getvalue() if data.tell() <= _ON_TRUST else self.local.read_bytes()
+        return data.getvalue() if data.tell() <= _UNMEASURED_SIZE else self.local.read_bytes()
 
     @cached_property
     def digest(self) -> str:
@@ -170,7 +173,7 @@ class File:
 
     @cached_property
     def local(self) -> Path:
-        """A plain file on disk with this content. A copy's name is ours, never one from an archive."""
+        """A plain file on disk with this content. A temporary copy never takes its name from an archive."""
         if self.path and not self.gzipped:
             return self.path
         copy = Path(self.held.enter_context(tempfile.TemporaryDirectory(prefix="trialbook-"))) / "content"
@@ -236,9 +239,9 @@ class File:
             size += len(chunk)
             if size > self.limits.json_size:
                 raise self._too_large()
-            if size <= _ON_TRUST:
+            if size <= _UNMEASURED_SIZE:
                 data.write(chunk)
-        return data.getvalue() if size <= _ON_TRUST else self.read()
+        return data.getvalue() if size <= _UNMEASURED_SIZE else self.read()
 
     def check_json(self, data: bytes) -> bytes:
         if len(data) > self.limits.json_size:
@@ -249,7 +252,9 @@ class File:
 
     @cached_property
     def json_kind(self) -> JsonKind | None:
-        """One object, an array of objects, one object on each line, or none of these."""
+        """Whether the content is one JSON object, an array of objects, an object on each line, or none of
+        these.
+        """
         start = (self._tidied or self.head)[:_HEAD].removeprefix(codecs.BOM_UTF8).lstrip()
         if not start.startswith(b"{"):
             return "array" if _ARRAY_OF_OBJECTS.match(start) else None
@@ -300,6 +305,7 @@ class File:
 
 
 def open_member(archive: File, member: zipfile.ZipInfo) -> IO[bytes]:
+    """Opens a zip member, even one packed with Zstandard, which `zipfile` reads only from Python 3.14 on."""
     opened = archive.zip
     assert opened is not None
     if member.flag_bits & 1:
@@ -310,7 +316,7 @@ def open_member(archive: File, member: zipfile.ZipInfo) -> IO[bytes]:
     import zstandard
 
     _check_size(archive, member)
-    # Asked for as a stored member, the packed bytes come out as they are.
+    # If the member is said to be uncompressed, `zipfile` hands over its packed bytes as they are.
     stored = copy.copy(member)
     stored.compress_type, stored.file_size = zipfile.ZIP_STORED, member.compress_size
     del stored.CRC

@@ -21,7 +21,7 @@ from trialbook.records.messages import Notice
 
 _NEVER_RESULTS = ("__MACOSX", "__pycache__", "node_modules")
 _COMPANIONS = ("-wal", "-shm", "-journal", ".lock")
-# These may claim their folder, so they are met before the rest of it.
+# These files may own their folder, so they are listed before the rest of it.
 _FIRST = ("result.json", "config.json", "results.json", "output.jsonl")
 
 
@@ -30,7 +30,7 @@ def _hidden(name: str) -> bool:
 
 
 def _rank(name: str) -> tuple[int, list[str], str]:
-    """`run-2` precedes `run-10`, and `run.json` precedes `run copy.json`."""
+    """Sorts `run-2` before `run-10`, and `run.json` before `run copy.json`."""
     parts = re.sub(r"\d+", lambda digits: digits[0].zfill(20), name).split(".")
     return _FIRST.index(name) if name in _FIRST else len(_FIRST), parts, name
 
@@ -78,7 +78,7 @@ def _walk(folder: Path, place: Place, above: tuple[Path, ...]) -> Iterator[File]
 
 
 def _from_pipe(path: Path, place: Place) -> File:
-    """A pipe can be read only once, and detection reads a file several times."""
+    """Copies a pipe to a file, because a pipe can be read only once and detection reads several times."""
     copy = Path(place.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="trialbook-"))) / "content"
     with path.open("rb") as stream, copy.open("wb") as out:
         shutil.copyfileobj(stream, out)
@@ -104,7 +104,7 @@ def members(archive: File) -> list[File]:
         parts = [part for part in inner.replace("\\", "/").split("/") if part not in ("", ".", "..")]
         file = File("/".join([archive.name, *parts]), opener, size, place)
         found[posixpath.normpath(file.name)] = file
-        # Archives inside an archive draw on the outermost one's allowance.
+        # The members of nested archives count against the limits of the outermost one.
         place.unpacked[:] = place.unpacked[0] + 1, place.unpacked[1] + size
         archive.check_archive(*place.unpacked)
         if parts and not any(map(_hidden, parts)):

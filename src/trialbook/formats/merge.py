@@ -1,8 +1,11 @@
-"""Makes one trial table of the rows from many files."""
+"""Makes one trial table of the rows from many files.
+
+It names the systems, drops copies, joins traces to their outcomes, brings scores to 0..1 and numbers trials.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 import polars as pl
 
@@ -12,9 +15,9 @@ from trialbook.formats.duplicates import HAS_OUTCOME
 from trialbook.formats.options import Options
 from trialbook.formats.reader import Origin, Reader
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.table import Source, TrialTable, conform
-from trialbook.records.text import counted, encodable
+from trialbook.records.text import encodable
 
 _MOST_OF_A_KIND = 5
 _OUTCOMES = ("passed", "reward", "criteria")
@@ -23,7 +26,11 @@ _ROUNDING = 1e-6
 
 
 def merge_trials(reader: Reader, described: str) -> TrialTable:
-    """The table still has the reader's own columns, whose names begin with an underscore."""
+    """The trial table of all that the reader has read.
+
+    It still has the reader's own columns, whose names begin with an underscore. `described` names the input
+    in an error.
+    """
     frames, origins, options = reader.rows.flush(), reader.origins, reader.options
     if not any(frame.height for frame in frames):
         reasons = [*reader.notices, *(notice for origin in origins for notice in origin.reading.notices)]
@@ -71,13 +78,19 @@ def _only_labels(origins: list[Origin]) -> Iterator[Notice]:
         if origin.reading.of_labels and not origin.reading.options.labels:
             yield Notice(
                 "labels-only",
-                f"{origin.file.name} is a label table. It has no row for a trial that crashed or timed out "
-                "ungraded, so its rates may be too high. For a system's score, give the book or trial table.",
+                Message(
+                    "{file} is a label table. It has no row for a trial that crashed or timed out ungraded, "
+                    "so its rates may be too high. For a system's score, give the book or trial table.",
+                    file=origin.file.name,
+                ),
             )
 
 
 def _name_labelled_system(frame: pl.DataFrame, origins: list[Origin]) -> pl.DataFrame:
-    """Label tables that name no system, each by other judges, speak of one system: the only one, if any."""
+    """Gives one system's name to label tables that name none and share no judge.
+
+    If the other files name exactly one system, the labels are about that one.
+    """
     options = origins[0].reading.options
     if not options.labels or options.apart or len(origins) < 2:
         return frame
@@ -97,45 +110,68 @@ def _name_labelled_system(frame: pl.DataFrame, origins: list[Origin]) -> pl.Data
 
 
 def _drop_repeating_labels(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
-    """Labels of a task that another file has trials of are about those trials, and are no further ones."""
+    """Drops the labels of tasks that another file has trials of, because they describe those trials."""
     of_labels = [index for index, origin in enumerate(origins) if origin.reading.of_labels]
     if len(of_labels) in (0, len(origins)) or origins[0].reading.options.labels:
         return frame
     is_label = pl.col("_origin").is_in(of_labels)
     left_out = is_label & (~is_label).any().over("system", "task")
     for index in frame.filter(left_out)["_origin"].unique().sort():
-        message = (
-            f"{origins[index].file.name} holds labels of trials that other files have, so it adds no trials."
+        notices.append(
+            Notice(
+                "labels-left-out",
+                Message(
+                    "{file} holds labels of trials that other files have, so it adds no trials.",
+                    file=origins[index].file.name,
+                ),
+            )
         )
-        notices.append(Notice("labels-left-out", message))
     return frame.filter(~left_out)
 
 
 def _drop_ungraded(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
-    """A run that nobody graded would otherwise count as failures of a system's graded runs."""
+    """Drops a run that was never graded if its system has graded runs, or it would count as failures."""
     ungraded = [index for index, origin in enumerate(origins) if origin.reading.ungraded]
     if not ungraded:
         return frame
     left_out = pl.col("_origin").is_in(ungraded) & HAS_OUTCOME.any().over("system")
     for index, count in frame.filter(left_out).group_by("_origin", maintain_order=True).len().iter_rows():
-        message = (
-            f"Left out the {counted(count, 'trial')} of {origins[index].file.name}: that run was not graded."
+        notices.append(
+            Notice(
+                "ungraded-run",
+                Plural(
+                    "Left out the {count:,} trial of {file}: that run was not graded.",
+                    "Left out the {count:,} trials of {file}: that run was not graded.",
+                    count=count,
+                    file=origins[index].file.name,
+                ),
+            )
         )
-        notices.append(Notice("ungraded-run", message))
     return frame.filter(~left_out)
 
 
 def _set_labels_aside(
     frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-    """A label table speaks of trials that other files may label too, so its names and numbers stand."""
+    """Separates the rows of label tables, which must keep their systems' names and their trial numbers.
+
+    Other files may label the same trials, and are matched by those.
+    """
     if not origins[0].reading.options.labels or origins[0].reading.options.apart:
         return frame, None
     is_label = pl.col("_origin").is_in([at for at, origin in enumerate(origins) if origin.reading.of_labels])
-    open_to_doubt = is_label & pl.col("trial").is_null() & (pl.col("trial") != 1).any().over("system", "task")
-    for index in frame.filter(open_to_doubt)["_origin"].unique().sort():
-        message = f"{origins[index].file.name}: took verdicts with no trial number as those of trial 1."
-        notices.append(Notice("trial-assumed", f"{message} Their tasks have other trials: fill in 'trial'."))
+    ambiguous = is_label & pl.col("trial").is_null() & (pl.col("trial") != 1).any().over("system", "task")
+    for index in frame.filter(ambiguous)["_origin"].unique().sort():
+        notices.append(
+            Notice(
+                "trial-assumed",
+                Message(
+                    "{file}: took verdicts with no trial number as those of trial 1. Their tasks have other "
+                    "trials: fill in 'trial'.",
+                    file=origins[index].file.name,
+                ),
+            )
+        )
     return frame.filter(~is_label), frame.filter(is_label).with_columns(pl.col("trial").fill_null(1))
 
 
@@ -158,9 +194,16 @@ def _number_trials(frame: pl.DataFrame, origins: list[Origin], notices: list[Not
         notices.append(
             Notice(
                 "repeated-trial-numbers",
-                f"{origins[first['_origin']].file.name}: task '{first['task']}' has trial "
-                f"{first['trial']} more than once ({counted(repeats.height, 'such row')} in all). "
-                "Each row was counted as a trial.",
+                Plural(
+                    "{file}: task '{task}' has trial {trial} more than once ({count:,} such row in all). "
+                    "Each row was counted as a trial.",
+                    "{file}: task '{task}' has trial {trial} more than once ({count:,} such rows in all). "
+                    "Each row was counted as a trial.",
+                    count=repeats.height,
+                    file=origins[first["_origin"]].file.name,
+                    task=first["task"],
+                    trial=first["trial"],
+                ),
             )
         )
     sound = (pl.col("trial").drop_nulls().n_unique() == pl.len()).over(task)
@@ -169,31 +212,56 @@ def _number_trials(frame: pl.DataFrame, origins: list[Origin], notices: list[Not
 
 
 def _condense(notices: list[Notice]) -> tuple[Notice, ...]:
-    """Each message once, and only the first few of a kind. Every skipped file is named."""
+    """Keeps each message once, and only the first few with one code. Every skipped file is named."""
     kinds: dict[str, list[Notice]] = defaultdict(list)
     for notice in dict.fromkeys(notices):
-        kinds[notice.code].append(Notice(notice.code, encodable(notice.message)))
+        kinds[notice.code].append(Notice(notice.code, _encodable(notice.message)))
     kept: list[Notice] = []
     for code, alike in kinds.items():
         if code == "skipped-file" or len(alike) <= _MOST_OF_A_KIND + 1:
             kept += alike
         else:
-            rest = f"{len(alike) - _MOST_OF_A_KIND:,} more notices of this kind ({code}) are not shown."
-            kept += [*alike[:_MOST_OF_A_KIND], Notice(code, rest)]
+            kept += [
+                *alike[:_MOST_OF_A_KIND],
+                Notice(
+                    code,
+                    Message(
+                        "{number:,} more notices of this kind ({code}) are not shown.",
+                        number=len(alike) - _MOST_OF_A_KIND,
+                        code=code,
+                    ),
+                ),
+            ]
     return tuple(kept)
 
 
+def _encodable(text: Any) -> Any:
+    """The message or parameter with any lone surrogates spelled out, and still ready to be translated."""
+    if not isinstance(text, Message):
+        return encodable(text) if isinstance(text, str) else text
+    params = {name: _encodable(value) for name, value in text.params.items()}
+    return Plural(*text.forms, **params) if isinstance(text, Plural) else Message(text.template, **params)
+
+
 def _join_outcomes(frame: pl.DataFrame, origins: list[Origin], notices: list[Notice]) -> pl.DataFrame:
-    """A row and its trace become one trial. What the row states comes before what the trace does."""
+    """Makes one trial of each trace and the row that has its `trace_id`.
+
+    Where both state a value, the row's is taken.
+    """
     of_traces = [index for index, origin in enumerate(origins) if origin.format.holds_traces]
     if not of_traces:
         return frame
     frame = frame if len(of_traces) == len(origins) else _join_traces(frame, of_traces, notices)
     if frame.filter(pl.col("_origin").is_in(of_traces)).height and not frame.select(HAS_OUTCOME.any()).item():
-        message = (
-            "The traces hold no evaluation results. Add a table with the columns trace_id, task and passed."
+        notices.append(
+            Notice(
+                "no-outcomes",
+                Message(
+                    "The traces hold no evaluation results. Add a table with the columns trace_id, task and "
+                    "passed.",
+                ),
+            )
         )
-        notices.append(Notice("no-outcomes", message))
     return frame
 
 
@@ -211,7 +279,7 @@ def _join_traces(frame: pl.DataFrame, of_traces: list[int], notices: list[Notice
             f"Several rows have the trace_id '{twice}'. Give each trace one row of outcomes."
         )
 
-    joined = rows.join(
+    combined = rows.join(
         traces.unique("_trace", keep="first"),
         on="_trace",
         how="left",
@@ -219,24 +287,31 @@ def _join_traces(frame: pl.DataFrame, of_traces: list[int], notices: list[Notice
         maintain_order="left",
     )
     row_grades = pl.any_horizontal(pl.col(*_OUTCOMES, "criteria_met").is_not_null())
-    merged = joined.select(
+    merged = combined.select(
         pl.when(row_grades).then(name).otherwise(f"{name} traced").alias(name)
         if name in _OUTCOMES
         else pl.coalesce(name, f"{name} traced")
         for name in frame.columns
     )
-    # The span's error is no failure where the row says that the trial passed.
+    # An error in a span does not fail a trial that the row says has passed.
     passed = pl.col("passed").fill_null(pl.col("reward") >= 1)
-    merged = merged.with_columns(status=pl.when(passed).then(joined["status"]).otherwise("status"))
+    merged = merged.with_columns(status=pl.when(passed).then(combined["status"]).otherwise("status"))
     if "_task_is_trace" in frame.columns:
-        traced_task = pl.when(pl.col("_task_is_trace") == 1).then(joined["task traced"])
+        traced_task = pl.when(pl.col("_task_is_trace") == 1).then(combined["task traced"])
         merged = merged.with_columns(task=pl.coalesce(traced_task, "task"))
     alone = traces.filter(~pl.col("_trace").is_in(matched.implode())).drop("_trace")
-    message = f"Joined {counted(matched.len(), 'trace')} to rows of outcomes by trace_id."
+    message: str = Plural(
+        "Joined {count:,} trace to rows of outcomes by trace_id.",
+        "Joined {count:,} traces to rows of outcomes by trace_id.",
+        count=matched.len(),
+    )
     if alone.height or named.len() > matched.len():
-        message += (
-            f" Traces with no row: {alone.height:,}. Rows with no trace: {named.len() - matched.len():,}."
+        rest = Message(
+            "Traces with no row: {traces:,}. Rows with no trace: {rows:,}.",
+            traces=alone.height,
+            rows=named.len() - matched.len(),
         )
+        message = joined([message, rest], " ")
     notices.append(Notice("traces-joined", message))
     return pl.concat([merged, alone])
 
@@ -244,7 +319,10 @@ def _join_traces(frame: pl.DataFrame, of_traces: list[int], notices: list[Notice
 def _fit_rewards(
     frame: pl.DataFrame, origins: list[Origin], options: Options, notices: list[Notice]
 ) -> pl.DataFrame:
-    """One scorer's scale is judged over all of its files, so that they stay comparable."""
+    """Brings raw scores to 0..1.
+
+    A score's scale is judged over all of its files, so that they stay comparable.
+    """
     low, high = _extent(frame["reward"])
     if options.score_range is None and low >= 0 and high <= 1:
         return frame
@@ -255,8 +333,9 @@ def _fit_rewards(
     for (_, scorer), indexes in scorers.items():
         its = pl.col("_origin").is_in(indexes)
         scores = frame.filter(its)["reward"].drop_nulls()
-        where = origins[indexes[0]].file.name + (" and others" if indexes[1:] else "")
-        bottom, top = _scale(scores, f"The score '{scorer}' in {where}", options, notices)
+        where = origins[indexes[0]].file.name
+        where = Message("{file} and others", file=where) if indexes[1:] else where
+        bottom, top = _scale(scores, scorer, where, options, notices)
         fitted = ((pl.col("reward") - bottom) / (top - bottom)).clip(0, 1)
         frame = frame.with_columns(reward=pl.when(its).then(fitted).otherwise("reward"))
     return frame
@@ -266,9 +345,18 @@ def _extent(scores: pl.Series) -> tuple[float, float]:
     return cast(float, scores.min() or 0.0), cast(float, scores.max() or 0.0)
 
 
-def _scale(scores: pl.Series, subject: str, options: Options, notices: list[Notice]) -> tuple[float, float]:
+def _scale(
+    scores: pl.Series, scorer: str, where: str, options: Options, notices: list[Notice]
+) -> tuple[float, float]:
+    """The scores that mean no credit and full credit."""
     low, high = _extent(scores)
-    found = f"{subject} runs from {low:g} to {high:g}"
+    found = Message(
+        "The score '{scorer}' in {where} runs from {low:g} to {high:g}",
+        scorer=scorer,
+        where=where,
+        low=low,
+        high=high,
+    )
     if options.score_range:
         bottom, top = options.score_range
         if scores.len() and (low < bottom - _ROUNDING or high > top + _ROUNDING):
@@ -280,9 +368,14 @@ def _scale(scores: pl.Series, subject: str, options: Options, notices: list[Noti
         return 0.0, 1.0
     nonzero = scores.filter(scores != 0)
     if nonzero.is_between(0, 1).sum() * 2 > nonzero.len():
-        bottom, top, taken = 0.0, 1.0, "Most lie in 0..1, so the others were clipped to it"
+        bottom, top, taken = 0.0, 1.0, Message("Most lie in 0..1, so the others were clipped to it")
     else:
         bottom, top = min(low, 0.0), next((top for top in _USUAL_TOPS if high <= top), high)
-        taken = f"Took {bottom:g} as no credit and {top:g} as full credit"
-    notices.append(Notice("score-range", f"{found}. {taken}. --score-range LOW:HIGH sets another scale."))
+        taken = Message("Took {low:g} as no credit and {high:g} as full credit", low=bottom, high=top)
+    notices.append(
+        Notice(
+            "score-range",
+            Message("{found}. {taken}. --score-range LOW:HIGH sets another scale.", found=found, taken=taken),
+        )
+    )
     return bottom, top

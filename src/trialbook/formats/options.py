@@ -1,4 +1,7 @@
-"""The choices that a user can make about reading. Light to import, because the command line needs it."""
+"""The choices that a user can make about reading.
+
+The command line imports this module at start-up, so it must import nothing heavy.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +21,7 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    #: The trial table's column, and the name that it has in the user's table. An empty name switches it off.
+    #: Maps a column of the trial table to its name in the user's table. An empty name switches it off.
     columns: Mapping[str, str] = field(default_factory=dict)
     merge: bool = False
     apart: bool = False

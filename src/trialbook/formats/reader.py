@@ -27,14 +27,15 @@ from trialbook.formats.settings import redact, split_secrets
 from trialbook.formats.table.format import is_plain_table
 from trialbook.formats.trial_rows import RowBuffer, row_of
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.registry import FORMATS
-from trialbook.records.text import counted, encodable
+from trialbook.records.text import encodable
 from trialbook.records.trial import Trial
 
-#: Told the file in hand, and how many trials have been read so far.
+#: Is called with the file that is being read, and the number of trials read so far.
 Progress = Callable[[str, int], None]
 
+#: What the standard library raises on a damaged file or archive.
 _DAMAGE = (
     *(
         OSError,
@@ -50,7 +51,7 @@ _DAMAGE = (
 )
 #: A file with one of these endings that no format knows is damaged, and not merely something else.
 _RESULT_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval", ".db", ".parquet", ".xlsx", ".zip", ".tar", ".tgz"}
-#: These may be sound and hold results, in a form that is not read.
+#: A file with one of these endings may be sound and hold results, in a form that trialbook cannot read.
 _OTHER_SUFFIXES = {".xml", ".xz", ".bz2", ".zst", ".7z", ".rar"}
 _MOST_NESTED_ARCHIVES = 3
 
@@ -70,6 +71,8 @@ class Origin:
 
 @dataclass
 class Reader:
+    """Gathers the rows of all files, and what is needed to merge them."""
+
     options: Options
     #: Which trials to keep in full. Their rows hold their index in `details` in `_detail`.
     keep: Callable[[Trial], bool] | None = None
@@ -81,32 +84,27 @@ class Reader:
     notices: list[Notice] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)
     count: int = 0
-    _owned: set[PurePosixPath] = field(default_factory=set)
-    _in_hand: File | None = None
+    _owned_folders: set[PurePosixPath] = field(default_factory=set)
+    _current: File | None = None
     _prepared: list[tuple[File, Format, Reading, str]] = field(default_factory=list)
     _shared: dict[str, dict[Any, Any]] = field(default_factory=dict)
 
     def read(self, paths: Iterable[Path], cleanup: ExitStack) -> None:
+        """Reads every file in and below these paths. Temporary copies last until `cleanup` is closed."""
         for path in paths:
-            self._owned.clear()
+            self._owned_folders.clear()
             for file in folders.files_at(path, self.options, cleanup, self.notices):
                 self._visit(file, str(path), depth=0)
         for file, found, reading, given in self._prepared:
             with self._reported(file, reading):
                 self._read(file, found, reading, given)
         if self.passed_over:
-            listed = ", ".join(list(self.passed_over)[:3]) + (
-                " and more" if len(self.passed_over) > 3 else ""
-            )
-            message = f"Passed over {counted(len(self.passed_over), 'file')} with no trials: {listed}."
-            if not self.origins:
-                message += f" {next(iter(self.passed_over.values()))}"
-            self.notices.append(Notice("passed-over", message))
+            self.notices.append(Notice("passed-over", self._describe_passed_over()))
 
     def release(self) -> None:
         """Removes the temporary copies that are left."""
-        if self._in_hand:
-            self._in_hand.release()
+        if self._current:
+            self._current.release()
         for origin in self.origins:
             origin.file.release()
 
@@ -117,19 +115,33 @@ class Reader:
             return origin.format.load_details(origin.file, row, origin.reading)
         return None if row.get("_detail") is None else self.details[row["_detail"]]
 
+    def _describe_passed_over(self) -> str:
+        files = ", ".join(list(self.passed_over)[:3])
+        if len(self.passed_over) > 3:
+            files = Message("{files} and more", files=files)
+        message = Plural(
+            "Passed over {count:,} file with no trials: {files}.",
+            "Passed over {count:,} files with no trials: {files}.",
+            count=len(self.passed_over),
+            files=files,
+        )
+        # If nothing else was read, the user needs to know what was wrong with a file.
+        return message if self.origins else joined([message, next(iter(self.passed_over.values()))], " ")
+
     def _visit(self, file: File, given: str, depth: int) -> None:
-        if self._owned and not self._owned.isdisjoint(PurePosixPath(file.name).parents):
+        """Reads one file, or each member if it is an archive. `given` is the path that the user gave."""
+        if self._owned_folders and not self._owned_folders.isdisjoint(PurePosixPath(file.name).parents):
             return
         reading = Reading(self.options, alone=file.name == given)
         inside: list[File] = []
         with self._reported(file, reading):
             inside = self._open(file, reading, given, depth)
         if reading.owns_folder:
-            self._owned.add(PurePosixPath(file.name).parent)
+            self._owned_folders.add(PurePosixPath(file.name).parent)
         known = len(self.origins)
         for member in inside:
             self._visit(member, given, depth + 1)
-        # The steps in a book are fetched later, so an archive that holds one stays open.
+        # If the steps of a member's trials are fetched later, its archive must stay open.
         if not (self.keep and any(origin.format.loads_details for origin in self.origins[known:])):
             file.release()
 
@@ -143,27 +155,27 @@ class Reader:
                 raise
             self.passed_over[file.name] = str(error)
         except TrialbookError as error:
-            self._bad(error, reading.alone)
+            self._skip_or_raise(error, reading.alone)
         except _DAMAGE as error:
             cause = getattr(error, "strerror", None) or error
-            self._bad(
+            self._skip_or_raise(
                 TrialbookError(f"{file.name} cannot be read: {cause}. Copy or write it again."), reading.alone
             )
 
-    def _bad(self, error: TrialbookError, alone: bool) -> None:
+    def _skip_or_raise(self, error: TrialbookError, alone: bool) -> None:
         if isinstance(error, WrongOptionError) or (alone and not self.options.skip_bad):
             raise error
         if not self.options.skip_bad:
             raise TrialbookError(f"{error} --skip-bad reads the other files without it.") from None
-        self.notices.append(Notice("skipped-file", f"Skipped: {error}"))
+        self.notices.append(Notice("skipped-file", Message("Skipped: {error}", error=str(error))))
 
     def _open(self, file: File, reading: Reading, given: str, depth: int) -> list[File]:
         """Reads the file, or returns its members if it is an archive."""
-        self._in_hand = file
-        self._tell(file, 0)
+        self._current = file
+        self._report_progress(file, 0)
         found = self._detect(file)
         if found and file.path is None:
-            _ = file.digest  # Its archive will be closed when copies are looked for.
+            _ = file.digest  # Copies are looked for after the archive is closed.
         if found and found.spans_files:
             reading.shared = self._shared.setdefault(found.name, {})
             found.prepare(file, reading)
@@ -193,7 +205,7 @@ class Reader:
         return next((candidate for candidate in self._candidates(file) if candidate.detect(file)), None)
 
     def _read(self, file: File, found: Format, reading: Reading, given: str) -> None:
-        """Nothing is kept until the whole file is read, so a skipped file leaves no trace."""
+        """Adds the file's rows. Nothing is kept until all are read, so a skipped file leaves no trace."""
         origins: list[Origin] = []
         seen: list[tuple[Any, int, set[str]]] = []
         rows = RowBuffer()
@@ -212,10 +224,10 @@ class Reader:
         for item in found.read(file, reading):
             if isinstance(item, pl.DataFrame):
                 rows.frames.append(item.with_columns(_origin=pl.lit(origin_of(None)[0], pl.UInt32)))
-                self._tell(file, item.height)
+                self._report_progress(file, item.height)
                 continue
             pending.append(self._row(item, *origin_of(item)))
-            self._tell(file, 1)
+            self._report_progress(file, 1)
             if len(pending) >= 10_000:
                 rows.extend(pending)
                 pending = []
@@ -238,14 +250,14 @@ class Reader:
             self.details.append(redact(trial, secrets))
         return row
 
-    def _tell(self, file: File, more: int) -> None:
+    def _report_progress(self, file: File, more: int) -> None:
         self.count += more
         if self.progress:
             self.progress(file.name, self.count)
 
 
 def _refuse(file: File, alone: bool) -> None:
-    """Raises for a file of no known format, unless it is one of the notes and logs that any folder holds."""
+    """Raises an error for a file of no known format, unless it is prose, code or a plain log in a folder."""
     if not file.head.strip():
         if alone or file.suffix in _RESULT_SUFFIXES | {".csv", ".tsv", ".xml"}:
             raise TrialbookError(f"{file.name} is empty. Write it again, or remove it.")

@@ -10,7 +10,7 @@ from trialbook.tables.cells import normal_header
 _SECRET = re.compile(
     r"(^|_)((api|access|secret)?_?keys?|token|secrets?|password|passwd|credentials?|auth|authorization|cookie)($|_)"
 )
-# How a run was carried out, and not what ran.
+# These settings say how a run was carried out, and do not define the system.
 _INCIDENTAL = re.compile(
     r"(^|_)(seed|run_id|job_id|session_id|timestamp|(logs?|output|work)_?dir|max_connections|max_retries"
     r"|num_retries|adaptive_connections|concurrency|timeout|base_path)$"
@@ -19,7 +19,7 @@ _LOOKS_LIKE_A_KEY = re.compile(
     r"\b(?:sk|pk|rk|gsk|xai|hf|ghp|github_pat)[-_][\w-]{20,}|\bAIza[\w-]{30,}|\bAKIA[A-Z0-9]{16}\b"
     r"|(?<=Bearer )[\w.~+/=-]{12,}|(?:(?<=_KEY=)|(?<=_TOKEN=)|(?<=_SECRET=))[^\s'\"]{8,}"
 )
-#: Shorter values are words such as `none`, which would be struck from every sentence.
+#: A shorter value is a word such as `none`, which must not be redacted from every sentence.
 _SHORTEST_SECRET = 8
 _REDACTED = "[redacted]"
 

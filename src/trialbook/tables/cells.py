@@ -1,4 +1,4 @@
-"""Headers, numbers and yes-or-no cells, as people type them."""
+"""Parses headers, numbers and yes-or-no cells in the forms that people type."""
 
 import functools
 import math
@@ -31,7 +31,7 @@ _NUMBER = {
 }
 
 
-@functools.lru_cache(maxsize=1024)  # Each line of a JSONL file repeats them.
+@functools.lru_cache(maxsize=1024)  # Each line of a JSONL file repeats its keys.
 def normal_header(text: str) -> str:
     """`Task ID`, `taskId` and ` task-id ` all become `task_id`."""
     text = unicodedata.normalize("NFKC", text)
@@ -114,7 +114,7 @@ def parse_number(text: str, mark: Mark | None = None) -> float:
     if not _NUMBER[mark].fullmatch(digits):
         raise ValueError(f"'{shorten(text, 40)}' is not a number")
     bare = re.sub(rf"[^-+\de{mark}]", "", digits).replace(",", ".")
-    # Moving the exponent keeps 7% equal to 0.07, which dividing does not promise.
+    # Moving the exponent makes 7% exactly 0.07, which dividing by 100 may not.
     number = float(f"{bare}e-2") if percent and "e" not in bare else float(bare) / (100 if percent else 1)
     if not math.isfinite(number):
         raise ValueError(f"'{shorten(text, 40)}' is too large a number")

@@ -1,4 +1,4 @@
-"""ATIF, the trajectory format of Harbor."""
+"""Reads and writes ATIF, the trajectory format of Harbor."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message
 from trialbook.records.trial import Step, Trial
 
 # ATIF has no field for a failed tool call. Agents that know of one put it in `extra`, under these names.
@@ -66,7 +67,7 @@ class _Totals(msgspec.Struct):
     total_cost_usd: float | None = None
 
 
-class _Ours(msgspec.Struct):
+class _OwnFacts(msgspec.Struct):
     """What `export` adds, so that the trial reads back whole."""
 
     trial: Trial
@@ -76,7 +77,7 @@ class _Ours(msgspec.Struct):
 
 
 class _Extra(msgspec.Struct):
-    trialbook: _Ours | None = None
+    trialbook: _OwnFacts | None = None
 
 
 class Trajectory(msgspec.Struct):
@@ -116,7 +117,10 @@ class AtifFormat(Format):
         take_trajectory(trial, [trajectory])
         reading.ungraded = True
         reading.note(
-            "no-outcomes", "An ATIF trajectory holds no outcome. Give the folder of its job to get one."
+            "no-outcomes",
+            Message(
+                "An ATIF trajectory holds no outcome. Give the folder of its job to get one.",
+            ),
         )
         yield Found(trial, trajectory.session_id)
 
@@ -191,7 +195,7 @@ def _own_step(turn: _Step, file: File) -> Step:
         raise TrialbookError(f"{file.name}: a step's 'extra' is damaged: {error}. Export it again.") from None
 
 
-def document(trial: Trial, row: dict[str, Any]) -> dict[str, Any]:
+def to_atif(trial: Trial, row: dict[str, Any]) -> dict[str, Any]:
     """The trial as a trajectory. What ATIF has no field for goes into `extra`."""
     steps = [{"source": "user", "message": trial.prompt or ""}]
     steps += [_turn(step, number) for number, step in enumerate(trial.steps, 1)]

@@ -1,4 +1,4 @@
-"""Small things that most logs' readers need."""
+"""What the readers of most logs need: times, prices, metadata, and the steps in a list of chat messages."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,10 @@ _MOST_COLUMNS, _LONGEST_LABEL = 20, 100
 
 
 class ToolCall(msgspec.Struct):
-    """`function` is a name in Inspect and an object in OpenAI's messages. τ²-bench has `name`."""
+    """A tool call in a message.
+
+    `function` is a name in Inspect and an object in OpenAI's messages, and τ²-bench has `name` in its place.
+    """
 
     id: str | None = None
     name: str | None = None
@@ -29,6 +32,8 @@ class ToolCall(msgspec.Struct):
 
 
 class ChatMessage(msgspec.Struct):
+    """One message, as τ-bench, τ²-bench and Inspect keep it."""
+
     role: str = ""
     content: Any = None
     tool_calls: list[ToolCall] | None = None
@@ -56,7 +61,7 @@ def between(start: str | None, end: str | None) -> float | None:
 
 
 def price(cost: float | None) -> float | None:
-    """Tools write 0 where they had no price for the model."""
+    """The cost, or None for 0, which tools write when they have no price for the model."""
     return cost if cost and cost > 0 and math.isfinite(cost) else None
 
 
@@ -66,7 +71,7 @@ def total(counts: Iterable[int | None]) -> int | None:
 
 
 def pass_at_1(outcomes: Iterable[tuple[str, bool]]) -> float:
-    """From each trial's task and whether it passed. Only to check a log's own figure against."""
+    """pass@1 from each trial's task and outcome. It is used only to check a log's own figure."""
     by_task: dict[str, list[bool]] = defaultdict(list)
     for task, passed in outcomes:
         by_task[task].append(passed)
@@ -111,7 +116,10 @@ def take_metadata(trial: Trial, metadata: Mapping[str, Any] | None) -> None:
 
 
 def take_steps(trial: Trial, steps: list[Step], errors_known: bool = True) -> None:
-    """Where a log cannot mark a failed step, the count of correct ones stays unknown."""
+    """Sets the steps and their counts.
+
+    If a log cannot mark a failed step, the count of correct ones stays unknown.
+    """
     trial.steps = steps
     if steps:
         trial.steps_total = len(steps)

@@ -11,11 +11,12 @@ from trialbook.formats.files import File
 from trialbook.formats.logs import atif
 from trialbook.formats.logs import common as logs
 from trialbook.records.errors import TrialbookError
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Plural
 from trialbook.records.trial import Status, Trial
 from trialbook.tables.cells import normal_header
 
-#: By the exception's name, first match. Any other exception is the agent's if the agent had started.
+#: The first pattern that matches an exception's name gives the status. Any other exception is the agent's
+#: failure if the agent had started.
 _STATUSES: tuple[tuple[str, Status], ...] = (
     ("^AgentTimeout", "timeout"),
     ("Refusal", "refused"),
@@ -145,7 +146,11 @@ class HarborFormat(Format):
             reading.owns_folder = True
             if file.nearby("result.json") is None:
                 reading.note(
-                    "unfinished-run", f"The trial beside {file.name} has no result.json, and is not counted."
+                    "unfinished-run",
+                    Message(
+                        "The trial beside {file} has no result.json, and is not counted.",
+                        file=file.name,
+                    ),
                 )
 
 
@@ -168,13 +173,26 @@ def _job(file: File, reading: Reading) -> Iterator[Found]:
         elif reading.alone:
             yield _found(own.decode(_Result), file, f"{name}/", reading)
     if absent:
-        message = (
-            f"{file.name} lists {counted(absent, 'trial')} whose folders are missing, and are not counted."
+        reading.note(
+            "missing-trials",
+            Plural(
+                "{file} lists {count:,} trial whose folders are missing, and are not counted. Give the whole "
+                "folder of the job.",
+                "{file} lists {count:,} trials whose folders are missing, and are not counted. Give the "
+                "whole folder of the job.",
+                count=absent,
+                file=file.name,
+            ),
         )
-        reading.note("missing-trials", f"{message} Give the whole folder of the job.")
     if listed and len(listed) < job.n_total_trials:
         reading.note(
-            "unfinished-run", f"{file.name}: {len(listed):,} of {job.n_total_trials:,} trials have ended."
+            "unfinished-run",
+            Message(
+                "{file}: {ended:,} of {planned:,} trials have ended.",
+                file=file.name,
+                ended=len(listed),
+                planned=job.n_total_trials,
+            ),
         )
 
 
@@ -214,7 +232,7 @@ def _found(result: _Result, file: File, folder: str | None, reading: Reading) ->
         key: value for key, value in metadata.items() if _SETTING_IN_METADATA.search(normal_header(key))
     }
     version = {"version": None if info.version == "unknown" else info.version}
-    # What an agent reports may drift within a job. What the job declares for it may not.
+    # The settings that an agent reports may vary within a job, so only the declared ones identify a run.
     run = f"{config.job_id or '/'.join(file.folders[:-1])} {hash(repr((declared, agent.env)))}"
     return Found(trial, result.id, declared | {"env": agent.env or {}} | reported | version, run)
 
@@ -225,7 +243,9 @@ def _take_steps(trial: Trial, trajectories: list[File], reading: Reading) -> Non
     except TrialbookError as error:
         if not reading.options.skip_bad:
             raise
-        reading.note("skipped-file", f"Skipped: {error} Its trial counts, without steps.")
+        reading.note(
+            "skipped-file", Message("Skipped: {error} Its trial counts, without steps.", error=str(error))
+        )
         return
     if parts:
         atif.take_trajectory(trial, parts)
@@ -260,5 +280,9 @@ def _take_outcome(trial: Trial, result: _Result, file: File, reading: Reading, s
     elif trial.reward is None:
         trial.status = "grader_error"
     if 0 < (trial.reward or 0) < 1:
-        message = "Harbor's own mean gives partial credit, as --scheme reward does, and pass@1 does not."
-        reading.note("headline-differs", message)
+        reading.note(
+            "headline-differs",
+            Message(
+                "Harbor's own mean gives partial credit, as --scheme reward does, and pass@1 does not.",
+            ),
+        )

@@ -1,4 +1,4 @@
-"""Inspect AI logs: `.eval`, a zip of JSON members, and `.json`."""
+"""Inspect AI logs: `.eval`, which is a zip of JSON members, and `.json`. A sample's epoch is a trial."""
 
 import math
 import re
@@ -11,12 +11,13 @@ from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File, read_json_member
 from trialbook.formats.logs import common as logs
 from trialbook.formats.logs.common import ChatMessage, conversation
-from trialbook.records.text import counted, shorten
+from trialbook.records.messages import Message, Plural, joined
+from trialbook.records.text import shorten
 from trialbook.records.trial import Trial
 from trialbook.tables.cells import normal_header
 from trialbook.tables.jsontext import parse
 
-# A run that was killed has only the second.
+# The members that describe a run. A run that was killed has only the journal's.
 _HEADERS = ("header.json", "_journal/start.json")
 # A very large sample is a folder, whose `sample.json` has all but the messages.
 _SAMPLE = re.compile(r"samples/.*_epoch_\d+(?:/sample)?\.json", re.DOTALL)
@@ -120,7 +121,7 @@ class _Limit(msgspec.Struct):
     type: str = ""
 
 
-class Sample(msgspec.Struct):
+class _Sample(msgspec.Struct):
     id: int | str
     epoch: logs.Count = 1
     input: str | list[ChatMessage] | None = None
@@ -159,13 +160,13 @@ class InspectFormat(Format):
         reading.started = logs.moment(spec.created)
         trials: list[tuple[Trial, dict[str, Any]]] = []
         for sample in samples:
-            trial = trial_of(sample, spec.task, spec.model, reading.options.details)
+            trial = _trial_of(sample, spec.task, spec.model, reading.options.details)
             trial.harness, trial.effort = spec.solver, logs.effort_in(plan.config, spec.model_generate_config)
             if sample.invalidation:
                 trial.status, trial.error = "infra_error", "The sample was marked as invalid."
             if not reading.options.details:
                 trial.steps, trial.prompt, trial.answer = [], None, None
-            trials.append((trial, {} if sample.invalidation else scores_of(sample)))
+            trials.append((trial, {} if sample.invalidation else _scores_of(sample)))
         _take_scores(file, log, trials, reading)
         _explain(file, log, [trial for trial, _ in trials], reading)
 
@@ -188,27 +189,29 @@ def _solvers(plan: _Plan) -> list[dict[str, Any]]:
     ]
 
 
-def _open(file: File) -> tuple[_Log, Iterator[Sample]]:
+def _open(file: File) -> tuple[_Log, Iterator[_Sample]]:
     if file.zip is None:
         log: _Log = file.decode(_Log)
         numbered = enumerate(log.samples or (), 1)
         return log, (
-            parse(raw, Sample, f"{file.name}, sample {number}", notices=file.place.notices)
+            parse(raw, _Sample, f"{file.name}, sample {number}", notices=file.place.notices)
             for number, raw in numbered
         )
-    # Of two members with one name, this holds the later, which supersedes the other.
+    # If two members have one name, this mapping holds the later one, which supersedes the other.
     members = file.zip.NameToInfo
 
     def member(name: str, shape: Any) -> Any:
         return parse(read_json_member(file, members[name]), shape, f"{file.name}/{name}")
 
     header = next(name for name in _HEADERS if name in members)
-    return member(header, _Log), (member(name, Sample) for name in members if _SAMPLE.fullmatch(name))
+    return member(header, _Log), (member(name, _Sample) for name in members if _SAMPLE.fullmatch(name))
 
 
 def _take_scores(file: File, log: _Log, trials: list[tuple[Trial, dict[str, Any]]], reading: Reading) -> None:
     names = dict.fromkeys(name for _, scores in trials for name in scores)
-    numeric = [name for name in names if any(as_reward(scores.get(name)) is not None for _, scores in trials)]
+    numeric = [
+        name for name in names if any(_as_reward(scores.get(name)) is not None for _, scores in trials)
+    ]
     results = log.results or _Results()
     head = results.headline or _Headline()
     stated = [
@@ -221,7 +224,7 @@ def _take_scores(file: File, log: _Log, trials: list[tuple[Trial, dict[str, Any]
     unreadable = []
     for trial, scores in trials:
         value = scores.pop(scorer, None) if scorer else None
-        trial.reward = as_reward(value)
+        trial.reward = _as_reward(value)
         if trial.reward is None and value is not None:
             unreadable.append(value)
         trial.columns |= {
@@ -230,30 +233,73 @@ def _take_scores(file: File, log: _Log, trials: list[tuple[Trial, dict[str, Any]
     if unreadable:
         reading.note(
             "unreadable-scores",
-            f"{file.name}: {counted(len(unreadable), 'score')} such as '{shorten(str(unreadable[0]), 40)}' "
-            "cannot be read as a number, and left their trials with no outcome.",
+            Plural(
+                "{file}: {count:,} score such as '{example}' cannot be read as a number, and left their "
+                "trials with no outcome.",
+                "{file}: {count:,} scores such as '{example}' cannot be read as a number, and left their "
+                "trials with no outcome.",
+                count=len(unreadable),
+                file=file.name,
+                example=shorten(str(unreadable[0]), 40),
+            ),
         )
 
 
 def _explain(file: File, log: _Log, trials: list[Trial], reading: Reading) -> None:
+    """Gives notice of a run that is empty, ungraded or unfinished, or whose own score differs from ours."""
     results = log.results or _Results()
     score = next((s for s in results.scores or () if reading.scorer in (None, s.full_name)), _Stated())
     stated = (score.metrics.get("accuracy") or score.metrics.get("mean") or _Metric()).value
-    claim = "" if stated is None else f" It states a score of {stated:.4g}, which cannot be checked."
+    claim = (
+        []
+        if stated is None
+        else [Message("It states a score of {score:.4g}, which cannot be checked.", score=stated)]
+    )
     if not trials:
-        reading.note("no-samples", f"{file.name} holds no samples (its status is '{log.status}').{claim}")
+        reading.note(
+            "no-samples",
+            joined(
+                [
+                    Message(
+                        "{file} holds no samples (its status is '{status}').",
+                        file=file.name,
+                        status=log.status,
+                    ),
+                    *claim,
+                ],
+                " ",
+            ),
+        )
         return
     if all(trial.reward is None for trial in trials) and any(trial.error is None for trial in trials):
         reading.ungraded = True
         reading.note(
-            "no-outcomes", f"{file.name} has samples and no scores: `inspect score` adds them.{claim}"
+            "no-outcomes",
+            joined(
+                [
+                    Message("{file} has samples and no scores: `inspect score` adds them.", file=file.name),
+                    *claim,
+                ],
+                " ",
+            ),
         )
         return
     missing = (results.total_samples or 0) > len(trials)
     if log.status != "success" or missing:
-        planned = f" of {results.total_samples:,}" if missing else ""
-        message = f"{file.name} has the status '{log.status}', and holds {len(trials):,}{planned} samples."
-        reading.note("unfinished-run", f"{message} The figures cover only those.")
+        held = (
+            Message("{held:,} of {planned:,}", held=len(trials), planned=results.total_samples)
+            if missing
+            else Message("{number:,}", number=len(trials))
+        )
+        reading.note(
+            "unfinished-run",
+            Message(
+                "{file} has the status '{status}', and holds {held} samples. The figures cover only those.",
+                file=file.name,
+                status=log.status,
+                held=held,
+            ),
+        )
     if stated is not None and all(0 <= (trial.reward or 0) <= 1 for trial in trials):
         reducer = score.reducer or next(iter((log.eval.config or _Config()).epochs_reducer or ()), "mean")
         ours = logs.pass_at_1((trial.task, trial.reward == 1) for trial in trials)
@@ -261,19 +307,30 @@ def _explain(file: File, log: _Log, trials: list[Trial], reading: Reading) -> No
 
 
 def _reason(trials: list[Trial], reducer: str, missing: bool) -> str:
-    unscored = sum(trial.reward is None for trial in trials)
-    reasons = {
-        f"Inspect leaves out {counted(unscored, 'sample')} with no score, as --errors exclude does": unscored,
-        "Inspect gives partial credit, as --scheme reward does": any(0 < (t.reward or 0) < 1 for t in trials),
-        f"Inspect combines a task's epochs by '{reducer}', not by their mean": reducer != "mean",
-        "the log does not hold all of its samples": missing,
-    }
-    return (
-        "; ".join(text for text, holds in reasons.items() if holds) or "the log's metric is not a plain mean"
-    )
+    """Why Inspect's own score differs from pass@1."""
+    reasons: list[Message] = []
+    if unscored := sum(trial.reward is None for trial in trials):
+        reasons.append(
+            Plural(
+                "Inspect leaves out {count:,} sample with no score, as --errors exclude does",
+                "Inspect leaves out {count:,} samples with no score, as --errors exclude does",
+                count=unscored,
+            )
+        )
+    if any(0 < (trial.reward or 0) < 1 for trial in trials):
+        reasons.append(Message("Inspect gives partial credit, as --scheme reward does"))
+    if reducer != "mean":
+        reasons.append(
+            Message("Inspect combines a task's epochs by '{reducer}', not by their mean", reducer=reducer)
+        )
+    if missing:
+        reasons.append(Message("the log does not hold all of its samples"))
+    if not reasons:
+        return Message("the log's metric is not a plain mean")
+    return joined(reasons, "; ")
 
 
-def scores_of(sample: Sample) -> dict[str, Any]:
+def _scores_of(sample: _Sample) -> dict[str, Any]:
     """Each score's value by name. A scorer that returns a dict gives one `scorer.key` for each key."""
     found: dict[str, Any] = {}
     for name, score in (sample.scores or {"score": sample.score}).items():
@@ -284,7 +341,7 @@ def scores_of(sample: Sample) -> dict[str, Any]:
     return found
 
 
-def as_reward(value: Any) -> float | None:
+def _as_reward(value: Any) -> float | None:
     """As Inspect's `value_to_float`, but a value that it would turn into 0 with a warning stays unknown."""
     if isinstance(value, str) and (word := value if len(value) == 1 else value.lower()) in _WORDS:
         return _WORDS[word]
@@ -295,7 +352,7 @@ def as_reward(value: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def trial_of(sample: Sample, task: str, model: str | None, details: bool) -> Trial:
+def _trial_of(sample: _Sample, task: str, model: str | None, details: bool) -> Trial:
     trial = Trial(
         "", f"{task}/{sample.id}", sample.epoch, model=model, domain=task, seconds=sample.total_time
     )
@@ -338,8 +395,12 @@ def _resolved(content: Any, attachments: dict[str, msgspec.Raw]) -> Any:
     return content
 
 
-def _take_usage(trial: Trial, sample: Sample) -> None:
-    """The sample's totals include the calls of model graders, which are no cost of the system."""
+def _take_usage(trial: Trial, sample: _Sample) -> None:
+    """Sets the tokens and the cost.
+
+    The sample's totals include the calls of model graders, which are subtracted because they are not the
+    system's.
+    """
     used = list((sample.model_usage or {}).values())
     if not any(usage.input_tokens or usage.output_tokens for usage in used):
         return

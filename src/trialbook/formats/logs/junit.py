@@ -12,7 +12,7 @@ from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.records.errors import TrialbookError
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Plural
 from trialbook.records.trial import Trial
 from trialbook.tables.cells import normal_header, parse_number
 
@@ -59,23 +59,35 @@ class JunitFormat(Format):
                     setattr(trial, name, *stated_names)
         if skipped:
             reading.note(
-                "skipped-tests", f"{file.name}: left out {counted(skipped, 'skipped test')}, which never ran."
+                "skipped-tests",
+                Plural(
+                    "{file}: left out {count:,} skipped test, which never ran.",
+                    "{file}: left out {count:,} skipped tests, which never ran.",
+                    count=skipped,
+                    file=file.name,
+                ),
             )
         elif not trials:
-            reading.note("no-samples", f"{file.name} holds no test cases.")
+            reading.note("no-samples", Message("{file} holds no test cases.", file=file.name))
         if (
             not reading.alone
             and not reading.options.merge
             and not any(trial.system or trial.model for trial in trials)
         ):
             reading.note(
-                "named-by-file", "Each JUnit file is a system. --merge takes them as repeated runs of one."
+                "named-by-file",
+                Message(
+                    "Each JUnit file is a system. --merge takes them as repeated runs of one.",
+                ),
             )
         return map(Found, trials)
 
 
 def _suites(file: File, reading: Reading) -> Iterator[tuple[Element, list[Trial | None]]]:
-    """Each suite with its own cases, None for a skipped one. A case's output is let go once it is read."""
+    """Each suite with its own cases, in which None is a skipped one.
+
+    A case's output is not kept in memory.
+    """
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import iterparse
 
@@ -182,7 +194,10 @@ def _attempts(cases: list[Trial], surplus: int) -> Iterator[Trial]:
 
 
 def _number_repeats(trials: list[Trial], reading: Reading) -> None:
-    """A parameter may look like `2-5` too, so only a complete series is taken for repeats."""
+    """Makes one task of pytest-repeat's repeats.
+
+    A parameter may look like `2-5` too, so only a complete series counts.
+    """
     series: dict[tuple[str, int], list[tuple[Trial, int]]] = defaultdict(list)
     for trial in trials:
         if found := _REPEAT.fullmatch(trial.task):
@@ -191,7 +206,10 @@ def _number_repeats(trials: list[Trial], reading: Reading) -> None:
     for (task, count), members in series.items():
         if count > 1 and len(members) >= count and {n for _, n in members} == set(range(1, count + 1)):
             reading.note(
-                "repeats", "Took tests whose ids end like [1-3], [2-3], [3-3] as repeats of one task."
+                "repeats",
+                Message(
+                    "Took tests whose ids end like [1-3], [2-3], [3-3] as repeats of one task.",
+                ),
             )
             for trial, _ in members:
                 trial.task = task

@@ -9,6 +9,7 @@ from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.formats.logs.swe_bench import Outcome, Report
+from trialbook.records.messages import Message
 from trialbook.records.trial import Step, Trial
 
 #: These describe the results beside them, and are read with those.
@@ -92,7 +93,7 @@ def _index(file: File, reading: Reading) -> Iterator[Found]:
     about: _About = (
         beside.decode(_About) if beside else _About(model=file.folders[-2:][0] if in_index else None)
     )
-    # Benchmarks share instance ids, and are different tasks.
+    # Different benchmarks use the same instance ids, so the benchmark is part of a task's id.
     benchmark = file.stem if in_index else None
     for name, instance in instances.items():
         trial = Trial(
@@ -107,9 +108,15 @@ def _index(file: File, reading: Reading) -> Iterator[Found]:
         if published.benchmark == benchmark and published.score is not None:
             ours = sum(bool(instance.resolved) for instance in instances.values()) / len(instances)
             reason = (
-                f"the published figure is its '{published.metric}', which counts only some of the tasks"
+                Message(
+                    "the published figure is its '{metric}', which counts only some of the tasks",
+                    metric=published.metric,
+                )
                 if published.metric != "accuracy"
-                else f"the published figure is not over the {len(instances):,} instances listed"
+                else Message(
+                    "the published figure is not over the {number:,} instances listed",
+                    number=len(instances),
+                )
             )
             reading.check_headline(file, published.score / 100, ours, reason, within=0.00101)
 
@@ -121,7 +128,9 @@ def _outputs(file: File, reading: Reading) -> Iterator[Found]:
     outcomes: dict[str, Outcome] = report.decode(Report).outcomes() if report else {}
     if file.base == "output.jsonl" and (report or file.nearby("metadata.json")) and not reading.alone:
         reading.owns_folder = True
-        reading.note("passed-over", f"Took the other files beside {file.name} as parts of its run.")
+        reading.note(
+            "passed-over", Message("Took the other files beside {file} as parts of its run.", file=file.name)
+        )
     graded = False
     for _, output in file.records(_Output, reading.notices):
         run = output.metadata or _Run()
@@ -135,7 +144,10 @@ def _outputs(file: File, reading: Reading) -> Iterator[Found]:
         reading.ungraded = True
         reading.note(
             "no-outcomes",
-            f"{file.name} is not evaluated yet: no line and no report beside it has an outcome.",
+            Message(
+                "{file} is not evaluated yet: no line and no report beside it has an outcome.",
+                file=file.name,
+            ),
         )
 
 

@@ -1,4 +1,7 @@
-"""OpenTelemetry traces in OTLP JSON, with GenAI or OpenInference attributes. A trace is a trial."""
+"""OpenTelemetry traces in OTLP JSON, with GenAI or OpenInference attributes. A trace is a trial.
+
+`prepare` reduces each span to the few facts that a trial needs, and `read` puts each trace together.
+"""
 
 import base64
 import binascii
@@ -15,7 +18,7 @@ from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.records.errors import TrialbookError
-from trialbook.records.text import counted
+from trialbook.records.messages import Plural
 from trialbook.records.trial import Fault, FaultKind, Step, Trial, Verdict
 from trialbook.tables.cells import parse_flag
 
@@ -66,7 +69,10 @@ _HEX = re.compile(r"(?:[0-9a-fA-F]{16}){1,2}")
 
 @dataclass(slots=True)
 class _Below:
-    """What lies under a span. What happens inside a tool is no repeat of the span's own call."""
+    """What the descendants of a span add up to.
+
+    Usage inside a tool is kept apart, because it is further work and does not repeat the span's own call.
+    """
 
     usage: Usage = _NO_USAGE
     usage_in_tools: Usage = _NO_USAGE
@@ -147,9 +153,9 @@ class Span(msgspec.Struct, array_like=True):
 
 class Trace(msgspec.Struct, array_like=True):
     spans: dict[str, Span] = {}
-    #: With the id of the span that each judges, so that a copy of one is seen as such.
+    #: Each evaluation with the id of the span that it judges, so that a copy of one counts once.
     evaluations: dict[tuple[str, Evaluation], None] = {}
-    #: Each with the start of the earliest span that has it.
+    #: Each label's value in the earliest span that has it, with that span's start.
     labels: dict[str, tuple[float, str]] = {}
     repeated: int = 0
 
@@ -172,7 +178,7 @@ class OtelFormat(Format):
     holds_traces = True
 
     def detect(self, file: File) -> bool:
-        # Tempo's names are plain words, which a table's columns could have too.
+        # Tempo's keys are plain words that a table could have as columns, so the content is checked too.
         from_tempo = not file.keys.isdisjoint(("batches", "trace")) and b'Spans"' in file.head
         return from_tempo or not file.keys.isdisjoint(("resourceSpans", "resourceLogs"))
 
@@ -203,12 +209,23 @@ class OtelFormat(Format):
             models[_harness(trace)].update([trace.labels["model"][1]] if "model" in trace.labels else [])
         if others:
             reading.note(
-                "other-traces", f"{file.name}: left out {counted(others, 'trace')} with no GenAI span."
+                "other-traces",
+                Plural(
+                    "{file}: left out {count:,} trace with no GenAI span.",
+                    "{file}: left out {count:,} traces with no GenAI span.",
+                    count=others,
+                    file=file.name,
+                ),
             )
         if repeated:
             reading.note(
                 "duplicate-trials",
-                f"{counted(repeated, 'span')} of {file.name} came twice, and counted once.",
+                Plural(
+                    "{count:,} span of {file} came twice, and counted once.",
+                    "{count:,} spans of {file} came twice, and counted once.",
+                    count=repeated,
+                    file=file.name,
+                ),
             )
         scorer = reading.choose_scorer(file.name, sorted(scores))
         for name, trace in traces():
@@ -267,7 +284,10 @@ def _combine(one: Usage, other: Usage, larger: bool = False) -> Usage:
 
 
 def _take_work(trial: Trial, trace: Trace, order: list[str]) -> None:
-    """Several layers may report one call. Only the innermost is a step, and its usage counts once."""
+    """Sets the steps, faults and usage.
+
+    Several layers may report one call, so only the innermost is a step, and its usage counts once.
+    """
     below: dict[str, _Below] = defaultdict(_Below)
     calls: list[Span] = []
     for name in reversed(order):
@@ -334,7 +354,10 @@ def _take_outcome(trial: Trial, evaluations: list[Evaluation], scorer: str | Non
 
 
 def pieces_of(export: Export, details: bool) -> dict[str, bytes]:
-    """What the export holds of each trace, packed: all are kept until the last file is read."""
+    """What the export holds of each trace.
+
+    The pieces are packed, as all are kept until the last file is read.
+    """
     traces: dict[str, Trace] = {}
     _collect(export, traces, details)
     return {name: msgspec.msgpack.encode(trace) for name, trace in traces.items()}
@@ -361,7 +384,7 @@ def _collect(export: Export, traces: dict[str, Trace], details: bool) -> None:
 
 
 def _plain_id(text: str) -> str:
-    """Hexadecimal, as OTLP asks. Exporters that use protobuf's own JSON write base64."""
+    """The id in hexadecimal, as OTLP asks. Exporters that use protobuf's own JSON write base64."""
     if not text or _HEX.fullmatch(text):
         return text.lower()
     try:

@@ -11,11 +11,15 @@ from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.formats.settings import redact
-from trialbook.records.text import counted, shorten
+from trialbook.records.messages import Message, Plural, joined
+from trialbook.records.text import shorten
 from trialbook.records.trial import Trial, Verdict
 
+#: The `failureReason` of a row whose provider or grader failed.
 _ERROR = 2
 _LONGEST_NAME = 80
+#: A notice lists no more prompts than this.
+_MOST_PROMPTS = 10
 
 
 class _Provider(msgspec.Struct):
@@ -138,7 +142,10 @@ def _digest(value: Any) -> str:
 
 
 def _task_names(rows: list[_Row]) -> list[str]:
-    """A test is known by its description or variables, not its index: a repeat has an index of its own."""
+    """Names each row's test by its description or its variables.
+
+    Its index will not do, because each repeat has an index of its own.
+    """
     named: list[tuple[str, str | None]] = []
     contents: dict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:
@@ -165,10 +172,13 @@ def _prompt_names(rows: list[_Row], reading: Reading) -> list[str | None]:
         text: f"prompt-{n}" for n, text in enumerate(dict.fromkeys(row.template for row in ordered), 1)
     }
     if len(templates) > 1:
-        listed = "; ".join(
-            f"{name} is '{shorten(' '.join(text.split()), 40)}'" for text, name in templates.items()
-        )
-        reading.note("prompts", f"Each provider and prompt is a system: {shorten(redact(listed, ()), 500)}.")
+        listed = [
+            Message("{name} is '{text}'", name=name, text=shorten(redact(" ".join(text.split()), ()), 40))
+            for text, name in templates.items()
+        ]
+        shown = [*listed[:_MOST_PROMPTS], "…"] if listed[_MOST_PROMPTS:] else listed
+        prompts = joined(shown, "; ")
+        reading.note("prompts", Message("Each provider and prompt is a system: {prompts}.", prompts=prompts))
     # A provider may be listed twice with different settings, and then only the column tells them apart.
     columns: dict[tuple[str, str], dict[int | None, None]] = defaultdict(dict)
     for row in ordered:
@@ -234,22 +244,34 @@ def _explain(
 ) -> None:
     rows = summary.results
     if not rows:
-        reading.note("no-samples", f"{file.name} holds no results.")
+        reading.note("no-samples", Message("{file} holds no results.", file=file.name))
         return
     if unchecked := sum(row.success and not _parts(row) for row in rows):
         reading.note(
-            "no-assertions", f"{file.name}: {counted(unchecked, 'row')} passed with no assertion to check."
+            "no-assertions",
+            Plural(
+                "{file}: {count:,} row passed with no assertion to check.",
+                "{file}: {count:,} rows passed with no assertion to check.",
+                count=unchecked,
+                file=file.name,
+            ),
         )
     cached = [
         (row.provider_name, *key) for row, *key in zip(rows, tasks, prompts, strict=True) if _is_cached(row)
     ]
     if len(set(cached)) < len(cached):
-        message = (
-            f"{file.name}: repeats of a test came from promptfoo's cache, so they are no independent trials."
+        reading.note(
+            "cached-repeats",
+            Message(
+                "{file}: repeats of a test came from promptfoo's cache, so they are no independent trials. "
+                "Run it with --no-cache.",
+                file=file.name,
+            ),
         )
-        reading.note("cached-repeats", f"{message} Run it with --no-cache.")
     stats = summary.stats or _Stats()
     if stated := stats.successes + stats.failures + stats.errors:
         ours = sum(row.success for row in rows) / len(rows)
-        reason = f"its totals cover {stated:,} rows, and it holds {len(rows):,}"
+        reason = Message(
+            "its totals cover {stated:,} rows, and it holds {held:,}", stated=stated, held=len(rows)
+        )
         reading.check_headline(file, stats.successes / stated, ours, reason)

@@ -7,7 +7,7 @@ import msgspec
 from trialbook.formats.base import Format, Found, NoTrialsError, Reading
 from trialbook.formats.files import File
 from trialbook.records.errors import TrialbookError
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Plural
 from trialbook.records.trial import Status, Trial, Verdict
 
 _INSTANCE_LOG = "run_instance.log"
@@ -97,13 +97,24 @@ def _run(file: File, reading: Reading) -> Iterator[Found]:
         trial.reward = None if passed is None else float(passed)
         yield Found(_with_repository(trial), run if model else None, run=run if model else None)
     if report.incomplete_ids:
-        message = f"{file.name}: {counted(len(report.incomplete_ids), 'instance')} had no prediction."
         reading.note(
-            "no-prediction", f"{message} They count as failed, and --errors exclude leaves them out."
+            "no-prediction",
+            Plural(
+                "{file}: {count:,} instance had no prediction. They count as failed, and --errors exclude "
+                "leaves them out.",
+                "{file}: {count:,} instances had no prediction. They count as failed, and --errors exclude "
+                "leaves them out.",
+                count=len(report.incomplete_ids),
+                file=file.name,
+            ),
         )
     if report.total_instances and outcomes:
         resolved = len(set(report.resolved_ids))
-        reason = f"it names only {len(outcomes):,} of its {report.total_instances:,} instances"
+        reason = Message(
+            "it names only {named:,} of its {total:,} instances",
+            named=len(outcomes),
+            total=report.total_instances,
+        )
         reading.check_headline(file, resolved / report.total_instances, resolved / len(outcomes), reason)
 
 

@@ -10,7 +10,7 @@ from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
 from trialbook.formats.logs.common import ChatMessage, conversation
 from trialbook.records.errors import TrialbookError
-from trialbook.records.text import counted
+from trialbook.records.messages import Message, Plural
 from trialbook.records.trial import Status, Trial, Verdict
 from trialbook.tables.jsontext import parse
 
@@ -110,8 +110,14 @@ class Tau2BenchFormat(Format):
         if never_ran:
             reading.note(
                 "headline-differs",
-                f"{file.name}: τ²-bench leaves {counted(never_ran, 'infrastructure error')} out of its own "
-                "figures, as --errors exclude does.",
+                Plural(
+                    "{file}: τ²-bench leaves {count:,} infrastructure error out of its own figures, as "
+                    "--errors exclude does.",
+                    "{file}: τ²-bench leaves {count:,} infrastructure errors out of its own figures, as "
+                    "--errors exclude does.",
+                    count=never_ran,
+                    file=file.name,
+                ),
             )
 
 
@@ -121,7 +127,7 @@ def _simulations(file: File, results: _Results, reading: Reading) -> Iterator[_S
     if results.simulations:
         return
     if not results.simulation_index:
-        reading.note("no-samples", f"{file.name} lists no simulations.")
+        reading.note("no-samples", Message("{file} lists no simulations.", file=file.name))
     for entry in results.simulation_index or ():
         stored = file.nearby(f"simulations/{entry.id}.json") if "/" not in entry.id else None
         if stored is None:

@@ -9,6 +9,7 @@ import msgspec
 from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
+from trialbook.records.messages import Message
 from trialbook.records.trial import Status, Trial, Verdict
 
 _ATTEMPT = re.compile(r"\.(\d{1,9})-of-\d+\.")
@@ -71,7 +72,7 @@ class TerminalBenchFormat(Format):
         beside = file.nearby("run_metadata.json" if whole else "../../run_metadata.json")
         about: _Metadata = beside.decode(_Metadata) if beside else _Metadata()
         reading.started = logs.moment(about.start_time)
-        # The run's file repeats each trial's own.
+        # A run's file repeats what each trial's own file holds, so the files below it are not read.
         in_place = beside or (not whole and file.folders[-1:] == (run.results[0].trial_name,))
         reading.owns_folder = file.base == "results.json" and bool(in_place)
         for result in run.results:
@@ -84,7 +85,10 @@ class TerminalBenchFormat(Format):
         if run.accuracy is not None and run.results:
             ours = logs.pass_at_1((result.task_id, bool(result.is_resolved)) for result in run.results)
             reading.check_headline(
-                file, run.accuracy, ours, "Terminal-Bench pools all trials, as --weighting trial does"
+                file,
+                run.accuracy,
+                ours,
+                Message("Terminal-Bench pools all trials, as --weighting trial does"),
             )
 
 
@@ -99,7 +103,7 @@ def _trial(result: _Result, about: _Metadata) -> Trial:
     trial.verdicts = [
         Verdict(test, state == "passed") for test, state in (result.parser_results or {}).items()
     ]
-    # The tests are criteria, but Terminal-Bench gives no credit for some of them.
+    # The tests become criteria, but Terminal-Bench gives no partial credit for passing some of them.
     trial.reward = None if result.is_resolved is None else float(result.is_resolved)
     status = _STATUSES.get(result.failure_mode or "none", "agent_error")
     trial.error = None if status == "ok" else result.failure_mode

@@ -1,4 +1,7 @@
-"""Decides which of a table's columns is which of the trial table's."""
+"""Decides what each of a table's columns means, and in which unit it is.
+
+A role is a column of the trial table or the label table that one of the user's columns may fill.
+"""
 
 import re
 from collections.abc import Mapping
@@ -61,16 +64,11 @@ _NOT_DOLLARS = re.compile(
 _MULTIPLE = re.compile(r"k|m|1k|1m|1000s?|000s?|thousands?|millions?")
 
 
-def check_roles(columns: Mapping[str, str]) -> None:
-    for role in columns:
-        if role not in ROLES:
-            raise WrongOptionError(
-                f"--column {role}=…: the trial table has no '{role}'. {suggest(role, ROLES)}"
-            )
-
-
 def assign(header: list[str], chosen: Mapping[str, str], name: str) -> dict[str, str]:
-    """The table's column for each role that it fills: the user's choice, the role's own name, a usual one."""
+    """The table's column for each role that it fills.
+
+    That is the one that the user chose, else the one with the role's own name, else one with a usual name.
+    """
     roles: dict[str, str] = {}
     for role, typed in chosen.items():
         if typed and normal_header(typed) not in header:
@@ -96,6 +94,14 @@ def assign(header: list[str], chosen: Mapping[str, str], name: str) -> dict[str,
     if "criteria" in roles or not {"criterion", "met"} <= roles.keys():
         roles = {role: column for role, column in roles.items() if role not in LABEL_ROLES}
     return roles
+
+
+def check_roles(columns: Mapping[str, str]) -> None:
+    for role in columns:
+        if role not in ROLES:
+            raise WrongOptionError(
+                f"--column {role}=…: the trial table has no '{role}'. {suggest(role, ROLES)}"
+            )
 
 
 def names_of(role: str) -> list[str]:
@@ -134,7 +140,7 @@ def run_columns(header: list[str]) -> dict[str, int]:
 
 
 def seconds_in_unit(column: str) -> float:
-    """How many seconds a 1 in this column is."""
+    """How many seconds a 1 in this column is, by the unit at the end of its name."""
     last = column.rpartition("_")[2]
     return next((size for names, size in _SECONDS_IN.items() if re.fullmatch(names, last)), 1)
 

@@ -1,4 +1,7 @@
-"""Trial tables and label tables: CSV, JSONL, Parquet and xlsx, and tables in memory."""
+"""The format of trial tables and label tables: CSV, JSONL, Parquet and xlsx, and tables in memory.
+
+Each kind of file becomes a `Sheet`, which `rows` then turns into rows of the trial table.
+"""
 
 import io
 import itertools
@@ -14,6 +17,7 @@ from trialbook.formats.table import labels
 from trialbook.formats.table.rows import typed_rows
 from trialbook.formats.table.sheet import Sheet, as_text
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message
 from trialbook.records.text import encodable
 from trialbook.tables.cells import normal_header
 from trialbook.tables.delimited import read_delimited, sniff
@@ -71,12 +75,12 @@ class TableFormat(Format):
             )
             rows = typed_rows(_sheet_of_grid(found, file.name, "csv", reading), reading)
         if rows.is_empty():
-            reading.note("no-rows", f"{file.name} has column names and no rows.")
+            reading.note("no-rows", Message("{file} has column names and no rows.", file=file.name))
         yield labels.as_trials(rows, file.name, reading) if "met" in rows.columns else rows
 
 
 def is_plain_table(file: File) -> bool:
-    """Whether name and content agree that it is a table, so that no log's reader need be loaded."""
+    """Whether the name and the content both show a table, so that no log format needs to be imported."""
     if file.suffix not in _TEXT_SUFFIXES:
         return file.head.startswith(b"PAR1")
     return file.json_kind is None and b"\0" not in file.head[:100] and b"<" not in file.head[:100]
@@ -115,6 +119,7 @@ def _sheet_of_grid(grid: Grid, name: str, kind: Literal["csv", "workbook"], read
 
 
 def sheet_of_frame(frame: pl.DataFrame, name: str) -> Sheet:
+    """A sheet of a DataFrame, whose columns keep their types."""
     names = {column: normal for column in frame.columns if (normal := normal_header(column))}
     if len(set(names.values())) < len(names):
         raise TrialbookError(f"{name}: two columns' names differ only in case or spacing. Rename one.")
@@ -123,7 +128,10 @@ def sheet_of_frame(frame: pl.DataFrame, name: str) -> Sheet:
 
 
 def sheet_of_records(records: Iterable[tuple[int, Mapping[str, Any]]], name: str) -> Sheet:
-    """Every value becomes text, so no row's type is guessed from another's. `a.b` becomes `a_b`."""
+    """A sheet of JSON records, in which a nested key `a.b` is the column `a_b`.
+
+    Every value becomes text, so that no row's type is guessed from another row's.
+    """
     headers: dict[str, str] = {}
     lines: list[int] = []
     frames = []
@@ -159,7 +167,7 @@ def sheet_of_records(records: Iterable[tuple[int, Mapping[str, Any]]], name: str
 
 
 def _is_transcript(header: str, value: Any) -> bool:
-    """Lists of messages and the like are no use for grouping, and can be most of a file."""
+    """Whether the value is a list of messages or the like, which cannot group trials and may be huge."""
     return (
         type(value) is list
         and header not in table_columns.KNOWN

@@ -4,11 +4,11 @@ import polars as pl
 
 from trialbook.formats.base import Reading, WrongOptionError
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.text import counted
+from trialbook.records.messages import Plural
 from trialbook.records.trial import CODE
 
 LABEL_COLUMNS = ("system", "task", "trial", "criterion", "judge", "met")
-#: Of the judged system, and of the task where they are known.
+#: The columns about the judged system and the task that a label table carries if they are known.
 _ABOUT = ("model", "domain", "split", "cluster")
 _TRIAL = ("system", "model", "harness", "effort", "task", "trial")
 
@@ -16,8 +16,17 @@ _TRIAL = ("system", "model", "harness", "effort", "task", "trial")
 def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame:
     """Gathers each trial's labels as its criteria. Where judges overlap, one judge's verdicts count."""
     if "judge" in labels.columns and 0 < (nameless := labels["judge"].null_count()) < labels.height:
-        message = f"{name}: took {counted(nameless, 'row')} with no judge as decided by code."
-        reading.note("no-judge", f"{message} Fill in 'judge' if a model or a person decided them.")
+        reading.note(
+            "no-judge",
+            Plural(
+                "{file}: took {count:,} row with no judge as decided by code. Fill in 'judge' if a model or "
+                "a person decided them.",
+                "{file}: took {count:,} rows with no judge as decided by code. Fill in 'judge' if a model or "
+                "a person decided them.",
+                count=nameless,
+                file=name,
+            ),
+        )
     defaults = {"judge": pl.lit(None, pl.String), "weight": pl.lit(1.0), "gate": pl.lit(False)}
     labels = labels.with_columns(
         (pl.col(column).fill_null(value) if column in labels.columns else value).alias(column)
@@ -45,7 +54,10 @@ def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame
 def _as_judged_by(
     judge: str | None, labels: pl.DataFrame, trial: list[str], name: str, reading: Reading
 ) -> pl.DataFrame:
-    """A criterion that only other judges decided must not drop out, or its trial would pass without it."""
+    """The verdicts of this judge, and those of code on the criteria that the judge did not decide.
+
+    A criterion that only other judges decided stays in as undecided, or its trial would pass without it.
+    """
     theirs, by_code = pl.col("judge").eq_missing(judge), pl.col("judge").is_null()
     criterion = (*trial, "criterion")
     counts = theirs | (by_code & ~theirs.any().over(criterion))
@@ -53,7 +65,14 @@ def _as_judged_by(
     unseen = pl.col("_lacking").any().over(trial) & ~theirs.any().over(trial)
     if left_out := labels.filter(unseen).select(trial).n_unique():
         reading.note(
-            "partly-labelled", f"{name}: left out {counted(left_out, 'trial')} that '{judge}' did not judge."
+            "partly-labelled",
+            Plural(
+                "{file}: left out {count:,} trial that '{judge}' did not judge.",
+                "{file}: left out {count:,} trials that '{judge}' did not judge.",
+                count=left_out,
+                file=name,
+                judge=judge,
+            ),
         )
     undecided = pl.col("_lacking") & pl.struct(criterion).is_first_distinct()
     return labels.filter(~unseen, pl.col("_counts") | undecided).with_columns(
@@ -62,7 +81,7 @@ def _as_judged_by(
 
 
 def check_judge_counts(trials: pl.DataFrame, judge: str) -> None:
-    """Refuses a file whose figures would pass for this judge's, and are another's."""
+    """Refuses a file that has no verdicts of this judge, whose figures would be mistaken for the judge's."""
     judges = pl.col("criteria").list.eval(pl.element().struct.field("judge")).explode().drop_nulls().unique()
     by_file = trials.group_by("source_file", maintain_order=True).agg(judges)
     judged = [(name, pl.Series(names)) for name, names in by_file.iter_rows() if names]

@@ -1,4 +1,4 @@
-"""Tables with one column for each run."""
+"""Turns wide tables into long ones: those with a column for each run, and those with one for each judge."""
 
 import re
 from collections.abc import Callable
@@ -11,19 +11,23 @@ from trialbook.formats.table import columns as table_columns
 from trialbook.formats.table.sheet import Sheet
 from trialbook.formats.table.statuses import is_failure, statuses
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message, Plural, joined
 from trialbook.records.table import SCHEMA
-from trialbook.records.text import counted, shorten
+from trialbook.records.text import shorten
 from trialbook.records.trial import is_person
 from trialbook.tables.cells import is_flag, is_unknown, number_in
 
-#: `r1`, `score_2` or `3` beside an outcome may as well be parts of it.
+#: Beside an outcome, only these names surely mean runs. `r1`, `score_2` or `3` may be parts of the outcome.
 _PLAINLY_A_RUN = re.compile("run|trial|attempt|try|epoch|rep|seed|lauf|versuch")
 #: The criterion of a verdict that names none.
 WHOLE_TRIAL = "pass"
 
 
 def find_runs(sheet: Sheet, roles: dict[str, str], reading: Reading) -> dict[str, int]:
-    """The columns that are runs. An outcome beside them only sums them up, and is taken out of `roles`."""
+    """The columns that are runs, with their numbers.
+
+    An outcome column beside them only sums them up, and is taken out of `roles`.
+    """
     runs = table_columns.run_columns([name for name in sheet.frame.columns if name not in roles.values()])
     outcomes = [role for role in (*table_columns.OUTCOMES, "met") if role in roles]
     if not outcomes:
@@ -34,18 +38,30 @@ def find_runs(sheet: Sheet, roles: dict[str, str], reading: Reading) -> dict[str
     if not _hold_outcomes(sheet, runs, reading):
         return {}
     summaries = [roles[role] for role in outcomes]
-    named = " and ".join(f"'{column}'" for column in summaries)
+    named = f"'{summaries[0]}'"
+    if summaries[1:]:
+        named = Message("'{first}' and '{second}'", first=summaries[0], second=summaries[1])
     if not all(_PLAINLY_A_RUN.search(column) for column in runs):
         reading.note(
             "wide-layout",
-            f"Took each row as one trial, with its outcome in {named}. If the columns {_listed(runs)} are "
-            f"runs, give {' '.join(f'--column {role}=' for role in outcomes)} to count each.",
+            Message(
+                "Took each row as one trial, with its outcome in {outcome}. If the columns {columns} are "
+                "runs, give {flags} to count each.",
+                outcome=named,
+                columns=_listed(runs),
+                flags=" ".join(f"--column {role}=" for role in outcomes),
+            ),
         )
         return {}
     reading.note(
         "wide-layout",
-        f"Took {named} as a summary of the runs, which is not counted. "
-        f"--column {outcomes[0]}={summaries[0]} counts it in their place.",
+        Message(
+            "Took {outcome} as a summary of the runs, which is not counted. --column {role}={column} counts "
+            "it in their place.",
+            outcome=named,
+            role=outcomes[0],
+            column=summaries[0],
+        ),
     )
     for role in [role for role, column in roles.items() if column in summaries]:
         del roles[role]
@@ -61,7 +77,10 @@ def _cells(sheet: Sheet, runs: dict[str, int]) -> pl.Series:
 
 
 def _hold_outcomes(sheet: Sheet, runs: dict[str, int], reading: Reading) -> bool:
-    """Most cells are enough, so that a slip in one is refused and does not change the layout."""
+    """Whether most of the cells are outcomes.
+
+    A typo in one cell is then refused later, and does not change the layout.
+    """
     low, high = reading.options.score_range or (0, 1)
 
     def is_outcome(cell: str) -> bool:
@@ -80,7 +99,7 @@ def unpivot_runs(
     reading: Reading,
     typed: Callable[[Sheet, str, str, Reading], pl.Series],
 ) -> pl.DataFrame:
-    """One row for each filled cell."""
+    """Makes one row of each filled cell in the columns of runs."""
     if len(set(runs.values())) < len(runs):
         raise TrialbookError(
             f"{sheet.name}: several columns have one run's number. Keep one outcome for each run."
@@ -108,15 +127,32 @@ def unpivot_runs(
         )
         parts.append(part.filter(failed | outcome.is_not_null()))
     long = pl.concat(parts)
-    message = f"Took the columns {_listed(runs)} as one trial each, holding '{role}'."
+    message: str = Message(
+        "Took the columns {columns} as one trial each, holding '{role}'.",
+        columns=_listed(runs),
+        role=role,
+    )
     if empty := len(runs) * frame.height - long.height:
-        message += f" Took {counted(empty, 'empty cell')} as not run."
+        message = joined(
+            [
+                message,
+                Plural(
+                    "Took {count:,} empty cell as not run.",
+                    "Took {count:,} empty cells as not run.",
+                    count=empty,
+                ),
+            ],
+            " ",
+        )
     reading.note("wide-layout", message)
     return long.sort("_row", maintain_order=True).drop("_row")
 
 
 def as_label_rows(sheet: Sheet, reading: Reading) -> Sheet:
-    """With a row for each verdict, and a criterion in each. Any other table is returned as it is."""
+    """Gives a label table one row for each verdict, and a criterion in each row.
+
+    Any other table is returned as it is.
+    """
     chosen, header = reading.options.columns, sheet.frame.columns
     roles = table_columns.assign(header, chosen, sheet.name)
 
@@ -153,7 +189,10 @@ def _as_typed(sheet: Sheet, column: str) -> str:
 
 
 def _holds_verdicts(sheet: Sheet, column: str) -> bool:
-    """Most cells are enough, so that a slip in one is refused and does not drop the judge."""
+    """Whether most of the cells are verdicts.
+
+    A typo in one cell is then refused later, and does not drop the judge.
+    """
     cells = [cell for cell in sheet.strings(column).drop_nulls().head(500) if not is_unknown(cell)]
     return 5 * sum(map(is_flag, cells)) > 4 * len(cells)
 
@@ -165,6 +204,6 @@ def _unpivot_judges(sheet: Sheet, judges: list[str], reading: Reading) -> Sheet:
     )
     long = pl.concat(parts).drop_nulls("met")
     listed = ", ".join(_as_typed(sheet, name) for name in judges)
-    reading.note("judge-columns", f"Took the columns {listed} as one judge each.")
+    reading.note("judge-columns", Message("Took the columns {columns} as one judge each.", columns=listed))
     lines = None if sheet.lines is None else sheet.lines.gather(long["_row"])
     return replace(sheet, frame=long.drop("_row"), lines=lines, distinct={})

@@ -1,4 +1,4 @@
-"""Turns a sheet into rows of the trial table or the label table."""
+"""Turns a sheet into rows of the trial table or the label table, or says what the sheet lacks."""
 
 import difflib
 import re
@@ -12,8 +12,9 @@ from trialbook.formats.table import statuses as table_statuses
 from trialbook.formats.table.sheet import CellError, Sheet
 from trialbook.formats.table.statuses import is_failure
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message, Plural, joined
 from trialbook.records.table import SCHEMA
-from trialbook.records.text import counted, shorten
+from trialbook.records.text import shorten
 from trialbook.tables.cells import is_flag, is_unknown, normal_header, number_in
 
 _NOT_NEGATIVE = ("weight", "criteria_met", "criteria_total", "seconds", "cost_usd")
@@ -30,7 +31,7 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
     header = sheet.frame.columns
     chosen = reading.options.columns
     if not reading.alone and {normal_header(name) for name in chosen.values()}.isdisjoint(header):
-        # The user's names are meant for other files of the folder, unless this one holds outcomes too.
+        # The names in `--column` are meant for other files of the folder, unless this one holds outcomes too.
         usual = table_columns.assign(header, {}, sheet.name)
         if chosen and usual.keys().isdisjoint(table_columns.OUTCOMES) and any(chosen.values()):
             raise NoTrialsError(f"{sheet.name} has none of the columns that --column names.")
@@ -40,12 +41,12 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
     _require_task_and_outcome(
         sheet, roles, bool(runs or roles.keys() & {*table_columns.OUTCOMES, "met"}), reading
     )
-    _tell_choices(roles, header, reading)
+    _note_guessed_columns(roles, header, reading)
 
     sheet.numeric = [column for role, column in roles.items() if role in SCHEMA and SCHEMA[role].is_numeric()]
     sheet.numeric += runs
     columns = {role: _typed(sheet, role, column, reading) for role, column in roles.items()}
-    joined = _join_other_names(sheet, roles, columns, reading)
+    combined = _join_other_names(sheet, roles, columns, reading)
     for role in {"task", "criterion"} & roles.keys():
         if columns[role].has_nulls():
             sheet.refuse(
@@ -54,9 +55,9 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
     _check_together(sheet, roles, columns)
     for role in ("system", "model", "task", "domain", "judge"):
         if role in columns:
-            _tell_near_twins(sheet, roles[role], columns[role], reading)
+            _note_similar_names(sheet, roles[role], columns[role], reading)
     for column in header:
-        if column not in (*roles.values(), *runs, *joined, "source_file"):
+        if column not in (*roles.values(), *runs, *combined, "source_file"):
             taken = column in SCHEMA or column in columns or column in ("trial_id", "trace_id", "met")
             columns[f"source_{column}" if taken else column] = sheet.unguarded(column)
     frame = pl.DataFrame(columns)
@@ -70,8 +71,11 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
 def _join_other_names(
     sheet: Sheet, roles: dict[str, str], columns: dict[str, pl.Series], reading: Reading
 ) -> list[str]:
-    """Rows from different writers may call one thing `passed` and `success`. Returns the columns joined."""
-    joined = []
+    """Fills a column's gaps from another column that means the same, and returns the columns so used.
+
+    Rows from different writers may call one thing `passed` and `success`.
+    """
+    combined = []
     for role in [role for role in roles if role != "trial" and role not in reading.options.columns]:
         others = table_columns.rivals(role, roles, sheet.frame.columns)
         if role == "passed":
@@ -85,18 +89,41 @@ def _join_other_names(
                 values = _typed(sheet, role, other, reading)
             except CellError:
                 continue
-            rows = f"{counted(int((empty & filled).sum()), 'row')} with no '{roles[role]}'"
+            rows = int((empty & filled).sum())
             if not (filled & ~empty).any():
                 columns[role] = values.zip_with(empty, columns[role])
-                joined.append(other)
-                reading.note("columns-taken", f"Took '{other}' as the {role} in {rows}.")
+                combined.append(other)
+                reading.note(
+                    "columns-taken",
+                    Plural(
+                        "Took '{other}' as the {role} in {count:,} row with no '{column}'.",
+                        "Took '{other}' as the {role} in {count:,} rows with no '{column}'.",
+                        count=rows,
+                        other=other,
+                        role=role,
+                        column=roles[role],
+                    ),
+                )
             elif role in table_columns.OUTCOMES:
-                message = f"{sheet.name}: did not take '{other}' in {rows}, as other rows have both."
-                reading.note("columns-taken", f"{message} --column {role}={other} takes it in all.")
-    return joined
+                reading.note(
+                    "columns-taken",
+                    Plural(
+                        "{file}: did not take '{other}' in {count:,} row with no '{column}', as other rows "
+                        "have both. --column {role}={other} takes it in all.",
+                        "{file}: did not take '{other}' in {count:,} rows with no '{column}', as other rows "
+                        "have both. --column {role}={other} takes it in all.",
+                        count=rows,
+                        file=sheet.name,
+                        other=other,
+                        role=role,
+                        column=roles[role],
+                    ),
+                )
+    return combined
 
 
 def _settle_by_content(sheet: Sheet, roles: dict[str, str], reading: Reading) -> None:
+    """Decides by their cells what the columns mean whose names leave it open, and updates `roles`."""
     chosen = reading.options.columns
     if "trace_id" in roles and ("task" not in roles or (roles["task"] == "id" and "task" not in chosen)):
         roles["task"] = roles["trace_id"]
@@ -115,8 +142,14 @@ def _settle_by_content(sheet: Sheet, roles: dict[str, str], reading: Reading) ->
     if guessed_reward and "passed" in roles and not reading.options.score_range:
         plain = sheet.strings(roles["reward"]).cast(pl.Float64, strict=False)
         if not plain.fill_nan(None).is_between(0, 1).all():
-            message = f"Did not take '{roles.pop('reward')}' as the reward, because it is not within 0..1."
-            reading.note("score-range", f"{message} --score-range LOW:HIGH states its scale.")
+            reading.note(
+                "score-range",
+                Message(
+                    "Did not take '{column}' as the reward, because it is not within 0..1. --score-range "
+                    "LOW:HIGH states its scale.",
+                    column=roles.pop("reward"),
+                ),
+            )
     # `trial_id` is a number within the task in some tables, and an id in others. `run` may be a name.
     if "trial_id" in roles and "trial_id" not in chosen and _counts_up(sheet, roles["trial_id"]):
         roles.setdefault("trial", roles.pop("trial_id"))
@@ -132,7 +165,7 @@ def _counts_up(sheet: Sheet, column: str) -> bool:
     return bool(sheet.strings(column).str.contains(r"^\s*\d{1,9}(\.0)?\s*$").all())
 
 
-def _tell_choices(roles: dict[str, str], header: list[str], reading: Reading) -> None:
+def _note_guessed_columns(roles: dict[str, str], header: list[str], reading: Reading) -> None:
     taken = [
         f"{role}={column}"
         for role, column in roles.items()
@@ -143,13 +176,21 @@ def _tell_choices(roles: dict[str, str], header: list[str], reading: Reading) ->
     if not taken:
         return
     unused = [
-        f"'{column}' could be the {role} too. "
+        Message("'{column}' could be the {role} too.", column=column, role=role)
         for role in ("task", "passed")
         if roles.get(role, role) != role and role not in reading.options.columns
         for column in table_columns.rivals(role, roles, header)
     ]
     reading.note(
-        "columns-taken", f"Took the columns {', '.join(taken)}. {''.join(unused)}--column changes that."
+        "columns-taken",
+        joined(
+            [
+                Message("Took the columns {columns}.", columns=", ".join(taken)),
+                *unused,
+                Message("--column changes that."),
+            ],
+            " ",
+        ),
     )
 
 
@@ -197,8 +238,14 @@ def _rewards(sheet: Sheet, column: str, reading: Reading) -> pl.Series:
     low, high = reading.options.score_range or (0, 1)
     rule = f"is outside {low:g}..{high:g}. State the scale with --score-range LOW:HIGH, such as 0:100"
     if "%" in sheet.typed.get(column, "") and not reading.options.score_range and _is_bare(sheet, column):
-        message = f"Took '{sheet.typed[column].strip()}' as shares, so that 1 is full credit."
-        reading.note("score-range", f"{message} If 1 is one percent, give --score-range 0:100.")
+        reading.note(
+            "score-range",
+            Message(
+                "Took '{column}' as shares, so that 1 is full credit. If 1 is one percent, give "
+                "--score-range 0:100.",
+                column=sheet.typed[column].strip(),
+            ),
+        )
     sheet.check(column, ~numbers.is_between(low - 1e-9, high + 1e-9), rule)
     return ((numbers - low) / (high - low) if (low, high) != (0, 1) else numbers).clip(0, 1)
 
@@ -220,23 +267,31 @@ def _check_together(sheet: Sheet, roles: dict[str, str], columns: dict[str, pl.S
         sheet.refuse(roles["system"], columns["system"].is_null(), problem)
 
 
-def _tell_near_twins(sheet: Sheet, column: str, values: pl.Series, reading: Reading) -> None:
+def _note_similar_names(sheet: Sheet, column: str, values: pl.Series, reading: Reading) -> None:
     names = sheet.distinct.get(column, values).unique().drop_nulls()
     plain = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     if plain.n_unique() < names.len():
         one, other, *_ = names.filter(plain == plain.filter(plain.is_duplicated()).min()).sort()
-        message = f"{sheet.name}, column '{column}': '{one}' and '{other}' differ only in case or form"
         reading.note(
-            "near-duplicate-names", f"{message}, and were kept apart. Spell them alike if they are one."
+            "near-duplicate-names",
+            Message(
+                "{file}, column '{column}': '{one}' and '{other}' differ only in case or form, and were kept "
+                "apart. Spell them alike if they are one.",
+                file=sheet.name,
+                column=column,
+                one=one,
+                other=other,
+            ),
         )
 
 
 def _require_task_and_outcome(
     sheet: Sheet, roles: dict[str, str], has_outcome: bool, reading: Reading
 ) -> None:
+    """Refuses a table that lacks the task or the outcome."""
     listed = shorten(", ".join(sheet.frame.columns), 300) or "none"
     if "prompt" in sheet.frame.columns and roles.keys() & {*table_columns.OUTCOMES, "met"} == {"criteria"}:
-        # A suite's tasks have criteria too, and no verdicts on them.
+        # A task file has a `criteria` column too, but with no verdicts in it.
         has_outcome = sheet.strings(roles["criteria"]).str.contains('"met"', literal=True).any()
     if "task" in roles and has_outcome:
         return
@@ -266,6 +321,8 @@ def _misspelt(sheet: Sheet, roles: dict[str, str], *wanted: str) -> list[str]:
 
 
 def _has_unnamed_outcome(sheet: Sheet, roles: dict[str, str]) -> bool:
+    """Whether some column seems to hold outcomes under a name that is misspelt or unknown."""
+
     def cells(column: str) -> list[str]:
         return [cell for cell in sheet.text(column).drop_nulls().head(50) if not is_unknown(cell)]
 

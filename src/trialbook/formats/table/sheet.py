@@ -1,4 +1,7 @@
-"""Gives a table's columns their types. Polars takes the plain cells, and Python the odd ones."""
+"""A table as it was stored, and the methods that give its columns their types.
+
+Polars converts the plain cells. Each different odd cell, such as `1,5` or `WAHR`, is parsed once in Python.
+"""
 
 import re
 import unicodedata
@@ -23,7 +26,7 @@ _TWO_WAYS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
 class CellError(TrialbookError):
-    pass
+    """A cell cannot be read as its column's type."""
 
 
 class _Criterion(msgspec.Struct):
@@ -36,7 +39,7 @@ class _Criterion(msgspec.Struct):
 
 @dataclass
 class Sheet:
-    """A table as it was stored, under normal headers."""
+    """A table as it was stored, with its headers in lower snake case."""
 
     name: str
     frame: pl.DataFrame
@@ -44,7 +47,8 @@ class Sheet:
     lines: pl.Series | None = None
     #: The columns that hold numbers, whose cells together show the writer's decimal mark.
     numeric: list[str] = field(default_factory=list)
-    #: In CSV, `1.234` may be a thousand. A workbook mixes such text with real numbers. Other data has types.
+    #: This decides how `1.234` is read. In CSV it may be a thousand, a workbook mixes such text with real
+    #: numbers, and other data has types of its own.
     kind: Literal["csv", "workbook", "data"] = "data"
     #: The columns' names as they were written, with any sign of a unit.
     typed: dict[str, str] = field(default_factory=dict)
@@ -52,6 +56,7 @@ class Sheet:
     distinct: dict[str, pl.Series] = field(default_factory=dict)
 
     def refuse(self, column: str, wrong: pl.Series, problem: str) -> NoReturn:
+        """Raises an error that names the first row for which `wrong` is true."""
         row = int(wrong.arg_true()[0])
         place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         raise CellError(f"{self.name}, {place}, column '{column}': {problem}.")
@@ -70,7 +75,7 @@ class Sheet:
         return series.cast(pl.String)
 
     def unguarded(self, column: str) -> pl.Series:
-        """As typed, but for the apostrophe of a CSV export."""
+        """The cells as typed, without the apostrophe that a CSV export puts before a formula."""
         series = self.strings(column)
         if self.kind != "csv" or not series.str.starts_with("'").any():
             return series
@@ -91,7 +96,7 @@ class Sheet:
         return pl.Series(column, [*values, None], dtype).gather(place)
 
     def text(self, column: str) -> pl.Series:
-        """Without outer spaces, and in one Unicode form, so that what looks the same is the same."""
+        """The cells without outer spaces and in one Unicode form, so that names that look equal are equal."""
         series = self.strings(column)
         distinct = self.distinct[column] = series.unique()
         odd = distinct.filter(distinct.str.contains(r"^[\s']|\s$|[^\x01-\x7f]|^$"))
@@ -115,7 +120,7 @@ class Sheet:
         return self.mapped(column, self.strings(column), cells.parse_flag, pl.Boolean, fix)
 
     def _odd(self, column: str) -> pl.Series:
-        """The cells that are no plain numbers."""
+        """The different cells that are not plain numbers."""
         series = self.strings(column)
         return series.filter(series.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
 

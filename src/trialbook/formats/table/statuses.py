@@ -6,6 +6,7 @@ import polars as pl
 
 from trialbook.formats.base import Reading
 from trialbook.formats.table.sheet import Sheet
+from trialbook.records.messages import Message
 from trialbook.records.text import shorten
 from trialbook.records.trial import STATUSES
 from trialbook.tables.cells import is_flag, normal_header, parse_flag
@@ -20,7 +21,7 @@ _WORDS: dict[str, str] = {
 
 
 def is_failure(word: str) -> bool:
-    """Whether it is a status other than `ok`."""
+    """Whether the word means a status other than `ok`."""
     return _WORDS.get(normal_header(word), "ok") != "ok"
 
 
@@ -43,6 +44,8 @@ def states_outcomes(sheet: Sheet, column: str) -> bool:
 
 
 def statuses(sheet: Sheet, column: str, reading: Reading, cells: pl.Series | None = None) -> pl.Series:
+    """The status that each cell of the column means. `cells` may hold a part of the column."""
+
     def parse(text: str) -> str:
         word = normal_header(text)
         status = _WORDS.get(word, "ok" if is_flag(text) else None)
@@ -52,7 +55,7 @@ def statuses(sheet: Sheet, column: str, reading: Reading, cells: pl.Series | Non
                 f"'{shorten(text, 40)}' is not a status{f' (is it {close[0]}?)' if close else ''}"
             )
         if status == "agent_error" != word:
-            _tell_taken(text, reading)
+            _note_agent_error(text, reading)
         return status
 
     fix = f"Use one of {', '.join(STATUSES)}, or ignore the column with --column status="
@@ -60,7 +63,7 @@ def statuses(sheet: Sheet, column: str, reading: Reading, cells: pl.Series | Non
 
 
 def with_own_failures(frame: pl.DataFrame, sheet: Sheet, column: str, reading: Reading) -> pl.DataFrame:
-    """A trial that `failed` and has no outcome is the system's failure, and not a grader's."""
+    """Gives `agent_error` to a trial that `failed` and has no outcome, since no grader is to blame."""
     outcomes = [name for name in ("passed", "reward", "criteria", "criteria_met") if name in frame.columns]
     if not outcomes or not all(frame[name].has_nulls() for name in outcomes):
         return frame
@@ -69,10 +72,23 @@ def with_own_failures(frame: pl.DataFrame, sheet: Sheet, column: str, reading: R
     words = cells.filter(ungraded).drop_nulls().unique().sort()
     failed = [word for word in words if is_flag(word) and not parse_flag(word)]
     for word in failed:
-        _tell_taken(word, reading, " where a trial has no outcome")
+        reading.note(
+            "status-taken",
+            Message(
+                "Took the status '{word}' as agent_error, the system's own failure where a trial has no "
+                "outcome.",
+                word=word,
+            ),
+        )
     own = ungraded & cells.is_in(failed)
     return frame.with_columns(status=pl.when(own).then(pl.lit("agent_error")).otherwise("status"))
 
 
-def _tell_taken(word: str, reading: Reading, where: str = "") -> None:
-    reading.note("status-taken", f"Took the status '{word}' as agent_error, the system's own failure{where}.")
+def _note_agent_error(word: str, reading: Reading) -> None:
+    reading.note(
+        "status-taken",
+        Message(
+            "Took the status '{word}' as agent_error, the system's own failure.",
+            word=word,
+        ),
+    )

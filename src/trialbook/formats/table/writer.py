@@ -27,7 +27,7 @@ def write_table(frame: pl.DataFrame, out: IO[bytes], kind: str) -> None:
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """Lists as JSON text."""
+    """The frame with its lists as JSON text, for formats that have no lists."""
 
     def as_json(series: pl.Series) -> pl.Series:
         if series.null_count() == series.len():
