@@ -127,8 +127,8 @@ def check_layout(page):
 def check_demo(page, systems, bridge):
     for row in table_in(page, "#repeats"):
         metrics = systems[row["System"]]["metrics"]
-        for sign in "@^":
-            assert row[f"pass{sign}k"].startswith(percent(metrics[f"pass{sign}{row['k']}"]))
+        for sign, title in {"@": "pass@k (best of k)", "^": "pass^k (all k)"}.items():
+            assert row[title] == percent(metrics[f"pass{sign}{row['k']}"])
     page.get_by_label("lifeval", exact=True).check()
     assert page.inner_text(".panel:visible h3").startswith("From lifeval to pass^4")
     bars = page.locator(".panel:visible .waterfall").first.locator("rect:not(.track)")

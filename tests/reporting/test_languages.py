@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 
 import trialbook
+from trialbook.analysis.audit.findings import Finding
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.schemes import PUBLISHED
+from trialbook.api.load import load_trials
 from trialbook.cli.commands import COMMAND_GROUPS, WITHOUT_LANGUAGE
 from trialbook.records.errors import ToolOutage, TrialbookError
 from trialbook.records.messages import Message, Notice
@@ -25,6 +27,7 @@ from trialbook.reporting.sections.notices import notice_lines, notice_text
 from trialbook.reporting.translation import using_language
 from trialbook.viewer.server import serving
 
+WORD = r"(?<![\w-])[A-Za-z][\w+:-]*\w"
 TRIALS = "x1.jsonl x2.jsonl"
 COMMANDS = [
     f"score {TRIALS}",
@@ -59,6 +62,9 @@ COMMANDS = [
 #: Words that are the same in every language: what a user types, units, and what Babel itself supplies.
 KEPT = {
     *("trialbook", "pass", "k", "s", "ms", "min", "p", "und", "tau", "gated-reward", "TTC"),
+    *("human", "openai", "anthropic", "finance", "law", "errors", "exclude"),
+    *("careful", "chatty", "hasty", "starter:errands", "my_agent:solve"),
+    *(kind.code for kind in Finding.__subclasses__()),
     *STATUSES,
     *PUBLISHED,
     *METRICS.built_in,
@@ -149,9 +155,20 @@ def pseudo(monkeypatch):
     )
 
 
-def english_in(text):
+@pytest.fixture(scope="module")
+def recorded(folder):
+    """The words of the book's errors and reasons, which a page shows as they were recorded."""
+    trials = load_trials(folder / "x3.db")
+    texts = [each.traceback or "" for each in trials] + [
+        it.reason or "" for each in trials for it in each.verdicts
+    ]
+    return set(re.findall(WORD, " ".join(texts)))
+
+
+def english_in(text, recorded=()):
     """The words and the numbers that are written the English way, each with some of the text before it."""
-    found = [word for word in re.finditer(r"(?<![\w-])[A-Za-z][\w+:-]*\w", text) if word[0] not in KEPT]
+    text = re.sub(r"trialbook (show|run)\b", "", text)
+    found = [word for word in re.finditer(WORD, text) if word[0] not in {*KEPT, *recorded}]
     found = [word for word in found if not re.search(r"\d|^(jsonl?|db|html)$", word[0])]
     found += re.finditer(r"\d%|\$\d|\d\.\d\d?\b", text.replace(trialbook.__version__, ""))
     return {word[0]: word.string[max(word.start() - 30, 0) : word.end() + 10] for word in found}
@@ -172,13 +189,15 @@ def test_the_commands_below_are_all_that_take_a_language():
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_no_english_is_left_in_the_terminal(command, cli, data, pseudo):
+def test_no_english_is_left_in_the_terminal(command, cli, data, pseudo, recorded):
     ran = cli(*shlex.split(command), "--lang", "de")
     assert ran.code in (0, 1) and "¤" in ran.out, ran.err
-    assert english_in(ran.out + ran.err) == {}
+    assert english_in(ran.out + ran.err, recorded if re.search("--task|--book x5", command) else ()) == {}
 
 
-@pytest.mark.parametrize("command", [each for each in COMMANDS[:-6] if "show x3" not in each])
+@pytest.mark.parametrize(
+    "command", [f"{name} {TRIALS}" for name in ("score", "audit", "choose", "judges", "compare")]
+)
 def test_json_stays_in_english(command, cli, data):
     english, german = (cli(*shlex.split(command), "--json", "--lang", lang).json for lang in ("en", "de"))
     assert english == german
@@ -195,7 +214,7 @@ def test_no_english_is_left_in_the_report(data, pseudo):
     assert '<ol class="steps">' in page and english_in(text_of(page)) == {}
 
 
-def test_no_english_is_left_in_the_viewer(data, pseudo):
+def test_no_english_is_left_in_the_viewer(data, pseudo, recorded):
     async def read(paths):
         with using_language("de"):
             async with serving(Path("x3.db")) as address, aiohttp.ClientSession(address) as browser:
@@ -203,7 +222,7 @@ def test_no_english_is_left_in_the_viewer(data, pseudo):
 
     paths = ["/", "/?search=none1", "/trials?id=1", "/trials?id=3&id=5", "/trials", "/trials?id=99", "/none"]
     for page in asyncio.run(read(paths)):
-        assert '<html lang="de">' in page and english_in(text_of(page)) == {}
+        assert '<html lang="de">' in page and english_in(text_of(page), recorded) == {}
 
 
 def test_a_german_report_has_the_same_figures(data):
@@ -232,7 +251,8 @@ def test_each_language_writes_the_same_digits():
             return " | ".join(figures).replace("\u00a0", " ")
 
     assert written("en") == (
-        "42.3% | −3.0 points | $1,234.50 | 20.0 ms | 2,000 trials | p < 0.001 | 25.0% to 75.0% | a, b and 3 more"
+        "42.3% | −3.0 points | $1,234.50 | 20.0 ms | 2,000 trials | p < 0.001 | 25.0% to 75.0% | "
+        "a, b and 3 more"
     )
     assert written("de") == (
         "42,3 % | −3,0 Punkte | 1.234,50 $ | 20,0 ms | 2.000 Versuche | p < 0,001 | 25,0 % bis 75,0 % | "

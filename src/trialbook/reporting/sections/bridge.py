@@ -53,7 +53,8 @@ def bridge_page(
         yield table([_("System"), first, *map(_choice, moves), last, _("Tasks")], rows)
     if moves:
         steps = (_choice(move) + (f" ({_rule_after(move)})" if len(systems) > _FEW else "") for move in moves)
-        yield Paragraph(f"{_('Order: {steps}.', steps='; '.join(steps))} {_about_the_order()}")
+        order = _("Order: {steps}.", steps="; ".join(steps))
+        yield Paragraph(f"{order} {_about_the_order()}")
     else:
         yield Paragraph(_("The two schemes make the same choices."))
 

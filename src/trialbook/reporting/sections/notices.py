@@ -24,7 +24,8 @@ ALERT_CODES = (
 _MOST_OF_A_KIND = 6
 _LONGEST = 600
 
-#: A book may hold a notice as finished English text. Other languages say what its code means.
+#: What the notices that a book stores mean. An older book holds them only as English text, which no
+#: catalogue has, so another language gives this meaning and then quotes the text.
 _STORED = {
     "biased-subset": Message(
         "This run holds only tasks that failed before. Its figures are not the suite's score."
@@ -48,8 +49,9 @@ _STORED = {
 
 
 def notice_text(notice: Notice) -> str:
-    if isinstance(notice.message, Message) or notice.code not in _STORED or current_language() == ENGLISH:
-        return translate(notice.message)
+    text = translate(notice.message)
+    if current_language() == ENGLISH or text != notice.message or notice.code not in _STORED:
+        return text
     return _("{meaning} As recorded: “{text}”", meaning=_STORED[notice.code], text=notice.message)
 
 

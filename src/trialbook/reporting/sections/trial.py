@@ -283,8 +283,10 @@ def _faults(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
 def _files(files: Mapping[str, bytes | None], limits: TrialLimits) -> Iterator[Block]:
     if not files:
         return
-    title = _("Files made: {count:,}", count=len(files))
-    yield Heading(f"{title} ({_('--full shows them')})" if limits.full_flag else title)
+    if limits.full_flag:
+        yield Heading(_("Files made: {count:,} (--full shows them)", count=len(files)))
+    else:
+        yield Heading(_("Files made: {count:,}", count=len(files)))
     rows = [
         [shorten(name, limits.step), _("not kept") if data is None else numbers.count(len(data))]
         for name, data in list(files.items())[: limits.files]
