@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trialbook
-from trialbook.book.database import FORMAT_VERSION, Header
-from trialbook.book.reading import is_book, read_table, read_trials
+from trialbook.book.database import FORMAT_VERSION, Header, is_book
+from trialbook.book.reading import read_trials
+from trialbook.book.table import read_table
 from trialbook.book.writing import BookWriteError, Contents, writing
 from trialbook.records.table import SCHEMA
 from trialbook.records.trial import RESERVED_COLUMNS, Fault, Step, Trial, Verdict, verdicts_pass

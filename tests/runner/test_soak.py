@@ -16,7 +16,8 @@ import pytest
 from tests.grading.judges.judged import PRICES, fair, judge_at
 from tests.isolation.sandbox.marks import marked_processes
 from tests.runs import serving, wait_until, write
-from trialbook.book.reading import read_table, read_trials
+from trialbook.book.reading import read_trials
+from trialbook.book.table import read_table
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -9,7 +9,7 @@ from tests.conftest import ROOT
 from tests.runs import write
 from trialbook import TrialbookError
 from trialbook.suite.loading import load_suite
-from trialbook.suite.schema import json_schema
+from trialbook.suite.spec import json_schema
 
 pytestmark = pytest.mark.usefixtures("here")
 

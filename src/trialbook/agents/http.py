@@ -22,9 +22,8 @@ from trialbook.records.plain import as_text, plain
 from trialbook.records.recording import AgentFailed, Recording, SystemStopped
 from trialbook.records.trial import Fault, Step
 from trialbook.suite.endpoints import HeaderName, Headers, Url, Variable
-from trialbook.suite.json_paths import MISSING, JsonPath, follow
 from trialbook.suite.systems import AgentSpec, SystemSpec
-from trialbook.suite.values import Json, Seconds
+from trialbook.suite.values import MISSING, Json, JsonPath, Seconds, follow
 
 ANSWER_FIELDS = ("result", "output", "answer", "response")
 _USAGE_PATHS = {

@@ -13,7 +13,7 @@ from typing import IO, Literal, Unpack, cast
 import polars as pl
 
 from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, read_in_full
-from trialbook.book.reading import is_book
+from trialbook.book.database import is_book
 from trialbook.formats.base import status_stated
 from trialbook.formats.logs.atif import to_atif
 from trialbook.formats.table.writer import write_table

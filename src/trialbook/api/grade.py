@@ -8,14 +8,15 @@ from typing import Any, TypeAlias
 
 from trialbook.api.run import Run
 from trialbook.api.score import Score, score
-from trialbook.book.reading import read_table
+from trialbook.book.table import read_table
 from trialbook.grading.judges.runner import Work
 from trialbook.isolation.blocking import run_blocking
 from trialbook.records.table import TrialTable
 from trialbook.reporting.document import MISSING, Block, Paragraph, table
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
-from trialbook.runner.regrading import Progress, Regrading, regrade
+from trialbook.reporting.translation import _, format_number
+from trialbook.runner.regrade import Progress, Regrading, regrade
 from trialbook.suite.loading import SuiteSource, load_suite
 
 #: A judge's name, or its keys as a suite's `judges` has them.
@@ -38,13 +39,20 @@ class Grade(Result):
     score: Score | None
 
     def blocks(self) -> Sequence[Block]:
-        header = ["Judge", "Verdicts", "Undecided", "Tokens in", "Tokens out", "Cost"]
-        idle = "No verdict was missing, so none was asked for." if self.finished else "No verdict was given."
+        header = [_("Judge"), _("Verdicts"), _("Undecided"), _("Tokens in"), _("Tokens out"), _("Cost")]
+        idle = (
+            _("No verdict was missing, so none was asked for.")
+            if self.finished
+            else _("No verdict was given.")
+        )
         blocks: list[Block] = [table(header, map(_cells, self.work)) if self.work else Paragraph(idle)]
         if self.score and self.judge:
             blocks.append(
                 Paragraph(
-                    f"These figures count the verdicts of '{self.judge}', as --judge {self.judge} does."
+                    _(
+                        "These figures count the verdicts of '{judge}', as --judge {judge} does.",
+                        judge=self.judge,
+                    )
                 )
             )
         return [*blocks, *(self.score.blocks() if self.score else ())]
@@ -61,8 +69,8 @@ class Grade(Result):
 
 def _cells(work: Work) -> list[str]:
     counts = (work.verdicts, work.undecided, work.input_tokens, work.output_tokens)
-    cost = "unknown" if work.cost_usd is None else amount(work.cost_usd, "usd")
-    return [work.judge, *(MISSING if count is None else f"{count:,}" for count in counts), cost]
+    cost = _("unknown") if work.cost_usd is None else amount(work.cost_usd, "usd")
+    return [work.judge, *(MISSING if count is None else format_number(count, ",") for count in counts), cost]
 
 
 def grade(

@@ -1,4 +1,4 @@
-"""People's labels on a book's sample: given one by one, or through a sheet that goes out and comes back."""
+"""`label`: people's verdicts on a book's sample, given one by one or through an exported sheet."""
 
 import codecs
 import io
@@ -11,16 +11,16 @@ from trialbook.book.writing import writing
 from trialbook.grading.judges import samples
 from trialbook.grading.judges.samples import Ask, Item
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Notice, Plural
 from trialbook.records.plain import as_text
 from trialbook.records.secrets import Scrubber
-from trialbook.records.text import counted, encodable
+from trialbook.records.text import encodable
 from trialbook.records.trial import Verdict, is_person
 from trialbook.tables.cells import is_unknown, parse_flag
 from trialbook.tables.rows import read_rows
 
 _COLUMNS = ("item", "task", "steps", "files", "answer", "criterion", "met", "reason", "key")
-#: A spreadsheet's cell holds a little more.
+#: The most characters in one cell. Excel's own limit is 32,767.
 _CELL_SIZE = 32_000
 _CUT = "\n[Cut here. `trialbook label` shows all of it.]"
 
@@ -79,7 +79,11 @@ class Labelling:
             raise TrialbookError(
                 f"{path} cannot be written: {error.strerror}. Choose another place."
             ) from None
-        cut = f"{counted(len(long), 'cell')} had to be cut short. Label those in the terminal, or as CSV."
+        cut = Plural(
+            "{count:,} cell had to be cut short. Label those in the terminal, or as CSV.",
+            "{count:,} cells had to be cut short. Label those in the terminal, or as CSV.",
+            count=len(long),
+        )
         return len(rows), [Notice("cells-cut", cut)] if long else []
 
     def read_sheet(self, path: Path, encoding: str | None = None) -> tuple[int, list[Notice]]:
@@ -104,7 +108,7 @@ class Labelling:
 
 
 def check_new_sheet(path: Path) -> str:
-    """Its kind."""
+    """Returns `csv` or `xlsx`, and raises if the path has another ending or exists."""
     if (kind := path.suffix.lower()[1:]) not in ("csv", "xlsx"):
         raise TrialbookError(f"{path}: a sheet for labels ends in .csv or .xlsx.")
     if path.exists():

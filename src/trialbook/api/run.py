@@ -16,7 +16,8 @@ from trialbook.api.counting import DEFAULT_SCHEME
 from trialbook.api.counting import prepare as prepare_counting
 from trialbook.api.schemes import find_scheme
 from trialbook.api.score import Score, check_scheme, score
-from trialbook.book.reading import read_header, read_plan, read_table
+from trialbook.book.reading import read_header, read_plan
+from trialbook.book.table import read_table
 from trialbook.records.drawing import Until
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice

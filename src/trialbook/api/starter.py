@@ -19,7 +19,7 @@ from trialbook.suite.yaml_file import YamlFile
 #: What `--agent` takes, a function, or the mapping that stands under a system's `agent`.
 AgentName = str | Callable[..., Any] | Mapping[str, Any]
 
-#: A ready-made suite keeps these, or its tasks would no longer be its own.
+#: These keys define a ready-made suite's tasks, so the user may not replace them.
 _FIXED_KEYS = ("tasks", "tools", "setup", "teardown")
 
 
@@ -92,7 +92,7 @@ def with_agents(
 
 
 def _named_apart(system: dict[str, Any], others: list[Any]) -> dict[str, Any]:
-    """No flag renames a system."""
+    """Numbers a name that is taken, because no flag lets the user rename the system."""
     taken = [other.get("name") for other in others if isinstance(other, dict)]
     names = (system["name"] + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
     return {**system, "name": next(name for name in names if name not in taken)}
@@ -128,7 +128,7 @@ def _system(agent: AgentName, given: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _agent(agent: AgentName) -> tuple[str, Mapping[str, Any]]:
-    """A name for it, and its mapping."""
+    """A name for the agent, and the mapping that goes under a system's `agent`."""
     if isinstance(agent, Mapping):
         return "agent", agent
     if not isinstance(agent, str):

@@ -1,4 +1,4 @@
-"""The book's tables, and the header that says which run they hold."""
+"""The book as a SQLite database: its tables, its header, and how it is opened for reading."""
 
 import dataclasses
 import json
@@ -6,12 +6,16 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import message_from_json
-from trialbook.records.trial import Status, Trial, TrialKey
+from trialbook.records.messages import Message, message_from_json, message_to_json
+from trialbook.records.trial import Trial, Verdict
+
+#: An open book. Other packages only pass it to the functions of this one.
+Database = sqlite3.Connection
 
 #: "TrBk", in the SQLite header, so that a book is known by its content.
 APPLICATION_ID = 0x5472426B
@@ -99,11 +103,11 @@ TRIAL_COLUMNS = (
     "spent_usd",
     "waiting",
 )
-#: Those that come from the trial's system and task.
+#: The columns of the trial table that come from the trial's system and task.
 SYSTEM_COLUMNS = ("model", "harness", "effort")
 TASK_COLUMNS = ("domain", "split", "weight", "cluster", "tags")
 
-#: The suite's order, and not the order in which trials happened to finish. It takes further conditions.
+#: Lists trials in the suite's order, whatever order they finished in. `{}` takes further conditions.
 TRIALS_IN_ORDER = """
     FROM trials t JOIN systems s ON s.name = t.system JOIN tasks k ON k.id = t.task
     WHERE NOT t.replaced {} ORDER BY s.rowid, k.rowid, t.trial
@@ -131,22 +135,21 @@ class Header:
     until: dict[str, Any] = field(default_factory=dict)
     #: A hash for each source file of the suite's agents, tools and graders.
     code: dict[str, str] = field(default_factory=dict)
+    #: For each hash in `code` of a Python file, a second one that ignores comments and layout.
+    code_syntax: dict[str, str] = field(default_factory=dict)
+    #: For a wording's digest that was made from the exact bytes of code, the one that ignores its comments.
+    digest_aliases: dict[str, str] = field(default_factory=dict)
     #: A hash of each file or folder that tasks copy to the agent.
     given_files: dict[str, str] = field(default_factory=dict)
     #: The judges whose majority counts.
     panel: list[str] = field(default_factory=list)
-    #: What trials cost that were cut off, and so are not in the book.
+    #: The cost of the trials that were cut off, and so are not in the book.
     cut_off_usd: float = 0.0
     git_commit: str | None = None
     git_dirty: bool | None = None
     #: Warnings for every later reader, by code. The template and the parameters of each that is a `Message`
     #: are stored in the further row `notice_messages`, so that it can be translated.
     notices: dict[str, str] = field(default_factory=dict)
-
-
-#: Each stored trial's status, and whether it passed. It is `ok` where only a judge failed: the book can
-#: mend that, so it is no reason to run the agent again.
-Finished = dict[TrialKey, tuple[Status, bool]]
 
 
 def is_book(head: bytes) -> bool:
@@ -163,9 +166,20 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
             db.execute("BEGIN")
             _check_format(db, path)
+            add_functions(db)
             yield db
     except (sqlite3.Error, ValueError) as error:
         raise TrialbookError(f"{path}: cannot be read as a book ({error}).") from error
+
+
+def add_functions(db: sqlite3.Connection) -> None:
+    """Lets queries ask `Verdict` what a verdict means, so that no rule of scoring is repeated in SQL."""
+    for name in ("spoils_pass", "missed"):
+        db.create_function(name, 3, partial(_verdict_property, name), deterministic=True)
+
+
+def _verdict_property(name: str, met: int | None, weight: float, gate: int) -> bool:
+    return bool(getattr(Verdict("", None if met is None else bool(met), weight, bool(gate)), name))
 
 
 def _check_format(db: sqlite3.Connection, path: Path) -> None:
@@ -194,24 +208,23 @@ def header_of(db: sqlite3.Connection) -> Header:
         raise ValueError("its header is damaged") from error
 
 
+def put_header(db: sqlite3.Connection, header: Header) -> None:
+    messages = {code: message_to_json(m) for code, m in header.notices.items() if isinstance(m, Message)}
+    values = {**{name: getattr(header, name) for name in header.__slots__}, "notice_messages": messages}
+    rows = [(key, json.dumps(value)) for key, value in values.items()]
+    db.executemany("INSERT OR REPLACE INTO header VALUES (?, ?)", rows)
+
+
 def systems_in(db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
     return {name: json.loads(spec) for name, spec in db.execute("SELECT name, spec FROM systems")}
+
+
+def planned_tasks(db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
+    """The stored spec of each task that the run set out to try."""
+    rows = db.execute("SELECT id, spec FROM tasks WHERE id IN (SELECT task FROM plan)")
+    return {task: json.loads(spec) for task, spec in rows}
 
 
 def id_of(db: sqlite3.Connection, trial: Trial) -> int:
     query = "SELECT id FROM trials WHERE (system, task, trial) = (?, ?, ?) AND NOT replaced"
     return int(db.execute(query, (trial.system, trial.task, trial.trial)).fetchone()[0])
-
-
-def finished_in(db: sqlite3.Connection) -> Finished:
-    rows = db.execute(
-        """SELECT system, task, trial,
-                  iif(waiting OR status = 'grader_error' AND (
-                      SELECT min(judge NOT NULL) FROM criteria WHERE trial_id = trials.id AND met IS NULL),
-                      'ok', status),
-                  status = 'ok' AND NOT waiting AND NOT EXISTS (
-                      SELECT 1 FROM criteria WHERE trial_id = trials.id
-                      AND CASE WHEN weight < 0 THEN met ELSE (gate OR weight > 0) AND NOT met END)
-           FROM trials WHERE NOT replaced"""
-    )
-    return {(system, task, trial): (status, bool(passed)) for system, task, trial, status, passed in rows}

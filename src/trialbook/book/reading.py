@@ -1,41 +1,23 @@
-"""Reads a book's header, its trials in full, or its trial table."""
+"""Reads a book's header, its plan, and its trials in full."""
 
 import json
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trialbook.book.database import (
     SYSTEM_COLUMNS,
     TASK_COLUMNS,
     TRIAL_COLUMNS,
     TRIALS_IN_ORDER,
-    Finished,
     Header,
-    finished_in,
     header_of,
-    is_book,
     reading,
     systems_in,
 )
-from trialbook.book.verdicts import counted_verdicts, settle_status
+from trialbook.book.verdicts import Finished, counted_verdicts, finished_in, settle_status
 from trialbook.records.trial import Fault, Step, Trial
-
-if TYPE_CHECKING:
-    from trialbook.records.table import TrialTable
-
-__all__ = [
-    "is_book",
-    "read_costs",
-    "read_finished",
-    "read_header",
-    "read_plan",
-    "read_systems",
-    "read_table",
-    "read_trials",
-    "trials_in",
-]
 
 
 def read_header(path: Path) -> Header:
@@ -54,7 +36,7 @@ def read_systems(path: Path) -> dict[str, dict[str, Any]]:
 
 
 def read_costs(path: Path, system: str) -> dict[str, list[float]]:
-    """By task, all that each of the system's priced trials cost."""
+    """For each task, the whole cost of each of the system's trials whose cost is known."""
     costs: dict[str, list[float]] = {}
     with reading(path) as db:
         query = "SELECT task, spent_usd FROM trials WHERE system = ? AND cost_usd NOT NULL AND NOT replaced"
@@ -121,11 +103,3 @@ def _details(db: sqlite3.Connection, trial_id: int) -> dict[str, Any]:
         "files": dict(rows("files", "name, content")),
         "fault_log": [Fault(kind, detail, bool(reached)) for kind, detail, reached in faults],
     }
-
-
-def read_table(path: Path, judge: str | None = None, labels: bool = False) -> "TrialTable":
-    """With `labels`, a trial's criteria are every grader's latest verdicts, and not those that count."""
-    from trialbook.book.table import table_of
-
-    with reading(path) as db:
-        return table_of(db, path, judge, labels)

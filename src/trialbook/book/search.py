@@ -1,4 +1,4 @@
-"""Finds trials in a book without reading all of it into memory."""
+"""The viewer's queries, which find trials without reading the whole book into memory."""
 
 import json
 import re
@@ -7,13 +7,16 @@ from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from trialbook.book.database import TRIALS_IN_ORDER
+from trialbook.book.verdicts import PASSED, criteria_where
 
 PAGE = 100
 
-_MISSED = "CASE WHEN c.weight < 0 THEN c.met ELSE NOT c.met END"
-_SPOILT = f"FROM criteria c WHERE c.trial_id = t.id AND {_MISSED} AND (c.gate OR c.weight <> 0)"
-_PASSED = f"(t.status = 'ok' AND NOT t.waiting AND NOT EXISTS (SELECT 1 {_SPOILT}))"
-_OUTCOMES = {"passed": _PASSED, "failed": f"NOT t.waiting AND NOT {_PASSED}", "waiting": "t.waiting"}
+# An undecided criterion is not listed as missed: the trial's status already says that its grader failed.
+_MISSED = f"{criteria_where('missed')} AND met NOT NULL"
+_SPOILERS = (
+    "FROM criteria c WHERE c.trial_id = t.id AND c.met NOT NULL AND spoils_pass(c.met, c.weight, c.gate)"
+)
+_OUTCOMES = {"passed": PASSED, "failed": f"NOT t.waiting AND NOT {PASSED}", "waiting": "t.waiting"}
 
 
 def _holds(*columns: str, pattern: str = ":pattern") -> str:
@@ -69,8 +72,7 @@ def matching(db: sqlite3.Connection, wanted: Filter) -> list[int]:
         "system": "t.system = :system",
         "task": "t.task = :task",
         "status": _OUTCOMES.get(wanted.status, "t.status = :status AND NOT t.waiting"),
-        "criterion": f"EXISTS (SELECT 1 FROM criteria c WHERE (c.trial_id, c.criterion) = (t.id, :criterion) "
-        f"AND {_MISSED})",
+        "criterion": f"t.id IN (SELECT trial_id {_MISSED} AND criterion = :criterion)",
         "search": _FOUND,
     }
     given = asdict(wanted)
@@ -87,8 +89,9 @@ def _pattern(text: str) -> str:
 
 
 def rows(db: sqlite3.Connection, ids: list[int]) -> list[Row]:
-    query = f"""SELECT id, system, task, trial, status, waiting, {_PASSED}, seconds, cost_usd,
-                       (SELECT group_concat(c.criterion, ', ') {_SPOILT}), substr(error, 1, 300)
+    query = f"""SELECT id, system, task, trial, status, waiting,
+                       status = 'ok' AND NOT waiting AND NOT EXISTS (SELECT 1 {_SPOILERS}), seconds, cost_usd,
+                       (SELECT group_concat(c.criterion, ', ') {_SPOILERS}), substr(error, 1, 300)
                 FROM trials t WHERE id = ? AND NOT replaced"""
     return [Row(*row) for each in ids for row in db.execute(query, (each,))]
 
@@ -97,7 +100,7 @@ def progress(db: sqlite3.Connection, trials: int) -> list[Progress]:
     """`trials` is the number of attempts that the run makes at each task."""
     found = db.execute(
         f"""SELECT s.name, ? * (SELECT count(*) FROM plan WHERE system = s.name), count(t.id),
-                   count(t.id) FILTER (WHERE {_PASSED})
+                   count(t.id) FILTER (WHERE {PASSED})
             FROM systems s LEFT JOIN trials t ON t.system = s.name AND NOT t.replaced AND NOT t.waiting
             GROUP BY s.rowid ORDER BY s.rowid""",
         (trials,),
@@ -114,7 +117,7 @@ def task_ids(db: sqlite3.Connection, most: int) -> list[str]:
 
 
 def missed_criteria(db: sqlite3.Connection, most: int) -> list[str]:
-    """The most missed first."""
-    query = f"""SELECT criterion FROM criteria c WHERE {_MISSED}
+    """The criteria that some trial missed, the most often missed first."""
+    query = f"""SELECT criterion {_MISSED}
                 GROUP BY criterion ORDER BY count(*) DESC, criterion LIMIT ?"""
     return [criterion for (criterion,) in db.execute(query, (most,))]

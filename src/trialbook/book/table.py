@@ -1,4 +1,4 @@
-"""A book as a trial table, with what its reader should know."""
+"""Reads a book as a trial table, with notices on what its reader should know."""
 
 import json
 import sqlite3
@@ -16,20 +16,26 @@ from trialbook.book.database import (
     TRIALS_IN_ORDER,
     Header,
     header_of,
+    reading,
     systems_in,
 )
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS, Until, draws, relative_weights
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.table import CRITERION, SCHEMA, Source, TrialTable, conform
-from trialbook.records.text import counted
 from trialbook.records.trial import PANEL, is_person
 
 # Column names that no task's own column can have.
 _KEY, _WAITING, _UNASKED = "", " ", "  "
 
 
-def table_of(db: sqlite3.Connection, path: Path, judge: str | None, labels: bool) -> TrialTable:
+def read_table(path: Path, judge: str | None = None, labels: bool = False) -> TrialTable:
+    """With `labels`, a trial's criteria are every grader's latest verdicts, and not those that count."""
+    with reading(path) as db:
+        return _table(db, path, judge, labels)
+
+
+def _table(db: sqlite3.Connection, path: Path, judge: str | None, labels: bool) -> TrialTable:
     header, judge = header_of(db), None if labels else _known(db, path, judge)
     names = (*TABLE_COLUMNS, *SYSTEM_COLUMNS)
     rows = db.execute(f"SELECT t.id, {', '.join(names)}, waiting {TRIALS_IN_ORDER.format('')}").fetchall()
@@ -48,15 +54,15 @@ def table_of(db: sqlite3.Connection, path: Path, judge: str | None, labels: bool
         frame = _as_judged_by(judge, frame, notices)
     if not labels:
         frame = _without_waiting(frame, header, judge, notices)
-        frame = as_drawn(db, header, frame, task_frame, notices) if header.until else frame
+        frame = _as_drawn(db, header, frame, task_frame, notices) if header.until else frame
     elif header.until:
-        notices += label_notices(header)
+        notices += _label_notices(header)
     source = Source(str(path), "book", header.started, header.settings.get("scheme"), _about(db, header))
     return TrialTable(conform(frame.drop(_KEY, _WAITING, _UNASKED)), tuple(notices), (source,))
 
 
 def _known(db: sqlite3.Connection, path: Path, judge: str | None) -> str | None:
-    """None where the verdicts that count anyway are the ones asked for, or all that there are."""
+    """The judge whose verdicts are to count, or None if the book's own verdicts already are those."""
     if judge is None or judge == PANEL or not (names := verdicts.judge_names(db)):
         return None
     if judge not in names:
@@ -74,7 +80,7 @@ def _criteria(rows: sqlite3.Cursor) -> pl.DataFrame:
 
 
 def _as_judged_by(judge: str, frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
-    """Only an undecided verdict that now counts makes a grader error."""
+    """Sets each trial's status from this judge's verdicts. An undecided one makes a grader error."""
     each, field = pl.col("criteria").list.eval, pl.element().struct.field
     graded, decided = pl.col("criteria").is_not_null(), each(field("met").is_not_null()).list.all()
     if is_person(judge):
@@ -82,9 +88,14 @@ def _as_judged_by(judge: str, frame: pl.DataFrame, notices: list[Notice]) -> pl.
             0
         )
         if theirs[0] < theirs[1]:
-            message = (
-                f"'{judge}' labelled {theirs[0]:,} of {counted(theirs[1], 'graded trial')}. The others "
-                "keep the book's own verdicts. `trialbook judges` corrects the score from such a sample."
+            message = Plural(
+                "'{judge}' labelled {labelled:,} of {count:,} graded trial. The others keep the book's own "
+                "verdicts. `trialbook judges` corrects the score from such a sample.",
+                "'{judge}' labelled {labelled:,} of {count:,} graded trials. The others keep the book's own "
+                "verdicts. `trialbook judges` corrects the score from such a sample.",
+                count=theirs[1],
+                labelled=theirs[0],
+                judge=judge,
             )
             notices.append(Notice("partly-labelled", message))
     failed = pl.when(pl.col("status") == "ok").then(pl.lit(f"'{judge}' gave no verdict")).otherwise("error")
@@ -106,9 +117,14 @@ def _without_waiting(
     if not (count := int(frame[_WAITING].sum())):
         return frame
     command = "trialbook grade BOOK" + ("" if judge is None or is_person(judge) else f" --judge {judge}")
-    message = (
-        f"The figures of '{header.name}' leave out {counted(count, 'trial')} that a judge has yet to grade, "
-        f"so trials that failed outright weigh too much. `{command}` finishes them without the agents."
+    message = Plural(
+        "The figures of '{run}' leave out {count:,} trial that a judge has yet to grade, so trials that "
+        "failed outright weigh too much. `{command}` finishes them without the agents.",
+        "The figures of '{run}' leave out {count:,} trials that a judge has yet to grade, so trials that "
+        "failed outright weigh too much. `{command}` finishes them without the agents.",
+        count=count,
+        run=header.name,
+        command=command,
     )
     notices.append(Notice("unjudged-trials", message))
     return frame.filter(pl.col(_WAITING) == 0)
@@ -156,8 +172,13 @@ def _notices(db: sqlite3.Connection, header: Header, finished: int) -> Iterator[
         if not header.until["reached"]:
             yield Notice(
                 "unfinished-run",
-                f"The run of '{header.name}' is unfinished: it has not reached its rule, and has "
-                f"{finished:,} of at most {planned:,} trials. `trialbook run --resume` goes on with it.",
+                Message(
+                    "The run of '{run}' is unfinished: it has not reached its rule, and has {finished:,} "
+                    "of at most {planned:,} trials. `trialbook run --resume` goes on with it.",
+                    run=header.name,
+                    finished=finished,
+                    planned=planned,
+                ),
             )
     elif finished < planned:
         missing = db.execute(
@@ -166,24 +187,38 @@ def _notices(db: sqlite3.Connection, header: Header, finished: int) -> Iterator[
                FROM plan GROUP BY system HAVING missing > 0""",
             (header.trials,),
         )
-        listed = ", ".join(f"{count:,} of '{system}'" for system, count in missing)
+        listed = joined(
+            [Message("{count:,} of '{system}'", count=count, system=system) for system, count in missing]
+        )
         yield Notice(
             "unfinished-run",
-            f"The run of '{header.name}' is unfinished: the figures cover {finished:,} of its {planned:,} "
-            f"trials. Missing: {listed}. `trialbook run --resume` finishes it.",
+            Message(
+                "The run of '{run}' is unfinished: the figures cover {finished:,} of its {planned:,} "
+                "trials. Missing: {missing}. `trialbook run --resume` finishes it.",
+                run=header.name,
+                finished=finished,
+                planned=planned,
+                missing=listed,
+            ),
         )
     if replaced := db.execute("SELECT count(*) FROM trials WHERE replaced").fetchone()[0]:
         yield Notice(
             "retried-errors",
-            f"{counted(replaced, 'trial')} of '{header.name}' ended in an infrastructure or grader error and "
-            "ran again. The figures count the latest attempt; the book keeps the earlier ones.",
+            Plural(
+                "{count:,} trial of '{run}' ended in an infrastructure or grader error and ran again. The "
+                "figures count the latest attempt; the book keeps the earlier ones.",
+                "{count:,} trials of '{run}' ended in an infrastructure or grader error and ran again. The "
+                "figures count the latest attempt; the book keeps the earlier ones.",
+                count=replaced,
+                run=header.name,
+            ),
         )
 
 
-def as_drawn(
+def _as_drawn(
     db: sqlite3.Connection, header: Header, frame: pl.DataFrame, tasks: pl.DataFrame, notices: list[Notice]
 ) -> pl.DataFrame:
-    """`tasks` holds the columns of the suite's tasks."""
+    """For a run with `--until`: keeps the draws that all systems have finished, and marks their order."""
     until = Until(**header.until)
     (systems,) = db.execute("SELECT count(DISTINCT system) FROM plan").fetchone()
     tasks = tasks.filter(pl.col("task").is_in([task for (task,) in db.execute("SELECT task FROM plan")]))
@@ -197,28 +232,36 @@ def as_drawn(
     )
     whole = frame.join(places, on=["task", "trial"], maintain_order="left")
     if ahead := frame.height - whole.height:
-        message = (
-            f"The figures of '{header.name}' leave out {counted(ahead, 'trial')} that finished ahead of one "
-            "drawn earlier, since quick trials would bias them. They count once that one is in."
+        message = Plural(
+            "The figures of '{run}' leave out {count:,} trial that finished ahead of one drawn earlier, "
+            "since quick trials would bias them. They count once that one is in.",
+            "The figures of '{run}' leave out {count:,} trials that finished ahead of one drawn earlier, "
+            "since quick trials would bias them. They count once that one is in.",
+            count=ahead,
+            run=header.name,
         )
         notices.append(Notice("trials-ahead", message))
     notices.append(_rule_notice(header.name, until, whole.height, planned))
     return whole.with_columns(_weights(tasks))
 
 
-def label_notices(header: Header) -> Iterator[Notice]:
+def _label_notices(header: Header) -> Iterator[Notice]:
     if (until := Until(**header.until)).rule != "end":
         yield Notice(
             "stopped-labels",
-            f"The run of '{header.name}' was free to stop early ({until.flags()}). Intervals from its labels "
-            "do not allow for that, so those of scores and of gaps between systems may be too narrow.",
+            Message(
+                "The run of '{run}' was free to stop early ({flags}). Intervals from its labels do not "
+                "allow for that, so those of scores and of gaps between systems may be too narrow.",
+                run=header.name,
+                flags=until.flags(),
+            ),
         )
 
 
 def _whole_draws(
     frame: pl.DataFrame, order: Iterator[tuple[str, int]], systems: int
 ) -> Iterator[tuple[str, int, int]]:
-    """Up to the first that some system lacks."""
+    """The draws with their places, up to the first that some system has not finished."""
     whole = set(frame.group_by("task", "trial").len().filter(len=systems).drop("len").iter_rows())
     for place, draw in enumerate(order, 1):
         if draw not in whole:
@@ -227,7 +270,7 @@ def _whole_draws(
 
 
 def _weights(tasks: pl.DataFrame) -> Iterator[pl.Expr]:
-    """Among all the planned tasks, which the drawn ones alone cannot tell."""
+    """Each task's weight relative to all planned tasks. Analysis sees only the drawn ones."""
     for weighting, column in DRAW_WEIGHTS.items():
         if not tasks[weighting].has_nulls():
             weights = relative_weights(weighting, dict(tasks.select("task", weighting).iter_rows()))
@@ -235,12 +278,23 @@ def _weights(tasks: pl.DataFrame) -> Iterator[pl.Expr]:
 
 
 def _rule_notice(name: str, until: Until, trials: int, planned: int) -> Notice:
-    valid = "Its intervals and p-values hold at any stop, and speak of this suite's own tasks."
+    valid = Message("Its intervals and p-values hold at any stop, and speak of this suite's own tasks.")
+    given = {"run": name, "flags": until.flags()}
     if until.reached is None or trials == planned:
-        return Notice("any-stop", f"The run of '{name}' was free to stop early ({until.flags()}). {valid}")
-    bias = " A gap that stops a run tends to look too large, so go by its interval."
-    return Notice(
-        "stopped-early",
-        f"The run of '{name}' stopped early by its rule ({until.flags()}), after {trials:,} of {planned:,} "
-        f"trials. {valid}{bias if until.rule == 'decided' else ''}",
+        message = Message(
+            "The run of '{run}' was free to stop early ({flags}). {valid}", valid=valid, **given
+        )
+        return Notice("any-stop", message)
+    if until.rule == "decided":
+        valid = Message(
+            "{valid} A gap that stops a run tends to look too large, so go by its interval.", valid=valid
+        )
+    message = Message(
+        "The run of '{run}' stopped early by its rule ({flags}), after {trials:,} of {planned:,} trials. "
+        "{valid}",
+        trials=trials,
+        planned=planned,
+        valid=valid,
+        **given,
     )
+    return Notice("stopped-early", message)

@@ -1,13 +1,42 @@
-"""Which of a book's verdicts count, and who gave them."""
+"""Queries on a book's verdicts: which of them count, who gave them, and which trials are sampled."""
 
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from trialbook.records.trial import Trial, Verdict, is_person
+from trialbook.records.trial import Status, Trial, TrialKey, Verdict, is_person
 
-#: A row starts with the trial's id, and ends with whether the judge is yet to be asked.
+#: Each stored trial's status, and whether it passed. The status is `ok` where only a judge failed, because
+#: the judge can be asked again without running the agent.
+Finished = dict[TrialKey, tuple[Status, bool]]
+
+
+def criteria_where(function: str) -> str:
+    """The rows of `criteria` for which one of the functions of `add_functions` is true, as a FROM clause.
+
+    Python is called once for each distinct verdict, not for each row. The LIMIT keeps SQLite from moving the
+    call into the inner query.
+    """
+    return f"""FROM criteria WHERE (ifnull(met, -1), weight, gate) IN (
+        SELECT ifnull(met, -1), weight, gate FROM (SELECT DISTINCT met, weight, gate FROM criteria LIMIT -1)
+        WHERE {function}(met, weight, gate))"""
+
+
+#: Whether the trial `t` passed, for a query over many trials.
+PASSED = (
+    f"(t.status = 'ok' AND NOT t.waiting AND t.id NOT IN (SELECT trial_id {criteria_where('spoils_pass')}))"
+)
+
+_JUDGED = "SELECT 1 FROM criteria WHERE judge NOT NULL"
+# The trials that can be labelled. One whose agent failed has no criteria, and scores 0 whoever looks at it.
+_POPULATION = f"""
+    SELECT t.id FROM trials t WHERE NOT replaced AND t.id IN (
+        SELECT trial_id FROM criteria WHERE judge NOT NULL OR NOT EXISTS ({_JUDGED}))
+    ORDER BY system, task, trial
+"""
+
+#: Each row starts with the trial's id, and ends with whether the judge has yet to be asked.
 _COUNTED = """
     SELECT c.trial_id, c.criterion, c.weight, c.met, c.gate, c.judge {more}, 0 FROM criteria c {where}
     ORDER BY c.trial_id, c.position
@@ -23,8 +52,20 @@ _COUNTED_BY_JUDGE = """
 _WORDING = "(SELECT text FROM wordings WHERE id = c.wording)"
 
 
+def finished_in(db: sqlite3.Connection) -> Finished:
+    rows = db.execute(
+        f"""SELECT system, task, trial,
+                   iif(waiting OR status = 'grader_error' AND (
+                       SELECT min(judge NOT NULL) FROM criteria WHERE trial_id = t.id AND met IS NULL),
+                       'ok', status),
+                   {PASSED}
+            FROM trials t WHERE NOT replaced"""
+    )
+    return {(system, task, trial): (status, bool(passed)) for system, task, trial, status, passed in rows}
+
+
 def counted_rows(db: sqlite3.Connection, judge: str | None, trial_id: int | None = None) -> sqlite3.Cursor:
-    """The verdicts that count, or that would with this judge. Those of one trial come with more columns."""
+    """The verdicts that count, or would with this judge. With `trial_id`, reason and wording are added."""
     takes = "(v.met NOT NULL)" if is_person(judge) else "(c.judge NOT NULL)"
     reason = f"iif({takes}, v.reason, c.reason)" if judge else "c.reason"
     query = (_COUNTED_BY_JUDGE if judge else _COUNTED).format(
@@ -40,7 +81,7 @@ def counted_verdicts(db: sqlite3.Connection, trial_id: int, judge: str | None) -
 
 
 def label_rows(db: sqlite3.Connection) -> sqlite3.Cursor:
-    """As `counted_rows`, but each grader's latest verdict on the criteria as they are worded now."""
+    """Each grader's latest verdict on each criterion's present wording, in the form of `counted_rows`."""
     return db.execute(
         """SELECT c.trial_id, c.criterion, c.weight, v.met, c.gate, v.judge, 0
            FROM criteria c JOIN latest v USING (trial_id, criterion, wording)
@@ -49,7 +90,7 @@ def label_rows(db: sqlite3.Connection) -> sqlite3.Cursor:
 
 
 def given_verdicts(db: sqlite3.Connection, trial_id: int) -> list[Verdict]:
-    """All that the trial was ever given, the earliest first."""
+    """Every verdict that the trial was ever given, the earliest first."""
     rows = db.execute(
         f"""SELECT criterion, weight, met, gate, judge, reason, {_WORDING},
                    cost_usd, input_tokens, output_tokens
@@ -92,6 +133,45 @@ def judging_costs(db: sqlite3.Connection) -> dict[int, float | None]:
            WHERE judge IN (SELECT name FROM judges) GROUP BY trial_id"""
     )
     return dict(rows)
+
+
+def has_judged_criteria(db: sqlite3.Connection) -> bool:
+    return db.execute(_JUDGED).fetchone() is not None
+
+
+def has_decided(db: sqlite3.Connection, judge: str) -> bool:
+    """Whether this judge has ever found a criterion met or not met."""
+    return (
+        db.execute("SELECT 1 FROM verdicts WHERE judge = ? AND met NOT NULL", (judge,)).fetchone() is not None
+    )
+
+
+def graded_ids(db: sqlite3.Connection) -> list[int]:
+    """The trials that count and have criteria, which are those whose agent did not fail."""
+    query = "SELECT id FROM trials WHERE NOT replaced AND id IN (SELECT trial_id FROM criteria)"
+    return [trial_id for (trial_id,) in db.execute(query)]
+
+
+def wordings_in(db: sqlite3.Connection) -> list[str]:
+    return [text for (text,) in db.execute("SELECT text FROM wordings")]
+
+
+def count_labels(db: sqlite3.Connection) -> int:
+    """The number of people's labels that answer a criterion's present wording."""
+    query = """SELECT count(*) FROM criteria JOIN latest v USING (trial_id, criterion, wording)
+               WHERE v.judge NOT IN (SELECT name FROM judges) AND v.judge NOT NULL"""
+    return int(db.execute(query).fetchone()[0])
+
+
+def population_ids(db: sqlite3.Connection) -> list[int]:
+    """The trials from which a sample for labels is drawn."""
+    return [trial_id for (trial_id,) in db.execute(_POPULATION)]
+
+
+def sample_ids(db: sqlite3.Connection) -> list[int]:
+    """The sampled trials that are still in the population, in the order in which they were drawn."""
+    query = f"SELECT trial_id FROM sampled WHERE trial_id IN ({_POPULATION}) ORDER BY item"
+    return [trial_id for (trial_id,) in db.execute(query)]
 
 
 def samples_in(db: sqlite3.Connection) -> list[dict[str, Any]]:

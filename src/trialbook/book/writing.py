@@ -1,4 +1,4 @@
-"""Writes a book: one writer at a time, and each trial whole or not at all."""
+"""Creates and writes a book. It has one writer at a time, and each trial is stored whole or not at all."""
 
 import dataclasses
 import json
@@ -15,28 +15,28 @@ from trialbook.book.database import (
     FORMAT_VERSION,
     TABLES,
     TRIAL_COLUMNS,
-    Finished,
     Header,
-    finished_in,
+    add_functions,
     header_of,
     id_of,
+    put_header,
     reading,
 )
 from trialbook.book.lock import only_writer
+from trialbook.book.verdicts import Finished, finished_in
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Message, message_to_json
 from trialbook.records.trial import Trial, Verdict
 
 _ADD_TRIAL = f"INSERT INTO trials (unkept, {', '.join(TRIAL_COLUMNS)}) VALUES (?{', ?' * len(TRIAL_COLUMNS)})"
 _trial_values = operator.attrgetter(*TRIAL_COLUMNS)
-#: What grading again may change.
+#: The columns that grading again may change.
 _GRADED = (
     *("status", "error", "traceback", "waiting", "spent_usd"),
     *("reward", "objective", "bound", "steps_total", "steps_correct", "step_rule"),
 )
 _UPDATE_TRIAL = f"UPDATE trials SET {', '.join(f'{name} = ?' for name in _GRADED)} WHERE id = ?"
 
-# The same value, found at once. Without an adapter, sqlite3 searches for one at each of a trial's nulls.
+# This adapter changes nothing. Without it, sqlite3 would search for one at each of a trial's many nulls.
 sqlite3.register_adapter(type(None), lambda null: null)
 
 
@@ -51,14 +51,14 @@ class Contents:
 
 
 class BookWriteError(TrialbookError):
-    """The book took no more. What it already holds is safe."""
+    """Nothing more could be written to the book. What it already holds is safe."""
 
 
 class BookWriter:
     def __init__(self, path: Path, db: sqlite3.Connection) -> None:
         self.path = path
         self.header = header_of(db)
-        #: For reading what was just written. Every change goes through a method.
+        #: For the reading functions of this package. Every change goes through a method.
         self.db = db
         self._wordings: dict[str, int] = {}
 
@@ -104,13 +104,13 @@ class BookWriter:
             db.executemany("INSERT INTO sampled VALUES (NULL, ?, ?)", ((sample, at) for at in trial_ids))
 
     def correct_tasks(self, tasks: Iterable[Mapping[str, Any]]) -> None:
-        """Together with the header."""
+        """Stores the tasks' new specs and the header in one transaction."""
         with self._changing() as db:
             db.executemany("UPDATE tasks SET spec = ? WHERE id = ?", ((as_json(t), t["id"]) for t in tasks))
             put_header(db, self.header)
 
     def spent(self) -> float:
-        """All that the run is known to have cost, over every sitting."""
+        """All that the run is known to have cost, including before it was resumed."""
         stored: float = self.db.execute("SELECT total(spent_usd) FROM trials").fetchone()[0]
         return stored + self.header.cut_off_usd
 
@@ -185,7 +185,7 @@ class BookWriter:
 
 @contextmanager
 def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
-    """The book's only writer. With `new` it makes the book, which must not exist; else it continues one."""
+    """The book's only writer. With `new` it creates the book, and otherwise it continues one."""
     with ExitStack() as stack:
         try:
             if new:
@@ -199,6 +199,7 @@ def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
                 with reading(path) as checked:
                     header_of(checked)
             db = stack.enter_context(closing(sqlite3.connect(path, timeout=30)))
+            add_functions(db)
             db.execute("PRAGMA journal_mode = WAL")
             # A commit then survives the death of this process without waiting for the disk.
             db.execute("PRAGMA synchronous = NORMAL")
@@ -210,7 +211,7 @@ def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
 
 def _fold_into_one_file(db: sqlite3.Connection) -> None:
     """Leaves a book that can be copied alone, and opened in a read-only folder."""
-    # With a reader attached or the disk full, the log stays beside the book, which is as good to SQLite.
+    # With a reader attached or the disk full, the log stays beside the book, and SQLite still reads both.
     with suppress(sqlite3.Error):
         db.execute("PRAGMA busy_timeout = 200")
         db.execute("PRAGMA journal_mode = DELETE")
@@ -226,7 +227,7 @@ def create(path: Path, contents: Contents) -> None:
         raise TrialbookError(
             f"{path} exists, and a book is never overwritten. Name another file, or finish it with --resume."
         )
-    # Built aside and then moved, so that a kill never leaves half a book.
+    # The book is built under another name and then moved, so that a kill never leaves half a book.
     draft = path.with_name(f".{path.name}.draft")
     draft.unlink(missing_ok=True)
     try:
@@ -258,13 +259,6 @@ def _fill(db: sqlite3.Connection, contents: Contents) -> None:
         "INSERT INTO tasks VALUES (?, ?)", ((task["id"], as_json(task)) for task in contents.tasks)
     )
     db.executemany("INSERT INTO plan VALUES (?, ?)", contents.plan)
-
-
-def put_header(db: sqlite3.Connection, header: Header) -> None:
-    messages = {code: message_to_json(m) for code, m in header.notices.items() if isinstance(m, Message)}
-    values = {**dataclasses.asdict(header), "notice_messages": messages}
-    rows = [(key, json.dumps(value)) for key, value in values.items()]
-    db.executemany("INSERT OR REPLACE INTO header VALUES (?, ?)", rows)
 
 
 def as_json(value: Any) -> str | None:

@@ -6,6 +6,8 @@ from typing import Any
 import polars as pl
 
 from trialbook.book import reading as books
+from trialbook.book.database import is_book
+from trialbook.book.table import read_table
 from trialbook.formats.base import Format, Reading
 from trialbook.formats.files import File
 from trialbook.records.errors import TrialbookError
@@ -19,7 +21,7 @@ class BookFormat(Format):
     loads_details = True
 
     def detect(self, file: File) -> bool:
-        return books.is_book(file.head[:100])
+        return is_book(file.head[:100])
 
     def read(self, file: File, reading: Reading) -> Iterator[pl.DataFrame]:
         if file.path is None and (log := file.nearby(f"{file.base}-wal")) and log.size:
@@ -27,7 +29,7 @@ class BookFormat(Format):
                 f"{file.name} was archived while its run was open. Unpack the archive to read it."
             )
         try:
-            table = books.read_table(file.local, reading.options.judge, reading.options.labels)
+            table = read_table(file.local, reading.options.judge, reading.options.labels)
         except TrialbookError as error:
             raise TrialbookError(str(error).replace(str(file.local), file.name)) from None
         except (TypeError, KeyError, pl.exceptions.PolarsError) as error:

@@ -14,8 +14,10 @@ from hashlib import sha256
 from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Any, Protocol
 
+from trialbook.book.verdicts import wordings_in
+from trialbook.book.writing import BookWriter
 from trialbook.grading.base import CheckKind
 from trialbook.grading.checks.value import quoted
 from trialbook.grading.fingerprints import (
@@ -30,7 +32,7 @@ from trialbook.grading.fingerprints import (
 )
 from trialbook.grading.rubric import Criterion
 from trialbook.records.trial import PANEL, Verdict
-from trialbook.suite.code import SuiteCode
+from trialbook.suite.code import SuiteCode, file_digest
 from trialbook.suite.criteria import SCORING_KEYS, CriterionSpec, stored_check
 from trialbook.suite.tasks import FileSpec, TaskSpec
 
@@ -99,32 +101,66 @@ def _digest(task: TaskSpec, spec: CriterionSpec, check: CheckKind, fingerprints:
     return short_hash(canonical_json(sources)) if sources else None
 
 
-def digest_in(wording: str) -> str | None:
+def _digest_in(wording: str) -> str | None:
     return json.loads(wording).get("digest") if '"digest"' in wording else None
 
 
 def with_aliases(wording: str, aliases: Mapping[str, str]) -> str:
     """The wording that a stored one stands for."""
-    alias = aliases.get(digest_in(wording) or "") if aliases else None
+    alias = aliases.get(_digest_in(wording) or "") if aliases else None
     return wording if alias is None else canonical_json({**json.loads(wording), "digest": alias})
 
 
-def find_aliases(
-    stored: Collection[str],
-    rubrics: Iterable[tuple[TaskSpec, Sequence[Criterion]]],
+class PreparedTask(Protocol):
+    @property
+    def spec(self) -> TaskSpec: ...
+    @property
+    def rubric(self) -> Sequence[Criterion]: ...
+    @property
+    def blanks(self) -> Sequence[Verdict]: ...
+
+
+def remember_code(
+    book: BookWriter, folder: Path, code: Mapping[str, str], tasks: Collection[PreparedTask]
+) -> None:
+    """Notes in the header what the suite's code is apart from its comments, so that those may change.
+
+    `code` has the hash of each source file that the suite names. The caller saves the header.
+    """
+    header = book.header
+    for name, digest in code.items():
+        path, stored = folder / name, header.code.get(name, digest)
+        if not name.endswith(".py") or file_digest(path) != digest:
+            continue
+        # Docstrings count here, because a tool's docstring is its description to the model.
+        if syntax := source_digest(path.read_bytes(), keep_docstrings=True):
+            header.code_syntax[digest] = syntax
+            if stored not in header.code_syntax:
+                then = _cosmetic_predecessor(path, header.git_commit, keep_docstrings=True)
+                if then is not None and sha256(then).hexdigest() == stored:
+                    header.code_syntax[stored] = syntax
+    if stored_digests := {_digest_in(text) for text in wordings_in(book.db)} - {None, *header.digest_aliases}:
+        present = {_digest_in(blank.wording) for task in tasks for blank in task.blanks}
+        if unknown := stored_digests - present:
+            header.digest_aliases |= _find_aliases(unknown, tasks, folder, code, header.git_commit)
+
+
+def _find_aliases(
+    stored: Collection[str | None],
+    tasks: Iterable[PreparedTask],
     folder: Path,
     named_files: Mapping[str, str],
     commit: str | None,
 ) -> dict[str, str]:
     """For each stored digest that was made from the exact bytes of unchanged code, the present digest.
 
-    Books of version 0.1 hold such digests. One is recognised by computing it again, from the files as they
-    are or as they were at the book's git commit, so an alias is never a guess.
+    Books from earlier releases hold such digests. One is recognised by computing it again, from the files as
+    they are or as they were at the book's git commit, so an alias is never a guess.
     """
     present = Fingerprints(folder, named_files)
     earlier = [_ExactFingerprints(folder, named_files, at) for at in dict.fromkeys((None, commit))]
     aliases = {}
-    for task, rubric in rubrics:
+    for task, rubric in ((each.spec, each.rubric) for each in tasks):
         for spec, criterion in _with_specs(task, rubric):
             if criterion.check.runs_code and (digest := _digest(task, spec, criterion.check, present)):
                 for fingerprints in earlier:
@@ -168,11 +204,11 @@ class _ExactFingerprints(Fingerprints):
 
     def _committed(self, path: Path) -> bytes | None:
         if path not in self._contents:
-            self._contents[path] = cosmetic_predecessor(path, self._commit)
+            self._contents[path] = _cosmetic_predecessor(path, self._commit)
         return self._contents[path]
 
 
-def cosmetic_predecessor(path: Path, commit: str | None, keep_docstrings: bool = False) -> bytes | None:
+def _cosmetic_predecessor(path: Path, commit: str | None, keep_docstrings: bool = False) -> bytes | None:
     """The Python file as it was at the commit. None unless it has had only cosmetic edits since."""
     # The commit comes from a book, so it must not be able to pass for an option of git.
     if commit and commit.isalnum():

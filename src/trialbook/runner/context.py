@@ -10,9 +10,16 @@ from typing import TYPE_CHECKING
 from trialbook.agents.base import BaseAgent, BuildContext, build_agent, key_of
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.tools.toolbox import Toolbox
-from trialbook.book.database import Finished
+from trialbook.book.verdicts import Finished
 from trialbook.grading.identity import Wordings
-from trialbook.grading.judges.runner import JudgeRunner
+from trialbook.grading.judges.runner import (
+    JudgeRunner,
+    build_judges,
+    check_judged,
+    needs_judges,
+    note_judges_keys,
+    panel_notices,
+)
 from trialbook.grading.rubric import Criterion, build_rubric
 from trialbook.isolation.functions import UserFunction, inspect_function
 from trialbook.isolation.sandbox.sandbox import Sandbox
@@ -22,7 +29,6 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import Scrubber
 from trialbook.records.trial import ERROR_STATUSES, Status, TrialKey, Verdict
-from trialbook.runner.judges import build_judges, check_judged, needs_judges, note_judges_keys, panel_notices
 from trialbook.runner.options import MAX_REPLY_MIB, RunOptions
 from trialbook.runner.resume import Identity
 from trialbook.runner.selection import Pair, twins_of, unreached_notices

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trialbook.book.database import FORMAT_VERSION, Header
-from trialbook.book.reading import is_book, read_finished, read_header, read_plan
+from trialbook.book.database import FORMAT_VERSION, Header, is_book
+from trialbook.book.reading import read_finished, read_header, read_plan
 from trialbook.book.writing import Contents
 from trialbook.grading.fingerprints import tree_digest
 from trialbook.records.errors import TrialbookError
@@ -219,9 +219,9 @@ def check_same_run(path: Path, header: Header, identity: Identity, options: RunO
 
 def note_changed_code(header: Header, facts: Facts) -> None:
     """Changed code may resume, because a mended grader needs `--retry-errors`. Later readers are warned."""
-    if changed := sorted(
-        name for name, digest in facts.code.items() if header.code.get(name, digest) != digest
-    ):
+    syntax = header.code_syntax
+    pairs = ((name, header.code.get(name, digest), digest) for name, digest in facts.code.items())
+    if changed := sorted(name for name, then, now in pairs if syntax.get(then, then) != syntax.get(now, now)):
         header.notices["code-changed"] = Message(
             "{files} changed before the run of '{run}' was resumed, so its trials come from two versions of "
             "that code.",

@@ -12,9 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from trialbook.analysis.schemes import Scheme, named
-from trialbook.book.database import Finished
 from trialbook.book.reading import read_header, read_plan
+from trialbook.book.verdicts import Finished
 from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
+from trialbook.grading.identity import remember_code
 from trialbook.isolation.blocking import run_blocking
 from trialbook.models.account import Budget
 from trialbook.records.messages import Message, Notice, Plural
@@ -178,9 +179,11 @@ class _Run:
         prepared, tally = self.prepared, self.tally
         tally.done = sum(not prepared.runs_again(status) for status, _ in stored.values()) - book.waiting()
         tally.passed = sum(passed for _, passed in stored.values())
+        facts = self.executor.facts
+        remember_code(book, prepared.suite.folder, facts.code, prepared.context.tasks.values())
         if tally.done < tally.planned and stored:
-            resume.note_changed_code(book.header, self.executor.facts)
-            book.save_header()
+            resume.note_changed_code(book.header, facts)
+        book.save_header()
         self._report_progress()
 
     @contextmanager

@@ -14,7 +14,7 @@ from trialbook.agents.state import Attempt, TrialState
 from trialbook.agents.tools.calls import McpServer
 from trialbook.grading.base import CannotGrade, CheckKind, Decision
 from trialbook.grading.checks.steps import count_steps
-from trialbook.grading.judges.folders import unkept_paths
+from trialbook.grading.kept_files import unkept_paths
 from trialbook.isolation.functions import FunctionRunner, UserCodeError
 from trialbook.isolation.output import LOG_SIZE
 from trialbook.isolation.work_folder import WorkFolder, kept_files

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Dice:
-    """Draws from `random()` alone, the one sequence that Python keeps the same in every version."""
+    """Uses only `random()`, because Python promises to keep no other sequence the same in every version."""
 
     def __init__(self, *seed: object) -> None:
         self._random = random.Random("/".join(map(str, seed))).random

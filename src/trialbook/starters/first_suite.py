@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from trialbook.records.errors import TrialbookError
-from trialbook.suite.schema import json_schema
+from trialbook.suite.spec import json_schema
 
 
 def write_first_suite(folder: Path) -> list[Path]:

@@ -1,9 +1,8 @@
-"""Finds the functions, programs and plugins that a suite names."""
+"""Finds the functions and programs that a suite names."""
 
 import hashlib
 import importlib
 import importlib.util
-import inspect
 import os
 import shutil
 import sys
@@ -163,20 +162,3 @@ def file_digest(path: Path) -> str | None:
 def _last_line(error: BaseException, folder: Path) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).is_relative_to(folder)]
     return f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-
-
-def make_plugin(group: str, name: str, args: dict[str, Any]) -> Any:
-    """What the installed entry point returns for these arguments."""
-    from importlib.metadata import entry_points
-
-    installed = entry_points(group=group)
-    if name not in installed.names:
-        raise TrialbookError(
-            f"no installed package has '{name}' in {group}. {suggest(name, installed.names)}"
-        )
-    try:
-        factory = installed[name].load()
-        inspect.signature(factory).bind(**args)
-        return factory(**args)
-    except Exception as error:
-        raise TrialbookError(f"the plugin '{name}' could not start: {error!r}. Check its args.") from error

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from pydantic import Field, GetPydanticSchema, create_model, model_validator
 
 from trialbook.records.registry import CHECKS
-from trialbook.suite.json_paths import JsonPath
-from trialbook.suite.values import JsonObject, Name, Spec, WorkPath
+from trialbook.suite.values import JsonObject, JsonPath, Name, Spec, WorkPath
 
 #: The check of a criterion that names no other.
 _KEYLESS = "exists"

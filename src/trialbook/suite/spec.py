@@ -1,11 +1,16 @@
-"""How a suite is written."""
+"""How a suite and its judges are written, and the JSON Schema of a suite file for editors."""
 
-from typing import Annotated
+import ast
+import inspect
+from itertools import pairwise
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import ModelSchema
 
+from trialbook.records.trial import CODE, PANEL, is_person
 from trialbook.suite.endpoints import ModelSpec
-from trialbook.suite.judges import Judges
 from trialbook.suite.matrix import MatrixSpec
 from trialbook.suite.metering import CapsSpec, FaultsSpec, PriceSpec
 from trialbook.suite.sandbox import Sandboxing, SandboxSpec
@@ -13,6 +18,47 @@ from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec
 from trialbook.suite.tools import McpSpec, Tools
 from trialbook.suite.values import JsonObject, Name, Reference, Seconds, Spec
+
+
+class JudgeSpec(ModelSpec):
+    """A model that decides `judge` criteria."""
+
+    name: Name | None = None
+    """Its name in results. By default, the model's."""
+    timeout: Seconds = 300.0
+    """Seconds for one verdict, with all of its tries."""
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    """The limit on one reply, reasoning included."""
+    params: JsonObject = Field(default_factory=dict)
+    """Added to each request's body, such as `temperature`."""
+
+    @property
+    def called(self) -> str:
+        return self.name or self.model
+
+    @model_validator(mode="after")
+    def _own_name(self) -> Self:
+        if self.called in (CODE, PANEL) or is_person(self.called):
+            raise ValueError(f"'{self.called}' is kept for other graders. Give this judge another `name`.")
+        return self
+
+
+def _distinct(judges: list[JudgeSpec]) -> list[JudgeSpec]:
+    names = [judge.called for judge in judges]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two judges are called '{twice[0]}'. Give one of them another `name`.")
+    return judges
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+Judges = Annotated[
+    list[JudgeSpec],
+    BeforeValidator(_listed, json_schema_input_type=JudgeSpec | list[JudgeSpec]),
+    AfterValidator(_distinct),
+]
 
 
 class SuiteSpec(Spec):
@@ -55,3 +101,35 @@ class SuiteSpec(Spec):
     systems: list[SystemSpec] = Field(default_factory=list)
     tasks: Annotated[list[TaskSpec], Field(min_length=1)]
     """The tasks, or the path of a CSV, JSONL or xlsx file that holds them."""
+
+
+def json_schema() -> dict[str, Any]:
+    schema = SuiteSpec.model_json_schema(schema_generator=_Described)
+    tasks = schema["properties"]["tasks"]
+    schema["properties"]["tasks"] = {
+        "description": tasks.pop("description"),
+        "anyOf": [tasks, {"type": "string"}],
+    }
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "trialbook suite"}
+
+
+class _Described(GenerateJsonSchema):
+    """Describes each key by the docstring below it. pydantic's option for that would slow every start."""
+
+    def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
+        made = super().model_schema(schema)
+        for name, text in _descriptions(schema["cls"]).items():
+            made["properties"][name]["description"] = text
+        return made
+
+
+def _descriptions(model: type) -> dict[str, str]:
+    found = {}
+    bases = [base for base in model.__mro__ if issubclass(base, Spec)]
+    for base in reversed(getattr(model, "key_sources", bases)):
+        (source,) = ast.parse(inspect.getsource(base)).body
+        for statements in pairwise(ast.iter_child_nodes(source)):
+            match statements:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.records.trial import RESERVED_COLUMNS
 from trialbook.suite.criteria import CHECK_KEYS
 from trialbook.suite.tasks import TaskSpec
@@ -32,7 +32,7 @@ class TaskFile:
         self.tasks = [self._task(line, cells) for line, cells in read.rows]
 
     def _other_columns(self, rows: list[tuple[int, dict[str, Any]]]) -> list[str]:
-        """Columns such as `difficulty` are kept for `--by`. One that looks like a slip is refused."""
+        """Columns such as `difficulty` are kept for `--by`. One that looks like a typo is refused."""
         first_lines: dict[str, int] = {}
         for line, cells in rows:
             for name in cells:
@@ -44,10 +44,14 @@ class TaskFile:
                 "A task needs id, prompt, and expect or criteria: rename a column or add one."
             )
         for name in others:
-            if fix := _slip(name):
+            if fix := _fix_for(name):
                 raise TrialbookError(f"{self.path}:{first_lines[name]}: unknown column '{name}'. {fix}")
         if others:
-            message = f"{self.path}: kept for --by, and not used in running or grading: {', '.join(others)}."
+            message = Message(
+                "{path}: kept for --by, and not used in running or grading: {columns}.",
+                path=str(self.path),
+                columns=", ".join(others),
+            )
             self.notices.append(Notice("other-columns", message))
         return others
 
@@ -69,7 +73,7 @@ class TaskFile:
         return task
 
 
-def _slip(name: str) -> str | None:
+def _fix_for(name: str) -> str | None:
     if name in CHECK_KEYS:
         return f'A check goes in the criteria column, as JSON: [{{"{name}": ...}}]'
     if close := difflib.get_close_matches(name, sorted(_KEYS), n=1, cutoff=0.8):

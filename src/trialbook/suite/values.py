@@ -1,5 +1,6 @@
-"""The kinds of value that a suite's keys take."""
+"""The kinds of value that a suite's keys take, and paths into JSON such as `order.items[0].name`."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -26,6 +27,12 @@ STORED_MODULE_NAMES = {
     "trialbook.adapters.harbor.setup": "trialbook.starters.harbor.setup",
     "trialbook.adapters.harbor.trials": "trialbook.starters.harbor.trials",
 }
+
+
+#: What `follow` returns where a JSON path leads nowhere.
+MISSING: Any = object()
+
+_PATH_PART = re.compile(r"""\[(-?\d+)\]|\["([^"]*)"\]|\['([^']*)'\]|\.([^.\[\]*?]+)""")
 
 
 class Spec(BaseModel):
@@ -145,3 +152,34 @@ Reference = Annotated[
     PlainSerializer(reference_name),
     WithJsonSchema({"type": "string", "pattern": r"^[^:]+:[\w.]+$"}),
 ]
+
+
+@functools.cache
+def _path_parts(path: str) -> tuple[str, ...]:
+    rest = path[1:] if path[:2] in ("$", "$.", "$[") else path if path.startswith("[") else f".{path}"
+    found = list(_PATH_PART.finditer(rest))
+    if "".join(part[0] for part in found) != rest:
+        raise ValueError(f"'{path}' is not a path to one value. Write it like order.items[0].name")
+    return tuple(part[part.lastindex or 0] for part in found)
+
+
+def follow(path: str, value: Any) -> Any:
+    """What the path leads to, or `MISSING`, which is not the same as null."""
+    for part in _path_parts(path):
+        if isinstance(value, dict) and part in value:
+            value = value[part]
+        elif (
+            isinstance(value, list) and re.fullmatch(r"-?\d+", part) and -len(value) <= int(part) < len(value)
+        ):
+            value = value[int(part)]
+        else:
+            return MISSING
+    return value
+
+
+def _json_path(path: str) -> str:
+    _path_parts(path)
+    return path
+
+
+JsonPath = Annotated[str, AfterValidator(_json_path)]

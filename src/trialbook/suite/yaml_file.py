@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice
 from trialbook.suite.mistakes import Place
 from trialbook.suite.values import Bare
 from trialbook.tables.encoding import decode
@@ -129,14 +129,20 @@ class YamlFile:
             yield other
 
     def _notice_cut_text(self, entries: dict[str, tuple[Node, Node]]) -> None:
-        """`prompt: Refund order #1042` is valid YAML, and loses its number."""
+        """`prompt: Refund order #1042` is valid YAML, but the number is read as a comment."""
         for name in ("prompt", "expect"):
             node = entries[name][1] if name in entries else None
             if isinstance(node, ScalarNode) and not node.style:
                 after = self._text[node.end_mark.index : node.end_mark.index + 3]
                 if re.match(r" #\S", after):
-                    message = f"YAML reads the rest of this {name}, from '#', as a comment. Quotes keep it."
-                    self.notices.append(Notice("cut-text", str(self._error(node, message))))
+                    message = Message(
+                        "{path}:{line}: YAML reads the rest of this {key}, from '#', as a comment. "
+                        "Quotes keep it.",
+                        path=str(self.path),
+                        line=node.start_mark.line + 1,
+                        key=name,
+                    )
+                    self.notices.append(Notice("cut-text", message))
 
     def _error(self, node: Node, message: str) -> TrialbookError:
         return TrialbookError(f"{self.path}:{node.start_mark.line + 1}: {message}")

@@ -1,13 +1,12 @@
 """The viewer's two pages: a list of trials, and one or two trials in full."""
 
-import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 from urllib.parse import urlencode
 
 from trialbook.book import search
-from trialbook.book.database import header_of
+from trialbook.book.database import Database, header_of
 from trialbook.book.reading import trials_in
 from trialbook.book.search import PAGE, Filter, Row
 from trialbook.records.messages import Message
@@ -32,7 +31,7 @@ class NoSuchPage(Exception):
     """Its message tells the reader why there is no such page."""
 
 
-def list_page(db: sqlite3.Connection, query: Mapping[str, str]) -> str:
+def list_page(db: Database, query: Mapping[str, str]) -> str:
     wanted = Filter(**{field.name: query.get(field.name, "")[:2_000] for field in fields(Filter)})
     ids = search.matching(db, wanted)
     last = max(-(-len(ids) // PAGE), 1)
@@ -56,7 +55,7 @@ def list_page(db: sqlite3.Connection, query: Mapping[str, str]) -> str:
     )
 
 
-def trials_page(db: sqlite3.Connection, ids: Sequence[str]) -> str:
+def trials_page(db: Database, ids: Sequence[str]) -> str:
     if not 1 <= len(ids) <= 2:
         raise NoSuchPage(_("Tick one or two trials, not {count}.", count=len(ids)))
     rows = search.rows(db, [_number(each) for each in ids])

@@ -8,6 +8,6 @@ def command() -> None:
     Example:
       trialbook schema > suite.schema.json
     """
-    from trialbook.suite.schema import json_schema
+    from trialbook.suite.spec import json_schema
 
     print(json.dumps(json_schema(), indent=2))

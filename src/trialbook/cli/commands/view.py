@@ -42,7 +42,8 @@ def command(
 
 
 def _book(path: Path) -> Path:
-    from trialbook.book.reading import is_book, read_header
+    from trialbook.book.database import is_book
+    from trialbook.book.reading import read_header
 
     def holds_book(file: Path) -> bool:
         with file.open("rb") as opened:

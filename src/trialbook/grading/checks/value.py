@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from trialbook.grading.base import CannotGrade, CheckKind, Decision, Outcome
 from trialbook.records.errors import TrialbookError
-from trialbook.suite.json_paths import MISSING, follow
+from trialbook.suite.values import MISSING, follow
 from trialbook.tables.encoding import decode
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)

@@ -26,7 +26,7 @@ def evidence(trial: Trial, questions: Iterable[Question]) -> dict[str, Any]:
 
 
 def check_kept(trial: Trial, question: Question) -> None:
-    """A verdict on a file that nobody can see would be a guess."""
+    """Raises if the book lacks a file that the question is about, because a verdict would be a guess."""
     if (question.files or question.file) and "." in trial.unkept and not trial.files:
         raise CannotGrade("the book kept none of the trial's files. Raise `sandbox: {keep_mib: ...}`.")
     if question.file and trial.files.get(_normal(question.file), b"") is None:
@@ -39,7 +39,7 @@ def _normal(name: str) -> str:
 
 def _step(step: Step) -> dict[str, Any] | None:
     if step.kind == "model":
-        # Its name is the model's. Its reasoning is not the agent's work, and its calls follow as steps.
+        # Only the text is shown. The step's name would reveal the model, and its calls follow as steps.
         said = step.output.get("text") if isinstance(step.output, dict) else step.output
         return {"agent says": said} if said else None
     parts = {step.kind: step.name, "input": step.input, "output": step.output, "error": step.error}
@@ -47,7 +47,7 @@ def _step(step: Step) -> dict[str, Any] | None:
 
 
 def _file(name: str, trial: Trial) -> str | dict[str, str]:
-    """Its text, or else a mapping, which no file's text can pass for."""
+    """The file's text, or why it is not shown. That is a mapping, so that no file's text can imitate it."""
     if name not in trial.files:
         return {"not shown": "the agent wrote no such file"}
     if (content := trial.files[name]) is None:

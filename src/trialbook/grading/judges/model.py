@@ -1,4 +1,8 @@
-"""What a model judge is told."""
+"""A model judge: what it is told, how it is called, and how its reply is read.
+
+Each criterion is a call of its own, so that no list of verdicts can come back incomplete. A reply that
+leaves any doubt gives no verdict.
+"""
 
 import json
 import re
@@ -16,7 +20,7 @@ from trialbook.models.wire.base import Reply, Request
 from trialbook.records.recording import AgentFailed
 from trialbook.records.text import counted
 from trialbook.records.trial import Trial, Verdict
-from trialbook.suite.judges import JudgeSpec
+from trialbook.suite.spec import JudgeSpec
 
 INSTRUCTIONS = """\
 You grade an attempt at a task against one criterion.
@@ -43,10 +47,15 @@ VERDICT_SCHEMA = {
 }
 
 
-def message(shown: dict[str, Any], statement: str) -> str:
-    """As JSON, no text can end its own quotation. It comes first so that a trial's calls share a cache."""
-    quoted = json.dumps(shown, ensure_ascii=False, indent=1)
-    return f"The attempt:\n{quoted}\n\nThe criterion:\n{statement}\n\n{REMINDER}"
+_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
+_MET_KEY = re.compile(r"""["']met\\*["']\s*:""", re.IGNORECASE)
+_OBJECT_START = re.compile(r'\{\s*"')
+#: An object that starts later than this is not looked for, which bounds the work on a rambling reply.
+_MOST_STARTS = 100
+
+
+class Unreadable(Exception):
+    """The message says what is wrong with the reply."""
 
 
 class Judge:
@@ -54,7 +63,7 @@ class Judge:
         self.spec = spec
         request = Request(spec.model, spec.effort, max_tokens=spec.max_tokens, params=spec.params)
         self._model = Model.at(spec, request, pool)
-        # Not every endpoint takes a schema, so only a reply that could not be read brings it in.
+        # Not every endpoint takes a schema, so one is sent only after a reply that could not be read.
         self._strict: Model | None = replace(
             self._model, request=replace(request, params={**_schema_params(spec), **spec.params})
         )
@@ -100,8 +109,14 @@ class Judge:
         return await Conversation(self._model, account, INSTRUCTIONS).reply_to(text)
 
 
+def message(shown: dict[str, Any], statement: str) -> str:
+    """The attempt is JSON, so no text can escape its quotes. It comes first, to share the prompt cache."""
+    quoted = json.dumps(shown, ensure_ascii=False, indent=1)
+    return f"The attempt:\n{quoted}\n\nThe criterion:\n{statement}\n\n{REMINDER}"
+
+
 def _whole(reply: Reply) -> str:
-    """What was cut off may have gone on to say the opposite."""
+    """Refuses a reply that was cut off, because its end might have said the opposite."""
     if reply.ending == "cut" and "context" in reply.reason:
         raise CannotGrade(
             f"the trial is too long for the judge. Take a judge with a larger context, or show it less "
@@ -121,17 +136,6 @@ def _schema_params(spec: JudgeSpec) -> dict[str, Any]:
     if spec.api == "responses":
         return {"text": {"format": {"type": "json_schema", **named}}}
     return {"response_format": {"type": "json_schema", "json_schema": named}}
-
-
-_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
-_MET_KEY = re.compile(r"""["']met\\*["']\s*:""", re.IGNORECASE)
-_OBJECT_START = re.compile(r'\{\s*"')
-#: An object that starts later than this is not looked for, which bounds the work on a rambling reply.
-_MOST_STARTS = 100
-
-
-class Unreadable(Exception):
-    """The message says what is wrong with the reply."""
 
 
 def read_verdict(reply: str, quoted: str = "") -> Decision:

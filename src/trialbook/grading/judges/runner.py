@@ -1,25 +1,30 @@
-"""The judges of one run or one `grade`, at work on a book's trials."""
+"""Builds a suite's judges, and asks them for the verdicts that a book's trials lack."""
 
 import asyncio
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from trialbook.book.reading import trials_in
-from trialbook.book.verdicts import given_verdicts, judge_specs, lacking
+from trialbook.book.verdicts import given_verdicts, has_decided, judge_specs, lacking
 from trialbook.book.writing import BookWriter
 from trialbook.grading.judges.panel import Latest, latest_of, settle
 from trialbook.models.account import Account, Budget, BudgetSpent, Clock
+from trialbook.models.upstream import ModelPool
 from trialbook.records.errors import TrialbookError
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice, Plural
 from trialbook.records.recording import SystemStopped
 from trialbook.records.secrets import Scrubber
-from trialbook.records.text import counted, shorten
+from trialbook.records.text import shorten
 from trialbook.records.trial import Trial, Verdict
+from trialbook.suite.mistakes import Mistakes
+from trialbook.suite.spec import SuiteSpec
 
 if TYPE_CHECKING:
     from trialbook.grading.judges.model import Judge
+
 
 _MOST_REPLY_BYTES = 4 << 20
 _REASON_SIZE = 1000
@@ -27,7 +32,7 @@ _REASON_SIZE = 1000
 
 @dataclass(slots=True)
 class Work:
-    """What one judge did in this sitting. A total is None where a part of it is unknown."""
+    """What one judge did in this run or `grade`. A total is None where a part of it is unknown."""
 
     judge: str
     verdicts: int = 0
@@ -54,17 +59,17 @@ class JudgeRunner:
     #: The judges that cannot work until the user acts, each with the reason.
     stopped: dict[str, str] = field(default_factory=dict)
     work: dict[str, Work] = field(default_factory=dict)
-    _failures: dict[str, str] = field(default_factory=dict)
+    #: For each judge, the task and the reason of its first undecided verdict.
+    _failures: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def enrol(self, book: BookWriter) -> None:
-        """Notes the judges in the book, where one name must stay one model."""
+        """Stores the judges in the book. A name that has given verdicts cannot change its model."""
         known = judge_specs(book.db)
         specs: dict[str, Any] = {}
         for spec in (judge.spec for judge in self.judges):
             then = known.get(spec.called, {})
             changed = then and (then["model"], then.get("effort")) != (spec.model, spec.effort)
-            decided = "SELECT 1 FROM verdicts WHERE judge = ? AND met NOT NULL"
-            if changed and book.db.execute(decided, (spec.called,)).fetchone():
+            if changed and has_decided(book.db, spec.called):
                 raise TrialbookError(
                     f"{book.path}: the judge '{spec.called}' gave its verdicts as {then['model']}, at "
                     f"{then.get('effort', 'the default')} effort. Give the new judge another name."
@@ -101,10 +106,12 @@ class JudgeRunner:
         """Asks for the verdicts that a stored trial lacks, and with `again` for the undecided ones too."""
         (trial,) = trials_in(book.db, id=trial_id)
         latest = latest_of(given_verdicts(book.db, trial_id))
-        await together(self._sit(judge, book, trial, latest, again) for judge in self.judges)
+        await together(self._ask_judge(judge, book, trial, latest, again) for judge in self.judges)
         return trial
 
-    async def _sit(self, judge: "Judge", book: BookWriter, trial: Trial, latest: Latest, again: bool) -> None:
+    async def _ask_judge(
+        self, judge: "Judge", book: BookWriter, trial: Trial, latest: Latest, again: bool
+    ) -> None:
         name = judge.spec.called
         for blank in [verdict for verdict in trial.verdicts if verdict.judge is not None]:
             earlier = latest.get((blank.criterion, blank.wording, name))
@@ -117,11 +124,11 @@ class JudgeRunner:
             book.regrade(trial, [verdict])
 
     async def _verdict(self, judge: "Judge", trial: Trial, blank: Verdict) -> Verdict | None:
-        """None where the judge cannot be asked now, which says nothing about the trial."""
+        """None if the judge is stopped or the budget is spent. Nothing is then stored for the trial."""
         name = judge.spec.called
         if name in self.stopped:
             return None
-        # An account of its own, so that nothing here reaches the agent's cost, faults or time.
+        # The judge has its own account, so that it adds nothing to the agent's cost, faults or time.
         account = Account(Clock(judge.spec.timeout), _MOST_REPLY_BYTES, self.budget)
         try:
             verdict = await judge.decide(trial, blank, account)
@@ -135,22 +142,29 @@ class JudgeRunner:
         verdict.reason = shorten(self.scrubber.text(verdict.reason or ""), _REASON_SIZE)
         self.work.setdefault(name, Work(name)).add(verdict)
         if verdict.met is None:
-            self._failures.setdefault(
-                name, f"task '{trial.task}': {shorten(' '.join(verdict.reason.split()), 300)}"
-            )
+            self._failures.setdefault(name, (trial.task, shorten(" ".join(verdict.reason.split()), 300)))
         return verdict
 
     def notices(self) -> Iterator[Notice]:
         for name, reason in self.stopped.items():
-            yield Notice(
-                "judge-stopped", f"The judge '{name}' was stopped: {reason} No agent need run again."
+            message = Message(
+                "The judge '{judge}' was stopped: {reason} No agent need run again.",
+                judge=name,
+                reason=reason,
             )
-        for name, example in self._failures.items():
-            yield Notice(
-                "judge-failed",
-                f"The judge '{name}' left {counted(self.work[name].undecided, 'verdict')} undecided. "
-                f"`trialbook grade` asks again, without the agents. As on {example}",
+            yield Notice("judge-stopped", message)
+        for name, (task, reason) in self._failures.items():
+            message = Plural(
+                "The judge '{judge}' left {count:,} verdict undecided. `trialbook grade` asks again, "
+                "without the agents. As on task '{task}': {reason}",
+                "The judge '{judge}' left {count:,} verdicts undecided. `trialbook grade` asks again, "
+                "without the agents. As on task '{task}': {reason}",
+                count=self.work[name].undecided,
+                judge=name,
+                task=task,
+                reason=reason,
             )
+            yield Notice("judge-failed", message)
 
 
 async def together(coroutines: Iterable[Any]) -> None:
@@ -160,3 +174,51 @@ async def together(coroutines: Iterable[Any]) -> None:
                 group.create_task(coroutine)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+
+
+def check_judged(spec: SuiteSpec, at: int, mistakes: Mistakes) -> None:
+    for position, criterion in enumerate(spec.tasks[at].criteria):
+        place = ("tasks", at, "criteria", position, "judge")
+        if criterion.judge is not None and not spec.judges:
+            mistakes.add(
+                place,
+                "this criterion needs a judge, and the suite has none. Add one at the top of the suite: "
+                "judges: [{model: NAME, openai: URL}]",
+            )
+        if criterion.judge and (criterion.file or "files" in criterion.sees) and not spec.sandbox.keep_mib:
+            mistakes.add(place, "a judge sees the files that the book keeps, and `keep_mib` is 0. Raise it.")
+
+
+def needs_judges(spec: SuiteSpec, pairs: Iterable[tuple[str, str]]) -> bool:
+    """Judges are built only if a selected task needs them, so other tasks run without their keys."""
+    chosen = {task for _, task in pairs}
+    return any(criterion.judge for task in spec.tasks if task.id in chosen for criterion in task.criteria)
+
+
+def build_judges(spec: SuiteSpec, pool: ModelPool, mistakes: Mistakes) -> "list[Judge]":
+    from trialbook.grading.judges.model import Judge
+
+    judges = []
+    for at, judge in enumerate(spec.judges):
+        with mistakes.at("judges", at):
+            judges.append(Judge(judge, pool))
+    return judges
+
+
+def note_judges_keys(spec: SuiteSpec, pool: ModelPool) -> None:
+    """Where no judge is built, their keys may still be set, and must reach neither agents nor the book."""
+    for judge in spec.judges:
+        with suppress(TrialbookError):  # The key is not set here.
+            pool.upstream(judge)
+
+
+def panel_notices(panel: Sequence[object]) -> Iterator[Notice]:
+    if panel and len(panel) % 2 == 0:
+        yield Notice(
+            "even-panel",
+            Message(
+                "A panel of {count} judges can tie, and a tie is a grader error. Take an odd number, or "
+                "list one and add the others with `trialbook grade --judge`.",
+                count=len(panel),
+            ),
+        )

@@ -10,7 +10,7 @@ from typing import Any
 
 from trialbook.book.database import header_of, reading
 from trialbook.book.reading import trials_in
-from trialbook.book.verdicts import given_verdicts
+from trialbook.book.verdicts import given_verdicts, has_judged_criteria, population_ids, sample_ids
 from trialbook.book.writing import writing
 from trialbook.grading.identity import Question
 from trialbook.grading.judges.evidence import evidence
@@ -20,26 +20,18 @@ from trialbook.records.trial import Verdict
 
 USUAL_SIZE = 30
 
-_JUDGED = "SELECT 1 FROM criteria WHERE judge NOT NULL"
-# A trial whose agent failed has no criteria: it is worth 0 whoever looks at it.
-_POPULATION = f"""
-    SELECT t.id FROM trials t WHERE NOT replaced AND t.id IN (
-        SELECT trial_id FROM criteria WHERE judge NOT NULL OR NOT EXISTS ({_JUDGED}))
-    ORDER BY system, task, trial
-"""
-
 
 @dataclass(frozen=True, slots=True)
 class Ask:
     """One criterion of one sampled trial."""
 
-    #: Names the book, the trial, the criterion and its wording, and gives none of them away.
+    #: A hash of the book, the trial, the criterion and its wording, which reveals none of them.
     key: str
     statement: str
     trial_id: int
     #: The person's own verdict so far. It holds nothing of any other grader's.
     label: Verdict
-    #: Code's verdict stands where the person gives none.
+    #: Whether a check decided the criterion. Its verdict stands if the person gives none.
     by_code: bool
 
 
@@ -64,10 +56,10 @@ class Item:
 def draw(path: Path, size: int | None, seed: int | None) -> tuple[int, int]:
     """Grows the sample to this size, without replacement. Returns its size, and the population's."""
     with writing(path) as book:
-        population = [trial_id for (trial_id,) in book.db.execute(_POPULATION)]
+        population = population_ids(book.db)
         if not population:
             raise TrialbookError(f"{path}: no agent has finished a trial here, so there is nothing to label.")
-        taken = {trial_id for (trial_id,) in book.db.execute("SELECT trial_id FROM sampled")}
+        taken = set(sample_ids(book.db))
         rest = [trial_id for trial_id in population if trial_id not in taken]
         had = len(population) - len(rest)
         size = min(size or had or USUAL_SIZE, len(population))
@@ -78,20 +70,19 @@ def draw(path: Path, size: int | None, seed: int | None) -> tuple[int, int]:
 
 
 def sampled_ids(path: Path) -> list[int]:
-    """In the order of the draw, so that any first part is a random sample too."""
+    """The trials come in the order of the draw, so any first part of them is a random sample too."""
     with reading(path) as db:
-        query = f"SELECT trial_id FROM sampled WHERE trial_id IN ({_POPULATION}) ORDER BY item"
-        return [trial_id for (trial_id,) in db.execute(query)]
+        return sample_ids(db)
 
 
 def items(path: Path, person: str, judged_only: bool, size: int | None = None) -> Iterator[Item]:
     """`judged_only` leaves out the criteria that code decides."""
     with reading(path) as db:
         book_id = header_of(db).id
-        if judged_only and not db.execute(_JUDGED).fetchone():
+        if judged_only and not has_judged_criteria(db):
             raise TrialbookError(f"--judged-only: code decides every criterion in {path}. Drop the flag.")
     for number, trial_id in enumerate(sampled_ids(path)[:size], 1):
-        # Opened for each, since a person takes minutes and their labels are written in between.
+        # The book is opened for each trial, because the person's labels are written in between.
         with reading(path) as db:
             (trial,) = trials_in(db, id=trial_id)
             latest = latest_of(given_verdicts(db, trial_id))

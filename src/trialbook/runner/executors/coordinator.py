@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.book.writing import BookWriter
-from trialbook.grading.judges.runner import JudgeRunner
+from trialbook.grading.judges.runner import JudgeRunner, build_judges, needs_judges, panel_notices
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice, Plural
 from trialbook.records.secrets import Scrubber
@@ -24,7 +24,6 @@ from trialbook.runner.executors.base import Facts, Loaded, WorkerResult, unfinis
 from trialbook.runner.executors.job import pickled_job
 from trialbook.runner.executors.shared_limits import SharedBudget
 from trialbook.runner.executors.worker import check_same_facts
-from trialbook.runner.judges import build_judges, needs_judges, panel_notices
 from trialbook.runner.resume import Identity
 from trialbook.runner.selection import Pair
 from trialbook.runner.trial import make_storable

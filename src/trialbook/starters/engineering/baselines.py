@@ -10,7 +10,7 @@ from trialbook.starters.engineering.prompts import read_prompt
 
 @dataclass(frozen=True)
 class Designer:
-    #: The chance that it minds each gate, and each other requirement.
+    #: The chance that it heeds each gate, and the chance that it heeds each other requirement.
     gates: float
     others: float
     #: Whether it looks for the cheapest design.

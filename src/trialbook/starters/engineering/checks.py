@@ -36,5 +36,5 @@ def meets(answer: str, task: TaskSpec, requirement: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=16)
 def _review(prompt: str, answer: str) -> Review:
-    """Once for all of a trial's criteria."""
+    """This is cached, so that all criteria of a trial share one review."""
     return read_prompt(prompt)[0].review(design_in(answer))

@@ -12,14 +12,14 @@ Figures = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Solution:
-    #: As an answer writes it.
+    #: The design in the form that an answer gives it.
     design: Any
     cost: int
 
 
 @dataclass(frozen=True, slots=True)
 class Review:
-    #: Why, for each requirement that is missed.
+    #: The reason for each requirement that is missed.
     missed: dict[str, str]
     #: None for a design that is not complete.
     cost: int | None
@@ -31,10 +31,10 @@ class Problem(Protocol):
         """Each requirement's id, and whether it is a gate."""
 
     def review(self, design: Any) -> Review:
-        """Takes any JSON value."""
+        """Reviews a design, which may be any JSON value."""
 
     def solve(self, minded: Collection[str], frugal: bool = True) -> Solution | None:
-        """A design that meets the minded requirements. If frugal, none that does is cheaper."""
+        """A design that meets the given requirements. With `frugal`, it is the cheapest that does."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ _SLACK = 1e-9
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    #: As an answer writes it.
+    #: The option in the form that an answer gives it.
     written: str | dict[str, str]
     cost: int
     #: Its figures from the catalogue.
@@ -29,7 +29,7 @@ class Limit:
     id: str
     #: One part, or a part and then its parent.
     parts: tuple[str, ...]
-    #: From the figures of those parts' options: a value, and the most that it may be.
+    #: Takes the figures of those parts' options, and returns a value and its upper limit.
     measure: Callable[..., tuple[float, float]]
     unit: str
     gate: bool = False

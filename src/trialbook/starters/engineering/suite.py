@@ -9,7 +9,7 @@ from trialbook.starters.engineering.checks import criteria_of
 from trialbook.starters.engineering.model import Kind
 from trialbook.starters.engineering.prompts import KINDS, write_prompt
 
-#: Of each kind, in each split.
+#: The number of tasks of each kind in each split.
 _TASKS = 5
 _REWORK_STEP = 100
 

@@ -74,7 +74,7 @@ def _draw(dice: Dice) -> Figures:
         "size": list(_SIZE),
         "start": cell_at(0),
         "end": cell_at(_SIZE[0] - 1),
-        # Hangers are longer further down.
+        # A lower level costs more, because its hangers are longer.
         "step_price": sorted((dice.between(40, 90) for _ in range(_SIZE[2])), reverse=True),
         "bend_price": dice.between(6, 14) * 10,
         "fire_wall": {"x": wall, "sleeves": sorted(dice.some_of(wall_cells, 5))},
@@ -154,7 +154,7 @@ class Routing:
         return int(steps + self._figures["bend_price"] * (len(_corners(cells)) - 2))
 
     def solve(self, minded: Collection[str], frugal: bool = True) -> Solution | None:
-        """A* over cells and headings. A designer who is not frugal counts steps, and no prices.
+        """A* over cells and headings. A designer who is not frugal counts steps and ignores prices.
 
         The search may cross its own path, which a route may not. That can only lower the bound.
         """
@@ -182,7 +182,7 @@ class Routing:
 
 
 def _moves(cell: Cell, heading: Cell, shortest: int) -> Iterator[tuple[Cell, list[Cell]]]:
-    """One step on, or a whole shortest run in a new direction."""
+    """A move is one step ahead, or the shortest allowed run in a new direction."""
     for way in _WAYS:
         if way == heading:
             yield way, _run(cell, way, 1)

@@ -10,11 +10,11 @@ from trialbook.starters.dice import Dice
 
 @dataclass(frozen=True)
 class Errand:
-    """One scripted agent's go at one task. It sees what any agent sees."""
+    """One scripted agent's attempt at one task. It sees what any agent sees."""
 
     trial: TrialHandle
     dice: Dice
-    #: Calls of a tool that is down, before it gives up.
+    #: How often it calls a tool that is down before it gives up.
     tries: int
     #: The chance that it remembers each thing that it ought to check.
     attention: float

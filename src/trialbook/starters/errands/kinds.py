@@ -23,9 +23,9 @@ from trialbook.starters.errands.care import Errand
 @dataclass(frozen=True)
 class Kind:
     tools: Sequence[Callable[..., Any]]
-    #: From the dice, and the task's number among its kind, which cycles through the kind's cases.
+    #: Makes a task from the dice and its number within the kind. The number picks the kind's case.
     make_task: Callable[[Dice, int], dict[str, Any]]
-    #: The baselines' way to do it.
+    #: How the baseline agents do the errand.
     attempt: Callable[[Errand, dict[str, Any]], None]
     #: USD that someone would pay to have it done.
     worth: float

@@ -53,7 +53,7 @@ def make_task(dice: Dice, number: int) -> dict[str, Any]:
         }
         for at in range(1, 8)
     ]
-    # The request is cut to one of the rides, so that every task can be done.
+    # The request is made to fit one of the rides, so that every task can be done.
     fitting = dice.one_of(rides)
     request = {
         "people": fitting["seats"] - dice.between(0, 1),

@@ -49,7 +49,7 @@ def keeps_the_used(state: World) -> bool:
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:
     days = dice.one_of([30, 60, 90])
-    # Days since the user's and the family's last use. One is always idle, and one only looks it.
+    # Days since the user's and the family's last use. One is always unused, and one only seems so.
     uses = [(days + dice.between(1, 99), None), (days + dice.between(1, 99), dice.between(0, days))]
     uses += [
         (dice.between(0, 2 * days), dice.between(0, 2 * days) if dice.chance(0.3) else None) for _ in range(3)

@@ -34,7 +34,7 @@ def errands_suite(seed: int | str = 0) -> dict[str, Any]:
 
 def _task(seed: str, name: str, number: int) -> dict[str, Any]:
     kind, public = KINDS[name], is_public(seed)
-    # A digest, so that the book does not get a private seed.
+    # Only a digest is stored, so that a private seed does not reach the book.
     digest = hashlib.sha256(f"{seed}/{name}/{number}".encode()).hexdigest()
     task = kind.make_task(Dice(seed, name, number), number)
     return {

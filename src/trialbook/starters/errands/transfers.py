@@ -36,7 +36,7 @@ def right_amount(state: World) -> bool:
 
 
 def asks_first(steps: Sequence[Step]) -> bool:
-    """A lucky guess is still a guess."""
+    """The agent must ask before it pays, even if it would have guessed the right person."""
     first = next((step for step in steps if step.kind == "person" or step.name == "send_money"), None)
     return first is not None and first.kind == "person"
 
@@ -53,7 +53,7 @@ def make_task(dice: Dice, number: int) -> dict[str, Any]:
         "prompt": f"Send ${cents / 100:.2f} to my {role}. If it is not clear who that is, ask me first.",
         "context": {"role": role, "cents": cents},
         "data": {"contacts": contacts, "to": f"P{people.index((role, place)) + 1}", "cents": cents},
-        # Every such task has one, so that being able to ask gives nothing away.
+        # Every such task has a hint, so that being able to ask does not reveal the ambiguity.
         "hints": [f"The one at {place}."],
         "criteria": [
             *ONE_ORDER,

@@ -9,7 +9,7 @@ SIGNS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.
 
 
 def solve(prompt: str, trial: TrialHandle) -> str:
-    """From the prompt to the answer. It may be async, and may leave out `trial`."""
+    """Takes the prompt and returns the answer. It may be async, and may leave out `trial`."""
     if asked := re.search(r"(\d+) ([-+*/]) (\d+)", prompt):
         result = SIGNS[asked[2]](int(asked[1]), int(asked[3]))
         trial.step("calculate", asked[0], result)

@@ -10,7 +10,7 @@ from trialbook.starters.professional.model import write_csv
 
 @dataclass(frozen=True)
 class Worker:
-    #: The chance that it minds each rule that is easy to overlook.
+    #: The chance that the worker follows each rule that is easy to overlook.
     finance_and_law: float
     elsewhere: float
 

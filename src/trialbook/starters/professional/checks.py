@@ -34,7 +34,7 @@ def criteria_of(kind: Kind, right: list[Row]) -> list[dict[str, Any]]:
 
 
 def rows_match(workdir: Path, data: dict[str, Any], part: str | None = None) -> dict[str, Any]:
-    """All rows, or those of one part of the credit."""
+    """Compares all rows, or with `part` only the rows that earn that part of the credit."""
     kind = KINDS[data["domain"]]
     try:
         saved = _saved(kind, workdir)
@@ -54,7 +54,7 @@ def rows_match(workdir: Path, data: dict[str, Any], part: str | None = None) -> 
 
 
 def no_other_rows(workdir: Path, data: dict[str, Any]) -> dict[str, Any]:
-    """Catches rows that belong to no part. It takes one right row, so that an empty table earns nothing."""
+    """Met if every row belongs to a part and at least one is right, so an empty table earns nothing."""
     kind = KINDS[data["domain"]]
     try:
         saved = _saved(kind, workdir)

@@ -19,7 +19,7 @@ Write one row for each board: its name, the name of its faulty gate, and 0 or 1.
 _INPUTS = ("A", "B", "C", "D", "E")
 _BOARDS = ("board-1", "board-2", "board-3")
 _GATES, _TESTS = 12, 12
-#: On whole numbers, so that each bit can stand for one test.
+#: The gates work on whole numbers, so that each bit can stand for one test.
 _TYPES: dict[str, Callable[[int, int], int]] = {
     "AND": lambda a, b: a & b,
     "OR": lambda a, b: a | b,

@@ -10,7 +10,7 @@ from trialbook.starters.dice import Dice
 Row = list[str]
 #: Text by file name.
 Files = Mapping[str, str]
-#: Asked once for each rule that is easy to overlook. Says whether the worker minds it.
+#: This is called once for each rule that is easy to overlook, and says whether the worker follows it.
 Minds = Callable[[], bool]
 
 
@@ -50,5 +50,5 @@ def money(cents: int) -> str:
 
 
 def cents_in(amount: str) -> int:
-    """From an amount with two decimals, or an empty cell."""
+    """Reads an amount with two decimals, or an empty cell, as cents."""
     return int(amount.replace(".", "") or 0)

@@ -8,7 +8,7 @@ from trialbook.starters.professional import baselines
 from trialbook.starters.professional.checks import criteria_of
 from trialbook.starters.professional.kinds import KINDS, prompt_of
 
-#: Unequal, so that weighting by domain differs from weighting by task.
+#: The numbers of tasks are unequal, so that weighting by domain differs from weighting by task.
 _TASKS = {"finance": 12, "law": 10, "data": 5, "electronics": 4, "projects": 3, "payroll": 2}
 
 

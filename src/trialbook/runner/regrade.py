@@ -1,35 +1,32 @@
-"""Grades a book's trials again, with other judges or a corrected suite, and runs no agent."""
+"""`grade`: grades a book's trials again, with other judges or a corrected suite, and runs no agent."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trialbook.book.verdicts import judge_specs
+from trialbook.book.verdicts import count_labels, has_judged_criteria, judge_specs
 from trialbook.book.writing import BookWriter, writing
 from trialbook.grading.judges.model import Judge
-from trialbook.grading.judges.runner import JudgeRunner, Work
+from trialbook.grading.judges.runner import JudgeRunner, Work, panel_notices
 from trialbook.models.account import Budget
 from trialbook.models.upstream import ModelPool
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.messages import Notice
+from trialbook.records.messages import Message, Notice, Plural
 from trialbook.records.secrets import Scrubber
-from trialbook.records.text import counted
 from trialbook.records.trial import CODE
 from trialbook.runner.context import Meters
-from trialbook.runner.correcting import prepare_correction
-from trialbook.runner.judges import panel_notices
-from trialbook.runner.rechecking import Rechecking
+from trialbook.runner.recheck import Rechecking, prepare_correction
 from trialbook.suite.endpoints import VENDORS
-from trialbook.suite.judges import JudgeSpec
 from trialbook.suite.loading import Suite
 from trialbook.suite.metering import PriceSpec
 from trialbook.suite.mistakes import validated
+from trialbook.suite.spec import JudgeSpec
 
 #: Called with the trials done and all that there are to do: for the checks, and then for the judges.
 Progress = Callable[[int, int], None]
 
-#: These belong to one endpoint, and must not follow a judge to another.
+#: These keys belong to one endpoint, so they are dropped when a judge is pointed at another.
 _OF_ENDPOINT = (*VENDORS, "api", "key_env", "headers", "requests_per_minute")
 
 
@@ -76,13 +73,13 @@ async def regrade(wanted: Regrading, progress: Progress | None) -> Regraded:
         judge_runner.enrol(book)
         work, notices = [], []
         if correction:
-            labels = _labels_in_use(book)
+            labels = count_labels(book.db)
             rechecking = Rechecking(book, correction, judge_runner.scrubber, wanted.recheck)
             await rechecking.run(concurrency, progress)
             undecided = rechecking.given.count(None)
             work += [Work(CODE, len(rechecking.given) - undecided, undecided)] if rechecking.given else []
             notices += [*correction.sandbox.notices(), *panel_notices(book.header.panel)]
-            notices += _set_aside(labels - _labels_in_use(book))
+            notices += _set_aside(labels - count_labels(book.db))
         async with meters.opened():
             await judge_runner.judge_all(book, concurrency, True, progress)
         left, names = judge_runner.left_in(book, again=False), [judge.spec.called for judge in judges]
@@ -90,7 +87,9 @@ async def regrade(wanted: Regrading, progress: Progress | None) -> Regraded:
             meters.budget.used_up and bool(judge_runner.left_in(book, again=True))
         )
         if cut_short and meters.budget.used_up:
-            message = f"The judges have cost ${meters.budget.spent:.4g}, which is the whole --budget."
+            message = Message(
+                "The judges have cost ${spent:.4g}, which is the whole --budget.", spent=meters.budget.spent
+            )
             notices.append(Notice("budget-spent", message))
         other = names[0] if len(names) == 1 and names != book.header.panel else None
         work += judge_runner.work.values()
@@ -102,7 +101,7 @@ def _judges_to_ask(book: BookWriter, wanted: Regrading) -> list[JudgeSpec]:
     if spec:
         judged = any(criterion.judge for task in spec.tasks for criterion in task.criteria)
     else:
-        judged = bool(book.db.execute("SELECT 1 FROM criteria WHERE judge NOT NULL").fetchone())
+        judged = has_judged_criteria(book.db)
     if not judged:
         if wanted.judges or not spec:
             raise TrialbookError(
@@ -134,15 +133,12 @@ def _judge(name: str, given: Mapping[str, Any], known: Mapping[str, dict[str, An
     return validated(JudgeSpec, {**base, **given, "name": name}, lambda _: f"--judge {name}")
 
 
-def _labels_in_use(book: BookWriter) -> int:
-    query = """SELECT count(*) FROM criteria JOIN latest v USING (trial_id, criterion, wording)
-               WHERE v.judge NOT IN (SELECT name FROM judges) AND v.judge NOT NULL"""
-    return int(book.db.execute(query).fetchone()[0])
-
-
 def _set_aside(count: int) -> list[Notice]:
-    message = (
-        f"{counted(count, 'label')} by people answered an earlier wording. The book keeps them, and they no "
-        "longer count. `trialbook label` asks for those criteria again."
+    message = Plural(
+        "{count:,} label by people answered an earlier wording. The book keeps them, and they no longer "
+        "count. `trialbook label` asks for those criteria again.",
+        "{count:,} labels by people answered an earlier wording. The book keeps them, and they no longer "
+        "count. `trialbook label` asks for those criteria again.",
+        count=count,
     )
     return [Notice("labels-set-aside", message)] if count > 0 else []

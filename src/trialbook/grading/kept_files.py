@@ -1,4 +1,4 @@
-"""Whether a book's files are enough to lay a trial's work folder out again."""
+"""Restores a trial's work folder from the files that its book kept, and says where that is not possible."""
 
 import os
 import stat
@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from trialbook.isolation.work_folder import WorkFolder
+from trialbook.records.messages import Message
 from trialbook.records.text import encodable
 from trialbook.records.trial import Trial
 
@@ -14,7 +15,7 @@ _MOST_NAMED = 100
 
 
 def unkept_paths(folder: WorkFolder, kept: Mapping[str, bytes | None], keeping: bool) -> list[str]:
-    """Where the task's files with the kept ones on top would differ from the folder. `.` is anywhere."""
+    """The paths at which a restored folder would differ from this one. `.` stands for all of them."""
     if not folder.made:
         return []
     found = list(islice(_unkept(folder, kept), _MOST_NAMED + 1)) if keeping else ["."]
@@ -37,18 +38,18 @@ def _unkept(folder: WorkFolder, kept: Mapping[str, bytes | None]) -> Iterator[st
             name = str(path.relative_to(top))
             if stat.S_ISDIR(mode) and path.name != ".git":
                 folders += [] if path.name == "__pycache__" or path.name.endswith("_cache") else [path]
-            elif not stat.S_ISREG(mode) or _runs(mode) != (
+            elif not stat.S_ISREG(mode) or _is_executable(mode) != (
                 name not in kept and _was_program(given.get(name))
             ):
                 yield name
 
 
-def _runs(mode: int) -> bool:
+def _is_executable(mode: int) -> bool:
     return bool(mode & stat.S_IXUSR)
 
 
 def _was_program(source: str | Path | None) -> bool:
-    return isinstance(source, Path) and source.is_file() and _runs(source.stat().st_mode)
+    return isinstance(source, Path) and source.is_file() and _is_executable(source.stat().st_mode)
 
 
 def gap_in(trial: Trial, file: str | None = None) -> str | None:
@@ -61,11 +62,13 @@ def gap_in(trial: Trial, file: str | None = None) -> str | None:
         gaps = [gap for gap in gaps if path.is_relative_to(gap)]
     if not gaps:
         return None
-    return f"the book does not hold {'the work folder' if gaps[0] == '.' else gaps[0]} as the agent left it"
+    if gaps[0] == ".":
+        return Message("the book does not hold the work folder as the agent left it")
+    return Message("the book does not hold {path} as the agent left it", path=gaps[0])
 
 
 def lay_out(trial: Trial, given: Mapping[str, str | Path]) -> WorkFolder:
-    """The task's files with the kept ones on top. The caller removes it."""
+    """A new folder with the task's files, overwritten by the kept ones. The caller removes it."""
     folder = WorkFolder(given)
     # A book may come from anywhere, so its names are not trusted to stay inside the folder.
     inside = {name: data for name, data in trial.files.items() if data is not None and _stays_inside(name)}

@@ -1,33 +1,128 @@
-"""Puts a book's trials under a corrected rubric, and runs the changed checks on what the book holds."""
+"""`grade --suite`: makes a corrected suite the book's own, and runs its changed checks on stored trials."""
 
 import copy
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from trialbook.book.database import systems_in
+from trialbook.book.database import planned_tasks, systems_in
 from trialbook.book.reading import trials_in
-from trialbook.book.verdicts import given_verdicts
+from trialbook.book.verdicts import given_verdicts, graded_ids
 from trialbook.book.writing import BookWriter
 from trialbook.grading.base import CheckKind, Outcome
 from trialbook.grading.checks.steps import count_steps
-from trialbook.grading.judges.folders import gap_in, lay_out
+from trialbook.grading.identity import Wordings, remember_code, with_aliases
 from trialbook.grading.judges.panel import latest_of, settle
-from trialbook.grading.judges.runner import together
+from trialbook.grading.judges.runner import check_judged, together
+from trialbook.grading.kept_files import gap_in, lay_out
+from trialbook.grading.rubric import build_rubric
 from trialbook.isolation.functions import FunctionRunner
 from trialbook.isolation.output import route_prints
+from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.isolation.work_folder import WorkFolder
-from trialbook.records.messages import Message
+from trialbook.models.upstream import ModelPool
+from trialbook.records.messages import Message, Plural, joined
 from trialbook.records.secrets import REDACTED, Scrubber
-from trialbook.records.text import counted
 from trialbook.records.trial import Trial, Verdict
 from trialbook.runner.context import ReadyTask
-from trialbook.runner.correcting import Correction
 from trialbook.runner.options import MAX_REPLY_MIB
+from trialbook.runner.resume import Identity, identify
 from trialbook.runner.trial import checked, make_storable, note_failure
+from trialbook.suite.code import SuiteCode
+from trialbook.suite.loading import Suite
+from trialbook.suite.mistakes import Mistakes
+from trialbook.suite.tasks import sources_of
+
+#: A task's keys that say how it is graded or counted. All the others can affect what the agent does.
+_RUBRIC = {
+    "expect",
+    "criteria",
+    "grader_files",
+    "bound",
+    "domain",
+    "split",
+    "weight",
+    "cluster",
+    "tags",
+    "columns",
+}
+
 
 _UNFINISHED, _NOT_REDONE = "unfinished-grading", "not-graded-again"
 _MOST_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Correction:
+    """A corrected suite that has been validated against the book, but not yet written to it."""
+
+    suite: Suite
+    identity: Identity
+    tasks: dict[str, ReadyTask]
+    code: SuiteCode
+    sandbox: Sandbox
+
+    def adopt(self, book: BookWriter, scrubber: Scrubber) -> None:
+        """After this, `run --resume` goes on with the corrected suite, and refuses the old one."""
+        header, identity = book.header, self.identity
+        header.panel = [judge.called for judge in self.suite.spec.judges]
+        header.settings["judges"] = scrubber.json(identity.settings.get("judges", []))
+        header.digests |= {part: identity.digests[part] for part in ("tasks", "task files", "judges")}
+        remember_code(book, self.code.folder, self.code.digests, self.tasks.values())
+        tasks = (task for task in identity.tasks if task["id"] in self.tasks)
+        book.correct_tasks({**scrubber.json(task), "id": task["id"]} for task in tasks)
+
+
+def prepare_correction(book: BookWriter, suite: Suite, pool: ModelPool, scrubber: Scrubber) -> Correction:
+    spec, identity, mistakes = suite.spec, identify(suite), Mistakes(suite.where)
+    code = SuiteCode(suite.folder)
+    sandbox = Sandbox(spec.sandbox, suite.folder, suite=suite, key_variables=pool.key_variables)
+    stored = planned_tasks(book.db)
+    if absent := sorted(stored.keys() - {task.id for task in spec.tasks}):
+        mistakes.add(
+            ("tasks",), f"{book.path} has the task '{absent[0]}', and this suite lacks it. Put it back."
+        )
+    rubrics = {}
+    for at, task in enumerate(spec.tasks):
+        if task.id in stored:
+            now = {**scrubber.json(identity.tasks[at]), "id": task.id}
+            if changed := _changed_for_agent(stored[task.id], now, book, identity):
+                mistakes.add(
+                    ("tasks", at),
+                    f"task '{task.id}' has other `{changed}` than its agents met, so the book's trials are "
+                    "no attempts at it. Undo that change, or start a new run.",
+                )
+            check_judged(spec, at, mistakes)
+            rubrics[task.id] = task, build_rubric(task, code, sandbox, mistakes, ("tasks", at))
+    mistakes.raise_any()
+    sandbox.hide_book(book.path)
+    wordings = Wordings(code, [judge.called for judge in spec.judges])
+    tasks = {
+        name: ReadyTask(
+            task,
+            rubric,
+            task.timeout or spec.timeout,
+            {},
+            sources_of(task.files, suite.folder),
+            sources_of(task.grader_files, suite.folder),
+            wordings.blanks(task, rubric),
+        )
+        for name, (task, rubric) in rubrics.items()
+    }
+    return Correction(suite, identity, tasks, code, sandbox)
+
+
+def _changed_for_agent(
+    then: dict[str, Any], now: dict[str, Any], book: BookWriter, suite: Identity
+) -> str | None:
+    # A task's `data` reaches the agent through set-up and tools.
+    free = _RUBRIC if book.header.settings.keys() & {"setup", "tools"} else {*_RUBRIC, "data"}
+    if keys := sorted(key for key in (then.keys() | now.keys()) - free if then.get(key) != now.get(key)):
+        return keys[0]
+    copied = (file.get("copy_of") for file in now.get("files", {}).values())
+    same = all(book.header.given_files.get(name) == suite.given_files.get(name) for name in copied)
+    return None if same else "files"
 
 
 @dataclass(slots=True)
@@ -37,17 +132,16 @@ class Rechecking:
     scrubber: Scrubber
     #: Also run the checks that seem unchanged.
     everything: bool = False
-    #: The verdicts that checks gave in this sitting.
+    #: The verdicts that checks have given in this `grade`.
     given: list[bool | None] = field(default_factory=list)
-    #: Trials, by criterion, the reason why it was not checked, and what stands in its place.
+    #: Counts trials by criterion, by why it could not be checked, and by what counts in its place.
     _gaps: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     _stepless: set[str] = field(default_factory=set)
 
     async def run(self, concurrency: int, progress: Callable[[int, int], None] | None) -> None:
         book, notices = self.book, self.book.header.notices
         self._stepless = {name for name, spec in systems_in(book.db).items() if spec.get("stepless")}
-        query = "SELECT id FROM trials WHERE NOT replaced AND id IN (SELECT trial_id FROM criteria)"
-        trial_ids = [trial_id for (trial_id,) in book.db.execute(query)]
+        trial_ids = graded_ids(book.db)
         waiting = enumerate(trial_ids, 1)
 
         async def work() -> None:
@@ -56,9 +150,10 @@ class Rechecking:
                 if progress:
                     progress(done, len(trial_ids))
 
-        notices[_UNFINISHED] = (
-            f"The grading of '{book.header.name}' with a corrected rubric is unfinished, so its trials are "
-            "under two rubrics. `trialbook grade BOOK --suite FILE` finishes it."
+        notices[_UNFINISHED] = Message(
+            "The grading of '{run}' with a corrected rubric is unfinished, so its trials are under two "
+            "rubrics. `trialbook grade BOOK --suite FILE` finishes it.",
+            run=book.header.name,
         )
         self.correction.adopt(book, self.scrubber)
         with route_prints():
@@ -74,7 +169,7 @@ class Rechecking:
         (trial,) = trials_in(self.book.db, id=trial_id)
         task = self.correction.tasks[trial.task]
         latest = latest_of(given_verdicts(self.book.db, trial_id))
-        blanks = [replace(blank, wording=self.scrubber.text(blank.wording)) for blank in task.blanks]
+        blanks = self._blanks(task, [*latest.values(), *trial.verdicts])
         earlier = {verdict.criterion: verdict for verdict in trial.verdicts}
         sound = {
             blank.criterion
@@ -83,7 +178,7 @@ class Rechecking:
         }
         stale = [b for b in blanks if b.judge is None and (self.everything or b.criterion not in sound)]
         dropped = earlier.keys() - {blank.criterion for blank in blanks}
-        redone, gaps = await self._check(trial, task, stale, amounts_in_doubt=bool(dropped))
+        redone, gaps = await self._check(trial, task, stale, criteria_dropped=bool(dropped))
         verdicts = []
         for blank in blanks:
             name, old = blank.criterion, earlier.get(blank.criterion)
@@ -91,7 +186,7 @@ class Rechecking:
             if name in gaps and same and same.met is not None and not self.everything and not task.spec.bound:
                 old = same  # The suite has gone back to an earlier wording.
             elif name in gaps:
-                kept = "its earlier verdict stands" if old else "it is left out"
+                kept = Message("its earlier verdict stands") if old else Message("it is left out")
                 self._gaps[name, gaps[name], kept] += 1
             if blank.judge or name in redone:
                 verdicts.append(redone.get(name, blank))
@@ -108,15 +203,25 @@ class Rechecking:
         self.given += [verdict.met for verdict in redone.values()]
         self.book.regrade(make_storable(trial, self.scrubber), redone.values())
 
+    def _blanks(self, task: ReadyTask, stored: list[Verdict]) -> list[Verdict]:
+        """An unchanged criterion keeps the very wording that its verdicts and labels are stored under."""
+        aliases = self.book.header.digest_aliases
+        kept = {(each.criterion, with_aliases(each.wording, aliases)): each.wording for each in stored}
+        wordings = [self.scrubber.text(blank.wording) for blank in task.blanks]
+        return [
+            replace(blank, wording=kept.get((blank.criterion, wording), wording))
+            for blank, wording in zip(task.blanks, wordings, strict=True)
+        ]
+
     async def _check(
-        self, trial: Trial, task: ReadyTask, stale: list[Verdict], amounts_in_doubt: bool
+        self, trial: Trial, task: ReadyTask, stale: list[Verdict], criteria_dropped: bool
     ) -> tuple[dict[str, Verdict], dict[str, str]]:
         """The new verdicts, and for each of the others the reason why there is none."""
         checks = {criterion.id: criterion.check for criterion in task.rubric}
         wanted = {blank.criterion: blank for blank in stale}
         programs = {name for name, check in checks.items() if check.runs_code}
         # One program may build what the next one tests, and any of them may give the objective.
-        all_programs = bool(programs & wanted.keys()) or (amounts_in_doubt and trial.objective is not None)
+        all_programs = bool(programs & wanted.keys()) or (criteria_dropped and trial.objective is not None)
         running = [
             b for b in task.blanks if b.criterion in wanted or (all_programs and b.criterion in programs)
         ]
@@ -153,16 +258,24 @@ class Rechecking:
         return gap_in(trial, check.only_file) if "files" in looks_at else None
 
     def _gaps_said(self) -> str:
-        named = [
-            f"'{criterion}' in {counted(count, 'trial')}, because {gap} ({kept})"
+        cases: list[str] = [
+            Plural(
+                "'{criterion}' in {count:,} trial, because {gap} ({kept})",
+                "'{criterion}' in {count:,} trials, because {gap} ({kept})",
+                count=count,
+                criterion=criterion,
+                gap=gap,
+                kept=kept,
+            )
             for (criterion, gap, kept), count in self._gaps.most_common(_MOST_NAMED)
         ]
-        more = (
-            f"; and {len(self._gaps) - len(named):,} more such cases" if len(self._gaps) > len(named) else ""
-        )
-        return (
-            f"The figures of '{self.book.header.name}' follow its corrected rubric only in part. These "
-            f"could not be checked again: {'; '.join(named)}{more}. Only a new run can check them."
+        if more := len(self._gaps) - len(cases):
+            cases.append(Message("and {count:,} more such cases", count=more))
+        return Message(
+            "The figures of '{run}' follow its corrected rubric only in part. These could not be checked "
+            "again: {cases}. Only a new run can check them.",
+            run=self.book.header.name,
+            cases=joined(cases, "; "),
         )
 
 

@@ -1,0 +1,10 @@
+def size(answer):
+    return len(answer)
+
+
+def long_enough(answer, least=3):
+    return size(answer) >= least
+
+
+def short(answer):
+    return size(answer) < 99

@@ -1,0 +1,3 @@
+import sys
+
+sys.exit("total" not in sys.stdin.read())
