@@ -132,6 +132,14 @@ def test_a_foreign_log_gives_its_steps(shared_data):
     assert str(shared_data) not in page
 
 
+def test_a_note_names_its_file_but_not_the_folder(here):
+    for name in ("first.csv", "second.csv"):
+        pl.DataFrame(rows(a="10")).write_csv(here / name)
+    made = report([here / "first.csv", here / "second.csv"])
+    assert any(str(here) in notice.message for notice in made.warnings)
+    assert "second.csv" in words(made.to_html(), "notes") and str(here) not in made.to_html()
+
+
 def test_about_answers_the_questions(cli, here):
     pl.DataFrame(rows(a="10")).write_csv("trials.csv")
     Path("about.yaml").write_text("built_by: Acme QA\ntasks_public: false\n")

@@ -1,13 +1,12 @@
 """Puts the report together from the sections, as one HTML page or as a summary in Markdown."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from trialbook.records.messages import Message
 from trialbook.records.version import __version__
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Block, Bullets, Cards, Heading, Paragraph, Section, finding_list
-from trialbook.reporting.meanings import meaning
 from trialbook.reporting.render.html import embedded_json, render
 from trialbook.reporting.render.markdown import markdown
 from trialbook.reporting.sections import verdict
@@ -18,11 +17,12 @@ from trialbook.reporting.sections.effects import harnesses_section
 from trialbook.reporting.sections.failures import failures_section
 from trialbook.reporting.sections.groups import domains_section
 from trialbook.reporting.sections.judges import judges_section
-from trialbook.reporting.sections.notices import ALERT_CODES, notice_lines
+from trialbook.reporting.sections.notices import ALERT_CODES, notice_lines, without_folders
 from trialbook.reporting.sections.repeats import repeats_section
 from trialbook.reporting.sections.schemes import schemes_section
 from trialbook.reporting.sections.score import leaderboard_section, leaderboard_table
 from trialbook.reporting.sections.task_grid import task_grid_section
+from trialbook.reporting.terms import meaning
 from trialbook.reporting.translation import translate
 
 _NOTES = Message("Notes on the data")
@@ -67,7 +67,7 @@ def html_report(found: Contents, score: dict[str, Any]) -> str:
         headline=verdict.headline(found),
         cards=Cards([*verdict.figure_cards(found), verdict.findings_card(found)]),
         sections=sections,
-        data=embedded_json({**score, "systems": [_without_groups(each) for each in score["systems"]]}),
+        data=embedded_json(_for_the_page(score, found.folders)),
         version=__version__,
     )
 
@@ -93,6 +93,16 @@ def _summary(found: Contents) -> Iterator[Block]:
         yield from (Heading(translate(_NOTES)), *notes)
 
 
-def _without_groups(system: dict[str, Any]) -> dict[str, Any]:
-    """There can be as many groups as tasks, which would make the page too large."""
-    return {key: entry for key, entry in system.items() if key not in ("by", "domains", "recovery")}
+def _for_the_page(score: dict[str, Any], folders: Sequence[str]) -> dict[str, Any]:
+    """The JSON without the folders in its warnings, and without groups, which can be as many as the tasks."""
+
+    def hidden(entry: Any) -> Any:
+        if isinstance(entry, dict):
+            return {key: hidden(inner) for key, inner in entry.items()}
+        return without_folders(entry, folders) if isinstance(entry, str) else entry
+
+    systems = [
+        {key: entry for key, entry in system.items() if key not in ("by", "domains", "recovery")}
+        for system in score["systems"]
+    ]
+    return {**score, "systems": systems, "warnings": list(map(hidden, score["warnings"]))}

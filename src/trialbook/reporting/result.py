@@ -1,4 +1,4 @@
-"""The base of every result: it shows itself in a terminal, a notebook and a pull request."""
+"""The base class of every result, which can show itself as text, Markdown, HTML, JSON and a data frame."""
 
 import math
 from abc import ABC, abstractmethod
@@ -31,10 +31,12 @@ class Result(ABC):
         """The sentences and tables that are shown, without the warnings."""
 
     @abstractmethod
-    def _entries(self) -> dict[str, Any]: ...
+    def _entries(self) -> dict[str, Any]:
+        """The result's own keys in JSON."""
 
     @abstractmethod
-    def _rows(self) -> list[dict[str, Any]]: ...
+    def _rows(self) -> list[dict[str, Any]]:
+        """The rows of `to_frame`."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. It is always in English."""
@@ -83,7 +85,7 @@ class Result(ABC):
 
 
 def flat(entry: dict[str, Any], figure: str) -> dict[str, Any]:
-    """The JSON entry as a table's row: the keys of the named figure, and the values of any others."""
+    """Turns a JSON entry into a table's row. The named figure keeps all its keys, and others their value."""
     others = {name: value["value"] if isinstance(value, dict) else value for name, value in entry.items()}
     return {name: value for name, value in others.items() if name != figure} | dict(entry.get(figure, {}))
 

@@ -19,7 +19,7 @@ from trialbook.reporting.document import (
 #: A command of ours inside a sentence. It is the only markup that a sentence can hold.
 COMMAND = re.compile(r"`(trialbook [A-Za-z -]*[A-Za-z])`")
 
-# Besides markup: `$` opens a formula, and `://` or `www.` makes a link.
+# Besides the usual markup, GitHub opens a formula at `$` and makes a link at `://` or `www.`.
 _ACTIVE = re.compile(r"[\\`*_\[\]|~#!$]|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE)
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 # GitHub notifies whoever `@name` names, even behind a backslash. A word joiner, which has no width, stops it.

@@ -27,9 +27,9 @@ from trialbook.reporting.document import (
     simplified,
 )
 
-#: Longer lines of prose are hard to read, however wide the terminal.
+#: Longer lines of prose are hard to read, however wide the terminal is.
 _PROSE_WIDTH = 100
-#: A column of text folds down to this width before its table is cut in parts.
+#: A column of text may wrap down to this width before its table is cut into parts.
 _NARROWEST_TEXT = 20
 _GAP = 2
 _RULE_UNDER_HEADER = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
@@ -100,7 +100,7 @@ def _renderable(block: BasicBlock, width: int) -> RenderableType:
 
 
 def _one_line(text: str) -> str:
-    """A line break in a name must not be able to pose as a row of its own."""
+    """Spells out line breaks, so that a name which holds one cannot look like a row of its own."""
     return printable(text).replace("\n", "\\n").replace("\t", " ")
 
 
@@ -116,7 +116,7 @@ def _grid(table: Table, width: int) -> Grid:
 
 
 def _widths(table: Table, width: int) -> list[int]:
-    """Where room is short, headers fold first and then the widest text. Figures stay whole."""
+    """Each column's width. If room is short, headers wrap first, then the widest text, and never a figure."""
     header, rows, align = [title.text for title in table.header], table.rows, table.align
     cells = [max((cell_len(row[at].text) for row in rows), default=1) for at in range(len(header))]
     widths = [max(cell, cell_len(title), 1) for cell, title in zip(cells, header, strict=True)]

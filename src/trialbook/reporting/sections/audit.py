@@ -21,11 +21,11 @@ from trialbook.analysis.scoring import Scores
 from trialbook.reporting import numbers
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Block, Heading, Paragraph, Question, table
-from trialbook.reporting.meanings import gloss, label
 from trialbook.reporting.numbers import counted, listed, percent
 from trialbook.reporting.render.markdown import COMMAND
 from trialbook.reporting.sections.findings import WordedFinding, count_range, scale_name, worded_finding
 from trialbook.reporting.sections.score import about_intervals, task_set
+from trialbook.reporting.terms import gloss, label
 from trialbook.reporting.translation import _, ngettext
 
 _MOST_NAMES = 4

@@ -6,9 +6,9 @@ from dataclasses import replace
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.sensitivity import Move, SystemBridge
 from trialbook.records.messages import Message
-from trialbook.reporting import numbers, terms
+from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Chart, Heading, Paragraph, WaterfallPlot, named, table
-from trialbook.reporting.meanings import label
+from trialbook.reporting.terms import label, scheme_title
 from trialbook.reporting.translation import _, ngettext, translate
 
 #: Up to this many systems each get a table or a waterfall of their own.
@@ -62,7 +62,7 @@ def bridge_page(
 def waterfalls(
     start: Scheme, end: Scheme, moves: Sequence[Move], systems: Sequence[SystemBridge]
 ) -> Iterator[Block]:
-    first, last = terms.scheme_title(start), terms.scheme_title(end)
+    first, last = scheme_title(start), scheme_title(end)
     yield Heading(_("From {first} to {last}, one choice at a time", first=first, last=last))
     # A choice that moves no system, such as partial credit in a domain that the data lacks, gets no bar.
     moving = [at for at in range(len(moves)) if any(each.steps[at].change for each in systems)]

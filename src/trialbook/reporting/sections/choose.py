@@ -20,11 +20,10 @@ from trialbook.reporting.document import (
     named,
     table,
 )
-from trialbook.reporting.meanings import label, meaning
 from trialbook.reporting.numbers import figure_cell, listed
 from trialbook.reporting.sections.compare import systems_on_shared_tasks, with_split
 from trialbook.reporting.sections.score import about_intervals
-from trialbook.reporting.terms import scheme_title
+from trialbook.reporting.terms import label, meaning, scheme_title
 from trialbook.reporting.translation import _, format_number, ngettext, pgettext
 
 

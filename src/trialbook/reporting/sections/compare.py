@@ -6,7 +6,7 @@ from trialbook.analysis.comparison import Difference, HeadToHead, Leaderboard, P
 from trialbook.analysis.schemes import Scheme
 from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Heading, Paragraph, table
-from trialbook.reporting.meanings import label, meaning
+from trialbook.reporting.terms import label, meaning
 from trialbook.reporting.translation import _, ngettext, pgettext
 
 _MOST_TASKS = 10

@@ -7,9 +7,17 @@ from typing import TYPE_CHECKING
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.metrics import Metric
 from trialbook.analysis.scoring import Scores, SystemScore
-from trialbook.reporting import numbers, terms
+from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING, Aside, Block, Cell, Heading, matrix, named, table
-from trialbook.reporting.meanings import label, shown_metrics
+from trialbook.reporting.terms import (
+    FAILED_STATUSES,
+    capitalised,
+    fault_name,
+    label,
+    scheme_title,
+    shown_metrics,
+    status_name,
+)
 from trialbook.reporting.translation import _, translate
 
 if TYPE_CHECKING:
@@ -83,11 +91,11 @@ def recovery_blocks(
         yield from matrix(
             _("System"),
             [Cell(shown(name)) for name in by_system],
-            [Cell(shown(terms.fault(kind))) for kind in kinds],
+            [Cell(shown(fault_name(kind))) for kind in kinds],
             lambda row, at: _recovery_cell(figures[row].get(kinds[at])),
         )
     if changes:
-        yield Heading(_("What faults do to {scheme}", scheme=terms.scheme_title(scores.scheme)))
+        yield Heading(_("What faults do to {scheme}", scheme=scheme_title(scores.scheme)))
         yield table(
             [_("System"), _("Clean"), _("With faults"), _("Change"), numbers.interval_title()], changes
         )
@@ -128,7 +136,7 @@ def _statuses(systems: Sequence[SystemScore]) -> Iterator[Block]:
     rows = [
         [
             named(system.system),
-            *(numbers.count(counts[status]) if status in counts else "" for status in terms.FAILED_STATUSES),
+            *(numbers.count(counts[status]) if status in counts else "" for status in FAILED_STATUSES),
             numbers.count(system.trials),
         ]
         for system in systems
@@ -136,5 +144,5 @@ def _statuses(systems: Sequence[SystemScore]) -> Iterator[Block]:
     ]
     if rows:
         yield Heading(_("Trials that did not end normally"))
-        titles = [terms.capitalised(terms.status(status)) for status in terms.FAILED_STATUSES]
+        titles = [capitalised(status_name(status)) for status in FAILED_STATUSES]
         yield table([_("System"), *titles, _("All trials")], rows)

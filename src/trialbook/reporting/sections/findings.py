@@ -11,8 +11,8 @@ from trialbook.analysis.audit import findings as kinds
 from trialbook.analysis.audit.findings import Finding
 from trialbook.analysis.figures import Figure
 from trialbook.reporting import numbers
-from trialbook.reporting.meanings import label
 from trialbook.reporting.numbers import listed, percent, quoted
+from trialbook.reporting.terms import label
 from trialbook.reporting.translation import _, ngettext
 
 

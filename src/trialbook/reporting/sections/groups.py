@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from trialbook.analysis.groups import Group
 from trialbook.analysis.scoring import Scores, SystemScore
-from trialbook.reporting import numbers, terms
+from trialbook.reporting import numbers
 from trialbook.reporting.document import Aside, Block, Cell, Heading, Paragraph, Table, matrix, named, table
-from trialbook.reporting.meanings import label
+from trialbook.reporting.terms import label, scheme_title
 from trialbook.reporting.translation import _, pgettext
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def domains_section(found: "Contents") -> Iterator[Block]:
     yield Paragraph(
         _(
             "{scheme} in each domain, above its 95% interval. Few tasks make a wide interval.",
-            scheme=terms.scheme_title(found.scores.scheme),
+            scheme=scheme_title(found.scores.scheme),
         )
     )
     systems = [Cell(named(system.system)) for system in found.systems]

@@ -7,8 +7,8 @@ from trialbook.analysis.history import Entry
 from trialbook.analysis.schemes import Scheme
 from trialbook.reporting import numbers
 from trialbook.reporting.document import MISSING, Block, Heading, Paragraph, table
-from trialbook.reporting.meanings import label, meaning
 from trialbook.reporting.sections.compare import verdict_word, with_split
+from trialbook.reporting.terms import label, meaning
 from trialbook.reporting.translation import _, ngettext, pgettext
 
 

@@ -26,10 +26,9 @@ from trialbook.reporting.document import (
     side_by_side,
     table,
 )
-from trialbook.reporting.meanings import label, meaning
 from trialbook.reporting.numbers import figure_cell, listed
 from trialbook.reporting.sections.compare import first_rows_title
-from trialbook.reporting.terms import scheme_title
+from trialbook.reporting.terms import label, meaning, scheme_title
 from trialbook.reporting.translation import _, ngettext, pgettext
 
 #: What the command's page shows at most.

@@ -62,12 +62,16 @@ def notice_lines(notices: Iterable[Notice], hidden_folders: Sequence[str] = ()) 
         by_code.setdefault(notice.code, []).append(notice)
     for alike in by_code.values():
         for text in map(notice_text, alike[:_MOST_OF_A_KIND]):
-            for folder in hidden_folders:
-                text = text.replace(f"{folder}{os.sep}", "")
-            yield shorten(text, _LONGEST)
+            yield shorten(without_folders(text, hidden_folders), _LONGEST)
         if rest := len(alike[_MOST_OF_A_KIND:]):
             yield ngettext(
                 "{count:,} more notice of this kind is left out.",
                 "{count:,} more notices of this kind are left out.",
                 count=rest,
             )
+
+
+def without_folders(text: str, folders: Sequence[str]) -> str:
+    for folder in folders:
+        text = text.replace(f"{folder}{os.sep}", "")
+    return text

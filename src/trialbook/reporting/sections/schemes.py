@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from trialbook.analysis.scoring import Scores
 from trialbook.analysis.sensitivity import AllSchemes, Flip, Standing
-from trialbook.reporting import numbers, terms
+from trialbook.reporting import numbers
 from trialbook.reporting.document import (
     MISSING,
     Aside,
@@ -26,10 +26,10 @@ from trialbook.reporting.document import (
     side_by_side,
     table,
 )
-from trialbook.reporting.meanings import label, meaning
 from trialbook.reporting.sections.bridge import waterfalls
 from trialbook.reporting.sections.groups import group_blocks
 from trialbook.reporting.sections.score import task_set
+from trialbook.reporting.terms import label, meaning, scheme_title
 from trialbook.reporting.translation import _, ngettext
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def _grid(systems: list[str], every: AllSchemes) -> list[Table]:
     few = len(systems) <= _FEW_SYSTEMS
     rows = []
     for standing in every.standings:
-        scheme, title = standing.scheme, terms.scheme_title(standing.scheme)
+        scheme, title = standing.scheme, scheme_title(standing.scheme)
         row = [_("{scheme} (best of)", scheme=title) if scheme.is_best_of else title]
         for system in systems:
             figure, rank = standing.scores.get(system), standing.ranks.get(system)
@@ -130,7 +130,7 @@ def schemes_section(found: "Contents") -> Iterator[Block]:
     alternatives = found.alternatives
     if len(alternatives) < 2:
         return
-    titles = [terms.scheme_title(each.standing.scheme) for each in alternatives]
+    titles = [scheme_title(each.standing.scheme) for each in alternatives]
     sentences = [_("The trials stay the same. Only the rule that turns them into one number changes.")]
     if flipping := [title for title, each in zip(titles, alternatives, strict=True) if each.flips]:
         sentences.append(
@@ -153,7 +153,7 @@ def schemes_section(found: "Contents") -> Iterator[Block]:
 def _panel(found: "Contents", shown: "Alternative") -> Iterator[Block]:
     standing = shown.standing
     text = meaning(standing.scheme)
-    if alike := numbers.listed(map(terms.scheme_title, shown.alike)):
+    if alike := numbers.listed(map(scheme_title, shown.alike)):
         text += " " + _("Here it equals {schemes}.", schemes=alike)
     yield Paragraph(text)
     yield _standings(standing, found.alternatives[0].standing)
@@ -180,7 +180,7 @@ def _standings(standing: Standing, headline: Standing) -> Table:
         return f"{here} {'▲' if here < before else '▼'}{abs(before - here)}"
 
     order = sorted(standing.scores, key=lambda system: standing.ranks.get(system, len(standing.scores)))
-    header = [_("System"), _("Rank"), "", terms.scheme_title(standing.scheme)]
+    header = [_("System"), _("Rank"), "", scheme_title(standing.scheme)]
     return table(
         [*header, numbers.interval_title(), _("Tasks")],
         [

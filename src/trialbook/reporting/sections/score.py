@@ -7,7 +7,7 @@ from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.records.messages import Message
 from trialbook.records.registry import METRICS
-from trialbook.reporting import numbers, terms
+from trialbook.reporting import numbers
 from trialbook.reporting.document import (
     MISSING,
     Aside,
@@ -22,10 +22,10 @@ from trialbook.reporting.document import (
     side_by_side,
     table,
 )
-from trialbook.reporting.meanings import gloss, label, meaning, shown_metrics
 from trialbook.reporting.sections.completion import recovery_blocks, step_rules
 from trialbook.reporting.sections.groups import group_blocks, split_gaps
 from trialbook.reporting.sections.repeats import curve_points, curve_table
+from trialbook.reporting.terms import gloss, in_the_long_run, label, meaning, scheme_title, shown_metrics
 from trialbook.reporting.translation import _, ngettext, translate
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def score_page(scores: Scores) -> Iterator[Block]:
 
 
 def about_intervals(scores: Iterable[Figure | None]) -> str:
-    when = {score.any_stop: terms.in_the_long_run(score) for score in scores if score}
+    when = {score.any_stop: in_the_long_run(score) for score in scores if score}
     if len(when) > 1:
         return _(
             "Ranges are 95% intervals: where the figure would lie {usual} or, for a run with --until, "
@@ -95,7 +95,7 @@ def task_set(scores: Scores) -> str:
 
 
 def no_score(scores: Scores) -> str:
-    return _("No score: these trials give no {scheme}.", scheme=terms.scheme_title(scores.scheme))
+    return _("No score: these trials give no {scheme}.", scheme=scheme_title(scores.scheme))
 
 
 def _one_system(scores: Scores, system: SystemScore) -> Iterator[Block]:
@@ -279,7 +279,7 @@ def leaderboard_section(found: "Contents") -> Iterator[Block]:
 
 
 def leaderboard_table(found: "Contents") -> Table:
-    places, scheme = _places(found), terms.scheme_title(found.scores.scheme)
+    places, scheme = _places(found), scheme_title(found.scores.scheme)
     own = "" if found.scores.same_tasks else _("own tasks")
     header: list[Cell | str] = [
         _("System"),
@@ -312,7 +312,7 @@ def _ranked_row(system: SystemScore, place: "Place | None", with_range: bool) ->
 
 def _interval_chart(found: "Contents") -> Chart:
     scores, places, ranked = found.scores, _places(found), found.ranked()
-    when, *other = dict.fromkeys(terms.in_the_long_run(figure) for _system, figure in ranked)
+    when, *other = dict.fromkeys(in_the_long_run(figure) for _system, figure in ranked)
     caption = _(
         "The dot is the score. The bar is its 95% interval: where it would lie {when}.",
         when=_("{one} or {other}", one=when, other=other[0]) if other else when,

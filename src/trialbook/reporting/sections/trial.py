@@ -9,7 +9,7 @@ from typing import Any
 from trialbook.records.messages import Message
 from trialbook.records.text import shorten
 from trialbook.records.trial import Step, Trial, Verdict
-from trialbook.reporting import numbers, terms
+from trialbook.reporting import numbers
 from trialbook.reporting.document import (
     MISSING,
     Aside,
@@ -26,6 +26,7 @@ from trialbook.reporting.document import (
     named,
     table,
 )
+from trialbook.reporting.terms import fault_name, status_name
 from trialbook.reporting.translation import _, format_number, ngettext, pgettext, translate
 
 
@@ -116,7 +117,7 @@ def trial_card(trial: Trial, passed: bool, reward: float | None, limits: TrialLi
     )
 
 
-def trial_name(system: str, trial: int) -> str:
+def trial_name(system: str, trial: int | None) -> str:
     return _("{system}, trial {trial}", system=system, trial=trial)
 
 
@@ -127,7 +128,7 @@ def outcome_mark(status: str, passed: bool) -> str:
 
 def outcome_word(status: str, passed: bool | None) -> str:
     if status != "ok":
-        return terms.status(status)
+        return status_name(status)
     return _("not graded") if passed is None else _("passed") if passed else _("failed")
 
 
@@ -268,7 +269,7 @@ def _verdict_line(verdict: Verdict, limits: TrialLimits) -> VerdictLine:
 def _faults(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
     rows = [
         [
-            named(terms.fault(fault.kind)),
+            named(fault_name(fault.kind)),
             _("agent") if fault.reached_agent else "trialbook",
             _cut(fault.detail, limits.reason, limits),
         ]

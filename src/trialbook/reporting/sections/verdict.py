@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 from trialbook.analysis.audit.findings import SelfJudging
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import SystemScore
-from trialbook.reporting import numbers, terms
+from trialbook.reporting import numbers
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Card, named
-from trialbook.reporting.meanings import meaning
 from trialbook.reporting.sections.choose import cheapest_that_will_do
 from trialbook.reporting.sections.effects import widest_spread
 from trialbook.reporting.sections.findings import finding_titles
@@ -18,6 +17,7 @@ from trialbook.reporting.sections.notices import ALERT_CODES, notice_lines
 from trialbook.reporting.sections.repeats import typical_points
 from trialbook.reporting.sections.schemes import not_ranked
 from trialbook.reporting.sections.score import no_score
+from trialbook.reporting.terms import capitalised, in_the_long_run, meaning, scheme_title
 from trialbook.reporting.translation import _, ngettext
 
 _MOST_NAMED = 3
@@ -84,7 +84,7 @@ def _name(system: str) -> str:
 
 
 def _headline_sentences(found: Contents) -> Iterator[str]:
-    scheme, ranked = terms.scheme_title(found.scores.scheme), found.ranked()
+    scheme, ranked = scheme_title(found.scores.scheme), found.ranked()
     if not ranked:
         yield no_score(found.scores)
         return
@@ -169,7 +169,7 @@ def _how_good(found: Contents, leader: SystemScore, figure: Figure) -> Iterator[
 
 
 def _the_others(found: Contents) -> Iterator[str]:
-    scheme, others = terms.scheme_title(found.scores.scheme), found.ranked()[1:]
+    scheme, others = scheme_title(found.scores.scheme), found.ranked()[1:]
     if len(others) > _MOST_NAMED:
         figures = sorted((figure for _system, figure in others), key=lambda figure: figure.value)
         low, high = numbers.value(figures[0]), numbers.value(figures[-1])
@@ -180,7 +180,7 @@ def _the_others(found: Contents) -> Iterator[str]:
 
 
 def _how_sure(found: Contents, figure: Figure) -> Iterator[str]:
-    when = terms.capitalised(terms.in_the_long_run(figure))
+    when = capitalised(in_the_long_run(figure))
     yield _("{when}, its score would lie in this range (95% interval).", when=when)
     if found.board and found.board.contests:
         contest = found.board.contests[0]
