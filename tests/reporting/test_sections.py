@@ -25,6 +25,9 @@ PAGES = {
     "check": lambda: trialbook.check(
         "designs/v2.jsonl", min_low={"pass@1": 0.505}, max_cost=2.5, baseline="designs/v1.jsonl", margin=0.05
     ),
+    "check of unknown figures": lambda: trialbook.check(
+        [{"system": "s", "task": "t", "passed": True}], min={"pass@1": 0.5, "pass^3": 0.5}, max_cost=1
+    ),
     "plan": lambda: trialbook.plan(rate=0.7, tasks=20, cost=0.5),
     "choose": lambda: trialbook.choose("grid.csv", delegation={"direct": 300}),
     "delegation": lambda: trialbook.choose(delegation=RIDE, usage=ROOT / "examples/choosing/usage.csv"),
@@ -32,6 +35,7 @@ PAGES = {
     "judges without labels": lambda: trialbook.judges(
         pl.read_csv("verdicts.csv").filter(~pl.col("judge").str.starts_with("human"))
     ),
+    "judges of one system": lambda: trialbook.judges("verdicts.csv", system="claude-agent"),
     "repeats": lambda: trialbook.calc.repeats(0.8),
     "rate needed": lambda: trialbook.calc.rate_needed(0.95),
     "gated": lambda: trialbook.calc.gated(0.8, gates_held=False),
@@ -92,7 +96,7 @@ def test_an_audit_offers_about_only_if_something_is_not_stated(left_out):
         assert ("--about" in result.to_markdown(lang)) == (left_out is not None)
 
 
-def test_the_report_and_choose_give_the_same_margin_and_the_same_effects(examples, monkeypatch):
+def test_the_report_and_choose_use_the_same_sentences(examples, monkeypatch):
     monkeypatch.chdir(examples)
     command, report = trialbook.choose("grid.csv").to_markdown(), trialbook.report("grid.csv").to_html()
     shared = re.findall(r"^(?:Changing only .* the score|An outlier: birch scores).*", command, re.MULTILINE)

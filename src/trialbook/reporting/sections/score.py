@@ -270,7 +270,7 @@ def leaderboard_section(found: "Contents") -> Iterator[Block]:
     if _ranks_are_open(found):
         yield Aside(
             _(
-                "Possible ranks are those that paired tests cannot rule out, "
+                "Plausible ranks are those that paired tests cannot rule out, "
                 "corrected for the number of pairs."
             )
         )
@@ -287,7 +287,7 @@ def leaderboard_table(found: "Contents") -> Table:
         Cell(scheme, _("shared tasks")),
         Cell(scheme, own),
         Cell(numbers.interval_title(), own),
-        _("Possible ranks"),
+        _("Plausible ranks"),
         *_beside_titles(),
         _("Tasks"),
         _("Trials"),
