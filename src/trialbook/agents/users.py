@@ -40,7 +40,7 @@ class _ModelUser:
             instructions=instructions.strip(), opening=resources.attempt.prompt, leaves=_LEAVES
         )
         self._account = resources.attempt.account
-        self._conversation = Conversation(model, self._account.aside(), role)
+        self._conversation = Conversation(model, self._account.for_simulated_user(), role)
         self._left = False
 
     async def reply_to(self, message: str) -> str | None:

@@ -110,7 +110,7 @@ class Account:
     calls: int = 0
     shared: _Shared = field(default_factory=_Shared)
 
-    def aside(self) -> "Account":
+    def for_simulated_user(self) -> "Account":
         """An account for a simulated user, whose calls count for the run's budget and not for the agent."""
         self.shared.user_recordings.append(recording := Recording())
         return replace(self, caps=None, injector=None, recording=recording, calls=0)
@@ -206,7 +206,7 @@ class Call:
 
 
 @asynccontextmanager
-async def calling(upstream: Upstream, account: Account, model: str | None) -> AsyncIterator[Call]:
+async def metered_call(upstream: Upstream, account: Account, model: str | None) -> AsyncIterator[Call]:
     """Meters one call. The budget and the caps are checked after the wait for the rate limiter."""
     if account.needs_prices and upstream.prices.find(upstream.url, model) is None:
         account.halt(SystemStopped(unpriced(model)))

@@ -14,7 +14,7 @@ from typing import Any
 
 import aiohttp
 
-from trialbook.models.account import Account, Call, calling
+from trialbook.models.account import Account, Call, metered_call
 from trialbook.models.failures import (
     RetryableFailure,
     broken_connection,
@@ -81,7 +81,7 @@ class ModelClient:
             await asyncio.sleep(min(account.injector.hang, limit or account.injector.hang))
         if injected and injected != "cut_stream":
             raise RetryableFailure(injected, INJECTED)
-        async with calling(self._upstream, account, self.model) as call:
+        async with metered_call(self._upstream, account, self.model) as call:
             try:
                 async with asyncio.timeout(limit) if limit else nullcontext():
                     events = await self._exchange(data, call, account)

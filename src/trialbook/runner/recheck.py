@@ -28,7 +28,7 @@ from trialbook.records.trial import Trial, Verdict
 from trialbook.runner.context import ReadyTask
 from trialbook.runner.options import MAX_REPLY_MIB
 from trialbook.runner.resume import Identity, identify
-from trialbook.runner.trial import checked, make_storable, note_failure
+from trialbook.runner.trial import make_storable, note_failure, run_check
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.loading import Suite
 from trialbook.suite.mistakes import Mistakes
@@ -291,7 +291,7 @@ async def _run_checks(
             folder.add(task.grader_files)
         outcome = Outcome(trial, spec, copy.deepcopy(spec.context), folder, lane, MAX_REPLY_MIB)
         return [
-            await checked(check, blank, outcome, noted_in, task.grader_timeout) for check, blank in checks
+            await run_check(check, blank, outcome, noted_in, task.grader_timeout) for check, blank in checks
         ]
     except OSError as error:
         note_failure(noted_in, "grader_error", error, "the work folder")

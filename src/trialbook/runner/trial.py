@@ -176,10 +176,16 @@ async def _grade(task: ReadyTask, state: TrialState) -> None:
         if blank.judge:
             row.verdicts.append(replace(blank))
         else:
-            row.verdicts.append(await checked(checks[blank.criterion], blank, state, row, seconds))
+            row.verdicts.append(await run_check(checks[blank.criterion], blank, state, row, seconds))
 
 
-async def checked(check: CheckKind, blank: Verdict, state: TrialState, row: Trial, seconds: float) -> Verdict:
+async def run_check(
+    check: CheckKind,
+    blank: Verdict,
+    state: TrialState,
+    row: Trial,
+    seconds: float,
+) -> Verdict:
     """Fills in a blank verdict. A check that fails leaves it undecided, and gives `row` a grader error."""
     try:
         deciding = check.decide(state)

@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 import aiohttp
 from aiohttp import web
 
-from trialbook.models.account import Account, BudgetSpent, Call, calling
+from trialbook.models.account import Account, BudgetSpent, Call, metered_call
 from trialbook.models.client import CONNECTION_ERRORS, read_body
 from trialbook.models.failures import broken_connection, classify
 from trialbook.models.injection import INJECTED
@@ -115,7 +115,7 @@ class Relay:
             self._hides_usage = True
             options = {**(asked.get("stream_options") or {}), "include_usage": True}
             body = json.dumps({**asked, "stream_options": options}).encode()
-        async with calling(self._upstream, self._account, model) as call:
+        async with metered_call(self._upstream, self._account, model) as call:
             try:
                 async with self._send(body) as reply:
                     call.status = reply.status
