@@ -4,7 +4,7 @@
     python benchmarks/reading.py inspect PYTHON      # against read_eval_log; PYTHON has inspect-ai installed
     python benchmarks/reading.py table               # 1,000,000 rows of CSV against a bare polars read
 
-Everything that is compared runs side by side, each time in a new process.
+Everything that is compared runs side by side, each time in a new process. Times are CPU seconds.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 GIB = 1 << 30
@@ -59,17 +58,16 @@ assert log.status == "success", log.error
 TIMED = """
 import sys, time
 {imports}
-start = time.perf_counter()
+start = time.process_time()
 count = {count}
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 assert count == {expected}, count
 """
 LOAD = {"imports": "from trialbook.api.load import load", "count": "load(sys.argv[1]).frame.height"}
 
 
 def run(*command: object) -> tuple[str, float, float]:
-    """The command's output, its seconds and its peak memory in MiB."""
-    start = time.perf_counter()
+    """The command's output, its CPU seconds and its peak memory in MiB."""
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -77,7 +75,7 @@ def run(*command: object) -> tuple[str, float, float]:
         sys.exit(f"{command[0]} failed")
     return (
         output,
-        time.perf_counter() - start,
+        usage.ru_utime + usage.ru_stime,
         usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1024),
     )
 

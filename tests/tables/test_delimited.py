@@ -27,7 +27,8 @@ def by_the_standard_library(text):
     return rows[1:]
 
 
-def test_cells_and_lines_agree_with_the_standard_library():
+def test_cells_and_lines_agree_with_the_standard_library(monkeypatch):
+    monkeypatch.setattr("trialbook.tables.delimited._SEARCH_SIZE", 3)
     dice, read = random.Random(0), 0
     for _ in range(300):
         text = ",".join(HEADER) + "\n" + "".join(dice.choices(PIECES, k=dice.randrange(12)))

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import zipfile
 
 import openpyxl
 import pytest
@@ -78,3 +79,30 @@ def test_a_formulas_saved_result_is_read_in_its_format(tmp_path):
         sheet.write_formula(1, 1, "=1+1", cents, 2)
     found = read_rows(path, KNOWN)
     assert (found.rows, found.notices) == ([(2, {"id": "a", "expect": "2.00"})], [])
+
+
+def edited_workbook(path, member, old, new):
+    """A workbook whose `expect` is a formula, with one change to its XML."""
+    with xlsxwriter.Workbook(whole := path.with_suffix(".zip")) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["id", "expect"])
+        sheet.write(1, 0, "a")
+        sheet.write_formula(1, 1, '="x"', None, "x")
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(path, "w") as out:
+        assert old in source.read(member)
+        for name in source.namelist():
+            out.writestr(name, source.read(name).replace(old, new) if name == member else source.read(name))
+    return path
+
+
+def test_a_formula_whose_result_is_empty_text_is_no_error(tmp_path):
+    found = read_rows(
+        edited_workbook(tmp_path / "t.xlsx", "xl/worksheets/sheet1.xml", b"<v>x</v>", b"<v></v>"), KNOWN
+    )
+    assert (found.rows, found.notices) == ([(2, {"id": "a"})], [])
+
+
+def test_values_are_read_with_a_notice_if_the_styles_cannot_be(tmp_path):
+    found = read_rows(edited_workbook(tmp_path / "t.xlsx", "xl/styles.xml", b"gray125", b"unheard-of"), KNOWN)
+    assert found.rows == [(2, {"id": "a", "expect": "x"})]
+    assert [notice.code for notice in found.notices] == ["cell-formats"]

@@ -110,10 +110,10 @@ class Reader:
 
     def details_of(self, row: Mapping[str, Any]) -> Trial | None:
         """The whole trial behind a row of the merged table, if its steps were kept or can be fetched."""
-        origin = self.origins[row["_origin"]]
+        origin: Origin = self.origins[row["_origin"]]
         if origin.format.loads_details:
             return origin.format.load_details(origin.file, row, origin.reading)
-        return None if row.get("_detail") is None else self.details[row["_detail"]]
+        return None if row.get("_detail") is None else self.details[int(row["_detail"])]
 
     def _describe_passed_over(self) -> str:
         files = ", ".join(list(self.passed_over)[:3])

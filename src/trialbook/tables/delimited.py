@@ -31,10 +31,11 @@ _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t!#-~])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _FENCED = re.compile(rb"\A\s*?```.*?(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
 _LINE_END = r"\r\n|\r|\n"
-_LONE_RETURN = re.compile(rb"\r(?!\n)")
 _QUOTED_CELL = r'"(?:[^"]++|"")*+"'
 #: The header is looked for in this many bytes from the start.
 _TOP_SIZE = 200_000
+#: Polars copies the text that it searches, so it is given about this many bytes at a time.
+_SEARCH_SIZE = 1 << 20
 #: How a cell looks that polars can parse as each type.
 _PLAIN_CELL = {pl.Boolean(): "(?i)true|false", pl.Int64(): r"\d+", pl.Float64(): r"[-+.\deE]+"}
 #: Gives the types that some of a header's columns are expected to have.
@@ -105,10 +106,9 @@ def _standardise(text: bytes, separator: str, name: str) -> bytes:
 
     Spaces before a cell are dropped, a cell such as `5" nail` is quoted, and old Mac line ends are replaced.
     """
-    mark = separator.encode()
-    padded = b" " in text and (text.startswith(b" ") or mark + b" " in text or b"\n " in text)
-    if not (padded or b'"' in text or (b"\r" in text and _LONE_RETURN.search(text))):
+    if _is_standard(text, separator):
         return text
+    mark = separator.encode()
     inside = rf"[^{re.escape(separator)}\r\n]"
     quoted = rf"(?<!{inside}){_QUOTED_CELL}(?!{inside})"
     standard = re.compile(rf'(?:[^" \r]++|\r\n|(?<={inside}) ++|{quoted})*+'.encode())
@@ -131,11 +131,33 @@ def _standardise(text: bytes, separator: str, name: str) -> bytes:
     return bytes(mended + text[done:]) if done else text
 
 
+def _is_standard(text: bytes, separator: str) -> bool:
+    if not any(mark in text for mark in (b'"', b" ", b"\r")):
+        return True
+    end = rf"\x{ord(separator):02x}"
+    cell = rf'(?:"(?:[^"]|"")*"|[^" {end}\r\n][^"{end}\r\n]*)?'
+    return all(_search(text, rf"\A(?:{cell}(?:{end}|\r?\n))*{cell}\z"))
+
+
+def _search(text: bytes, pattern: str) -> Iterator[bool]:
+    """Whether each run of whole rows holds the pattern. Polars searches many times quicker than `re`."""
+    start = 0
+    while start < len(text):
+        end = text.find(b"\n", start + _SEARCH_SIZE) + 1 or len(text)
+        quotes = text.count(b'"', start, end)
+        # After an odd number of quotes, the line end lies inside a cell.
+        while quotes % 2 and end < len(text):
+            before, end = end, text.find(b"\n", end) + 1 or len(text)
+            quotes += text.count(b'"', before, end)
+        yield pl.Series([text[start:end]]).cast(pl.String).str.contains(pattern).item()
+        start = end
+
+
 def _has_no_comma_numbers(text: bytes, separator: str) -> bool:
     """One cell such as `0,5` decides whether `1.300` is a thousand, so then all cells must stay text."""
     if separator != ",":
-        return b"," not in text or not re.search(rb",\d", text)
-    return b'"' not in text or not re.search(rb'"(?:[^",\n]*\d,\d|,\d+")', text)
+        return b"," not in text or not any(_search(text, ",[0-9]"))
+    return b'"' not in text or not any(_search(text, r'"(?:[^",\n]*[0-9],[0-9]|,[0-9]+")'))
 
 
 def _plain_types(header: Line, below: list[Line], types: Types, name: str) -> dict[str, pl.DataType]:
@@ -175,13 +197,7 @@ def _parse(
             row_index_name=LINE,
             row_index_offset=last_line + 1,
         )
-        if b'"' not in text:
-            return rows
-        # Only a quoted cell can span lines, or be empty text in place of null.
-        breaks = pl.sum_horizontal(pl.lit(0, pl.UInt32), pl.col(pl.String).str.count_matches(_LINE_END))
-        return rows.with_columns(
-            pl.col(LINE) + breaks.cum_sum() - breaks, pl.col(pl.String).replace("", None)
-        )
+        return _settle_quoted_cells(rows) if b'"' in text else rows
 
     for schema in (as_text | types, as_text) if types else (as_text,):
         with suppress(pl.exceptions.PolarsError):
@@ -191,6 +207,17 @@ def _parse(
         if line > last_line and any(cell.strip() for cell in cells[width:]):
             raise too_many_cells(name, (line, cells), width)
     return parse(as_text, truncate=True)
+
+
+def _settle_quoted_cells(rows: pl.DataFrame) -> pl.DataFrame:
+    """Makes `""` null like any other empty cell, and corrects the lines after a cell that spans several."""
+    for column in rows.select(pl.col(pl.String)):
+        if (column == "").any():
+            rows = rows.with_columns(column.replace("", None))
+        if column.str.contains(r"[\r\n]").any():
+            breaks = column.str.count_matches(_LINE_END).fill_null(0)
+            rows = rows.with_columns(pl.col(LINE) + breaks.cum_sum() - breaks)
+    return rows
 
 
 def _cells_in_unended_row(text: bytes, separator: str, rows: pl.DataFrame) -> int:

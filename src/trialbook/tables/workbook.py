@@ -27,9 +27,10 @@ from trialbook.tables.native import native_noise_hidden
 from trialbook.tables.number_formats import shown
 
 _DATETIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?")
+#: How a number format, a formula and an error cell look in the XML of a workbook.
+_NOT_PLAIN = [re.compile(mark) for mark in (rb"numFmtId=.[1-9]", rb"</(?:\w+:)?f>", rb"t=.e[\"']")]
 #: A file names these dates and currencies only by number, and the reader's country decides how they look.
 _LOCAL_FORMATS = {BUILTIN_FORMATS[number] for number in (5, 6, 7, 8, 14, 22, 41, 42, 43, 44)}
-
 #: Picks from a header the columns whose exact values count, however they are shown.
 Amounts = Callable[[list[str]], Collection[str]]
 #: A cell's line, counted from 1, and its place in the row, counted from the first column that is used.
@@ -64,7 +65,7 @@ def read_workbook(data: bytes, known: Collection[str], name: str, amounts: Amoun
     grid = build_grid(pl.DataFrame(below, schema, orient="row"), header, name)
 
     about_cells: list[Notice] = []
-    if _is_xlsx(data):
+    if _has_formats_or_formulas(data, name):
         with _reported(name):
             first = book.load_sheet(best, header_row=None, n_rows=1).available_columns()[0].absolute_index
         about_cells += _read_formats(data, best, first, sheet, name)
@@ -104,8 +105,15 @@ def _reported(name: str) -> Iterator[None]:
         ) from None
 
 
-def _is_xlsx(data: bytes) -> bool:
-    return data.startswith(b"PK") and zipfile.Path(io.BytesIO(data), "xl/workbook.xml").exists()
+def _has_formats_or_formulas(data: bytes, name: str) -> bool:
+    """Whether openpyxl has anything to add. It is slow, and large workbooks are often plain."""
+    if not data.startswith(b"PK"):
+        return False
+    with _reported(name), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = [part for part in archive.namelist() if part.startswith("xl/") and part.endswith(".xml")]
+        return "xl/workbook.xml" in parts and any(
+            mark.search(xml) for xml in map(archive.read, parts) for mark in _NOT_PLAIN
+        )
 
 
 def _read_values(book: fastexcel.ExcelReader, title: str) -> _Sheet:
