@@ -49,6 +49,10 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
     except RunInterrupted as interrupted:
         say(f"Interrupted. The finished trials are stored. To go on: {resume_command(interrupted.book)}")
         sys.exit(Exit.INTERRUPTED)
+    if not prepared.context.code:
+        # With none of the user's code in this process, Python's last search for garbage finds nothing that
+        # needs finalising, and it takes as long as several hundred trials.
+        gc.freeze()
     if not as_json:  # The first notices were printed before the run started.
         result = replace(result, warnings=result.warnings[len(prepared.notices) :])
     if not result.finished:
