@@ -33,9 +33,6 @@ class SuiteCode:
         if not isinstance(reference, str):
             return reference
         module_name, _, path = reference.partition(":")
-        module_name = next(
-            (real for real, stored in STORED_MODULE_NAMES.items() if stored == module_name), module_name
-        )
         found: Any = self._module(module_name_in(reference))
         for name in path.split("."):
             if not hasattr(found, name):
@@ -142,7 +139,8 @@ class SuiteCode:
 
 def module_name_in(reference: str) -> str:
     """Returns the module of `module:function`, which may also be written as a file's path."""
-    return reference.partition(":")[0].removesuffix(".py").removeprefix("./").replace("/", ".")
+    name = reference.partition(":")[0].removesuffix(".py").removeprefix("./").replace("/", ".")
+    return next((real for real, stored in STORED_MODULE_NAMES.items() if stored == name), name)
 
 
 def is_work_file(word: str, work_files: Collection[str]) -> bool:
