@@ -49,7 +49,7 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
     except RunInterrupted as interrupted:
         say(f"Interrupted. The finished trials are stored. To go on: {resume_command(interrupted.book)}")
         sys.exit(Exit.INTERRUPTED)
-    if not prepared.context.code:
+    if not prepared.context.imported_code:
         # With none of the user's code in this process, Python's last search for garbage finds nothing that
         # needs finalising, and it takes as long as several hundred trials.
         gc.freeze()

@@ -150,6 +150,8 @@ class RunContext:
     keep_mib: float = 0.0
     #: A hash of each of the user's source files that the suite names.
     code: Mapping[str, str] = field(default_factory=dict)
+    #: Whether the suite had this process import any module.
+    imported_code: bool = False
     notices: tuple[Notice, ...] = ()
 
     def check_sandbox(self, book: Path) -> None:
@@ -265,6 +267,7 @@ def build_context(
         max_reply_mib=max_reply_mib,
         keep_mib=spec.sandbox.keep_mib,
         code=code.digests,
+        imported_code=code.has_imported,
         notices=(*sandbox.notices(), *unreached_notices(spec), *panel_notices(judges)),
     )
 

@@ -29,6 +29,11 @@ class SuiteCode:
         self._modules: dict[str, ModuleType | str] = {}
         self._programs: dict[str, str | None] = {}
 
+    @property
+    def has_imported(self) -> bool:
+        """Whether any module that the suite names has been imported, from its folder or from elsewhere."""
+        return bool(self._modules)
+
     def function(self, reference: str | Callable[..., Any]) -> Callable[..., Any]:
         if not isinstance(reference, str):
             return reference
