@@ -1,3 +1,4 @@
+import re
 import sqlite3
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trialbook
+from tests.conftest import ROOT
 from trialbook.book.database import FORMAT_VERSION, Header, is_book
 from trialbook.book.reading import read_trials
 from trialbook.book.table import read_table
@@ -92,3 +94,12 @@ def test_progress_resume_and_score_agree_on_what_passes(tmp_path_factory, others
         writer.add_all([(Trial("s'; --", "007", 1, verdicts=verdicts), False)])
         ((_, on_resume),) = writer.finished().values()
     assert verdicts_pass(verdicts) == on_resume == trialbook.score(path).systems[0].score.value
+
+
+def test_only_the_book_package_holds_sql():
+    source = ROOT / "src/trialbook"
+    sql = re.compile(r"\b(SELECT|INSERT|UPDATE|DELETE|PRAGMA) \S|\bdb\.execute")
+    found = {
+        path.relative_to(source).parts[0] for path in source.rglob("*.py") if sql.search(path.read_text())
+    }
+    assert found == {"book"}
