@@ -77,12 +77,14 @@ def test_a_released_book_keeps_its_verdicts_and_labels_until_the_code_really_cha
     had, before = released("suite"), verdicts()
     assert regraded() == 0
     add_comments()
-    assert (regraded(), labels(), verdicts()) == (0, had, before)
+    assert (regraded(), labels()) == (1, had - 1)  # Only the check that reads the script as a `file`.
+    assert [verdict[0] for verdict in verdicts() if verdict not in before] == ["exists"]
     edit("released_checks.py", "len(answer)", "len(answer) + 50")
-    assert (regraded(), labels()) == (3, had - 3)
+    assert (regraded(), labels()) == (3, had - 4)
     edit("script.py", "total", "sum")
+    assert regraded() == 1
     edit("hidden_source.py", "total", "sum")
-    assert regraded() == 6  # Every check that can read the grader's file.
+    assert regraded() == 5  # Every check of the task that can read the grader's file.
 
 
 def test_a_resume_is_enough_to_have_seen_a_released_book(suite):
@@ -206,5 +208,4 @@ def test_a_comment_counts_in_a_file_that_a_command_only_reads(suite):
     edit("suite.yaml", "[python3, script.py]", "[cat, script.py]")
     trialbook.run("suite.yaml", book="b.db")
     add_comments(["script.py"])
-    edit("released_checks.py", "# Why.", "")
     assert regraded() == 1

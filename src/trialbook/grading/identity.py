@@ -80,7 +80,7 @@ class Wordings:
             keys = spec.model_dump(exclude_defaults=True, exclude=set(SCORING_KEYS))
             if spec.sees:
                 keys["sees"] = sorted(set(spec.sees))
-            if digest := _digest(task, spec, criterion.check, self._fingerprints):
+            if digest := _digest(task, rubric, spec, criterion.check, self._fingerprints):
                 keys["digest"] = digest
             judge, wording = None if spec.judge is None else self._judge, canonical_json(keys)
             blanks.append(Verdict(criterion.id, None, spec.weight, spec.gate, judge, wording=wording))
@@ -91,12 +91,23 @@ def _with_specs(task: TaskSpec, rubric: Sequence[Criterion]) -> Iterator[tuple[C
     return zip(task.criteria, rubric[task.expect is not None :], strict=True)
 
 
-def _digest(task: TaskSpec, spec: CriterionSpec, check: CheckKind, fingerprints: Fingerprints) -> str | None:
+def _digest(
+    task: TaskSpec,
+    rubric: Sequence[Criterion],
+    spec: CriterionSpec,
+    check: CheckKind,
+    fingerprints: Fingerprints,
+) -> str | None:
     sources: dict[str, Any] = {}
     if check.runs_code or (spec.file and spec.judge is None):
         sources |= {f"/{name}": fingerprints.of_grader_file(f) for name, f in task.grader_files.items()}
     if check.runs_code:
         sources["task"] = [task.data, task.bound]
+        # A grader file that one criterion runs as its script is a script to the task's other programs too.
+        for other in rubric if task.grader_files else ():
+            sources |= {
+                key: each for key, each in other.check.sources(fingerprints).items() if key[:1] == "/"
+            }
     sources |= check.sources(fingerprints)
     return short_hash(canonical_json(sources)) if sources else None
 
@@ -162,9 +173,11 @@ def _find_aliases(
     aliases = {}
     for task, rubric in ((each.spec, each.rubric) for each in tasks):
         for spec, criterion in _with_specs(task, rubric):
-            if criterion.check.runs_code and (digest := _digest(task, spec, criterion.check, present)):
+            if criterion.check.runs_code and (
+                digest := _digest(task, rubric, spec, criterion.check, present)
+            ):
                 for fingerprints in earlier:
-                    if (exact := _digest(task, spec, criterion.check, fingerprints)) in stored:
+                    if (exact := _digest(task, rubric, spec, criterion.check, fingerprints)) in stored:
                         aliases[exact or ""] = digest
     return {exact: digest for exact, digest in aliases.items() if exact != digest}
 
