@@ -1,5 +1,8 @@
+import itertools
 import re
 import sqlite3
+from contextlib import closing
+from operator import attrgetter
 
 import pytest
 from hypothesis import given
@@ -10,6 +13,7 @@ from tests.conftest import ROOT
 from trialbook.book.database import FORMAT_VERSION, Header, is_book
 from trialbook.book.reading import read_trials
 from trialbook.book.table import read_table
+from trialbook.book.verdicts import as_condition
 from trialbook.book.writing import BookWriteError, Contents, writing
 from trialbook.records.table import SCHEMA
 from trialbook.records.trial import RESERVED_COLUMNS, Fault, Step, Trial, Verdict, verdicts_pass
@@ -103,3 +107,11 @@ def test_only_the_book_package_holds_sql():
         path.relative_to(source).parts[0] for path in source.rglob("*.py") if sql.search(path.read_text())
     }
     assert found == {"book"}
+
+
+@pytest.mark.parametrize("rule", ["spoils_pass", "missed"])
+def test_a_rule_in_sql_agrees_with_the_verdicts_own(rule):
+    query = f"SELECT {as_condition(attrgetter(rule))} FROM (SELECT ? AS met, ? AS weight, ? AS gate) c"
+    with closing(sqlite3.connect(":memory:")) as db:
+        for row in itertools.product((None, False, True), (-7, -0.01, 0, 0.01, 1, 7), (False, True)):
+            assert db.execute(query, row).fetchone()[0] == getattr(Verdict("c", *row), rule)

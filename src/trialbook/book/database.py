@@ -6,13 +6,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, message_from_json, message_to_json
-from trialbook.records.trial import Trial, Verdict
+from trialbook.records.trial import Trial
 
 #: An open book. Other packages only pass it to the functions of this one.
 Database = sqlite3.Connection
@@ -166,20 +165,9 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
             db.execute("BEGIN")
             _check_format(db, path)
-            add_functions(db)
             yield db
     except (sqlite3.Error, ValueError) as error:
         raise TrialbookError(f"{path}: cannot be read as a book ({error}).") from error
-
-
-def add_functions(db: sqlite3.Connection) -> None:
-    """Lets queries ask `Verdict` what a verdict means, so that no rule of scoring is repeated in SQL."""
-    for name in ("spoils_pass", "missed"):
-        db.create_function(name, 3, partial(_verdict_property, name), deterministic=True)
-
-
-def _verdict_property(name: str, met: int | None, weight: float, gate: int) -> bool:
-    return bool(getattr(Verdict("", None if met is None else bool(met), weight, bool(gate)), name))
 
 
 def _check_format(db: sqlite3.Connection, path: Path) -> None:

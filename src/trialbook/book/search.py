@@ -7,15 +7,12 @@ from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from trialbook.book.database import TRIALS_IN_ORDER
-from trialbook.book.verdicts import PASSED, criteria_where
+from trialbook.book.verdicts import PASSED, SPOILERS, as_condition
 
 PAGE = 100
 
 # An undecided criterion is not listed as missed: the trial's status already says that its grader failed.
-_MISSED = f"{criteria_where('missed')} AND met NOT NULL"
-_SPOILERS = (
-    "FROM criteria c WHERE c.trial_id = t.id AND c.met NOT NULL AND spoils_pass(c.met, c.weight, c.gate)"
-)
+_MISSED = as_condition(lambda verdict: verdict.met is not None and verdict.missed)
 _OUTCOMES = {"passed": PASSED, "failed": f"NOT t.waiting AND NOT {PASSED}", "waiting": "t.waiting"}
 
 
@@ -72,7 +69,7 @@ def matching(db: sqlite3.Connection, wanted: Filter) -> list[int]:
         "system": "t.system = :system",
         "task": "t.task = :task",
         "status": _OUTCOMES.get(wanted.status, "t.status = :status AND NOT t.waiting"),
-        "criterion": f"t.id IN (SELECT trial_id {_MISSED} AND criterion = :criterion)",
+        "criterion": f"t.id IN (SELECT trial_id FROM criteria c WHERE criterion = :criterion AND {_MISSED})",
         "search": _FOUND,
     }
     given = asdict(wanted)
@@ -89,9 +86,8 @@ def _pattern(text: str) -> str:
 
 
 def rows(db: sqlite3.Connection, ids: list[int]) -> list[Row]:
-    query = f"""SELECT id, system, task, trial, status, waiting,
-                       status = 'ok' AND NOT waiting AND NOT EXISTS (SELECT 1 {_SPOILERS}), seconds, cost_usd,
-                       (SELECT group_concat(c.criterion, ', ') {_SPOILERS}), substr(error, 1, 300)
+    query = f"""SELECT id, system, task, trial, status, waiting, {PASSED}, seconds, cost_usd,
+                       (SELECT group_concat(c.criterion, ', ') {SPOILERS}), substr(error, 1, 300)
                 FROM trials t WHERE id = ? AND NOT replaced"""
     return [Row(*row) for each in ids for row in db.execute(query, (each,))]
 
@@ -118,6 +114,6 @@ def task_ids(db: sqlite3.Connection, most: int) -> list[str]:
 
 def missed_criteria(db: sqlite3.Connection, most: int) -> list[str]:
     """The criteria that some trial missed, the most often missed first."""
-    query = f"""SELECT criterion {_MISSED}
+    query = f"""SELECT criterion FROM criteria c WHERE {_MISSED}
                 GROUP BY criterion ORDER BY count(*) DESC, criterion LIMIT ?"""
     return [criterion for (criterion,) in db.execute(query, (most,))]

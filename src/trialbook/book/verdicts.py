@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from trialbook.records.trial import Status, Trial, TrialKey, Verdict, is_person
@@ -12,21 +12,33 @@ from trialbook.records.trial import Status, Trial, TrialKey, Verdict, is_person
 Finished = dict[TrialKey, tuple[Status, bool]]
 
 
-def criteria_where(function: str) -> str:
-    """The rows of `criteria` for which one of the functions of `add_functions` is true, as a FROM clause.
+def as_condition(rule: Callable[[Verdict], bool]) -> str:
+    """A rule about one verdict, as a condition on the row `c` of `criteria`.
 
-    Python is called once for each distinct verdict, not for each row. The LIMIT keeps SQLite from moving the
-    call into the inner query.
+    The rule is asked about each possible kind of verdict, so scoring is defined in one place and SQLite need
+    not call Python for each row. Of a verdict's weight, a rule may use only the sign.
     """
-    return f"""FROM criteria WHERE (ifnull(met, -1), weight, gate) IN (
-        SELECT ifnull(met, -1), weight, gate FROM (SELECT DISTINCT met, weight, gate FROM criteria LIMIT -1)
-        WHERE {function}(met, weight, gate))"""
+
+    def given(weight: float, gate: bool) -> str:
+        values = {"NULL": None, "0": False, "1": True}
+        found = [sql for sql, met in values.items() if rule(Verdict("", met, weight, gate))]
+        return " OR ".join(f"c.met IS {sql}" for sql in found) or "0"
+
+    def by_gate(weight: float) -> str:
+        if_gate, otherwise = given(weight, True), given(weight, False)
+        return if_gate if if_gate == otherwise else f"iif(c.gate, {if_gate}, {otherwise})"
+
+    return (
+        f"CASE WHEN c.weight > 0 THEN {by_gate(1)} WHEN c.weight < 0 THEN {by_gate(-1)} ELSE {by_gate(0)} END"
+    )
 
 
-#: Whether the trial `t` passed, for a query over many trials.
-PASSED = (
-    f"(t.status = 'ok' AND NOT t.waiting AND t.id NOT IN (SELECT trial_id {criteria_where('spoils_pass')}))"
+#: The decided criteria that keep the trial `t` from passing. With an undecided one, its status is not `ok`.
+SPOILERS = "FROM criteria c WHERE c.trial_id = t.id AND " + as_condition(
+    lambda verdict: verdict.met is not None and verdict.spoils_pass
 )
+#: Whether the trial `t` passed.
+PASSED = f"(t.status = 'ok' AND NOT t.waiting AND NOT EXISTS (SELECT 1 {SPOILERS}))"
 
 _JUDGED = "SELECT 1 FROM criteria WHERE judge NOT NULL"
 # The trials that can be labelled. One whose agent failed has no criteria, and scores 0 whoever looks at it.

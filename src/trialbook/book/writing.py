@@ -16,7 +16,6 @@ from trialbook.book.database import (
     TABLES,
     TRIAL_COLUMNS,
     Header,
-    add_functions,
     header_of,
     id_of,
     put_header,
@@ -199,7 +198,6 @@ def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
                 with reading(path) as checked:
                     header_of(checked)
             db = stack.enter_context(closing(sqlite3.connect(path, timeout=30)))
-            add_functions(db)
             db.execute("PRAGMA journal_mode = WAL")
             # A commit then survives the death of this process without waiting for the disk.
             db.execute("PRAGMA synchronous = NORMAL")

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -124,7 +124,7 @@ class CheckKind:
         return {}
 
 
-def validate_check_kind(name: str, loaded: object) -> Callable[..., Check]:
+def validate_check_kind(name: str, loaded: Any) -> Any:
     """Returns a subclass of `CheckKind` or a bare factory, and raises if `loaded` is neither."""
     if not callable(loaded):
         raise TypeError(f"it is a {type(loaded).__name__}, but it must be a subclass of CheckKind")

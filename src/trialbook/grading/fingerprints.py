@@ -187,7 +187,7 @@ def _merged_text(parts: list[Any]) -> list[Any]:
     merged: list[Any] = []
     for part in parts:
         if isinstance(part, ast.Constant) and merged and isinstance(merged[-1], str):
-            merged[-1] += part.value
+            merged[-1] += str(part.value)
         else:
             merged.append(part.value if isinstance(part, ast.Constant) else part)
     return [part for part in merged if part != ""]

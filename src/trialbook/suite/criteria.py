@@ -117,7 +117,7 @@ def complete_criterion_model() -> type[CriterionSpec]:
     model = create_model(
         "CriterionSpec", __base__=CriterionSpec, __doc__=CriterionSpec.__doc__, __module__=__name__, **fields
     )
-    bases = (base for kind in kinds for base in kind.__mro__ if dataclasses.is_dataclass(base))
+    bases = (base for kind in kinds for base in kind.__mro__ if hasattr(base, "__dataclass_fields__"))
     model.key_sources = (CriterionSpec, *dict.fromkeys(bases))
     return model
 
