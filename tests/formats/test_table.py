@@ -247,4 +247,5 @@ def test_a_large_table_is_read_like_a_small_one(read):
 def test_a_decimal_comma_far_down_still_decides_what_a_point_means(read):
     rows = "a;1.300;1\n" * 100
     assert read(f"task;seconds;score\n{rows}b;2;0,5\n").frame["seconds"][0] == 1300
+    assert read(f"task;seconds;score\na;2;0,5\n{rows}").frame["seconds"][1] == 1300
     assert read(f"task;seconds;score\n{rows}b;2;0.5\n").frame["seconds"][0] == 1.3

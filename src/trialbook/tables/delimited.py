@@ -57,10 +57,7 @@ def read_delimited(text: bytes, known: Collection[str], name: str, types: Types 
         raise no_table(name)
     header, *below = top[find_header(top, known)[0] :]
     text = _standardise(text, separator, name)
-    plain = (
-        _plain_types(header, below, types, name) if types and _has_no_comma_numbers(text, separator) else {}
-    )
-    rows = _parse(text, separator, header, plain, name)
+    rows = _parse(text, separator, header, _plain_types(header, below, types, name) if types else {}, name)
     grid = build_grid(rows, header, name)
     if grid.frame.height and 0 < _cells_in_unended_row(text, separator, rows) < grid.frame.width:
         message = Message(
@@ -136,11 +133,12 @@ def _is_standard(text: bytes, separator: str) -> bool:
         return True
     end = rf"\x{ord(separator):02x}"
     cell = rf'(?:"(?:[^"]|"")*"|[^" {end}\r\n][^"{end}\r\n]*)?'
-    return all(_search(text, rf"\A(?:{cell}(?:{end}|\r?\n))*{cell}\z"))
+    pattern = rf"\A(?:{cell}(?:{end}|\r?\n))*{cell}\z"
+    # Polars matches a pattern many times quicker than `re` does.
+    return all(pl.Series([rows]).cast(pl.String).str.contains(pattern).item() for rows in _runs_of_rows(text))
 
 
-def _search(text: bytes, pattern: str) -> Iterator[bool]:
-    """Whether each run of whole rows holds the pattern. Polars searches many times quicker than `re`."""
+def _runs_of_rows(text: bytes) -> Iterator[bytes]:
     start = 0
     while start < len(text):
         end = text.find(b"\n", start + _SEARCH_SIZE) + 1 or len(text)
@@ -149,15 +147,8 @@ def _search(text: bytes, pattern: str) -> Iterator[bool]:
         while quotes % 2 and end < len(text):
             before, end = end, text.find(b"\n", end) + 1 or len(text)
             quotes += text.count(b'"', before, end)
-        yield pl.Series([text[start:end]]).cast(pl.String).str.contains(pattern).item()
+        yield text[start:end]
         start = end
-
-
-def _has_no_comma_numbers(text: bytes, separator: str) -> bool:
-    """One cell such as `0,5` decides whether `1.300` is a thousand, so then all cells must stay text."""
-    if separator != ",":
-        return b"," not in text or not any(_search(text, ",[0-9]"))
-    return b'"' not in text or not any(_search(text, r'"(?:[^",\n]*[0-9],[0-9]|,[0-9]+")'))
 
 
 def _plain_types(header: Line, below: list[Line], types: Types, name: str) -> dict[str, pl.DataType]:
@@ -199,14 +190,24 @@ def _parse(
         )
         return _settle_quoted_cells(rows) if b'"' in text else rows
 
-    for schema in (as_text | types, as_text) if types else (as_text,):
-        with suppress(pl.exceptions.PolarsError):
-            return parse(schema)
+    with suppress(pl.exceptions.PolarsError):
+        if types and not _has_comma_numbers(rows := parse(as_text | types), text, separator):
+            return rows
+    with suppress(pl.exceptions.PolarsError):
+        return parse(as_text)
     # A row is longer than the header. That does no harm if its further cells are empty.
     for line, cells in _rows(text, separator):
         if line > last_line and any(cell.strip() for cell in cells[width:]):
             raise too_many_cells(name, (line, cells), width)
     return parse(as_text, truncate=True)
+
+
+def _has_comma_numbers(rows: pl.DataFrame, text: bytes, separator: str) -> bool:
+    """One cell such as `0,5` decides whether `1.300` is a thousand, so then all cells must stay text."""
+    may_hold_commas = (b'"' if separator == "," else b",") in text
+    return may_hold_commas and any(
+        cells.str.contains(",[0-9]").any() for cells in rows.select(pl.col(pl.String))
+    )
 
 
 def _settle_quoted_cells(rows: pl.DataFrame) -> pl.DataFrame:
