@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from trialbook.cli.flags import words_for
 from trialbook.cli.output import Exit, emit, say, warn
 from trialbook.isolation.supervisor import interrupt
+from trialbook.reporting.translation import _
 from trialbook.runner.options import FLAGS, RunOptions
 
 if TYPE_CHECKING:
@@ -47,7 +48,12 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
             with _terminating_as_interrupt():
                 result = finish_run(prepared, progress)
     except RunInterrupted as interrupted:
-        say(f"Interrupted. The finished trials are stored. To go on: {resume_command(interrupted.book)}")
+        say(
+            _(
+                "Interrupted. The finished trials are stored. To go on: {command}",
+                command=resume_command(interrupted.book),
+            )
+        )
         sys.exit(Exit.INTERRUPTED)
     if not prepared.context.imported_code:
         # With none of the user's code in this process, Python's last search for garbage finds nothing that
@@ -58,7 +64,9 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
     if not result.finished:
         emit(result, as_json)
         budget_spent = prepared.context.meters.budget.used_up
-        say(f"The run stopped early. To go on: {resume_command(result.book, budget_spent)}")
+        say(
+            _("The run stopped early. To go on: {command}", command=resume_command(result.book, budget_spent))
+        )
         sys.exit(Exit.STOPPED_EARLY)
     return result
 

@@ -15,7 +15,8 @@ from trialbook.cli.help import LIMITS, READING
 from trialbook.cli.output import say
 from trialbook.formats.options import Limits, size_text
 from trialbook.records.errors import TrialbookError
-from trialbook.records.text import counted, printable
+from trialbook.records.text import printable
+from trialbook.reporting.translation import ngettext
 
 if TYPE_CHECKING:
     from trialbook.api.load import ReadOptions
@@ -135,7 +136,12 @@ class _Progress:
     def __call__(self, file: str, trials: int) -> None:
         if (now := time.monotonic()) < self._next:
             return
-        message = f"Reading: {counted(trials, 'trial')} so far, at {file}"
+        message = ngettext(
+            "Reading: {count:,} trial so far, at {file}",
+            "Reading: {count:,} trials so far, at {file}",
+            count=trials,
+            file=file,
+        )
         if not sys.stderr.isatty():
             self._next = now + _LINE_EVERY
             say(message)

@@ -10,6 +10,7 @@ from trialbook.cli.flags import Json
 from trialbook.cli.output import Exit, emit, say
 from trialbook.cli.running import stdout_reserved
 from trialbook.records.errors import TrialbookError
+from trialbook.reporting.translation import _
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -79,11 +80,11 @@ def command(
                 progress=_Lines(),
             )
     except KeyboardInterrupt:
-        say("Interrupted. The verdicts so far are stored, and the same command goes on.")
+        say(_("Interrupted. The verdicts so far are stored, and the same command goes on."))
         sys.exit(Exit.INTERRUPTED)
     emit(result, as_json)
     if not result.finished:
-        say("The grading stopped early. The same command goes on.")
+        say(_("The grading stopped early. The same command goes on."))
         sys.exit(Exit.STOPPED_EARLY)
 
 
@@ -94,4 +95,4 @@ class _Lines:
     def __call__(self, done: int, planned: int) -> None:
         if time.monotonic() >= self._next:
             self._next = time.monotonic() + _SECONDS_BETWEEN_LINES
-            say(f"{done:,}/{planned:,} trials")
+            say(_("{done:,}/{planned:,} trials", done=done, planned=planned))

@@ -15,6 +15,7 @@ from trialbook.cli.flags import Json, as_words, given_in
 from trialbook.cli.output import emit, say
 from trialbook.cli.running import run_to_the_end, stdout_reserved
 from trialbook.records.errors import TrialbookError
+from trialbook.reporting.translation import _
 from trialbook.runner.options import FLAGS, FilePath, Names, RunOptions, flag_name
 
 if TYPE_CHECKING:
@@ -139,4 +140,4 @@ def command(
         return
     run = run_to_the_end(source, as_json, ["run", suite, *as_words(ready_made)], RunOptions(**given))
     emit(run, as_json)
-    say(f"To see where it fails: {shlex.join(['trialbook', 'show', str(run.book)])}")
+    say(_("To see where it fails: {command}", command=shlex.join(["trialbook", "show", str(run.book)])))
