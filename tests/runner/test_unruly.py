@@ -176,9 +176,40 @@ def test_ctrl_c_ends_a_run_whose_interpreter_is_kept():
 )
 def test_from_python_a_resumed_run_gets_past_a_crash(deed, deaths, status):
     write_suite(["fine", deed, "fine"], "plain")
-    script = [sys.executable, "-c", "import trialbook; trialbook.run('suite.yaml', book='b.db', resume=True)"]
+    code = "import trialbook; trialbook.run('suite.yaml', book='b.db', resume=True, isolate=False)"
+    script = [sys.executable, "-c", code]
     assert [run(command=script).returncode < 0 for _ in range(deaths + 1)] == [*[True] * deaths, False]
     assert [trial.status for trial in trials()] == ["ok", status, "ok"]
+
+
+FROM_PYTHON = [sys.executable, "-c", "import trialbook; trialbook.run('suite.yaml', book='b.db')"]
+
+
+@pytest.mark.parametrize(
+    ("place", "deeds", "status"),
+    [
+        ("plain", ["segfaults"], "agent_error"),
+        pytest.param("plain", CRASH, "agent_error", marks=slow),
+        pytest.param("async", CRASH[:2], "agent_error", marks=slow),
+        pytest.param("plain", ["keeps_the_interpreter"], "timeout", marks=slow),
+    ],
+)
+def test_from_python_a_crash_costs_one_trial(place, deeds, status):
+    write_suite(["fine", *deeds, "fine"], **PLACES[place][0], timeout=2 if status == "timeout" else 60)
+    done = run(command=FROM_PYTHON)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert [trial.status for trial in trials()] == ["ok", *[status] * len(deeds), "ok"]
+    assert "process-crashed" in read_header(Path("b.db")).notices
+
+
+@slow
+def test_in_a_worker_each_misdeed_costs_one_trial_at_most():
+    write_suite([*FAIL, *PASS, *HANG], "plain")
+    done = run("--workers", "1")
+    assert done.returncode == 0, done.stderr[-2000:]
+    expected = dict.fromkeys(FAIL, "agent_error") | dict.fromkeys(PASS, "ok") | dict.fromkeys(HANG, "timeout")
+    assert {trial.prompt: trial.status for trial in trials()} == expected
+    assert starts() == Counter(list(expected))
 
 
 @slow

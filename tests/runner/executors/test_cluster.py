@@ -2,14 +2,15 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.runner.cluster.lab import laboratory, tls_flags
-from tests.runner.cluster.suites import ended, figures, held, rows, seeded_suite, start_run, starts
+from tests.runner.executors.lab import laboratory, tls_flags
+from tests.runner.executors.suites import ended, figures, held, rows, seeded_suite, start_run, starts
 from tests.runs import is_running, wait_until, write
 from trialbook.book.reading import read_trials
 
@@ -201,3 +202,59 @@ def test_ctrl_c_while_the_scheduler_is_silent_ends_quietly():
             wait_until(Path("met").exists)
             run.terminate()
             assert (run.communicate(timeout=20), run.returncode) == (("", ""), 130)
+
+
+@pytest.mark.slow
+def test_a_trial_that_takes_four_workers_with_it_is_an_infra_error():
+    code = """
+        import ctypes, os
+        def solve(prompt):
+            return ctypes.CDLL(None).kill(os.getppid(), 9) or ctypes.CDLL(None).pause()
+    """
+    write("suite/fatal.py", code)
+    suite = seeded_suite(["go"], trials=1, systems=[{"name": "s", "agent": {"python": "fatal:solve"}}])
+    with laboratory() as lab:
+        for name in "abcd":
+            lab.add_worker(name)
+        lab.wait_for_workers()
+        with start_run(suite, "--cluster", lab.address, "--book", "b.db", within=lab.hub.enter) as run:
+            run.communicate(timeout=180)
+    (trial,) = read_trials(Path("b.db"))
+    assert (trial.status, trial.error) == ("infra_error", "4 workers were lost while they had this trial")
+
+
+@pytest.mark.slow
+def test_a_worker_ends_its_trials_while_the_coordinator_is_silent_and_joins_again():
+    suite = seeded_suite()
+    Path("hold").touch()
+    with laboratory() as lab:
+        lab.add_worker("only")
+        lab.wait_for_workers()
+        flags = ["--cluster", lab.address, "--worker-timeout", 6, "--book", "b.db"]
+        with start_run(suite, *flags, within=lab.hub.enter, start_new_session=True) as run:
+            wait_until(lambda: len(held()) == 6)
+            os.killpg(run.pid, signal.SIGSTOP)
+            wait_until(lambda: not is_running(int(starts()[0][2])))
+            Path("hold").unlink()
+            os.killpg(run.pid, signal.SIGCONT)
+            _, warnings = ended(run)
+    assert (len(rows("b.db")), len(starts()), "6 trials" in warnings["trials-moved"]) == (36, 42, True)
+
+
+@pytest.mark.slow
+def test_a_late_worker_that_cannot_load_the_suite_is_left_out():
+    suite = seeded_suite()
+    agent = Path("suite/seeded_agent.py")
+    agent.write_text(f"{agent.read_text()}\nassert os.environ['WORKER'] != 'unfit'\n")
+    Path("hold").touch()
+    with laboratory() as lab:
+        lab.add_worker("fit")
+        lab.wait_for_workers()
+        with start_run(suite, "--cluster", lab.address, "--book", "b.db", within=lab.hub.enter) as run:
+            wait_until(lambda: len(held()) == 6)
+            lab.add_worker("unfit")
+            wait_until(lambda: "Removing Worker plugin trial-" in Path("unfit.log").read_text())
+            Path("hold").unlink()
+            _, warnings = ended(run)
+    assert "AssertionError" in warnings["worker-unfit"]
+    assert (len(rows("b.db")), {start[3] for start in starts()}) == (36, {"fit"})

@@ -11,7 +11,7 @@ import pytest
 import trialbook
 from tests.grading.judges.judged import fair, judge_at
 from tests.models.gateway.vendors import PRICES, cost_of, model
-from tests.runner.cluster.suites import ended, figures, held, rows, seeded_suite, start_run, starts
+from tests.runner.executors.suites import ended, figures, held, rows, seeded_suite, start_run, starts
 from tests.runs import is_running, serving, wait_until, write
 from trialbook.book.reading import read_trials
 

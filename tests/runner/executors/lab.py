@@ -18,6 +18,8 @@ _IP = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
 
 class Machine:
     def __init__(self, stack, within=(), fresh="-rn"):
+        if not (_IP and shutil.which("unshare") and shutil.which("nsenter")):
+            pytest.skip("needs ip, unshare and nsenter")
         self._stack = stack
         holder = self.start(*within, "unshare", fresh, "sh", "-c", "echo; exec cat", outside=True)
         if not holder.stdout.readline():
@@ -74,10 +76,14 @@ class Lab:
 
 @contextmanager
 def laboratory(tls=()):
-    if not (_IP and shutil.which("unshare") and shutil.which("nsenter")):
-        pytest.skip("needs ip, unshare and nsenter")
     with ExitStack() as stack:
         yield Lab(stack, tls)
+
+
+@contextmanager
+def lone_machine():
+    with ExitStack() as stack:
+        yield Machine(stack)
 
 
 def tls_flags(name):
