@@ -1,7 +1,8 @@
 """How much a second worker speeds up a CPU-bound agent, and how many trials a second a coordinator can take.
 
-It measures `--workers` and `--cluster`, the latter with a Dask scheduler and workers on loopback. It needs
-Linux, and runs in a network namespace of its own.
+It measures `--workers` and `--cluster`, the latter with a Dask scheduler and workers on loopback. Empty
+trials share Dask tasks, so it also measures them with one task each, which is what longer trials cost. It
+needs Linux, and runs in a network namespace of its own.
 
     python benchmarks/cluster.py [--seconds 30] [--repeats 3] [--trials 20000]
 """
@@ -19,6 +20,7 @@ from contextlib import ExitStack, chdir, contextmanager
 from itertools import product
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import psutil
 from distributed import Client
@@ -32,6 +34,8 @@ def solve(prompt):
     return "ok"
 """
 BUSY_TRIALS = 120
+#: The attempts at each task where every trial is a Dask task.
+SINGLE_ROUNDS = 25
 
 
 def write_suite(trials: int, squares: int, concurrency: int) -> None:
@@ -44,7 +48,7 @@ def write_suite(trials: int, squares: int, concurrency: int) -> None:
 
 @contextmanager
 def dask(workers: int) -> Iterator[list[psutil.Process]]:
-    """The scheduler's process, and then the workers'."""
+    """Starts a cluster, and yields the scheduler's process followed by the workers'."""
     private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     commands = [["scheduler"], *[["worker", ADDRESS, "--no-nanny", "--nthreads", "1"]] * workers]
     with ExitStack() as stack:
@@ -62,7 +66,7 @@ def dask(workers: int) -> Iterator[list[psutil.Process]]:
 
 
 def whole_run(*flags: str) -> float:
-    """Wall seconds of the command, from its start to its exit."""
+    """Returns the wall seconds of the command, from its start to its exit."""
     began = time.monotonic()
     command = [sys.executable, "-m", "trialbook", "run", "--json", *flags]
     done = subprocess.run(command, capture_output=True, check=True)
@@ -77,7 +81,7 @@ def speed_up(seconds: float, repeats: int) -> None:
     squares = int(10**7 * seconds / BUSY_TRIALS / (time.process_time() - began))
     times: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
     for _, workers in product(range(repeats), (1, 2)):
-        # One trial for each worker, since threads that fight over one interpreter would flatter the ratio.
+        # Each worker has one trial, since threads that share one interpreter would flatter the ratio.
         write_suite(BUSY_TRIALS, squares, workers)
         times["--workers", workers].append(whole_run("--workers", str(workers)))
         with dask(workers):
@@ -90,7 +94,7 @@ def speed_up(seconds: float, repeats: int) -> None:
 
 
 def steady_cpu(watched: list[psutil.Process], **options: object) -> list[float]:
-    """Between a tenth and nine tenths of a run: wall seconds a trial, and each process's CPU seconds."""
+    """Returns the wall seconds and each process's CPU seconds for one trial, over the middle of a run."""
     marks: list[list[float]] = []
 
     def progress(done: int, passed: int, planned: int) -> None:
@@ -109,10 +113,16 @@ def ceiling(trials: int) -> None:
         write_suite(trials if concurrency > 2 else trials // 10, 0, concurrency)
         with dask(2) as (scheduler, *_):
             remote = steady_cpu([psutil.Process(), scheduler], cluster=ADDRESS)
+            with patch("trialbook.runner.executors.dask._QUICK_SECONDS", 0):
+                single = steady_cpu([psutil.Process(), scheduler], cluster=ADDRESS, trials=SINGLE_ROUNDS)
         local = steady_cpu([psutil.Process()], workers=2)
-        for name, (wall, *cpu) in {"--workers": local, "--cluster": remote}.items():
+        for name, (wall, *cpu) in {
+            "`--workers`": local,
+            "`--cluster`": remote,
+            "`--cluster`, a task each": single,
+        }.items():
             cells = " | ".join([*(f"{seconds * 1e6:,.0f}" for seconds in cpu), ""][:2])
-            print(f"| `{name}` | {concurrency} | {1 / wall:,.0f} | {cells} |", flush=True)
+            print(f"| {name} | {concurrency} | {1 / wall:,.0f} | {cells} |", flush=True)
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C cancels it and waits for its clean-up. A second Ctrl-C stops waiting."""
+    """Returns the coroutine's result. Ctrl-C cancels it and waits for its clean-up, and a second gives up."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(coroutine)
     ended: concurrent.futures.Future[None] = concurrent.futures.Future()
@@ -29,7 +29,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
             ended.set_result(None)
 
     def wait() -> None:
-        # In short waits, since a signal that lands on another thread does not wake this one.
+        # The waits are short, since a signal that lands on another thread does not wake this one.
         while not concurrent.futures.wait([ended], timeout=0.1).done:
             supervisor.beat()
             pauses.tick()

@@ -18,12 +18,12 @@ from pathlib import Path
 from typing import Any
 
 from trialbook.isolation.guards import kept_from_forks
-
-#: The cause of a crash begins with these words if the process froze and was ended for it.
-STUCK = "was stuck"
+from trialbook.records.messages import Message
 
 _COUNT = struct.Struct("Q")
 _SLOT = struct.Struct("QQ??6x")
+_NOTED_ENDING = re.compile(r"^Ending: (\{.*\})$", re.MULTILINE)
+_FATAL_ERROR = re.compile(r"^Fatal Python error: (.*)", re.MULTILINE)
 _CRASHED_THREAD = re.compile(r"^Current thread (0x[0-9a-f]+).*\n((?:  .*\n)*)", re.MULTILINE)
 
 
@@ -87,6 +87,11 @@ class CrashReport:
     thread: int | None = None
     stack: str | None = None
 
+    @property
+    def frozen(self) -> bool:
+        """Whether the process was killed for its silence, as told by `cause_of_silence`."""
+        return isinstance(self.cause, Message) and "seconds" in self.cause.params
+
 
 @contextmanager
 def keep_crash_record(path: Path, count: int, notes: dict[str, Any]) -> Iterator[CrashRecord]:
@@ -109,17 +114,20 @@ def keep_crash_record(path: Path, count: int, notes: dict[str, Any]) -> Iterator
         yield record
 
 
-def cause_of_exit(code: int) -> str:
-    return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+def cause_of_exit(code: int) -> Message:
+    if code < 0:
+        return _crashed_by(str(signal.strsignal(-code)))
+    return Message("exited with code {code}", code=code)
 
 
-def cause_of_silence(seconds: float) -> str:
-    return f"{STUCK} for {seconds:g} s in a call that never lets other threads run"
+def cause_of_silence(seconds: float) -> Message:
+    return Message("was stuck for {seconds:g} s in a call that never lets other threads run", seconds=seconds)
 
 
-def note_ending(path: Path, cause: str) -> None:
+def note_ending(path: Path, code: int, silence: float | None) -> None:
+    """Adds how the process ended: with this exit code, or killed after so many seconds of `silence`."""
     with suppress(OSError), path.open("a", encoding="utf-8") as file:
-        file.write(f"\nEnding: {cause}\n")
+        file.write(f"\nEnding: {json.dumps({'code': code, 'silence': silence})}\n")
 
 
 def read_crash_report(path: Path) -> CrashReport | None:
@@ -131,8 +139,16 @@ def read_crash_report(path: Path) -> CrashReport | None:
         notes = json.loads(line)
     except (OSError, ValueError, struct.error):
         return None
-    ending = re.findall(r"^Ending: (.*)", appended, re.MULTILINE)
-    fatal = [f"crashed ({said})" for said in re.findall(r"^Fatal Python error: (.*)", appended, re.MULTILINE)]
+    cause = ""
+    if noted := _NOTED_ENDING.search(appended):
+        ending = json.loads(noted[1])
+        cause = cause_of_silence(ending["silence"]) if ending["silence"] else cause_of_exit(ending["code"])
+    elif fatal := _FATAL_ERROR.search(appended):
+        cause = _crashed_by(fatal[1])
     crashed = _CRASHED_THREAD.search(appended)
     thread, stack = (int(crashed[1], 16), crashed[2]) if crashed else (None, None)
-    return CrashReport(slots, notes, [*ending, *fatal, ""][0], thread, stack)
+    return CrashReport(slots, notes, cause, thread, stack)
+
+
+def _crashed_by(reason: str) -> Message:
+    return Message("crashed ({reason})", reason=reason)

@@ -227,7 +227,7 @@ def _prepare_resume(child: _Child, code: int) -> None:
         _exit_as(_EXIT_INTERRUPTED)
     record, book = Path(child.run["record"]), child.run["book"]
     cause = cause_of_silence(child.run["patience"]) if child.frozen else cause_of_exit(code)
-    note_ending(record, cause)
+    note_ending(record, code, child.run["patience"] if child.frozen else None)
     crash = read_crash_report(record)
     if not (crash and crash.slots and crash.cause):
         _write(

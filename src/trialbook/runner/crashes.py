@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from trialbook.isolation.crash_record import STUCK, CrashReport, TrialSlot
+from trialbook.isolation.crash_record import CrashReport, TrialSlot
 from trialbook.records.messages import Message, Notice
 from trialbook.records.trial import Status
 
@@ -145,7 +145,7 @@ def crash_notice(run: str, cause: str) -> Notice:
 def _blame(slot: TrialSlot, report: CrashReport) -> Blame:
     stack = report.stack and f"Most recent call first:\n{report.stack}"
     if slot.acting:
-        status: Status = "timeout" if report.cause.startswith(STUCK) else "agent_error"
+        status: Status = "timeout" if report.frozen else "agent_error"
         return Blame(status, f"the agent's process {report.cause}", stack)
     where = " in set-up, a tool, a check or tear-down" if slot.thread else ""
     return Blame("infra_error", f"the process {report.cause}{where}", stack)

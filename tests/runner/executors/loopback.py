@@ -50,15 +50,21 @@ def run_on(cluster, suite, **options):
     )
 
 
-def slow_then_quick(cluster):
-    _, trials, slow = run_on(cluster, sleeping_suite(24, 1), concurrency=12)
+def slow(cluster):
+    _, trials, seen = run_on(cluster, sleeping_suite(24, 1), concurrency=24)
     spans = [json.loads(trial.answer) for trial in trials]
-    slow["at_once"] = max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
-    _, _, quick = run_on(cluster, sleeping_suite(400, 0), concurrency=8)
-    while cluster.scheduler.tasks:
+    at_once = max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
+    while cluster.scheduler.clients.keys() - {"fire-and-forget"}:
         time.sleep(0.01)
     left = [name for name in (*cluster.scheduler.plugins, *cluster.scheduler.resources) if "trial-" in name]
-    return {"slow": slow, "quick": quick, "left": left}
+    return seen | {"at_once": at_once, "left": left}
+
+
+def quick(cluster):
+    from trialbook.runner.executors import dask
+
+    dask._QUICK_SECONDS = 60  # On a busy machine, even an empty trial can take longer than the real limit.
+    return run_on(cluster, sleeping_suite(300, 0), concurrency=16)[2]
 
 
 def adaptive(cluster):

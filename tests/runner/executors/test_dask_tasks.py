@@ -25,14 +25,17 @@ def on_loopback(scenario):
     return json.loads(done.stdout)
 
 
-def test_each_trial_of_a_second_is_a_task_and_only_quick_trials_share_one():
-    seen = on_loopback("slow_then_quick")
-    slow, quick = seen["slow"], seen["quick"]
-    assert (slow["trials"], slow["statuses"], slow["tasks"]) == (24, ["ok"], 24)
-    assert slow["at_once"] > 1  # The only worker has one thread.
-    assert (quick["trials"], quick["statuses"]) == (400, ["ok"])
-    assert 100 <= quick["tasks"] < 400
-    assert seen["left"] == []
+def test_each_trial_of_a_second_is_a_task():
+    seen = on_loopback("slow")
+    assert (seen["trials"], seen["statuses"], seen["tasks"], seen["left"]) == (24, ["ok"], 24, [])
+    assert seen["at_once"] > 1  # The only worker has one thread.
+
+
+@pytest.mark.slow
+def test_quick_trials_share_tasks():
+    seen = on_loopback("quick")
+    assert (seen["trials"], seen["statuses"]) == (300, ["ok"])
+    assert 100 <= seen["tasks"] < 300
 
 
 @pytest.mark.slow

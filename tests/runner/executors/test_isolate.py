@@ -71,7 +71,8 @@ def test_a_script_with_no_main_guard_runs_once_and_keeps_its_progress_and_closur
 
         calls, seen = [], []
         for agent in ("own:solve", lambda prompt: calls.append(prompt) or str(os.getpid())):
-            suite = {{"systems": [{{"name": "s", "agent": {{"python": agent}}}}], "tasks": {TASKS}, "trials": 1}}
+            systems = [{{"name": "s", "agent": {{"python": agent}}}}]
+            suite = {{"systems": systems, "tasks": {TASKS}, "trials": 1}}
             (trial,) = read_trials(trialbook.run(suite, progress=lambda done, *_: calls.append(done)).book)
             seen.append(int(trial.answer) == os.getpid())
         print(json.dumps([seen, calls]))

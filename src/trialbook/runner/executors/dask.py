@@ -42,6 +42,8 @@ _MOST_LOSSES = 4
 #: A system's trials share tasks once this many in a row have each taken less than `_QUICK_SECONDS`.
 _QUICK_STREAK = 100
 _QUICK_SECONDS = 0.25
+#: How long such a trial waits for others to share its task.
+_GATHER_SECONDS = 0.002
 _INSTALL_HINT = "Install it on the scheduler and on every worker."
 
 #: A trial, and the future for its result. A result of None means that no worker is left.
@@ -102,7 +104,7 @@ class DaskExecutor(Coordinator):
             self._submit([entry])
         else:
             if not self._batch:
-                loop.call_soon(self._submit_batch)
+                loop.call_later(_GATHER_SECONDS, self._submit_batch)
             self._batch.append(entry)
         if (result := await entry[1]) is None:
             raise ExecutorClosed

@@ -23,7 +23,7 @@ from trialbook.suite.loading import Suite
 #: With one of these loaded, a test may have replaced anything, or may look at anything afterwards.
 _TEST_TOOLS = ("pytest", "unittest.mock")
 #: Through these, code can reach the caller's objects without importing their module by name.
-_BACK_DOORS = frozenset({"__main__", "builtins", "importlib", "runpy"})
+_INDIRECT_ACCESS = frozenset({"__main__", "builtins", "importlib", "runpy"})
 #: trialbook loads these itself, so they count as the caller's only if its script uses them.
 _OUR_LIBRARIES = frozenset(
     {"aiohttp", "httpx2", "jinja2", "jsonschema", "mcp", "msgspec", "numpy", "polars", "psutil", "pydantic"}
@@ -51,12 +51,11 @@ def can_move_to_child(suite: Suite) -> bool:
 def _is_observed() -> bool:
     """A test, a debugger, a profiler or a log handler of the caller's would not see into a child."""
     tested = any(name in sys.modules for name in _TEST_TOOLS)
-    debugged = any(name in sys.modules for name in ("debugpy", "pydevd")) and "ipykernel" not in sys.modules
-    return tested or debugged or bool(sys.gettrace() or sys.getprofile() or logging.root.handlers)
+    return tested or bool(sys.gettrace() or sys.getprofile() or logging.root.handlers)
 
 
 def _is_shared(module: str) -> bool:
-    if module in _BACK_DOORS:
+    if module in _INDIRECT_ACCESS:
         return True
     if module in _OUR_LIBRARIES:
         return module in _used_by_script()

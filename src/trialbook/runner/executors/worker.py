@@ -29,6 +29,7 @@ from loky.backend.process import LokyProcess
 from trialbook.isolation import cleanup
 from trialbook.isolation.crash_record import CrashReport, cause_of_exit, cause_of_silence, read_crash_report
 from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message
 from trialbook.records.trial import TrialKey
 from trialbook.runner.crashes import Blame, Crash, CrashRecovery, ProcessCrashed, analyse_crash
 from trialbook.runner.executors.base import (
@@ -258,7 +259,7 @@ class _ChildProcess:
         if cause is None:
             await self._wait_for_exit(HEARTBEAT_SECONDS)
             code = self._context.process.exitcode
-            cause = "closed its connection" if code is None else cause_of_exit(code)
+            cause = Message("closed its connection") if code is None else cause_of_exit(code)
         report = read_crash_report(self._record) or CrashReport([], {}, cause)
         return ProcessCrashed(analyse_crash(replace(report, cause=cause)))
 
