@@ -45,7 +45,7 @@ class ClusterRun(NamedTuple):
 async def run_trials(run: str, number: int, keys: bytes) -> bytes:
     """The Dask task. It takes a pickled list of trials, usually of one, and returns their pickled results."""
     dask_worker = get_worker()
-    if plugin := dask_worker.plugins.get(run):
+    if isinstance(plugin := dask_worker.plugins.get(run), TrialWorkerPlugin):
         dask_worker.log_event(_TOPIC, {"run": run, "started": number, "trials": keys})
         with suppress(WorkerClosed):
             return pickle.dumps(await plugin.run_trials(pickle.loads(keys)))
@@ -67,7 +67,9 @@ async def join_run(run: ClusterRun, expected: Facts | None, dask_worker: DaskWor
         return pickle.dumps(await plugin.load(expected))
     except TrialbookError as error:
         return pickle.dumps(error)
-    except (WorkerClosed, OSError):
+    except (WorkerClosed, OSError):  # The worker has lost touch, and will be invited again.
+        if dask_worker.plugins.get(run.name) is plugin:
+            await dask_worker.plugin_remove(run.name)
         return None
 
 

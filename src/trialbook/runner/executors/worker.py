@@ -169,15 +169,21 @@ class _ChildProcess:
         self._requests = Requests()
         self._results: dict[int, asyncio.Future[WorkerResult | Crash | None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._serving = False
+        self._started = self._serving = False
         self._closing: asyncio.Task[None] | None = None
         self.ended = False
 
     async def load(self, job: bytes) -> Loaded:
-        # The job goes through a file, as the pool would block for ever on a large message to a dead process.
-        (job_file := Path(self._folder.name, ".job")).write_bytes(job)
-        with _able_to_start_child():
-            loading = self._pool.submit(_call_in_child, "load", job_file, self._record)
+        try:
+            # The job goes through a file, as the pool would hang on a large message to a dead process.
+            (job_file := Path(self._folder.name, ".job")).write_bytes(job)
+            with _able_to_start_child():
+                loading = self._pool.submit(_call_in_child, "load", job_file, self._record)
+        except OSError as error:
+            raise TrialbookError(f"its process could not be started ({error}).") from error
+        self._started = True
+        # With this end of its pipe open, the pool would wait for ever for a message that a dead child began.
+        self._pool._result_queue._writer.close()
         cleanup.watch(self._context.process.pid)
         try:
             loaded: Loaded = await self._wait_for(loading, patience=None)
@@ -272,7 +278,6 @@ class _ChildProcess:
     async def _shut_down(self) -> None:
         for task in self._tasks:
             task.cancel()
-        results = self._pool._result_queue
         try:
             if self._serving:
                 with suppress(BrokenProcessPool):
@@ -281,13 +286,11 @@ class _ChildProcess:
                     self._pool.shutdown(wait=False)
                     await self._wait_for_exit(_STOP_SECONDS)
         finally:
-            self._kill()
-            await self._wait_for_exit(_STOP_SECONDS)
-            # If the child died in the middle of a message, the pool waits for the rest until this end is
-            # closed.
-            results._writer.close()
+            if self._started:
+                self._kill()
+                await self._wait_for_exit(_STOP_SECONDS)
+                cleanup.forget(self._context.process.pid)
             self._pool.shutdown(wait=False)
-            cleanup.forget(self._context.process.pid)
             self._folder.cleanup()
 
     def _kill(self) -> None:

@@ -151,9 +151,9 @@ class _TrialServer:
 
     async def _update_ledger(self, *arguments: Any) -> tuple[float, float]:
         number = next(self._numbers)
-        self._ledger_calls[number] = call = self.loop.create_future()
+        self._ledger_calls[number] = self.loop.create_future()
         self._send(number, arguments)
-        return await call
+        return await self._ledger_calls[number]
 
     def _send(self, number: int, content: Any) -> None:
         self.news.append((number, content))
