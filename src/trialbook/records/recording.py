@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
 
+from trialbook.records.transcript import Transcript
 from trialbook.records.trial import Fault, Status, Step, Trial
 
 #: Reads all fields of a step. A copy made with it is much quicker than `copy.copy`.
@@ -27,6 +28,7 @@ class Recording:
     """What an agent does, noted as it happens, so that a trial that times out still has it."""
 
     steps: list[Step] = field(default_factory=list)
+    transcript: Transcript = field(default_factory=Transcript)
     #: None if this kind of agent does not show which faults it met.
     faults: list[Fault] | None = field(default_factory=list)
     interventions: int = 0
@@ -42,6 +44,7 @@ class Recording:
     def write_to(self, row: Trial) -> None:
         """The steps are copied, because an agent that timed out may go on changing them in its thread."""
         row.steps = [Step(*_step_values(step)) for step in self.steps]
+        row.messages = list(self.transcript.messages)
         if self.faults is not None:
             row.fault_log = self.faults
             row.faults = len(row.fault_log)

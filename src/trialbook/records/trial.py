@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from trialbook.records import rules
+from trialbook.records.transcript import ChatMessage, ToolUse
 
 Status = Literal["ok", "timeout", "refused", "agent_error", "infra_error", "grader_error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -16,7 +17,8 @@ TrialKey = tuple[str, str, int]
 #: The suffix of a system's twin, which is the same system run with injected faults.
 TWIN_SUFFIX = "+faults"
 
-StepKind = Literal["model", "tool", "person", "action"]
+#: An `agent` step is a sub-agent or another span that only groups the steps inside it.
+StepKind = Literal["model", "tool", "person", "action", "agent"]
 #: How `steps_correct` was counted: against the task's expected steps, or as steps without an error.
 StepRule = Literal["expected", "no_error"]
 FaultKind = Literal["timeout", "connection", "rate_limit", "server_error", "cut_stream", "tool_outage"]
@@ -40,6 +42,19 @@ class Step:
     output: Any = None
     error: str | None = None
     seconds: float | None = None
+    #: Seconds since 1970, UTC.
+    started: float | None = None
+    #: The position in the trial's steps of the step that this one is nested in.
+    parent: int | None = None
+    #: What this step itself used, without the steps inside it.
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost_usd: float | None = None
+    #: The id of a tool call or of a model's response, by which two views of one call are joined.
+    call_id: str | None = None
+    #: The position in the trial's messages of a model call's reply, or of a tool call's result.
+    message: int | None = None
 
 
 @dataclass(slots=True)
@@ -70,6 +85,8 @@ class Verdict:
     cost_usd: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    #: A grade from 0 to 1, from a grader that gives one beside `met`.
+    score: float | None = None
 
     @property
     def spoils_pass(self) -> bool:
@@ -143,6 +160,11 @@ class Trial:
     #: What the trial took from the run's budget: all of its calls whose cost is known.
     spent_usd: float = 0.0
 
+    #: The transcript. It is empty if no message was seen.
+    messages: list[ChatMessage] = field(default_factory=list)
+    #: The tool calls that a log's task expects, or None if the log does not say.
+    expected_actions: list[ToolUse] | None = None
+
 
 def verdicts_pass(verdicts: list[Verdict]) -> bool:
     """Every gate held, every positive criterion was met, and no penalty was incurred."""
@@ -153,5 +175,5 @@ def verdicts_pass(verdicts: list[Verdict]) -> bool:
 RESERVED_COLUMNS = frozenset(
     {*Trial.__slots__, "criteria", "criteria_met", "criteria_total", "gate", "source_file"}
     - {"columns", "verdicts", "started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr"}
-    - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd"}
+    - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd", "messages", "expected_actions"}
 )
