@@ -167,7 +167,7 @@ def recorded(folder):
 
 def english_in(text, recorded=()):
     """The words and the numbers that are written the English way, each with some of the text before it."""
-    text = re.sub(r"trialbook (show|run)\b|show --task", "", text)
+    text = re.sub(r"trialbook (show|run)\b|show +--task", "", text)
     found = [word for word in re.finditer(WORD, text) if word[0] not in {*KEPT, *recorded}]
     found = [word for word in found if not re.search(r"\d|^(jsonl?|db|html)$", word[0])]
     found += re.finditer(r"\d%|\$\d|\d\.\d\d?\b", text.replace(trialbook.__version__, ""))
