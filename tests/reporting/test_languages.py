@@ -170,7 +170,7 @@ def english_in(text, recorded=()):
     text = re.sub(r"trialbook (show|run)\b|show +--task", "", text)
     found = [word for word in re.finditer(WORD, text) if word[0] not in {*KEPT, *recorded}]
     found = [word for word in found if not re.search(r"\d|^(jsonl?|db|html)$", word[0])]
-    found += re.finditer(r"\d%|\$\d|\d\.\d\d?\b", text.replace(trialbook.__version__, ""))
+    found += re.finditer(r"\d%|\$\d|\d\.\d\d?\b(?!\.\d)", text.replace(trialbook.__version__, ""))
     return {word[0]: word.string[max(word.start() - 30, 0) : word.end() + 10] for word in found}
 
 
