@@ -84,7 +84,7 @@ class TrialWorkerPlugin(WorkerPlugin):
     def __init__(self, run: ClusterRun) -> None:
         self._run = run
         self._worker: Worker | None = None
-        self._removed = False
+        self._ended = False
 
     def setup(self, worker: DaskWorker) -> None:
         self._dask = worker
@@ -96,18 +96,14 @@ class TrialWorkerPlugin(WorkerPlugin):
         self._heartbeat = asyncio.create_task(self._keep_in_touch())
 
     async def teardown(self, worker: DaskWorker) -> None:
-        if self._removed:
-            return
-        self._removed = True
         worker.state.nthreads -= self._run.slots
         if self._heartbeat is not asyncio.current_task():
             self._heartbeat.cancel()
-        if self._worker:
-            await self._worker.close()
+        await self._end_trials()
 
     async def load(self, expected: Facts | None) -> Any:
         job = await self._call("job")
-        if job is None or self._removed:
+        if job is None or self._ended:
             raise WorkerClosed
         self._worker = Worker(bytes(job), self._run.patience, self._update_ledger)
         return await self._worker.start(expected)
@@ -131,7 +127,14 @@ class TrialWorkerPlugin(WorkerPlugin):
                     break
                 heard = time.monotonic()
             await asyncio.sleep(HEARTBEAT_SECONDS)
+        # The plug-in stays until its process has ended, so that a Dask worker which closes waits for that.
+        await self._end_trials()
         await self._dask.plugin_remove(self._run.name)
+
+    async def _end_trials(self) -> None:
+        self._ended = True
+        if self._worker:
+            await self._worker.close()
 
     async def _update_ledger(self, *arguments: Any) -> tuple[float, float]:
         """Keeps asking until the worker leaves the run, since no model call may start without an answer."""
