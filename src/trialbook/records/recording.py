@@ -29,6 +29,13 @@ class Recording:
 
     steps: list[Step] = field(default_factory=list)
     transcript: Transcript = field(default_factory=Transcript)
+    #: The steps that spans show, and their messages. Their `parent` and `message` are positions in these two.
+    traced_steps: list[Step] = field(default_factory=list)
+    traced: Transcript = field(default_factory=Transcript)
+    #: Whether a model call was read into the transcript, which shows any tool call that it asked for.
+    call_understood: bool = False
+    #: Whether some model call could not be read, so that tool calls may be missing from the steps.
+    call_not_understood: bool = False
     #: None if this kind of agent does not show which faults it met.
     faults: list[Fault] | None = field(default_factory=list)
     interventions: int = 0
@@ -40,6 +47,13 @@ class Recording:
     #: For an HTTP agent: how many requests were sent, and the last whole reply.
     tries: int = 0
     reply: Any = None
+
+    @property
+    def steps_seen(self) -> bool:
+        """Whether the agent's steps were really seen: a call was understood, or it recorded an action."""
+        if self.call_understood or any(step.message is not None for step in self.traced_steps):
+            return True
+        return any(step.kind in ("tool", "action") for step in (*self.steps, *self.traced_steps))
 
     def write_to(self, row: Trial) -> None:
         """The steps are copied, because an agent that timed out may go on changing them in its thread."""

@@ -1,8 +1,12 @@
 """The wire format of Anthropic's Messages API."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
 
 from trialbook.models.wire.base import CallIds, Ending, Json, Reply, Request, ToolResult, read_call, wire_name
+from trialbook.models.wire.content import read_message, read_role, tool_result, tool_use
+from trialbook.records.transcript import ChatMessage, Role
 
 # This API requires a limit, and has no default of its own.
 _MAX_TOKENS = 16_000
@@ -33,7 +37,9 @@ def gather(events: list[Json]) -> Json:
     message: Json = {}
     blocks: dict[int, Json] = {}
     for event in events:
-        if event.get("type") == "content_block_start":
+        if event.get("type") == "message_start":
+            message["id"] = (event.get("message") or {}).get("id")
+        elif event.get("type") == "content_block_start":
             blocks[event["index"]] = dict(event["content_block"])
         elif event.get("type") == "content_block_delta":
             _extend(blocks[event["index"]], event["delta"])
@@ -83,3 +89,41 @@ def results(results: Sequence[ToolResult]) -> list[Json]:
         for result in results
     ]
     return [{"role": "user", "content": blocks}]
+
+
+def read_messages(messages: Iterable[Json]) -> list[ChatMessage]:
+    """Reads messages for the transcript. Each tool result becomes a message of its own."""
+    read: list[ChatMessage] = []
+    for message in messages:
+        role, content = read_role(message["role"]), message["content"]
+        if not isinstance(content, list) or not content:
+            read.append(read_message(role, content))
+            continue
+        # The tools that the server runs have types of their own, such as `web_search_tool_result`.
+        for are_results, blocks in groupby(content, lambda block: block["type"].endswith("tool_result")):
+            read += map(_result, blocks) if are_results else [_said(role, list(blocks))]
+    return read
+
+
+def read_request(body: Json) -> tuple[list[ChatMessage], list[Any]]:
+    return [read_message("system", body["system"])] if body.get("system") else [], body["messages"]
+
+
+def read_choices(whole: Json) -> list[list[ChatMessage]]:
+    return [read_messages([{"role": "assistant", "content": whole["content"]}])]
+
+
+def _said(role: Role, blocks: list[Json]) -> ChatMessage:
+    message = read_message(role, [block for block in blocks if not block["type"].endswith("tool_use")])
+    message.tool_calls = tuple(
+        tool_use(block.get("id"), block.get("name"), block.get("input"))
+        for block in blocks
+        if block["type"].endswith("tool_use")
+    )
+    return message
+
+
+def _result(block: Json) -> ChatMessage:
+    content = block.get("content")
+    failed = isinstance(content, dict) and str(content.get("type")).endswith("_error")
+    return tool_result(block.get("tool_use_id"), content, block.get("is_error") or failed)

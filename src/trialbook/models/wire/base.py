@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from trialbook.records.text import shorten
+from trialbook.records.transcript import ChatMessage
 
 Json = dict[str, Any]
 #: A reply is `cut` by a limit, `paused` if it asks to be continued, and `refused` by the model or a filter.
@@ -61,14 +62,29 @@ class Request:
     params: Json = field(default_factory=dict)
 
 
-class Wire(Protocol):
+class Reader(Protocol):
+    """The part of a wire format's module that reads calls for the transcript.
+
+    Each function raises one of `content.NOT_UNDERSTOOD` if it is given something else than its format.
+    """
+
+    def gather(self, events: list[Json]) -> Json:
+        """Joins a stream's events into the reply that would have come without streaming."""
+
+    def read_messages(self, history: Iterable[Json], /) -> list[ChatMessage]: ...
+
+    def read_request(self, body: Json) -> tuple[list[ChatMessage], list[Any]]:
+        """Returns the system prompt, and the rest of the history unread, since most of it is resent."""
+
+    def read_choices(self, whole: Json) -> list[list[ChatMessage]]:
+        """Returns the messages of each alternative in a reply. There is usually one."""
+
+
+class Wire(Reader, Protocol):
     """A wire format, which is a module. A history is a list in that format's own terms."""
 
     def body(self, request: Request, history: list[Json]) -> Json:
         """Builds the request's body, without `params`. Keys whose value is None are not sent."""
-
-    def gather(self, events: list[Json]) -> Json:
-        """Joins a stream's events into the reply that would have come without streaming."""
 
     def read(self, whole: Json, ids: "CallIds") -> tuple[Reply, list[Json]]:
         """Returns the reply, and the items that it adds to the history."""

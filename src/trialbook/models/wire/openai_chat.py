@@ -1,7 +1,8 @@
 """OpenAI's chat completions, which vLLM, Ollama, llama.cpp and OpenRouter speak too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from itertools import takewhile
 from typing import Any
 
 from trialbook.models.wire.base import (
@@ -15,6 +16,9 @@ from trialbook.models.wire.base import (
     read_call,
     wire_name,
 )
+from trialbook.models.wire.content import as_id, read_message, read_role, tool_result, tool_use
+from trialbook.records.plain import as_text
+from trialbook.records.transcript import ChatMessage, ToolUse
 
 # These keys are not OpenAI's. Servers that send a model's reasoning need it back while it calls tools.
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
@@ -34,13 +38,24 @@ def body(request: Request, history: list[Json]) -> Json:
 
 
 def gather(events: list[Json]) -> Json:
+    pieces: dict[Any, list[Json]] = {}
+    for event in events:
+        for choice in event.get("choices") or ():
+            pieces.setdefault(choice.get("index") or 0, []).append(choice)
+    choices = [_gather_choice(each) for each in list(pieces.values()) or [[]]]
+    return {"id": next((event["id"] for event in events if event.get("id")), None), "choices": choices}
+
+
+def _gather_choice(pieces: list[Json]) -> Json:
     message: Json = {}
     calls: list[Json] = []
     by_index: dict[Any, Json] = {}
     finish_reason = None
-    for choice in (choice for event in events for choice in event.get("choices") or ()):
+    for choice in pieces:
         finish_reason = choice.get("finish_reason") or finish_reason
-        delta = choice.get("delta") or {}
+        delta = choice.get("delta") or {"content": choice.get("text")}
+        if delta.get("function_call"):
+            _append(message.setdefault("function_call", {}), delta["function_call"], ("name", "arguments"))
         _append(message, delta, ("content", "refusal", *_REASONING))
         for part in delta.get("tool_calls") or ():
             call, function = by_index.get(part.get("index")), part.get("function") or {}
@@ -51,7 +66,7 @@ def gather(events: list[Json]) -> Json:
             call.update({k: v for k, v in part.items() if v and k not in ("index", "function", *call)})
             repeated = function.get("name") == call["function"].get("name")
             _append(call["function"], function, ("arguments",) if repeated else ("name", "arguments"))
-    return {"choices": [{"message": {**message, "tool_calls": calls}, "finish_reason": finish_reason}]}
+    return {"message": {**message, "tool_calls": calls}, "finish_reason": finish_reason}
 
 
 def _append(whole: Json, delta: Json, keys: Sequence[str]) -> None:
@@ -95,3 +110,57 @@ def _text(content: Any) -> str:
 
 def results(results: Sequence[ToolResult]) -> list[Json]:
     return [{"role": "tool", "tool_call_id": result.call.id, "content": result.text} for result in results]
+
+
+def read_messages(messages: Iterable[Json]) -> list[ChatMessage]:
+    """Reads chat messages for the transcript, and returns one for each that it is given."""
+    return [_message(message) for message in messages]
+
+
+def read_request(body: Json) -> tuple[list[ChatMessage], list[Any]]:
+    if "messages" not in body:  # The older completions API takes a prompt.
+        return [], [{"role": "user", "content": body["prompt"]}]
+    messages = body["messages"]
+    prompts = list(takewhile(lambda message: message["role"] in ("system", "developer"), messages))
+    return read_messages(prompts), messages[len(prompts) :]
+
+
+def read_choices(whole: Json) -> list[list[ChatMessage]]:
+    return [
+        [ChatMessage("assistant", as_text(choice["text"]))]
+        if "text" in choice and "message" not in choice
+        else [_message({**choice["message"], "role": "assistant"})]
+        for choice in whole["choices"]
+        if choice.get("message") or choice.get("finish_reason") != "content_filter"
+    ]
+
+
+def _message(given: Json) -> ChatMessage:
+    role = read_role(given["role"])
+    if role == "tool":
+        failed = given.get("is_error") or given.get("status") == "error"
+        return tool_result(given.get("tool_call_id"), given.get("content"), failed)
+    message = read_message(role, given.get("content"))
+    if role == "assistant":
+        spoken = (given.get("audio") or {}).get("transcript")
+        if not message.content and (instead := given.get("refusal") or spoken):
+            message.content = as_text(instead)
+        message.reasoning = message.reasoning or _reasoning(given)
+        message.attachments += read_message(role, given.get("images")).attachments
+        older = [{"function": given["function_call"]}] if given.get("function_call") else []
+        message.tool_calls = tuple(map(_tool_use, given.get("tool_calls") or older))
+    return message
+
+
+def _reasoning(given: Json) -> str | None:
+    if said := given.get("reasoning_content") or given.get("reasoning"):
+        return read_message("assistant", said).content
+    details = given.get("reasoning_details") or ()
+    return "".join(part.get("text") or part.get("summary") or "" for part in details) or None
+
+
+def _tool_use(call: Json) -> ToolUse:
+    if custom := call.get("custom"):  # A custom tool takes free text, which is not parsed.
+        return ToolUse(as_id(call.get("id")), str(custom["name"]), custom.get("input"))
+    function = call.get("function") or call
+    return tool_use(call.get("id"), function.get("name"), function.get("arguments"))

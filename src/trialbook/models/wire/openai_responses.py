@@ -1,7 +1,9 @@
-"""The wire format of OpenAI's Responses API. Each request carries the whole history."""
+"""The wire format of OpenAI's Responses API."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from itertools import takewhile
+from typing import Any
 
 from trialbook.models.wire.base import (
     CallIds,
@@ -14,8 +16,24 @@ from trialbook.models.wire.base import (
     read_call,
     wire_name,
 )
+from trialbook.models.wire.content import (
+    as_id,
+    attachment,
+    paragraphs,
+    read_message,
+    read_role,
+    tool_result,
+    tool_use,
+)
+from trialbook.records.transcript import ChatMessage, ToolUse
 
 _LAST_EVENTS = ("response.completed", "response.incomplete")
+#: These items hold nothing that was said, or hold it only in a form that the server alone can read.
+_SILENT_ITEMS = frozenset(
+    {"item_reference", "compaction", "compaction_trigger", "additional_tools"}
+    | {"mcp_list_tools", "mcp_approval_request", "mcp_approval_response"}
+)
+_NOT_ARGUMENTS = ("type", "id", "call_id", "status", "error", "output", "outputs", "result", "results")
 
 
 def body(request: Request, history: list[Json]) -> Json:
@@ -74,3 +92,70 @@ def _ending(whole: Json, refusals: list[str]) -> tuple[Ending, str]:
 
 def results(results: Sequence[ToolResult]) -> list[Json]:
     return [{"type": "function_call_output", "call_id": r.call.id, "output": r.text} for r in results]
+
+
+def read_messages(items: Iterable[Json]) -> list[ChatMessage]:
+    """Reads items for the transcript. A model's reasoning, text and calls in a row make one message."""
+    messages: list[ChatMessage] = []
+    for message in (message for item in items for message in _item(item)):
+        last = messages[-1] if messages else None
+        if last and last.role == message.role == "assistant":
+            last.content = paragraphs([last.content, message.content])
+            last.reasoning = paragraphs([last.reasoning, message.reasoning])
+            last.attachments += message.attachments
+            last.tool_calls += message.tool_calls
+        else:
+            messages.append(message)
+    return messages
+
+
+def read_request(body: Json) -> tuple[list[ChatMessage], list[Any]]:
+    given = body.get("input") or []
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    prompts = list(takewhile(lambda item: item.get("role") in ("system", "developer"), items))
+    system = [read_message("system", body["instructions"])] if body.get("instructions") else []
+    return system + read_messages(prompts), items[len(prompts) :]
+
+
+def read_choices(whole: Json) -> list[list[ChatMessage]]:
+    return [read_messages(whole["output"])]
+
+
+def _item(item: Json) -> list[ChatMessage]:
+    kind = item.get("type") or ("message" if "role" in item else "item_reference")
+    call_id = item.get("call_id") or item.get("id")
+    if kind == "message":
+        return [read_message(read_role(item.get("role", "assistant")), item.get("content"))]
+    if kind == "reasoning":
+        parts = item.get("content") or item.get("summary") or ()
+        return [ChatMessage("assistant", reasoning=paragraphs(part["text"] for part in parts))]
+    if kind.endswith("_output"):
+        return [tool_result(call_id, item.get("output"), item.get("status") == "failed")]
+    if kind == "function_call":
+        call = tool_use(call_id, item.get("name"), item.get("arguments"))
+    elif kind == "custom_tool_call":  # A custom tool takes free text, which is not parsed.
+        call = ToolUse(as_id(call_id), str(item["name"]), item.get("input"))
+    elif kind.endswith("_call"):
+        return _built_in_call(kind, call_id, item)
+    elif kind in _SILENT_ITEMS:
+        return []
+    else:
+        raise ValueError(f"an item has the unknown type {kind!r}")
+    return [ChatMessage("assistant", tool_calls=(call,))]
+
+
+def _built_in_call(kind: str, call_id: Any, item: Json) -> list[ChatMessage]:
+    """Reads a call of one of OpenAI's own tools. If the server ran it, the item holds the result too."""
+    given = {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS and value is not None}
+    arguments = next((item[key] for key in ("arguments", "action", "operation") if item.get(key)), given)
+    call = tool_use(call_id, item.get("name") or kind.removesuffix("_call"), arguments)
+    asked = ChatMessage("assistant", tool_calls=(call,))
+    if item.get("call_id"):
+        return [asked]
+    output = next((item[key] for key in ("error", "output", "outputs", "results") if item.get(key)), None)
+    result = tool_result(call_id, output, item.get("error") or item.get("status") == "failed")
+    if kind == "image_generation_call" and item.get("result"):
+        result.attachments = (
+            attachment(f"image/{item.get('output_format') or 'png'}", None, item["result"]),
+        )
+    return [asked, result]
