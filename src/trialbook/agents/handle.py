@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
+from trialbook.agents.current import SUITE, running_as
 from trialbook.agents.state import Attempt
 from trialbook.agents.tools.function import Tool, recording_call
 from trialbook.agents.tools.resources import TrialEnded, ask_person
@@ -81,7 +82,7 @@ class TrialHandle:
 
         if found and inspect.iscoroutinefunction(found.function):
             return self._either_way(self._call_async(step, start))
-        with recording_call(step, self._attempt.recording):
+        with recording_call(step, self._attempt.recording), running_as(SUITE):
             result = start()
             step.output = plain(result)
         return result
@@ -157,7 +158,7 @@ class TrialHandle:
         return recorded
 
     async def _call_async(self, step: Step, start: Callable[[], Awaitable[Any]]) -> Any:
-        with recording_call(step, self._attempt.recording):
+        with recording_call(step, self._attempt.recording), running_as(SUITE):
             result = await start()
             step.output = plain(result)
         return result

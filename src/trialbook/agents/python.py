@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from trialbook.agents.base import Attempt, BaseAgent, BuildContext
+from trialbook.agents.current import Caller, running_as
 from trialbook.agents.handle import TrialHandle
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.users import SimulatedUser
@@ -50,20 +51,24 @@ class PythonAgent(BaseAgent):
         else:
             attempt.recording.faults = None
         answer: str = await attempt.function_runner.call(
-            functools.partial(self._answering, call), acting=True
+            functools.partial(self._answering, Caller(True, attempt), call), acting=True
         )
         if len(answer.encode("utf-8", "replace")) > attempt.max_reply_bytes:
             raise attempt.too_large()
         return answer
 
 
-def _plain_answer(call: Callable[[], Any]) -> str | Awaitable[str]:
-    returned = call()
-    return _awaited_answer(lambda: returned) if inspect.isawaitable(returned) else _text_of(returned)
+def _plain_answer(caller: Caller, call: Callable[[], Any]) -> str | Awaitable[str]:
+    with running_as(caller):
+        returned = call()
+        if inspect.isawaitable(returned):
+            return _awaited_answer(caller, lambda: returned)
+        return _text_of(returned)
 
 
-async def _awaited_answer(call: Callable[[], Awaitable[Any]]) -> str:
-    return _text_of(await call())
+async def _awaited_answer(caller: Caller, call: Callable[[], Awaitable[Any]]) -> str:
+    with running_as(caller):
+        return _text_of(await call())
 
 
 def _text_of(returned: Any) -> str:

@@ -3,10 +3,11 @@
 import asyncio
 import resource
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from functools import partial
 
+from trialbook.agents.current import following_threads
 from trialbook.book.writing import BookWriter
 from trialbook.isolation import supervisor
 from trialbook.isolation.crash_record import CrashRecord, current_slot, keep_crash_record, read_crash_report
@@ -64,7 +65,8 @@ class LocalExecutor:
     async def opened(self, concurrency: int) -> AsyncIterator["LocalExecutor"]:
         _allow_open_files(8 * concurrency + 256)
         try:
-            with route_prints():
+            in_process = any(system.agent.runs_function for system in self._context.systems.values())
+            with route_prints(), following_threads() if in_process else nullcontext():
                 async with self._context.meters.opened():
                     yield self
         finally:
