@@ -148,6 +148,15 @@ def read_in_full(
     paths: Sequence[StrPath], options: ReadOptions, **wanted: str | int | None
 ) -> tuple[TrialTable, list[Trial]]:
     """The whole table, and in full the trials that have the wanted values."""
+    with stream_in_full(paths, options, **wanted) as (found, trials):
+        return found, list(trials)
+
+
+@contextmanager
+def stream_in_full(
+    paths: Sequence[StrPath], options: ReadOptions, **wanted: str | int | None
+) -> Iterator[tuple[TrialTable, Iterator[Trial]]]:
+    """As `read_in_full`, but the trials come one at a time, in the table's order, while this is open."""
 
     def keep(trial: Trial) -> bool:
         # A trace learns its task only when it is joined to its row.
@@ -156,8 +165,7 @@ def read_in_full(
     with _read(paths, options, keep) as (found, reader):
         matches = [pl.col(name) == value for name, value in wanted.items() if value is not None]
         rows = found.frame.filter(*matches) if matches else found.frame
-        trials = [trial_of(row, reader.details_of(row)) for row in rows.iter_rows(named=True)]
-        return _public(found), trials
+        yield _public(found), (trial_of(row, reader.details_of(row)) for row in rows.iter_rows(named=True))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ A format is a subclass of `Format`. It is given a `File` and a `Reading`, and yi
 """
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +34,9 @@ class Found:
     run: str | None = None
     #: Columns of the trial table that a `Trial` has no field for.
     cells: Mapping[str, Any] = field(default_factory=dict)
+    #: Adds the transcript and the steps to the trial. It is called only if the trial is wanted in full, and
+    #: before the next one is asked for. The trial's row is made first, so it cannot change a figure.
+    complete: Callable[[Trial], None] | None = None
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """Runs a plug-in's format so that its faults become errors that name the plug-in and the file."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, get_args
 
@@ -13,12 +14,13 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.records.table import SCHEMA
 from trialbook.records.text import shorten
+from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import STATUSES, Fault, Step, StepRule, Trial, Verdict
 
 #: Any other number in the trial table is a count or an amount, and cannot be negative.
 _SIGNED = ("reward", "objective", "bound")
 _NOT_NEGATIVE = [name for name, dtype in SCHEMA.items() if dtype.is_numeric() and name not in _SIGNED]
-_LISTS = {"verdicts": Verdict, "steps": Step, "fault_log": Fault}
+_LISTS = {"verdicts": Verdict, "steps": Step, "fault_log": Fault, "messages": ChatMessage}
 #: Trials are checked together as a frame, this many at a time.
 _BATCH = 2000
 
@@ -53,12 +55,19 @@ class CheckedFormat(Format):
                     _check_frame(item, self.raw_scores)
                 else:
                     rows.append(_checked_row(item))
+                    if item.complete:
+                        item.complete = functools.partial(self._complete, file, item.complete)
                 if len(rows) == _BATCH:
                     _check_rows(rows, self.raw_scores)
                     rows = []
                 yield item
             _check_rows(rows, self.raw_scores)
             _check_reading(reading)
+
+    def _complete(self, file: File, complete: Callable[[Trial], None], trial: Trial) -> None:
+        with self._blamed(file, "complete"):
+            complete(trial)
+            _checked_row(Found(trial))
 
     def load_details(self, file: File, row: Mapping[str, Any], reading: Reading) -> Trial:
         with self._blamed(file, "load_details"):

@@ -25,7 +25,7 @@ from trialbook.formats.options import Options
 from trialbook.formats.plugins import CheckedFormat
 from trialbook.formats.settings import redact, split_secrets
 from trialbook.formats.table.format import is_plain_table
-from trialbook.formats.trial_rows import RowBuffer, row_of
+from trialbook.formats.trial_rows import RowBuffer, TrialSpool, row_of
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.registry import FORMATS
@@ -80,7 +80,7 @@ class Reader:
 
     rows: RowBuffer = field(default_factory=RowBuffer)
     origins: list[Origin] = field(default_factory=list)
-    details: list[Trial] = field(default_factory=list)
+    details: TrialSpool = field(default_factory=TrialSpool)
     notices: list[Notice] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)
     count: int = 0
@@ -107,6 +107,7 @@ class Reader:
             self._current.release()
         for origin in self.origins:
             origin.file.release()
+        self.details.close()
 
     def details_of(self, row: Mapping[str, Any]) -> Trial | None:
         """The whole trial behind a row of the merged table, if its steps were kept or can be fetched."""
@@ -246,8 +247,9 @@ class Reader:
         if found.id is not None:
             row["trial_id"] = encodable(found.id)
         if self.keep and self.keep(trial):
-            row["_detail"] = len(self.details)
-            self.details.append(redact(trial, secrets))
+            if found.complete:
+                found.complete(trial)
+            row["_detail"] = self.details.add(redact(trial, secrets))
         return row
 
     def _report_progress(self, file: File, more: int) -> None:

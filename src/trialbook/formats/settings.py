@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from trialbook.records.transcript import Attachment
 from trialbook.tables.cells import normal_header
 
 _SECRET = re.compile(
@@ -19,6 +20,7 @@ _LOOKS_LIKE_A_KEY = re.compile(
     r"\b(?:sk|pk|rk|gsk|xai|hf|ghp|github_pat)[-_][\w-]{20,}|\bAIza[\w-]{30,}|\bAKIA[A-Z0-9]{16}\b"
     r"|(?<=Bearer )[\w.~+/=-]{12,}|(?:(?<=_KEY=)|(?<=_TOKEN=)|(?<=_SECRET=))[^\s'\"]{8,}"
 )
+_TEXT_FILE = re.compile(r"^text/|json|xml|yaml")
 #: A shorter value is a word such as `none`, which must not be redacted from every sentence.
 _SHORTEST_SECRET = 8
 _REDACTED = "[redacted]"
@@ -66,6 +68,12 @@ def redact(value: Any, secrets: Collection[str]) -> Any:
         return {key: redact(inner, secrets) for key, inner in value.items()}
     if isinstance(value, list):
         return [redact(inner, secrets) for inner in value]
+    if type(value) is tuple:
+        return tuple(redact(inner, secrets) for inner in value)
+    if isinstance(value, Attachment) and value.data and _TEXT_FILE.search(value.type):
+        # Latin-1 gives every byte back as it was, and keys are ASCII.
+        text = redact(value.data.decode("latin-1"), secrets)
+        value = dataclasses.replace(value, data=text.encode("latin-1"))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {
             field.name: redact(getattr(value, field.name), secrets) for field in dataclasses.fields(value)

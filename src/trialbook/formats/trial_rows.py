@@ -2,7 +2,10 @@
 
 import dataclasses
 import math
-from typing import Any
+import os
+import pickle
+import tempfile
+from typing import IO, Any
 
 import polars as pl
 
@@ -12,9 +15,20 @@ from trialbook.records.trial import Trial, Verdict
 
 _SHARED = [field.name for field in dataclasses.fields(Trial) if field.name in SCHEMA]
 #: What a trial holds beyond its row.
-_DETAILS = ("started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr")
+_DETAILS = (
+    "started",
+    "prompt",
+    "answer",
+    "steps",
+    "fault_log",
+    "traceback",
+    "stderr",
+    "messages",
+    "expected_actions",
+)
 _BATCH = 10_000
 _LARGEST_COUNT = 2**62
+_SPOOL_IN_MEMORY = 1 << 22
 
 
 class RowBuffer:
@@ -34,6 +48,41 @@ class RowBuffer:
             self.frames.append(frame_of(self._rows))
             self._rows = []
         return self.frames
+
+
+class TrialSpool:
+    """Holds whole trials in a temporary file, so that memory does not grow with their transcripts."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] | None = None
+        #: Each trial's offset in the file, or the trial itself if it cannot be written there.
+        self._places: list[int | Trial] = []
+
+    def add(self, trial: Trial) -> int:
+        """Stores the trial, and returns its index."""
+        try:
+            data = pickle.dumps(trial)
+        except (pickle.PicklingError, TypeError, AttributeError):
+            # A plug-in may put any object into a step.
+            self._places.append(trial)
+        else:
+            self._file = self._file or tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115
+            self._places.append(self._file.seek(0, os.SEEK_END))
+            self._file.write(data)
+        return len(self._places) - 1
+
+    def __getitem__(self, index: int) -> Trial:
+        place = self._places[index]
+        if isinstance(place, Trial):
+            return place
+        assert self._file is not None
+        self._file.seek(place)
+        trial: Trial = pickle.load(self._file)
+        return trial
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
 
 
 def frame_of(rows: list[dict[str, Any]]) -> pl.DataFrame:
