@@ -151,7 +151,7 @@ class File:
         return self._to_utf8(self.read())
 
     def _to_utf8(self, data: bytes) -> bytes:
-        return to_utf8(data, self.name, self.place.notices, self.place.encoding, table=True)
+        return to_utf8(data, self.name, self.place.notices, self.place.encoding)
 
     def read(self) -> bytes:
         """The whole content."""

@@ -114,7 +114,10 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         for option in dataclasses.fields(self):
-            object.__setattr__(self, option.name, _normalised(getattr(self, option.name), option.default))
+            value = getattr(self, option.name)
+            if option.name in ("max_reply_mib", "max_suite_mib"):
+                value = value or None  # For these two, 0 also asks for the default.
+            object.__setattr__(self, option.name, _normalised(value, option.default))
         self._check_amounts()
         self._check_combinations()
 

@@ -6,19 +6,14 @@ from typing import Any
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
 
-# The library checks that all of the bytes fit an encoding, and ranks those that do by how much a sample looks
-# like prose. Rows of ids, numbers and signs such as ✓ do not, and would make it take UTF-8 for Windows-1252.
-# So the sample is only the first few characters, which in a table belong to its header.
-_ANY_TEXT: dict[str, Any] = {
-    "cp_isolation": ["utf_8", "utf_16", "utf_32", "cp1252"],
-    "steps": 1,
+# The library ranks the encodings that fit all of the bytes by how much a sample looks like prose. Rows of ids
+# and signs such as ✓ do not, and would make it take UTF-8 for Windows-1252. A sample of one character leaves
+# it nothing to rank, so it takes the first encoding that fits.
+_USUAL: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "utf_32", "cp1252"], "chunk_size": 1}
+# Almost any text also fits UTF-16 with no byte-order mark, so that is offered only if there are zero bytes.
+_WITH_ZEROS: dict[str, Any] = {
+    "cp_isolation": [*_USUAL["cp_isolation"], "utf_16_le", "utf_16_be"],
     "chunk_size": 14,
-    "preemptive_behaviour": False,
-}
-# Almost any short text is also valid UTF-16 with no byte-order mark, so only tables may be taken for that.
-_TABLE = _ANY_TEXT | {
-    "cp_isolation": [*_ANY_TEXT["cp_isolation"], "utf_16_le", "utf_16_be"],
-    "threshold": 100,
 }
 
 
@@ -32,8 +27,6 @@ def to_utf8(
     name: str,
     notices: list[Notice] | None = None,
     encoding: str | None = None,
-    *,
-    table: bool = False,
 ) -> bytes:
     """The text of the file `name` in UTF-8, without a byte-order mark.
 
@@ -44,11 +37,12 @@ def to_utf8(
 
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, **(_TABLE if table else _ANY_TEXT)).best()
+    choices = _WITH_ZEROS if 0 in data[:256] else _USUAL
+    match = from_bytes(data, steps=1, threshold=100, preemptive_behaviour=False, **choices).best()
     if match is None:
         raise TrialbookError(
-            f"{name}: the text is not UTF-8, UTF-16, UTF-32 or Windows-1252. Save it again as UTF-8."
-            + (" Or name its encoding with --encoding." if table else "")
+            f"{name}: the text is not UTF-8, UTF-16, UTF-32 or Windows-1252. Save it again as UTF-8, "
+            "or for a table or a log, name its encoding with --encoding."
         )
     if match.encoding == "utf_8":
         return data.removeprefix(codecs.BOM_UTF8)

@@ -45,7 +45,7 @@ def read_rows(path: Path, known: Collection[str], encoding: str | None = None) -
 
         return _from_grid(read_workbook(data, known, name, lambda header: _AMOUNTS))
     notices: list[Notice] = []
-    text = to_utf8(data, name, notices, encoding, table=True)
+    text = to_utf8(data, name, notices, encoding)
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith(b"{"):
         found = _from_json(text, name)
     else:
