@@ -19,12 +19,15 @@ from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.models.upstream import ModelPool, key_in
 from trialbook.records.errors import TrialbookError
 from trialbook.suite.code import SuiteCode
+from trialbook.suite.prompts import PromptPart
 from trialbook.suite.spec import SuiteSpec
 from trialbook.suite.systems import AgentSettings, SystemSpec, kind_of
 
 __all__ = ["Agent", "AgentSettings", "Attempt", "BaseAgent", "BuildContext", "SimulatedUser", "TaskTools"]
 
 ToolMode = Literal["direct", "mcp", "none"]
+#: The `prompt_parts` of an agent that passes on all of `attempt.messages`.
+ALL_PROMPT_PARTS: frozenset[PromptPart] = frozenset(get_args(PromptPart))
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,11 @@ class BaseAgent:
     records_steps: bool = False
     #: Whether the agent implements `converse`. If not, tasks with a simulated user are refused.
     converses: bool = False
+    #: What the agent passes on from `attempt.messages` beside the prompt's text: some of "system_prompt",
+    #: "earlier_turns" and "attachments". A task that has any other of these is refused.
+    prompt_parts: Collection[PromptPart] = ()
+    #: What the refusal of such a task advises.
+    prompt_advice: str = "Leave the system out with --system, or put all of the task in the prompt's text."
     #: Whether the agent is a function of the user's, which runs in this process and outside the sandbox.
     runs_function: bool = False
     #: The program that the agent runs as, if any. A program is metered only through the system's `endpoint`.
@@ -174,6 +182,9 @@ def _wrong_declaration(agent: Any) -> str | None:
     for name in ("records_steps", "converses", "runs_function"):
         if not isinstance(value := getattr(agent, name), int | property):
             return f"its `{name}` is {value!r}, and must be True or False"
+    parts = agent.prompt_parts
+    if not (isinstance(parts, property) or (isinstance(parts, Collection) and {*parts} <= ALL_PROMPT_PARTS)):
+        return f"its `prompt_parts` is {parts!r}, and must list some of {', '.join(get_args(PromptPart))}"
     for name, wanted in (("version", str), ("program", AgentProgram)):
         if not isinstance(value := getattr(agent, name), wanted | property | None):
             return f"its `{name}` is {value!r}, and must be None or of type {wanted.__name__}"

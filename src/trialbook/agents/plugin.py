@@ -15,7 +15,10 @@ from trialbook.suite.mistakes import validated
 from trialbook.suite.systems import AgentSpec
 from trialbook.suite.values import JsonObject, Name
 
-_DECLARATIONS = ("tool_mode", "records_steps", "converses", "runs_function", "program", "version")
+_DECLARATIONS = (
+    *("tool_mode", "records_steps", "converses", "runs_function", "program", "version"),
+    *("prompt_parts", "prompt_advice"),
+)
 
 
 class PluginAgentSpec(AgentSpec):

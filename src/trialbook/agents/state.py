@@ -1,7 +1,7 @@
 """The state of one trial while it runs, and the view of it that an agent gets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from trialbook.isolation.work_folder import WorkFolder
 from trialbook.models.account import Account
 from trialbook.models.gateway.access import GatewayAccess, ToolAccess
 from trialbook.records.recording import AgentFailed, Recording
+from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Step, Trial
 from trialbook.suite.tasks import HintSpec, TaskSpec
 
@@ -104,7 +105,17 @@ class Attempt:
 
     @property
     def prompt(self) -> str:
+        """The text of the user's message that the agent is to answer."""
         return self._state.task.prompt
+
+    @property
+    def messages(self) -> list[ChatMessage]:
+        """The task's system prompt if it has one, any earlier turns, and last the message with `prompt`.
+
+        Attachments have their `data`. An agent's `prompt_parts` says which of this it passes on.
+        """
+        opening = self._state.row.opening
+        return [replace(message) for message in opening] or [ChatMessage("user", self.prompt)]
 
     @property
     def context(self) -> dict[str, Any]:

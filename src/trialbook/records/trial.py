@@ -165,6 +165,11 @@ class Trial:
     #: The tool calls that a log's task expects, or None if the log does not say.
     expected_actions: list[ToolUse] | None = None
 
+    #: The messages that the task opened with, for judges. It is empty if `prompt` is all that there was.
+    opening: list[ChatMessage] = field(default_factory=list)
+    #: The context that the agent was given, with what set-up added.
+    context: dict[str, Any] | None = None
+
 
 def verdicts_pass(verdicts: list[Verdict]) -> bool:
     """Every gate held, every positive criterion was met, and no penalty was incurred."""
@@ -176,4 +181,5 @@ RESERVED_COLUMNS = frozenset(
     {*Trial.__slots__, "criteria", "criteria_met", "criteria_total", "gate", "source_file"}
     - {"columns", "verdicts", "started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr"}
     - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd", "messages", "expected_actions"}
+    - {"opening", "context"}
 )

@@ -58,6 +58,8 @@ class ReadyTask:
     grader_files: Mapping[str, str | Path] = field(default_factory=dict)
     #: An undecided verdict for each criterion, judged ones included. If empty, they are made from `rubric`.
     blanks: Sequence[Verdict] = ()
+    #: The suite's folder, from which the paths of attachments start.
+    folder: Path = Path()
 
     @property
     def grader_timeout(self) -> float:
@@ -237,6 +239,7 @@ def build_context(
         if task.id in task_ids:
             rubric = build_rubric(task, code, sandbox, mistakes, ("tasks", at))
             _check_steps_are_seen(task, rubric, at, stepless, mistakes)
+            _check_prompt_is_taken(task, at, agents, mistakes)
             check_judged(spec, at, mistakes)
             toolbox.check_agents(task, at, agents, mistakes)
             tasks[task.id] = ReadyTask(
@@ -247,6 +250,7 @@ def build_context(
                 sources_of(task.files, suite.folder),
                 sources_of(task.grader_files, suite.folder),
                 () if mistakes else wordings.blanks(task, rubric),
+                suite.folder,
             )
     judges = build_judges(spec, meters.pool, mistakes) if judging and needs_judges(spec, pairs) else []
     if not judges:
@@ -290,6 +294,20 @@ def _build_systems(
                 if twin:
                     systems[twin] = replace(systems[spec.name], faults=build.suite.faults)
     return systems
+
+
+def _check_prompt_is_taken(
+    task: TaskSpec, at: int, agents: Mapping[str, BaseAgent], mistakes: Mistakes
+) -> None:
+    """An agent that got only a part of the prompt would be graded on a task that it never saw."""
+    named = {"system_prompt": "system prompt", "earlier_turns": "earlier turns", "attachments": "attachments"}
+    for part in sorted(task.prompt_parts()):
+        for system, agent in agents.items():
+            if part not in agent.prompt_parts:
+                mistakes.add(
+                    ("tasks", at),
+                    f"system '{system}' cannot be given a task's {named[part]}. {agent.prompt_advice}",
+                )
 
 
 def _check_steps_are_seen(

@@ -43,7 +43,7 @@ class Identity:
     tasks: list[dict[str, Any]]
     #: A hash of each part of the suite that a resumed run must find unchanged.
     digests: dict[str, str]
-    #: A hash of each file or folder that tasks copy to the agent.
+    #: A hash of each file or folder that tasks copy to the agent or attach to a prompt.
     given_files: dict[str, str]
 
 
@@ -67,6 +67,7 @@ def identify(suite: Suite) -> Identity:
     given = {
         f.copy_of: named[f.copy_of] for task in suite.spec.tasks for f in task.files.values() if f.copy_of
     }
+    given |= {name: named[name] for task in suite.spec.tasks for name in task.attached_files()}
     return Identity(settings, systems, tasks, digests, given)
 
 
@@ -84,7 +85,7 @@ def _named_files(suite: Suite) -> set[str]:
     )
     names = {file.copy_of for file in files if file.copy_of}
     names |= {name for task in suite.spec.tasks for c in task.criteria for name in c.new_check().suite_files}
-    return names
+    return names | {name for task in suite.spec.tasks for name in task.attached_files()}
 
 
 def new_path(name: str) -> Path:

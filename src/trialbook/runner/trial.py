@@ -21,6 +21,7 @@ from trialbook.isolation.work_folder import WorkFolder, kept_files
 from trialbook.models.account import Account, BudgetSpent, Clock
 from trialbook.models.injection import Injector
 from trialbook.records.errors import InfraError, Refused
+from trialbook.records.plain import plain
 from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.secrets import Scrubber
 from trialbook.records.text import shorten
@@ -77,12 +78,16 @@ async def run_trial(context: RunContext, system: str, task_id: str, number: int)
 
 async def _set_up(context: RunContext, task: ReadyTask, state: TrialState) -> None:
     try:
+        if task.spec.prompt_parts():
+            state.row.opening = task.spec.read_opening(task.folder)
         if task.files:
             # This makes the work folder now, so that a file that cannot be copied is not laid to the agent.
             state.workdir  # noqa: B018
         if context.setup:
             setting_up = state.function_runner.call(context.setup.bound_to(state))
             state.state = await _within(task.grader_timeout, setting_up)
+        # This is a copy, so that the agent cannot change what its judge is shown.
+        state.row.context = plain(state.context) if state.context or task.spec.context else None
     except Exception as error:
         note_failure(state.row, "infra_error", error, "set-up")
 

@@ -130,6 +130,16 @@ def _check_unique(mistakes: Mistakes, place: Place, what: str, names: Iterable[s
             mistakes.add((*place, at), f"duplicate {what} '{name}', first used at {earlier}. Rename one.")
 
 
+def _why_unreadable(path: Path) -> str | None:
+    try:
+        if path.exists() and not path.is_file():
+            return "it is not a file"
+        with path.open("rb") as file:
+            return None if file.read(1) else "it is empty"
+    except (OSError, ValueError) as error:
+        return getattr(error, "strerror", None) or str(error)
+
+
 def _check_task(mistakes: Mistakes, place: Place, task: TaskSpec, folder: Path) -> None:
     if task.expect is None and not any(criterion.weight or criterion.gate for criterion in task.criteria):
         mistakes.add(
@@ -142,6 +152,13 @@ def _check_task(mistakes: Mistakes, place: Place, task: TaskSpec, folder: Path) 
         _check_unique(mistakes, (*place, "criteria"), "criterion id", ids)
         if task.expect is not None and "expect" in ids:
             mistakes.add(place, f"task '{task.id}' has `expect` and a criterion of that id. Rename it.")
+    for name in task.attached_files():
+        if problem := _why_unreadable(folder / name):
+            mistakes.add(
+                (*place, "attachments" if name in task.attachments else "prompt"),
+                f"the attachment {folder / name} cannot be read: {problem}. Its path starts from the suite's "
+                "folder.",
+            )
     for name, file in (*task.files.items(), *task.grader_files.items()):
         if file.copy_of is not None and not (folder / file.copy_of).exists():
             mistakes.add(

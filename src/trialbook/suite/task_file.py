@@ -14,9 +14,11 @@ from trialbook.suite.tasks import TaskSpec
 from trialbook.tables.cells import parse_number
 from trialbook.tables.rows import read_rows
 
-_KEYS = frozenset(TaskSpec.model_fields)
+_KEYS = frozenset(TaskSpec.model_fields) - {"prompt_messages"}
+#: A column whose name is close to one of these is refused as a typo.
+_OFTEN_MISSPELT = sorted(_KEYS - {"attachments", "system_prompt"})
 _NUMBERS = ("weight", "timeout", "bound")
-_LISTS = ("tags", "tools")
+_LISTS = ("tags", "tools", "attachments")
 _NESTED = ("criteria", "context", "files", "grader_files", "user", "hints", "columns", "data", *_LISTS)
 
 
@@ -76,7 +78,7 @@ class TaskFile:
 def _fix_for(name: str) -> str | None:
     if name in CHECK_KEYS:
         return f'A check goes in the criteria column, as JSON: [{{"{name}": ...}}]'
-    if close := difflib.get_close_matches(name, sorted(_KEYS), n=1, cutoff=0.8):
+    if close := difflib.get_close_matches(name, _OFTEN_MISSPELT, n=1, cutoff=0.8):
         return f"Did you mean '{close[0]}'? To keep it for --by, give it a less similar name."
     if name in RESERVED_COLUMNS:
         return "The trial table has a column of that name, so rename it."

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import RESERVED_COLUMNS
 from trialbook.suite.criteria import AnyCriterion, ExpectedStep
+from trialbook.suite.prompts import Attachments, MessageSpec, PromptPart, is_inline, text_or_messages
 from trialbook.suite.values import Json, JsonObject, Name, Names, Pattern, Seconds, Spec, Text, WorkPath
 
 
@@ -92,7 +95,18 @@ class TaskSpec(Spec):
     """A prompt, what the agent may use, and the criteria that judge the outcome."""
 
     id: Name
-    prompt: Annotated[Text, AfterValidator(_not_blank)]
+    prompt: Annotated[
+        Text,
+        AfterValidator(_not_blank),
+        WrapValidator(text_or_messages, json_schema_input_type=Text | list[MessageSpec]),
+    ]
+    """Text, or a list of messages that ends with a user's."""
+    #: A `prompt` that was written as a list is moved here, and leaves the text of its last message behind.
+    prompt_messages: SkipJsonSchema[list[MessageSpec] | None] = None
+    attachments: Attachments = Field(default_factory=list)
+    """Images and PDFs that come with the prompt, by their paths from the suite's folder."""
+    system_prompt: Annotated[Text, AfterValidator(_not_blank)] | None = None
+    """This task's own system prompt. In the tool loop it follows the system's."""
     expect: Text | None = None
     """Short for one criterion: the answer equals this, after trimming."""
     criteria: list[AnyCriterion] = Field(default_factory=list)
@@ -125,6 +139,46 @@ class TaskSpec(Spec):
     tags: Names | None = None
     columns: dict[Annotated[Name, AfterValidator(_own_column)], Text] = Field(default_factory=dict)
     """More columns for `--by`."""
+
+    @model_validator(mode="after")
+    def _prompt_as_text(self) -> Self:
+        if isinstance(messages := self.__dict__["prompt"], list):
+            self.__dict__.update(prompt=messages[-1].content, prompt_messages=messages)
+            self.model_fields_set.add("prompt_messages")
+        elif self.prompt_messages is not None and [m.content for m in self.prompt_messages[-1:]] != [
+            self.prompt
+        ]:
+            raise ValueError("unknown key 'prompt_messages'. Give the list of messages as `prompt`.")
+        if self.system_prompt and self.prompt_messages and self.prompt_messages[0].role == "system":
+            raise ValueError("this task has a `system_prompt` and a system message. Remove one.")
+        return self
+
+    def _opening(self) -> list[MessageSpec]:
+        *earlier, last = self.prompt_messages or [MessageSpec.model_construct(content=self.prompt)]
+        if self.system_prompt:
+            earlier.insert(0, MessageSpec.model_construct(role="system", content=self.system_prompt))
+        return [*earlier, last.model_copy(update={"attachments": [*last.attachments, *self.attachments]})]
+
+    def prompt_parts(self) -> set[PromptPart]:
+        """What the task opens with beside the text in `prompt`."""
+        if not (self.prompt_messages or self.attachments or self.system_prompt):
+            return set()
+        opening = self._opening()
+        found: dict[PromptPart, bool] = {
+            "system_prompt": opening[0].role == "system",
+            "earlier_turns": any(message.role != "system" for message in opening[:-1]),
+            "attachments": any(message.attachments for message in opening),
+        }
+        return {part for part, present in found.items() if present}
+
+    def attached_files(self) -> list[str]:
+        """The paths of the prompt's attachments, from the suite's folder."""
+        listed = [source for message in self.prompt_messages or () for source in message.attachments]
+        return [source for source in (*listed, *self.attachments) if not is_inline(source)]
+
+    def read_opening(self, folder: Path) -> list[ChatMessage]:
+        """The system prompt and the prompt's messages. Attachments are read only now, to spare memory."""
+        return [message.read(folder) for message in self._opening()]
 
     def criterion_ids(self) -> list[str]:
         """A name for each of `criteria`. Those without one are named after their check."""
