@@ -18,7 +18,7 @@ from pathlib import Path
 import trialbook
 from tests.grading.judges.judged import PRICES, fair, judge_at
 from tests.runs import serving, write
-from trialbook.book.database import FORMAT_VERSION
+from trialbook.book.schema import FORMAT_VERSION
 
 FORMATS = Path(__file__).resolve().with_name("formats")
 AGENT = '''

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import trialbook
 from tests.conftest import ROOT
-from trialbook.book.database import FORMAT_VERSION, Header, is_book
+from trialbook.book.database import Header, is_book
 from trialbook.book.reading import read_trials
+from trialbook.book.schema import FORMAT_VERSION
 from trialbook.book.table import read_table
 from trialbook.book.verdicts import as_condition
 from trialbook.book.writing import BookWriteError, Contents, writing

@@ -9,8 +9,8 @@ import pytest
 
 import trialbook
 from tests.book.keep_format import FORMATS
-from trialbook.book.database import FORMAT_VERSION, TABLES
 from trialbook.book.reading import read_trials
+from trialbook.book.schema import FORMAT_VERSION, TABLES
 
 pytestmark = pytest.mark.usefixtures("here")
 

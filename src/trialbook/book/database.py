@@ -1,4 +1,4 @@
-"""The book as a SQLite database: its tables, its header, and how it is opened for reading."""
+"""The book as a SQLite database: its header, and how it is opened for reading."""
 
 import dataclasses
 import json
@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trialbook.book.migration import format_of, present_as_current
+from trialbook.book.schema import FORMAT_VERSION
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, message_from_json, message_to_json
 from trialbook.records.trial import Trial
@@ -18,72 +20,6 @@ Database = sqlite3.Connection
 
 #: "TrBk", in the SQLite header, so that a book is known by its content.
 APPLICATION_ID = 0x5472426B
-#: SQLite's `user_version`. A change to `TABLES` after a release needs a new number and a migration.
-FORMAT_VERSION = 1
-
-TABLES = """
-CREATE TABLE header (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE systems (
-    name TEXT PRIMARY KEY, model TEXT, harness TEXT, effort TEXT, spec TEXT NOT NULL
-);
-CREATE TABLE tasks (id TEXT PRIMARY KEY, spec TEXT NOT NULL);
-CREATE TABLE plan (
-    system TEXT NOT NULL REFERENCES systems, task TEXT NOT NULL REFERENCES tasks, PRIMARY KEY (system, task)
-) WITHOUT ROWID;
-CREATE TABLE trials (
-    id INTEGER PRIMARY KEY,
-    system TEXT NOT NULL REFERENCES systems, task TEXT NOT NULL REFERENCES tasks, trial INTEGER NOT NULL,
-    status TEXT NOT NULL, reward REAL, objective REAL, bound REAL,
-    steps_total INTEGER, steps_correct INTEGER, step_rule TEXT,
-    faults INTEGER, agent_faults INTEGER, interventions INTEGER,
-    seconds REAL, cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, cached_tokens INTEGER,
-    error TEXT, started REAL, answer TEXT, traceback TEXT, stderr TEXT,
-    user_cost_usd REAL, spent_usd REAL NOT NULL,
-    unkept TEXT, waiting INTEGER NOT NULL, replaced INTEGER NOT NULL DEFAULT 0
-);
-CREATE UNIQUE INDEX one_of_each_trial ON trials (system, task, trial) WHERE NOT replaced;
-CREATE TABLE wordings (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
-CREATE TABLE criteria (
-    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
-    criterion TEXT NOT NULL, wording INTEGER NOT NULL REFERENCES wordings,
-    met INTEGER, weight REAL NOT NULL, gate INTEGER NOT NULL, judge TEXT, reason TEXT,
-    PRIMARY KEY (trial_id, position)
-) WITHOUT ROWID;
-CREATE TABLE verdicts (
-    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
-    criterion TEXT NOT NULL, wording INTEGER NOT NULL REFERENCES wordings,
-    met INTEGER, weight REAL NOT NULL, gate INTEGER NOT NULL, judge TEXT, reason TEXT,
-    cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, given REAL NOT NULL,
-    PRIMARY KEY (trial_id, position)
-) WITHOUT ROWID;
-CREATE VIEW latest AS SELECT * FROM verdicts v WHERE NOT EXISTS (
-    SELECT 1 FROM verdicts later WHERE later.trial_id = v.trial_id AND later.position > v.position
-    AND (later.criterion, later.wording) = (v.criterion, v.wording) AND later.judge IS v.judge
-);
-CREATE TABLE judges (name TEXT PRIMARY KEY, model TEXT NOT NULL, spec TEXT NOT NULL);
-CREATE TABLE samples (
-    id INTEGER PRIMARY KEY, method TEXT NOT NULL, seed INTEGER NOT NULL, population INTEGER NOT NULL,
-    drawn REAL NOT NULL
-);
-CREATE TABLE sampled (
-    item INTEGER PRIMARY KEY, sample INTEGER NOT NULL REFERENCES samples,
-    trial_id INTEGER NOT NULL UNIQUE REFERENCES trials
-);
-CREATE TABLE steps (
-    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
-    kind TEXT NOT NULL, name TEXT NOT NULL, input TEXT, output TEXT, error TEXT, seconds REAL,
-    PRIMARY KEY (trial_id, position)
-);
-CREATE TABLE faults (
-    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
-    kind TEXT NOT NULL, detail TEXT NOT NULL, reached_agent INTEGER NOT NULL,
-    PRIMARY KEY (trial_id, position)
-) WITHOUT ROWID;
-CREATE TABLE files (
-    trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL, name TEXT NOT NULL, content BLOB,
-    PRIMARY KEY (trial_id, position)
-);
-"""
 
 #: Columns of `trials` that are also columns of the trial table, and fields of `Trial`.
 TABLE_COLUMNS = (
@@ -165,6 +101,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
             db.execute("BEGIN")
             _check_format(db, path)
+            present_as_current(db)
             yield db
     except (sqlite3.Error, ValueError) as error:
         raise TrialbookError(f"{path}: cannot be read as a book ({error}).") from error
@@ -173,7 +110,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 def _check_format(db: sqlite3.Connection, path: Path) -> None:
     if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise TrialbookError(f"{path}: this is not a book. `trialbook run` writes books.")
-    version = db.execute("PRAGMA user_version").fetchone()[0]
+    version = format_of(db)
     if version > FORMAT_VERSION:
         raise TrialbookError(
             f"{path}: this book has format {version}, and this trialbook reads up to format "

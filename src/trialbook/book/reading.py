@@ -16,8 +16,9 @@ from trialbook.book.database import (
     reading,
     systems_in,
 )
+from trialbook.book.details import read_details
 from trialbook.book.verdicts import Finished, counted_verdicts, finished_in, settle_status
-from trialbook.records.trial import Fault, Step, Trial
+from trialbook.records.trial import Trial
 
 
 def read_header(path: Path) -> Header:
@@ -60,14 +61,19 @@ def read_trials(
     task: str | None = None,
     trial: int | None = None,
     judge: str | None = None,
+    details: bool = True,
 ) -> Iterator[Trial]:
-    """The trials that match, with their steps, and the verdicts that count: the book's own, or a judge's."""
+    """The trials that match, with the verdicts that count: the book's own, or a judge's.
+
+    They are read one at a time, so memory does not grow with the book. Without `details`, their messages,
+    steps, faults, files and state are not read.
+    """
     with reading(path) as db:
-        yield from trials_in(db, judge, system=system, task=task, trial=trial)
+        yield from trials_in(db, judge, details, system=system, task=task, trial=trial)
 
 
 def trials_in(
-    db: sqlite3.Connection, judge: str | None = None, **wanted: str | int | None
+    db: sqlite3.Connection, judge: str | None = None, details: bool = True, **wanted: str | int | None
 ) -> Iterator[Trial]:
     """`wanted` are values of the columns of `trials`."""
     narrowing = "".join(f" AND t.{name} = :{name}" for name, value in wanted.items() if value is not None)
@@ -81,25 +87,10 @@ def trials_in(
             columns=spec.get("columns", {}),
             unkept=json.loads(unkept or "[]"),
             verdicts=counted_verdicts(db, trial_id, judge),
-            **_details(db, trial_id),
         )
+        if details:
+            read_details(db, trial_id, trial)
         trial.waiting = bool(trial.waiting)
         if judge and trial.verdicts:
             settle_status(trial, trial.verdicts)
         yield trial
-
-
-def _details(db: sqlite3.Connection, trial_id: int) -> dict[str, Any]:
-    def rows(table: str, columns: str) -> sqlite3.Cursor:
-        return db.execute(f"SELECT {columns} FROM {table} WHERE trial_id = ? ORDER BY position", (trial_id,))
-
-    steps = rows("steps", "kind, name, input, output, error, seconds")
-    faults = rows("faults", "kind, detail, reached_agent")
-    return {
-        "steps": [
-            Step(kind, name, given and json.loads(given), output and json.loads(output), error, seconds)
-            for kind, name, given, output, error, seconds in steps
-        ],
-        "files": dict(rows("files", "name, content")),
-        "fault_log": [Fault(kind, detail, bool(reached)) for kind, detail, reached in faults],
-    }

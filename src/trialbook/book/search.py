@@ -21,12 +21,16 @@ def _holds(*columns: str, pattern: str = ":pattern") -> str:
 
 
 # A step's input and output are stored as JSON, where quotes, line breaks and accents are spelled differently.
+# Steps from format 1 have their accents escaped, and later ones do not.
 _FOUND = f"""(
     {_holds("t.task", "t.system", "t.answer", "t.error", "t.stderr", "json_extract(k.spec, '$.prompt')")}
     OR EXISTS (SELECT 1 FROM criteria c WHERE c.trial_id = t.id AND ({_holds("c.criterion", "c.reason")}))
     OR EXISTS (SELECT 1 FROM steps p WHERE p.trial_id = t.id AND (
         {_holds("p.name", "p.error", "p.input", "p.output")}
-        OR {_holds("p.input", "p.output", pattern=":as_json")})))"""
+        OR {_holds("p.input", "p.output", pattern=":as_json")}
+        OR :as_ascii <> :as_json AND ({_holds("p.input", "p.output", pattern=":as_ascii")})))
+    OR EXISTS (SELECT 1 FROM messages m WHERE m.trial_id = t.id AND (
+        {_holds("m.content", "m.reasoning")})))"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +78,11 @@ def matching(db: sqlite3.Connection, wanted: Filter) -> list[int]:
     }
     given = asdict(wanted)
     narrowing = "".join(f" AND {condition}" for name, condition in conditions.items() if given[name])
-    as_json = json.dumps(wanted.search)[1:-1]
-    patterns = {"pattern": _pattern(wanted.search), "as_json": _pattern(as_json)}
+    patterns = {
+        "pattern": _pattern(wanted.search),
+        "as_json": _pattern(json.dumps(wanted.search, ensure_ascii=False)[1:-1]),
+        "as_ascii": _pattern(json.dumps(wanted.search)[1:-1]),
+    }
     return [
         found for (found,) in db.execute(f"SELECT t.id {TRIALS_IN_ORDER.format(narrowing)}", given | patterns)
     ]

@@ -77,12 +77,12 @@ def finished_in(db: sqlite3.Connection) -> Finished:
 
 
 def counted_rows(db: sqlite3.Connection, judge: str | None, trial_id: int | None = None) -> sqlite3.Cursor:
-    """The verdicts that count, or would with this judge. With `trial_id`, reason and wording are added."""
+    """The verdicts that count, or would with this judge. With `trial_id`, the other fields are added."""
     takes = "(v.met NOT NULL)" if is_person(judge) else "(c.judge NOT NULL)"
-    reason = f"iif({takes}, v.reason, c.reason)" if judge else "c.reason"
+    reason, score = (f"iif({takes}, v.{n}, c.{n})" if judge else f"c.{n}" for n in ("reason", "score"))
     query = (_COUNTED_BY_JUDGE if judge else _COUNTED).format(
         takes=takes,
-        more="" if trial_id is None else f", {reason}, {_WORDING}",
+        more="" if trial_id is None else f", {reason}, {_WORDING}, NULL, NULL, NULL, {score}",
         where="" if trial_id is None else "WHERE c.trial_id = :trial",
     )
     return db.execute(query, {"judge": judge, "trial": trial_id})
@@ -105,7 +105,7 @@ def given_verdicts(db: sqlite3.Connection, trial_id: int) -> list[Verdict]:
     """Every verdict that the trial was ever given, the earliest first."""
     rows = db.execute(
         f"""SELECT criterion, weight, met, gate, judge, reason, {_WORDING},
-                   cost_usd, input_tokens, output_tokens
+                   cost_usd, input_tokens, output_tokens, score
             FROM verdicts c WHERE trial_id = ? ORDER BY position""",
         (trial_id,),
     )

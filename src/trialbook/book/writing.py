@@ -12,8 +12,6 @@ from typing import Any
 
 from trialbook.book.database import (
     APPLICATION_ID,
-    FORMAT_VERSION,
-    TABLES,
     TRIAL_COLUMNS,
     Header,
     header_of,
@@ -21,7 +19,10 @@ from trialbook.book.database import (
     put_header,
     reading,
 )
+from trialbook.book.details import add_details
 from trialbook.book.lock import only_writer
+from trialbook.book.migration import format_of, migrate, present_as_current
+from trialbook.book.schema import FORMAT_VERSION, PAGE_SIZE, TABLES
 from trialbook.book.verdicts import Finished, finished_in
 from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import Trial, Verdict
@@ -34,6 +35,8 @@ _GRADED = (
     *("reward", "objective", "bound", "steps_total", "steps_correct", "step_rule"),
 )
 _UPDATE_TRIAL = f"UPDATE trials SET {', '.join(f'{name} = ?' for name in _GRADED)} WHERE id = ?"
+#: The log is copied into the book, which waits for the disk, each time that it has grown to this size.
+_LOG_BYTES = 4 << 20
 
 # This adapter changes nothing. Without it, sqlite3 would search for one at each of a trial's many nulls.
 sqlite3.register_adapter(type(None), lambda null: null)
@@ -60,6 +63,7 @@ class BookWriter:
         #: For the reading functions of this package. Every change goes through a method.
         self.db = db
         self._wordings: dict[str, int] = {}
+        self._outdated = format_of(db) < FORMAT_VERSION
 
     def finished(self) -> Finished:
         return finished_in(self.db)
@@ -121,6 +125,10 @@ class BookWriter:
     def _changing(self) -> Iterator[sqlite3.Connection]:
         try:
             with self.db:
+                # The migration waits for the first change, so that a refused command leaves the format alone.
+                if self._outdated:
+                    migrate(self.db)
+                    self._outdated = False
                 yield self.db
         except Exception as error:
             self._wordings.clear()  # Some may just have been rolled back.
@@ -135,8 +143,7 @@ class BookWriter:
         trial_id = int(added.lastrowid or 0)
         self._add_criteria(trial_id, trial.verdicts)
         self._add_verdicts(trial_id, 0, [v for v in trial.verdicts if v.judge is None or v.met is not None])
-        if trial.steps or trial.fault_log or trial.files:
-            self._add_details(trial_id, trial)
+        add_details(self.db, trial_id, trial)
         return trial_id
 
     def _wording(self, text: str) -> int:
@@ -154,8 +161,8 @@ class BookWriter:
 
     def _add_criteria(self, trial_id: int, verdicts: Iterable[Verdict]) -> None:
         for position, verdict in enumerate(verdicts):
-            row = (trial_id, position, *self._verdict_values(verdict))
-            self.db.execute("INSERT INTO criteria VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            row = (trial_id, position, *self._verdict_values(verdict), verdict.score)
+            self.db.execute("INSERT INTO criteria VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def _append_verdicts(self, trial_id: int, verdicts: Iterable[Verdict]) -> None:
         (count,) = self.db.execute("SELECT count(*) FROM verdicts WHERE trial_id = ?", (trial_id,)).fetchone()
@@ -164,22 +171,8 @@ class BookWriter:
     def _add_verdicts(self, trial_id: int, first: int, verdicts: Iterable[Verdict]) -> None:
         for position, v in enumerate(verdicts, first):
             used = (v.cost_usd, v.input_tokens, v.output_tokens)
-            row = (trial_id, position, *self._verdict_values(v), *used, time.time())
-            self.db.execute("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-
-    def _add_details(self, trial_id: int, trial: Trial) -> None:
-        for position, s in enumerate(trial.steps):
-            self.db.execute(
-                "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (trial_id, position, s.kind, s.name, as_json(s.input), as_json(s.output), s.error, s.seconds),
-            )
-        for position, f in enumerate(trial.fault_log):
-            self.db.execute(
-                "INSERT INTO faults VALUES (?, ?, ?, ?, ?)",
-                (trial_id, position, f.kind, f.detail, f.reached_agent),
-            )
-        for position, file in enumerate(trial.files.items()):
-            self.db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", (trial_id, position, *file))
+            row = (trial_id, position, *self._verdict_values(v), *used, time.time(), v.score)
+            self.db.execute("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 @contextmanager
@@ -201,6 +194,8 @@ def writing(path: Path, new: Contents | None = None) -> Iterator[BookWriter]:
             db.execute("PRAGMA journal_mode = WAL")
             # A commit then survives the death of this process without waiting for the disk.
             db.execute("PRAGMA synchronous = NORMAL")
+            db.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // PAGE_SIZE}")
+            present_as_current(db)
         except (OSError, sqlite3.Error) as error:
             raise _unwritable(path, error) from error
         stack.callback(_fold_into_one_file, db)
@@ -231,8 +226,9 @@ def create(path: Path, contents: Contents) -> None:
     try:
         with closing(sqlite3.connect(draft)) as db:
             db.executescript(
-                f"""PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID};
-                    PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {TABLES}"""
+                f"""PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = OFF;
+                    PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
+                    BEGIN; {TABLES}"""
             )
             _fill(db, contents)
             db.commit()

@@ -34,6 +34,9 @@ class Scrubber:
             text = text.replace(secret, REDACTED)
         return encodable(text)
 
+    def text_or_none(self, text: str | None) -> str | None:
+        return text and self.text(text)
+
     def data(self, data: bytes) -> bytes:
         for secret in self._secrets:
             data = data.replace(secret.encode("utf-8", "surrogateescape"), REDACTED.encode())
@@ -44,6 +47,6 @@ class Scrubber:
             return self.text(value)
         if isinstance(value, dict):
             return {self.json(key): self.json(item) for key, item in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [self.json(item) for item in value]
         return value

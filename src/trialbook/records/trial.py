@@ -159,6 +159,8 @@ class Trial:
     user_cost_usd: float | None = None
     #: What the trial took from the run's budget: all of its calls whose cost is known.
     spent_usd: float = 0.0
+    #: The trial's state as the checks found it, or None if it was not kept. See `grading.kept_state`.
+    state_json: str | None = field(default=None, repr=False)
 
     #: The transcript. It is empty if no message was seen.
     messages: list[ChatMessage] = field(default_factory=list)
@@ -180,6 +182,7 @@ def verdicts_pass(verdicts: list[Verdict]) -> bool:
 RESERVED_COLUMNS = frozenset(
     {*Trial.__slots__, "criteria", "criteria_met", "criteria_total", "gate", "source_file"}
     - {"columns", "verdicts", "started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr"}
+    - {"state_json"}
     - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd", "messages", "expected_actions"}
     - {"opening", "context"}
 )

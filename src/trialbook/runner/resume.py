@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trialbook.book.database import FORMAT_VERSION, Header, is_book
+from trialbook.book.database import Header, is_book
 from trialbook.book.reading import read_finished, read_header, read_plan
+from trialbook.book.schema import FORMAT_VERSION
 from trialbook.book.writing import Contents
 from trialbook.grading.fingerprints import tree_digest
 from trialbook.records.errors import TrialbookError

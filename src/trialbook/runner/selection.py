@@ -80,7 +80,7 @@ def _failed_before(pairs: list[Pair], book: Path) -> list[Pair]:
     """The pairs that failed in the book. A system that is not in it gets the tasks that any system failed."""
     known: set[str] = set()
     failed: set[Pair] = set()
-    for trial in read_trials(book):
+    for trial in read_trials(book, details=False):
         known.add(trial.system)
         if not verdicts_pass(trial.verdicts):
             failed.add((trial.system, trial.task))

@@ -107,7 +107,7 @@ class Stopper:
     def catch_up(self, book: BookWriter, lacking: Callable[[TrialKey], bool]) -> None:
         """Takes in a resumed book's trials. All draws up to the last that has one count as started."""
         touched = set()
-        for trial in trials_in(book.db):
+        for trial in trials_in(book.db, details=False):
             touched.add(draw := (trial.task, trial.trial or 0))
             if not trial.waiting and not lacking((trial.system, *draw)):
                 self._note(trial)

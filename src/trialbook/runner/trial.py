@@ -25,6 +25,7 @@ from trialbook.records.plain import plain
 from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.secrets import Scrubber
 from trialbook.records.text import shorten
+from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 from trialbook.records.trial import Status, Trial, Verdict
 from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
 
@@ -296,4 +297,33 @@ def make_storable(row: Trial, scrubber: Scrubber) -> Trial:
         step.name = message(step.name)
         step.input, step.output = scrubber.json(step.input), scrubber.json(step.output)
         step.error = step.error and message(step.error)
+        step.call_id = scrubber.text_or_none(step.call_id)
+    row.messages = [_scrubbed_message(each, scrubber) for each in row.messages]
+    row.opening = [_scrubbed_message(each, scrubber) for each in row.opening]
+    row.context = scrubber.json(row.context)
+    if row.expected_actions:
+        row.expected_actions = [_scrubbed_call(call, scrubber) for call in row.expected_actions]
     return row
+
+
+def _scrubbed_message(message: ChatMessage, scrubber: Scrubber) -> ChatMessage:
+    """A copy, because an agent that timed out may go on changing its messages."""
+    text = scrubber.text_or_none
+    files = [
+        Attachment(scrubber.text(f.type), text(f.name), f.data and scrubber.data(f.data), text(f.url))
+        for f in message.attachments
+    ]
+    return ChatMessage(
+        message.role,
+        text(message.content),
+        text(message.reasoning),
+        tuple(files),
+        tuple([_scrubbed_call(call, scrubber) for call in message.tool_calls]),
+        text(message.tool_call_id),
+        message.is_error,
+        message.parent,
+    )
+
+
+def _scrubbed_call(call: ToolUse, scrubber: Scrubber) -> ToolUse:
+    return ToolUse(scrubber.text_or_none(call.id), scrubber.text(call.name), scrubber.json(call.arguments))

@@ -11,7 +11,7 @@ from tests.grading.judges.judged import YES
 from tests.manual import blocks
 from tests.runs import serving, write
 from trialbook.api.load import load_labels
-from trialbook.book.database import FORMAT_VERSION, TABLES
+from trialbook.book.schema import FORMAT_VERSION, TABLES
 
 BOOK = (ROOT / "docs/reference/book.md").read_text()
 
