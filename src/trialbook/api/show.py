@@ -64,8 +64,12 @@ class TrialDetail(Result):
             {"name": name, "bytes": None if data is None else len(data)} | _text(data)
             for name, data in entry["files"].items()
         ]
-        # This field is only for the budget. It is 0 where the cost is unknown, which would mislead.
-        del entry["spent_usd"]
+        for name in ("messages", "opening"):
+            for listed, message in zip(entry[name], getattr(self.trial, name), strict=True):
+                listed["attachments"] = [each.to_dict() for each in message.attachments]
+        # The first is only for the budget, and is 0 where the cost is unknown, which would mislead. The
+        # second is in an encoding that only `grade` reads.
+        del entry["spent_usd"], entry["state_json"]
         return {"trial": _finite(entry) | self.outcome, "trials": self.outcomes}
 
     def _rows(self) -> list[dict[str, Any]]:

@@ -15,17 +15,9 @@ from trialbook.records.trial import Trial, Verdict
 
 _SHARED = [field.name for field in dataclasses.fields(Trial) if field.name in SCHEMA]
 #: What a trial holds beyond its row.
-_DETAILS = (
-    "started",
-    "prompt",
-    "answer",
-    "steps",
-    "fault_log",
-    "traceback",
-    "stderr",
-    "messages",
-    "expected_actions",
-)
+_DETAILS = [
+    field.name for field in dataclasses.fields(Trial) if field.name not in (*SCHEMA, "columns", "verdicts")
+]
 _BATCH = 10_000
 _LARGEST_COUNT = 2**62
 _SPOOL_IN_MEMORY = 1 << 22

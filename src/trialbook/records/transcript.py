@@ -24,6 +24,11 @@ class Attachment:
     data: bytes | None = field(default=None, repr=False)
     url: str | None = None
 
+    def to_dict(self) -> dict[str, Any]:
+        """The attachment as a JSON object, with the number of its bytes in place of them."""
+        size = None if self.data is None else len(self.data)
+        return {"type": self.type, "name": self.name, "bytes": size, "url": self.url}
+
 
 @dataclass(frozen=True, slots=True)
 class ToolUse:
