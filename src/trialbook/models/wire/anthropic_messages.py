@@ -100,8 +100,9 @@ def read_messages(messages: Iterable[Json]) -> list[ChatMessage]:
             read.append(read_message(role, content))
             continue
         # The tools that the server runs have types of their own, such as `web_search_tool_result`.
-        for are_results, blocks in groupby(content, lambda block: block["type"].endswith("tool_result")):
-            read += map(_result, blocks) if are_results else [_said(role, list(blocks))]
+        for are_results, group in groupby(content, lambda block: block["type"].endswith("tool_result")):
+            blocks = list(group)
+            read += map(_result, blocks) if are_results else [_said(role, blocks)]
     return read
 
 

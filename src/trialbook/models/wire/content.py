@@ -7,6 +7,7 @@ import binascii
 import json
 import mimetypes
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from trialbook.records.plain import as_text
@@ -74,10 +75,8 @@ def tool_use(call_id: Any, name: Any, arguments: Any) -> ToolUse:
     if arguments is None or (isinstance(arguments, str) and not arguments.strip()):
         arguments = {}
     elif isinstance(arguments, str):
-        try:
+        with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments, parse_constant=str)
-        except (ValueError, RecursionError):
-            pass
     return ToolUse(as_id(call_id), str(name or ""), arguments)
 
 

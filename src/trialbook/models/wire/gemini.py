@@ -3,13 +3,13 @@
 The API takes each key in camel case and in snake case, and one object where it expects a list.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from trialbook.models.wire.base import Json
 from trialbook.models.wire.content import attachment, join_texts, read_role, tool_result, tool_use
 from trialbook.records.plain import as_text
-from trialbook.records.transcript import ChatMessage, Role
+from trialbook.records.transcript import ChatMessage, Role, ToolUse
 
 _CODE_TOOL = "code_execution"
 
@@ -24,10 +24,11 @@ def gather(events: list[Json]) -> Json:
 
 def read_messages(contents: Iterable[Json | str]) -> list[ChatMessage]:
     """Reads a list of `Content` objects. Each function response becomes a message of its own."""
-    messages = []
+    messages: list[ChatMessage] = []
     for content in contents:
         role = read_role(content.get("role") or "user") if isinstance(content, dict) else "user"
-        messages += _read_parts("user" if role == "tool" else role, _parts(content))
+        parts = _in_order_of_calls(_parts(content), messages[-1].tool_calls if messages else ())
+        messages += _read_parts("user" if role == "tool" else role, parts)
     return messages
 
 
@@ -48,6 +49,18 @@ def _listed(given: Any) -> list[Any]:
 
 def _parts(content: Any) -> list[Json]:
     return [{"text": content}] if isinstance(content, str) else _listed(content and content.get("parts"))
+
+
+def _in_order_of_calls(parts: list[Json], calls: Sequence[ToolUse]) -> list[Json]:
+    """A response names its function and often has no id. In the transcript, its place then says whose it is."""
+    if len(calls) < 2:
+        return parts
+    rest = [(_any_case(part).get("functionresponse", {}).get("name"), part) for part in parts]
+    ordered = []
+    for call in calls:
+        if (at := next((at for at, (name, _) in enumerate(rest) if name == call.name), None)) is not None:
+            ordered.append(rest.pop(at)[1])
+    return ordered + [part for _, part in rest]
 
 
 def _read_parts(role: Role, parts: list[Json]) -> list[ChatMessage]:

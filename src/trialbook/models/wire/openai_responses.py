@@ -135,12 +135,12 @@ def _item(item: Json) -> list[ChatMessage]:
         call = tool_use(call_id, item.get("name"), item.get("arguments"))
     elif kind == "custom_tool_call":  # A custom tool takes free text, which is not parsed.
         call = ToolUse(as_id(call_id), str(item["name"]), item.get("input"))
-    elif kind.endswith("_call"):
+    elif kind.endswith("_call") or "call_id" in item:
         return _built_in_call(kind, call_id, item)
     elif kind in _SILENT_ITEMS:
         return []
-    else:
-        raise ValueError(f"an item has the unknown type {kind!r}")
+    else:  # The API gains types of items often. One that is no call is kept as its JSON.
+        return [read_message("system", item)]
     return [ChatMessage("assistant", tool_calls=(call,))]
 
 
