@@ -112,6 +112,7 @@ class _Loop:
         offers = self._tools.offers
         self._conversation = Conversation(agent.model, attempt.account, agent.settings.system_prompt, offers)
         self._steps = 0
+        attempt.recording.records_every_call = True
 
     async def work_on(self, message: str) -> str:
         """Sends the message, and runs the model's tool calls until it gives a reply with none."""

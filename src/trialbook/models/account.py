@@ -172,7 +172,7 @@ class Call:
 
     def __init__(self, upstream: Upstream, account: Account, model: str | None) -> None:
         self.reader = UsageReader(upstream.vendor)
-        self.step = Step("model", model or "model")
+        self.step = Step("model", model or "model", started=time.time())
         self.usage = Usage()
         #: The HTTP status, once there is one.
         self.status: int | None = None
@@ -197,8 +197,12 @@ class Call:
         account.recording.add_call(usage.input_tokens, usage.output_tokens, usage.cached_tokens, cost)
         if self.reader.complete and not self.reader.error:
             account.calls += 1
-            self.step.seconds = time.monotonic() - self._started
-            account.recording.steps.append(self.step)
+            step = self.step
+            step.seconds, step.cost_usd = time.monotonic() - self._started, cost
+            step.input_tokens, step.output_tokens = usage.input_tokens, usage.output_tokens
+            step.cached_tokens = usage.cached_tokens
+            account.recording.metered_steps.append(step)
+            account.recording.steps.append(step)
             if cost is None and account.needs_prices:
                 account.shared.halt = account.shared.halt or SystemStopped(
                     f"{self._upstream.origin} reports no usage, so a budget or a cap in USD cannot hold."
@@ -206,9 +210,14 @@ class Call:
 
 
 @asynccontextmanager
-async def metered_call(upstream: Upstream, account: Account, model: str | None) -> AsyncIterator[Call]:
-    """Meters one call. The budget and the caps are checked after the wait for the rate limiter."""
-    if account.needs_prices and upstream.prices.find(upstream.url, model) is None:
+async def metered_call(
+    upstream: Upstream, account: Account, model: str | None, readable: bool = True
+) -> AsyncIterator[Call]:
+    """Meters one call. The budget and the caps are checked after the wait for the rate limiter.
+
+    A request that is not `readable` names no model, so it is priced by the model that its reply names.
+    """
+    if readable and account.needs_prices and upstream.prices.find(upstream.url, model) is None:
         account.halt(SystemStopped(unpriced(model)))
     account.shared.queued += 1
     if upstream.limiter.may_wait:  # Pausing the clock sets its timer anew, which most calls can do without.

@@ -10,6 +10,7 @@ import json
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import aiohttp
@@ -28,12 +29,14 @@ from trialbook.models.retries import with_retries
 from trialbook.models.upstream import ModelPool, Upstream
 from trialbook.models.wire import anthropic_messages, openai_chat, openai_responses
 from trialbook.models.wire.base import CallIds, Json, Reply, Request, ToolOffer, ToolResult, Wire
+from trialbook.models.wire.content import NOT_UNDERSTOOD, as_id
 from trialbook.models.wire.events import DONE, EventSplitter, data_of, parse_json
 from trialbook.models.wire.usage import Usage
 from trialbook.records.errors import TrialbookError
 from trialbook.records.plain import as_text, plain
 from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.text import encodable, shorten
+from trialbook.records.transcript import ChatMessage, ToolUse
 from trialbook.records.trial import Step
 from trialbook.suite.endpoints import CalledEndpointSpec, ModelSpec
 
@@ -184,6 +187,11 @@ class Conversation:
         self._request = replace(model.request, system_prompt=system_prompt, tools=tools)
         self._history: list[Json] = []
         self._ids = CallIds()
+        #: How many items of the history the transcript has, and the position of the last message.
+        self._recorded = 0
+        self._last: int | None = None
+        if system_prompt:
+            self._record(ChatMessage("system", system_prompt))
 
     def say(self, text: str) -> None:
         self._history.append({"role": "user", "content": encodable(text)})
@@ -191,6 +199,38 @@ class Conversation:
     def give(self, results: Sequence[ToolResult]) -> None:
         """Adds the results of all the tool calls in the last reply."""
         self._history += self._model.wire.results([replace(r, text=encodable(r.text)) for r in results])
+        self._recorded = len(self._history)
+        since_reply = takewhile(lambda step: step.kind != "model", reversed(self._account.recording.steps))
+        steps = {step.call_id: step for step in since_reply}
+        for result in results:
+            self._record(
+                ChatMessage("tool", result.text, tool_call_id=result.call.id, is_error=result.failed)
+            )
+            if step := steps.get(result.call.id):
+                step.message = self._last
+
+    def _record(self, message: ChatMessage) -> None:
+        self._last = self._account.recording.transcript.add(message, self._last)
+
+    def _record_reply(self, whole: Json, reply: Reply, step: Step) -> None:
+        recording = self._account.recording
+        step.call_id = as_id(whole.get("id"))
+        try:
+            said = next(iter(self._model.wire.read_choices(whole)), [])
+        except NOT_UNDERSTOOD as error:
+            recording.note_unread(step, "reply", error)
+            return
+        # A call whose id was missing or taken has a new one, which its result will have too.
+        calls = list(reply.calls)
+        for message in said if calls else ():
+            message.tool_calls = tuple(
+                ToolUse(calls.pop(0).id, use.name, use.arguments)
+                if calls and calls[0].name == use.name
+                else use
+                for use in message.tool_calls
+            )
+        step.message = self._last = recording.transcript.add_reply(said, self._last)
+        recording.call_understood = True
 
     async def reply_to(self, text: str) -> Reply:
         self.say(text)
@@ -202,6 +242,9 @@ class Conversation:
         A refusal or a full context window is returned as a reply with that ending.
         """
         wire, request = self._model.wire, self._request
+        for message in wire.read_messages(self._history[self._recorded :]):
+            self._record(message)
+        self._recorded = len(self._history)
         body = _merged(
             {**wire.body(request, self._history), "stream": request.stream or None}, request.params
         )
@@ -216,7 +259,8 @@ class Conversation:
         try:
             # The response decides this and not the request, because some servers always stream, or never do.
             streamed = len(posted.events) > 1 or _is_event(posted.events[0])
-            reply, turn = wire.read(wire.gather(posted.events) if streamed else posted.events[0], self._ids)
+            whole = wire.gather(posted.events) if streamed else posted.events[0]
+            reply, turn = wire.read(whole, self._ids)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             posted.step.error = "the reply could not be read"
             last = shorten(as_text(posted.events[-1:]), 500)
@@ -224,6 +268,8 @@ class Conversation:
                 f"the model's reply is not in the endpoint's format ({error!r}): {last}", "infra_error"
             ) from error
         self._history += turn
+        self._recorded = len(self._history)
+        self._record_reply(whole, reply, posted.step)
         posted.step.output = _as_output(reply)
         if reply.ending in ("cut", "refused"):
             posted.step.error = f"{reply.ending}: {reply.reason}"

@@ -5,7 +5,7 @@ in a model's reply becomes a step if no other view has it.
 """
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
@@ -18,7 +18,7 @@ from trialbook.records.trial import Step
 
 #: Reads all fields of a step. A copy made with it is much quicker than `copy.copy`.
 _step_values = attrgetter(*(each.name for each in fields(Step)))
-_USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
+USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
 #: What clients put before the name of an MCP server's tool.
 _PREFIX = re.compile(r"^(?:(?:mcp_+)?trialbook_+|mcp__.+?__)")
 #: How many seconds two clocks of one machine may be apart, given how they round.
@@ -29,8 +29,8 @@ _SLACK = 0.005
 class Joined:
     steps: list[Step]
     messages: list[ChatMessage]
-    #: The steps that only spans showed, whose usage is therefore in no meter's totals.
-    only_traced: list[Step]
+    #: The steps from spans that trialbook's meter did not see, and has therefore not paid for.
+    unmetered: list[Step]
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +40,7 @@ class _Entry:
     step: Step
     #: Its position among the recorded steps. None for one that only another view has.
     place: int | None = None
+    metered: bool = False
     parent: "_Entry | None" = None
     #: For a tool call: the model call that asked for it.
     asker: "_Entry | None" = None
@@ -56,8 +57,9 @@ class _Entry:
             if mine.error is None and mine.output is None:
                 mine.output = theirs.output
             mine.error = mine.error or theirs.error
-        lacking = ("input", "output") if mine.kind == "model" else ("input",)
-        for name in (*lacking, "seconds", "started", "call_id", "message"):
+        lacking = ["input", "seconds", "started", "call_id", "message"]
+        lacking += ["output"] if mine.kind == "model" else []
+        for name in lacking if self.metered else [*lacking, *USAGE]:
             if getattr(mine, name) is None:
                 setattr(mine, name, getattr(theirs, name))
 
@@ -77,17 +79,14 @@ def join_views(
 
     With `records_every_call`, a tool call that is missing from `steps` was never run.
     """
-    if not traced_steps and not traced.messages and (records_every_call or not transcript.messages):
-        if records_every_call or len(metered) in (0, len(steps)):
-            return Joined([Step(*_step_values(step)) for step in steps], list(transcript.messages), [])
+    if not (traced_steps or traced.messages) and (records_every_call or not (metered or transcript.messages)):
+        return Joined([Step(*_step_values(step)) for step in steps], list(transcript.messages), [])
     own, spans = _entries(steps), _entries(traced_steps)
-    for place, entry in enumerate(own):
-        entry.place = place
     from_meter = set(map(id, metered))
-    paid = [entry for entry, step in zip(own, steps, strict=True) if id(step) in from_meter]
-    told = [
-        e for e, step in zip(own, steps, strict=True) if step.kind == "model" and id(step) not in from_meter
-    ]
+    for place, entry in enumerate(own):
+        entry.place, entry.metered = place, id(steps[place]) in from_meter
+    paid = [entry for entry in own if entry.metered]
+    told = [entry for entry in own if entry.step.kind == "model" and not entry.metered]
 
     _join_told_model_calls(paid, told)
     transcript = _join_traced_model_calls(_left(paid + told), spans, transcript, traced)
@@ -103,8 +102,8 @@ def join_views(
     for entry in ordered:
         parent = entry.parent.joined() if entry.parent else None
         entry.step.parent = None if parent is None or parent is entry else positions[parent]
-    only_traced = [entry.step for entry in _left(spans)]
-    return Joined([entry.step for entry in ordered], list(transcript.messages), only_traced)
+    unmetered = [entry.step for entry in spans if not entry.joined().metered]
+    return Joined([entry.step for entry in ordered], list(transcript.messages), unmetered)
 
 
 def _entries(steps: Sequence[Step]) -> list[_Entry]:
@@ -219,15 +218,7 @@ def _join_traced_model_calls(
         span.step.message = moved.get(span.step.message)
     for entry, span in pairing.pairs:
         entry.take(span)
-        if entry.step.started == span.step.started and all(getattr(entry.step, n) is None for n in _USAGE):
-            _hand_over(entry, span)
     return merged
-
-
-def _hand_over(told: _Entry, span: _Entry) -> None:
-    """Makes the span stand for a model call that the agent recorded, since only the span has its usage."""
-    usage = {name: getattr(span.step, name) for name in _USAGE}
-    span.step, span.into, told.into = replace(told.step, **usage), None, span
 
 
 def _overlap(one: Step, other: Step) -> bool | None:
@@ -355,14 +346,14 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _in_order(own: list[_Entry], asked: list[_Entry], spans: list[_Entry]) -> list[_Entry]:
-    """Keeps the recorded order, puts spans in by their time, and a tool call after the call that asked for it."""
-    waiting = sorted(reversed(spans), key=_start, reverse=True)
+    """Keeps the recorded order. Spans go in by their time, and a tool call follows its model call."""
+    waiting = deque(sorted(spans, key=_start))
     timeline: list[_Entry] = []
     for entry in own:
-        while waiting and entry.step.started is not None and _start(waiting[-1]) <= entry.step.started:
-            timeline.append(waiting.pop())
+        while waiting and entry.step.started is not None and _start(waiting[0]) <= entry.step.started:
+            timeline.append(waiting.popleft())
         timeline.append(entry)
-    timeline += reversed(waiting)
+    timeline += waiting
 
     ranks = {entry: (rank, 0) for rank, entry in enumerate(timeline)}
     latest: dict[_Entry, tuple[int, int]] = {}

@@ -1,14 +1,14 @@
 """What an agent does in a trial, noted as it happens, and the ways in which that can end early."""
 
-from dataclasses import dataclass, field, fields
-from operator import attrgetter
+from dataclasses import dataclass, field
 from typing import Any
 
+from trialbook.records.joining import USAGE, join_views
 from trialbook.records.transcript import Transcript
 from trialbook.records.trial import Fault, Status, Step, Trial
 
-#: Reads all fields of a step. A copy made with it is much quicker than `copy.copy`.
-_step_values = attrgetter(*(each.name for each in fields(Step)))
+#: How the note starts on the step of a model call that could not be read into the transcript.
+UNREAD = "passed on, but not understood"
 
 
 class AgentFailed(Exception):
@@ -29,6 +29,10 @@ class Recording:
 
     steps: list[Step] = field(default_factory=list)
     transcript: Transcript = field(default_factory=Transcript)
+    #: Those of the steps that are model calls which trialbook metered.
+    metered_steps: list[Step] = field(default_factory=list)
+    #: Whether each tool call that was run is in `steps`, so that none is taken from the transcript.
+    records_every_call: bool = False
     #: The steps that spans show, and their messages. Their `parent` and `message` are positions in these two.
     traced_steps: list[Step] = field(default_factory=list)
     traced: Transcript = field(default_factory=Transcript)
@@ -44,6 +48,8 @@ class Recording:
     usage: dict[str, Any] = field(default_factory=dict)
     #: The totals that are too low, because a metered call did not report its part.
     incomplete: set[str] = field(default_factory=set)
+    #: The totals that the agent has added to itself. They are taken to cover the calls that its spans show.
+    reported: set[str] = field(default_factory=set)
     #: For an HTTP agent: how many requests were sent, and the last whole reply.
     tries: int = 0
     reply: Any = None
@@ -55,10 +61,22 @@ class Recording:
             return True
         return any(step.kind in ("tool", "action") for step in (*self.steps, *self.traced_steps))
 
-    def write_to(self, row: Trial) -> None:
-        """The steps are copied, because an agent that timed out may go on changing them in its thread."""
-        row.steps = [Step(*_step_values(step)) for step in self.steps]
-        row.messages = list(self.transcript.messages)
+    def note_unread(self, step: Step, part: str, error: Exception) -> None:
+        """Notes that a model call's request or reply is missing from the transcript."""
+        self.call_not_understood = True
+        why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        step.error = step.error or f"{UNREAD}: the {part} is not in the API's format ({why})"
+
+    def write_to(self, row: Trial) -> float:
+        """Joins the views of the trial into the row. Returns the known cost of calls that only spans showed.
+
+        The steps are copied, because an agent that timed out may go on changing them in its thread.
+        """
+        steps, spans = list(self.steps), list(self.traced_steps)
+        joined = join_views(
+            steps, self.transcript, self.metered_steps, spans, self.traced, self.records_every_call
+        )
+        row.steps, row.messages = joined.steps, joined.messages
         if self.faults is not None:
             row.fault_log = self.faults
             row.faults = len(row.fault_log)
@@ -66,6 +84,18 @@ class Recording:
         row.seconds, row.interventions = self.seconds, self.interventions
         for name, amount in self.totals().items():
             setattr(row, name, amount)
+        return self._add_traced_usage(row, joined.unmetered) if joined.unmetered else 0.0
+
+    def _add_traced_usage(self, row: Trial, steps: list[Step]) -> float:
+        # A call that failed and has no usage was turned down, and is free.
+        calls = [s for s in steps if s.kind == "model" and (s.error is None or s.input_tokens is not None)]
+        for name in set(USAGE) - self.reported - self.incomplete:
+            known = [amount for step in steps if (amount := getattr(step, name)) is not None]
+            if any(getattr(call, name) is None for call in calls):
+                setattr(row, name, None)
+            elif known:
+                setattr(row, name, self.usage.get(name, 0) + sum(known))
+        return 0.0 if "cost_usd" in self.reported else sum(step.cost_usd or 0.0 for step in steps)
 
     def add_fault(self, fault: Fault) -> None:
         self.faults = [*(self.faults or ()), fault]
@@ -76,7 +106,9 @@ class Recording:
     def add_call(self, given: int | None, made: int | None, cached: int | None, cost: float | None) -> None:
         amounts = {"input_tokens": given, "output_tokens": made, "cached_tokens": cached, "cost_usd": cost}
         self.incomplete.update(name for name, amount in amounts.items() if amount is None)
-        self.add_usage(**amounts)
+        for name, amount in amounts.items():
+            if amount is not None:
+                self.usage[name] = self.usage.get(name, 0) + amount
 
     def add_usage(self, **amounts: float | None) -> None:
         """Adds all of the amounts, or raises ValueError and adds none."""
@@ -85,6 +117,7 @@ class Recording:
             number = isinstance(amount, int | float) and not isinstance(amount, bool)
             if not number or not 0 <= amount < 1e15 or (name != "cost_usd" and amount % 1):
                 raise ValueError(f"{name} must be a count or an amount of 0 or more, not {amount!r}")
+        self.reported.update(name for name, amount in given.items() if amount)
         for name, amount in given.items():
             self.usage[name] = self.usage.get(name, 0) + (
                 float(amount) if name == "cost_usd" else int(amount)

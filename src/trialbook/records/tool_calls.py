@@ -40,7 +40,7 @@ def seen_calls(transcript: Transcript, replies: Sequence[int | None]) -> list[Se
         reply = in_reply.get(position, latest.get(message.parent))
         if reply is not None:
             latest[position] = reply
-        if position in in_reply:
+        if position in in_reply and message.parent is not None:
             latest[message.parent] = in_reply[position]
         if message.role == "tool":
             call = _answered(messages, position, made, by_id)

@@ -93,7 +93,7 @@ class Transcript:
         return self.add(message, len(self.messages) - 1 if self.messages else None)
 
     def add_reply(self, reply: Sequence[ChatMessage], parent: int | None) -> int:
-        """Adds a model's reply, and returns its last position. It is several messages if the server ran tools."""
+        """Adds a reply, and returns its last position. It is several messages if the server ran tools."""
         start = len(self.messages)
         for message in reply or [ChatMessage("assistant")]:
             parent = self.add(message, parent)
@@ -114,8 +114,8 @@ class Transcript:
         """Adds the rest of a request whose start is at the positions in `path`, and appends its positions.
 
         A message was seen before if it already follows the one before it. A window that slides, a summary or
-        a new system prompt puts old messages in a new place, so they are also looked for elsewhere. That holds
-        only up to the model's last known message: whatever comes after that is said anew.
+        a new system prompt puts old messages in a new place, so they are also looked for elsewhere. That
+        holds only up to the model's last known message: whatever comes after that is said anew.
         """
         self._index()
         keys = [_identity(message) for message in history]
@@ -161,7 +161,7 @@ class Transcript:
 
 
 def _identity(message: ChatMessage) -> Hashable:
-    """What stays the same when a client resends a message. It may drop reasoning, ids, or a call's comment."""
+    """What stays the same when a client resends a message. It may drop reasoning, ids or a comment."""
     if message.tool_calls:
         return tuple((call.name, _frozen(call.arguments)) for call in message.tool_calls)
     files = () if message.role == "assistant" else message.attachments

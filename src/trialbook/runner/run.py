@@ -19,6 +19,7 @@ from trialbook.grading.identity import remember_code
 from trialbook.isolation.blocking import run_blocking
 from trialbook.models.account import Budget
 from trialbook.records.messages import Message, Notice, Plural
+from trialbook.records.recording import UNREAD
 from trialbook.records.text import shorten
 from trialbook.records.trial import Status, Trial, TrialKey, verdicts_pass
 from trialbook.runner import resume
@@ -34,6 +35,8 @@ from trialbook.suite.loading import Suite
 
 #: Called with the trials done, passed and planned: once at the start, and then after each trial.
 Progress = Callable[[int, int, int], None]
+
+_UNREAD_CALLS = "calls-not-understood"
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +150,9 @@ class _Run:
         async def store(trial: Trial) -> None:
             # The trial is stored before its judges are asked, so that the agent's work is kept if they fail.
             trial_id = await commits.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
+            if _UNREAD_CALLS not in book.header.notices and (notice := _unread_notice(trial)):
+                book.header.notices[notice.code] = notice.message
+                book.save_header()
             if trial.waiting:
                 trial = await judge_runner.judge(book, trial_id)
             if not trial.waiting:
@@ -200,6 +206,18 @@ class _Run:
     def _report_progress(self) -> None:
         if self.progress:
             self.progress(self.tally.done, self.tally.passed, self.tally.planned)
+
+
+def _unread_notice(trial: Trial) -> Notice | None:
+    if not any(step.error and step.error.startswith(UNREAD) for step in trial.steps):
+        return None
+    message = Message(
+        "Some model calls were passed on but not understood, as by '{system}' on task '{task}'. Their "
+        "messages and tool calls may be missing from the transcripts. Each such step says why.",
+        system=trial.system,
+        task=trial.task,
+    )
+    return Notice(_UNREAD_CALLS, message)
 
 
 def _stopped_notice(system: str, reason: str) -> Notice:

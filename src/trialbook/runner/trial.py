@@ -151,7 +151,7 @@ async def _connected(
 
 def _record_agents_work(system: ReadySystem, state: TrialState) -> None:
     row, account = state.row, state.account
-    account.recording.write_to(row)
+    account.spend(account.recording.write_to(row))
     row.spent_usd, row.user_cost_usd = account.shared.spent, account.user_cost_usd
     if system.agent.records_steps:
         counts = count_steps(row.steps, state.task.expected_steps())

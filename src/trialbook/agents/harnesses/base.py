@@ -80,7 +80,8 @@ class EventSummary:
 
     def begin(self, call: str, name: str, arguments: Any) -> None:
         if name not in self._served:
-            self._open.setdefault(call, (Step("tool", str(name), arguments), time.monotonic()))
+            step = Step("tool", str(name), arguments, started=time.time(), call_id=str(call))
+            self._open.setdefault(call, (step, time.monotonic()))
 
     def end(self, call: str, output: Any, failed: bool) -> None:
         if call in self._open:

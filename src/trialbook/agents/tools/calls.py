@@ -63,7 +63,7 @@ class TaskTools:
         flaw = refusal or self._flaw_in(call)
         if tool is _ASK and not flaw:
             return self._ask(call), False
-        step = Step("tool", name, plain(call.arguments))
+        step = Step("tool", name, plain(call.arguments), call_id=call.id or None)
         try:
             with recording_call(step, self._attempt.recording):
                 if flaw or tool is None:

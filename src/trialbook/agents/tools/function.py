@@ -106,7 +106,7 @@ class Tool:
 @contextmanager
 def recording_call(step: Step, recording: Recording) -> Iterator[None]:
     """Records the block as this step, with its time, its error and any outage."""
-    step.error = "still running when the trial ended"
+    step.error, step.started = "still running when the trial ended", time.time()
     recording.steps.append(step)
     started = time.monotonic()
     try:

@@ -1,4 +1,4 @@
-"""Passes one request to the endpoint and its reply back, and meters the call on the way.
+"""Passes one request to the endpoint and its reply back, and meters and records the call on the way.
 
 Only the routes listed here are passed on, because any other would spend the real key without being metered.
 """
@@ -18,6 +18,7 @@ from aiohttp import web
 from trialbook.models.account import Account, BudgetSpent, Call, metered_call
 from trialbook.models.client import CONNECTION_ERRORS, read_body
 from trialbook.models.failures import broken_connection, classify
+from trialbook.models.gateway.recorder import Exchange, Recorder
 from trialbook.models.injection import INJECTED
 from trialbook.models.upstream import Upstream
 from trialbook.models.wire.events import DONE, EventSplitter, data_of, parse_json
@@ -76,8 +77,13 @@ def refusal(status: int, message: str) -> web.Response:
 
 
 class Relay:
-    def __init__(self, request: web.BaseRequest, route: Route, upstream: Upstream, account: Account) -> None:
+    def __init__(
+        self, request: web.BaseRequest, route: Route, upstream: Upstream, account: Account, recorder: Recorder
+    ) -> None:
         self._request, self._route, self._upstream, self._account = request, route, upstream, account
+        self._recorder = recorder
+        #: The call as the recorder knows it, until its reply is recorded.
+        self._exchange: Exchange | None = None
         self._cut = False
         self._hides_usage = False
 
@@ -100,11 +106,13 @@ class Relay:
             return refusal(502, broken_connection(error).detail)
 
     async def _metered(self, body: bytes) -> web.StreamResponse:
-        asked = parse_json(body)
-        if not isinstance(asked, dict):
-            return refusal(400, "the request is not a JSON object.")
+        parsed = parse_json(body)
+        # The endpoint decides what it takes. Its reply has the usage, so any body can be metered.
+        asked = parsed if isinstance(parsed, dict) else {}
         if asked.get("background"):
             return refusal(400, "a call in the background cannot be metered.")
+        # A request that is turned down still holds the results of the agent's last tool calls.
+        self._exchange = self._recorder.request(self._route.path, parsed)
         self._account.admit()
         named = self._route.model or asked.get("model")
         model = named if isinstance(named, str) else None
@@ -115,7 +123,7 @@ class Relay:
             self._hides_usage = True
             options = {**(asked.get("stream_options") or {}), "include_usage": True}
             body = json.dumps({**asked, "stream_options": options}).encode()
-        async with metered_call(self._upstream, self._account, model) as call:
+        async with metered_call(self._upstream, self._account, model, asked is parsed) as call:
             try:
                 async with self._send(body) as reply:
                     call.status = reply.status
@@ -166,11 +174,12 @@ class Relay:
             if failure.fault:
                 self._fault(failure.fault, f"HTTP {reply.status}: {text}".rstrip(": "))
         else:
-            call.reader.feed(parse_json(content))
+            call.reader.feed(whole := parse_json(content))
             call.reader.complete = True
             content = self._without_key(content) if call.reader.error else content
             if self._cut:
                 return await self._cut_short(reply, content)
+            self._record(call, whole)
             if self._request.transport is None:
                 self._fault("timeout", "the agent stopped waiting for the reply")
         return self._whole(reply, content)
@@ -178,16 +187,19 @@ class Relay:
     async def _stream(self, reply: aiohttp.ClientResponse, call: Call) -> web.StreamResponse:
         response = web.StreamResponse(headers=self._headers_of(reply))
         splitter, held_back, size = EventSplitter(), b"", 0
+        events: list[bytes] = []
         while chunk := await reply.content.readany():
             size += len(chunk)
             if size > self._account.max_reply_bytes:
                 self._halt_too_large()
-            passed = b"".join(event for event in splitter.split(chunk) if self._note(event, call))
+            events += (arrived := splitter.split(chunk))
+            passed = b"".join(event for event in arrived if self._note(event, call))
             held_back += self._without_key(passed) if call.reader.error else passed
             # A reply that will be cut is read to its end first, because the endpoint bills all of it. Holding
             # back the last chunk saves a write.
             if self._cut or reply.content.at_eof() or _awaits_usage(call, passed):
                 continue
+            self._record(call, events)
             if held_back and not await self._write(response, held_back):
                 return response
             held_back = b""
@@ -197,8 +209,15 @@ class Relay:
             return await self._cut_short(reply, held_back + last)
         if not call.reader.complete and not call.reader.error:
             self._fault("cut_stream", "the stream ended early")
+        self._record(call, [*events, splitter.rest])
         await self._write(response, held_back + last, end=True)
         return response
+
+    def _record(self, call: Call, reply: Any) -> None:
+        """Records a reply once it is whole. That is before the agent has it, and can send it back."""
+        if self._exchange and call.reader.complete and not call.reader.error:
+            self._recorder.reply(self._exchange, call.step, reply)
+            self._exchange = None
 
     def _note(self, event: bytes, call: Call) -> bool:
         """Reads the event before the agent can, and says whether to pass it on."""

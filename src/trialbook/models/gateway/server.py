@@ -17,6 +17,7 @@ from trialbook.isolation.cleanup import folder_prefix
 from trialbook.models.account import Account
 from trialbook.models.client import read_body
 from trialbook.models.gateway.access import GatewayAccess, ToolAccess
+from trialbook.models.gateway.recorder import Recorder
 from trialbook.models.gateway.relay import Relay, refusal, route_of
 from trialbook.models.upstream import Upstream
 from trialbook.models.wire.events import parse_json
@@ -39,6 +40,7 @@ class _Grant:
 
     upstream: Upstream
     account: Account
+    recorder: Recorder
     requests: _Requests = field(default_factory=set)
 
 
@@ -52,7 +54,7 @@ class Gateway:
     def admitting(self, upstream: Upstream, account: Account) -> Iterator[GatewayAccess]:
         """Gives one trial a token. When the block ends, the token expires and its requests are cancelled."""
         token = f"trialbook-{secrets.token_hex(16)}"
-        self._grants[token] = _Grant(upstream, account)
+        self._grants[token] = _Grant(upstream, account, Recorder(account.recording))
         try:
             yield GatewayAccess(upstream.vendor, self._port, self._socket, token)
         finally:
@@ -103,7 +105,7 @@ class Gateway:
         if route is None:
             return refusal(404, f"only {held.upstream.vendor} model calls are passed on, not {request.path}.")
         with _tracked_in(held.requests):
-            return await Relay(request, route, held.upstream, held.account).respond()
+            return await Relay(request, route, held.upstream, held.account, held.recorder).respond()
 
 
 @contextmanager

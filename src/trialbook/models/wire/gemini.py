@@ -52,7 +52,7 @@ def _parts(content: Any) -> list[Json]:
 
 
 def _in_order_of_calls(parts: list[Json], calls: Sequence[ToolUse]) -> list[Json]:
-    """A response names its function and often has no id. In the transcript, its place then says whose it is."""
+    """A response names its function and often has no id. Its place must then say whose it is."""
     if len(calls) < 2:
         return parts
     rest = [(_any_case(part).get("functionresponse", {}).get("name"), part) for part in parts]
