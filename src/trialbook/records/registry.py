@@ -141,6 +141,8 @@ FORMATS = Registry(
         "tau2-bench": "trialbook.formats.logs.tau2_bench:Tau2BenchFormat",
         "promptfoo": "trialbook.formats.logs.promptfoo:PromptfooFormat",
         "otel": "trialbook.formats.logs.otel:OtelFormat",
+        "jaeger": "trialbook.formats.logs.jaeger:JaegerFormat",
+        "langfuse": "trialbook.formats.logs.langfuse:LangfuseFormat",
         "atif": "trialbook.formats.logs.atif:AtifFormat",
         "humaneval": "trialbook.formats.logs.humaneval:HumanEvalFormat",
         "swe-bench": "trialbook.formats.logs.swe_bench:SweBenchFormat",

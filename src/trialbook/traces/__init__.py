@@ -1,0 +1,1 @@
+"""Turns OpenTelemetry spans into steps and messages, for a running trial and for files of traces alike."""
