@@ -9,7 +9,12 @@ from trialbook.records.errors import TrialbookError
 
 def test_counts_each_call_token_and_fault_once(tmp_path):
     (trial,) = load_trials(write(tmp_path / "t.json", otel_export(otel_spans())))
-    assert [step.kind for step in trial.steps] == ["model", "tool", "model"]
+    assert [(step.kind, step.parent, step.input_tokens) for step in trial.steps] == [
+        ("agent", None, None),
+        ("model", 0, 10),
+        ("tool", 0, None),
+        ("model", 0, 20),
+    ]
     assert (trial.system, trial.passed, trial.seconds) == ("m+helper", True, 8)
     assert (trial.input_tokens, trial.output_tokens, trial.faults, trial.steps_correct) == (30, None, 1, 2)
 
@@ -50,7 +55,7 @@ def test_outcomes_are_joined_from_a_table(tmp_path):
         ("m+helper", "c" * 32, 1, None, 30),
     ]
     assert "Traces with no row: 1" in said(table)
-    assert [len(trial.steps) for trial in load_trials(traces, rows, task="book")] == [3, 3]
+    assert [len(trial.steps) for trial in load_trials(traces, rows, task="book")] == [4, 4]
 
 
 def test_spans_in_a_circle_are_refused(tmp_path):

@@ -70,9 +70,8 @@ def _nodes(trace: Trace, calls: Calls) -> list[_Node]:
         own = _beyond(span.amounts, calls.accounted.get(name, NO_AMOUNTS))
         same = [] if name in innermost else [node for node in below if _repeats(span.kind, span.name, node)]
         if len(same) == 1:
-            by_span[name] = node = same[0]
-            node.spans.append(name)
-            node.amounts = combine(node.amounts, own)
+            same[0].spans.append(name)
+            same[0].amounts = combine(same[0].amounts, own)
         elif name in innermost or (span.kind and (below or any(own) or not span.parent)):
             kind = span.kind if span.kind and name in innermost else "agent"
             step = Step(kind, span.name, error=span.error, seconds=span.seconds, started=span.start or None)
@@ -83,7 +82,7 @@ def _nodes(trace: Trace, calls: Calls) -> list[_Node]:
         inside[span.parent] += below
     # The clocks of two machines may differ, so a step is never put before the one that it is inside.
     starts: dict[_Node | None, float] = {None: 0.0}
-    made = [node for name in calls.order if (node := by_span.get(name)) and node.spans[0] == name]  # type: ignore[assignment]
+    made = [by_span[name] for name in calls.order if name in by_span]
     for node in made:
         starts[node] = max(node.step.started or 0.0, starts[node.parent])
     return sorted(made, key=starts.__getitem__)
@@ -201,7 +200,7 @@ def _results_by_reply(messages: list[ChatMessage]) -> dict[int, list[int]]:
     results: dict[int, list[int]] = defaultdict(list)
     # A client may resend a reply in another form, so its calls' ids also lead to the reply itself.
     first_with: dict[tuple[int | None, str], int] = {}
-    follows: dict[int, int] = {}
+    follows: dict[int | None, int] = {}
     for at, message in enumerate(messages):
         if (
             message.role == "tool"

@@ -1,7 +1,7 @@
 """Langfuse's traces, observations and scores, as JSON or JSON Lines.
 
 The UI's download of a trace, its batch exports, the public API and the exports to blob storage all hold these
-three kinds of record, nested or in files of their own. Each observation is read as the span that it stands for.
+three kinds of record, nested or in files of their own. Each observation is read as a span.
 """
 
 from collections.abc import Iterable, Iterator
@@ -54,7 +54,7 @@ class LangfuseFormat(TraceFormat):
     def batches(self, file: File, reading: Reading) -> Iterator[Iterable[RawSpan | LogRecord]]:
         for line, record in file.records(Record, reading.notices):
             try:
-                yield list(_contents(_record(record), ""))
+                yield list(_contents(record, ""))
             except (KeyError, TypeError, AttributeError) as error:
                 raise TrialbookError(
                     f"{file.name}, record at line {line}: it is not as Langfuse writes it ({error!r})."
@@ -70,7 +70,8 @@ def _record(given: Record) -> Record:
     return {_plain_key(key): value for key, value in given.items()}
 
 
-def _contents(record: Record, trace_id: str) -> Iterator[RawSpan | LogRecord]:
+def _contents(given: Record, trace_id: str) -> Iterator[RawSpan | LogRecord]:
+    record = _record(given)
     trace_id = str(record.get("traceid") or trace_id)
     if "starttime" in record:
         yield _observation(record, trace_id or str(record["id"]))
@@ -79,13 +80,14 @@ def _contents(record: Record, trace_id: str) -> Iterator[RawSpan | LogRecord]:
             yield _score(record, trace_id)
     elif "id" in record:
         yield _trace(record, trace_id := str(record["id"]))
+        yield from _score_columns(given, trace_id)
     if isinstance(trace := record.get("trace"), dict) and "id" in trace and "id" not in record:
-        yield from _contents(_record(trace), trace_id := str(trace["id"]))
+        yield from _contents(trace, trace_id := str(trace["id"]))
     for key in ("data", "observations", "scores"):
         # A list of traces has only the ids of their observations and scores.
         for inner in record[key] if isinstance(record.get(key), list) else ():
             if isinstance(inner, dict):
-                yield from _contents(_record(inner), trace_id)
+                yield from _contents(inner, trace_id)
 
 
 def _trace(record: Record, trace_id: str) -> RawSpan:
@@ -140,6 +142,15 @@ def _score(record: Record, trace_id: str) -> LogRecord:
         "gen_ai.evaluation.explanation": record.get("comment"),
     }
     return LogRecord(trace_id, str(record.get("id") or ""), ("gen_ai.evaluation.result", values))
+
+
+def _score_columns(trace: Record, trace_id: str) -> Iterator[LogRecord]:
+    """The UI's export of a table gives each score a column, which holds a list of its values."""
+    for name, values in trace.items():
+        if isinstance(values, list) and name not in ("tags", "observations", "scores", "input", "output"):
+            for at, value in enumerate(values):
+                if isinstance(value, str | int | float):
+                    yield _score({"id": f"{name} {at}", "name": name, "value": value}, trace_id)
 
 
 def _object(given: Any) -> Record:
