@@ -8,7 +8,7 @@ the declarations, and never tests which kind it has.
 import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Protocol, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, get_args
 
 from trialbook.agents.state import Attempt
 from trialbook.agents.tools.calls import TaskTools
@@ -22,6 +22,9 @@ from trialbook.suite.code import SuiteCode
 from trialbook.suite.prompts import PromptPart
 from trialbook.suite.spec import SuiteSpec
 from trialbook.suite.systems import AgentSettings, SystemSpec, kind_of
+
+if TYPE_CHECKING:
+    from trialbook.agents.routing.router import Router
 
 __all__ = ["Agent", "AgentSettings", "Attempt", "BaseAgent", "BuildContext", "SimulatedUser", "TaskTools"]
 
@@ -40,6 +43,8 @@ class BuildContext:
     work_files: Collection[str]
     models: ModelPool
     sandbox: Sandbox
+    #: Set if the run has a Python agent with an `endpoint`.
+    router: "Router | None" = None
 
     @property
     def has_tools(self) -> bool:

@@ -81,13 +81,23 @@ def _submit(real: Callable[..., Any], pool: Any, job: Callable[..., Any], /, *ar
         return real(pool, functools.partial(_as, caller, job), *args, **named)
 
 
+def _hand_over(
+    real: Callable[..., Any], pool: Any, func: Callable[..., Any], *args: Any, **named: Any
+) -> Any:
+    return real(pool, functools.partial(_as, current_caller(), func), *args, **named)
+
+
 def _add_done_callback(real: Callable[..., None], future: Future[Any], fn: Callable[..., Any]) -> None:
     real(future, functools.partial(_as, current_caller(), fn))
 
 
 def _install(patches: Patches) -> None:
+    from multiprocessing.pool import ThreadPool  # Only a run with a Python agent needs this import.
+
     patches.wrap(threading.Thread, "start", _start)
     patches.wrap(ThreadPoolExecutor, "submit", _submit)
+    for name in ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered"):
+        patches.wrap(ThreadPool, name, _hand_over)
     patches.wrap(Future, "add_done_callback", _add_done_callback)
 
 

@@ -1,24 +1,34 @@
 """An agent that is a Python function."""
 
+import copy
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
+
+from pydantic import Field
 
 from trialbook.agents.base import Attempt, BaseAgent, BuildContext
 from trialbook.agents.current import Caller, running_as
 from trialbook.agents.handle import TrialHandle
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.users import SimulatedUser
-from trialbook.records.errors import TrialbookError
+from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text
 from trialbook.suite.systems import AgentSpec
-from trialbook.suite.values import Reference, reference_name
+from trialbook.suite.values import JsonObject, Reference, reference_name
 
 
 class PythonAgentSpec(AgentSpec):
     python: Reference
     """A plain or async function from the prompt, and optionally the trial's handle, to the answer."""
+    args: JsonObject = Field(default_factory=dict)
+    """Keyword arguments for the function, such as a system prompt."""
+
+    @property
+    def function(self) -> Reference:
+        return self.python
 
     @property
     def default_name(self) -> str:
@@ -32,9 +42,11 @@ class PythonAgent(BaseAgent):
 
     def prepare(self, build: BuildContext) -> None:
         self._function = function = build.code.function(self.settings.python)
-        self._handle_as = _how_to_pass_handle(function)
+        self._handle_as = _how_to_pass_handle(function, self.settings.args)
+        self._router = build.router if self.system.endpoint else None
         self._answering = _awaited_answer if inspect.iscoroutinefunction(function) else _plain_answer
-        self.records_steps = self.converses = self._handle_as is not None
+        self.converses = self._handle_as is not None
+        self.records_steps = self.converses or self._router is not None
 
     def check_tool(self, name: str, tool: Tool | None) -> None:
         """Accepts every tool, because a function may pass values that no JSON Schema describes."""
@@ -43,16 +55,19 @@ class PythonAgent(BaseAgent):
         return await self.converse(attempt, None)
 
     async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
-        call = functools.partial(self._function, attempt.prompt)
+        args = copy.deepcopy(self.settings.args)  # No trial sees what another did to them.
+        call = functools.partial(self._function, attempt.prompt, **args)
         if self._handle_as == "":
             call = functools.partial(call, TrialHandle(attempt, user))
         elif self._handle_as:
             call = functools.partial(call, **{self._handle_as: TrialHandle(attempt, user)})
-        else:
+        elif not self._router:
             attempt.recording.faults = None
-        answer: str = await attempt.function_runner.call(
-            functools.partial(self._answering, Caller(True, attempt), call), acting=True
-        )
+        router = self._router
+        running = router.routing(self.system.name, attempt) if router else nullcontext(Caller(True, attempt))
+        async with running as caller:
+            answering = functools.partial(self._answering, caller, call)
+            answer: str = await attempt.function_runner.call(answering, acting=True)
         if len(answer.encode("utf-8", "replace")) > attempt.max_reply_bytes:
             raise attempt.too_large()
         return answer
@@ -76,7 +91,7 @@ def _text_of(returned: Any) -> str:
     return "" if returned is None else as_text(returned)
 
 
-def _how_to_pass_handle(function: Callable[..., Any]) -> str | None:
+def _how_to_pass_handle(function: Callable[..., Any], args: Mapping[str, Any]) -> str | None:
     """Returns the keyword that takes the handle, "" for the second position, or None for no handle."""
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TrialbookError("this agent yields. Join the pieces and return the answer.")
@@ -84,6 +99,8 @@ def _how_to_pass_handle(function: Callable[..., Any]) -> str | None:
         signature = inspect.signature(function)
     except ValueError:  # Some built-in functions have no signature.
         return None
+    if args:
+        return _handle_beside(args, signature)
     how = None
     if len(signature.parameters) > 1:
         second = list(signature.parameters.values())[1]
@@ -97,6 +114,28 @@ def _how_to_pass_handle(function: Callable[..., Any]) -> str | None:
         signature.bind(*[""] * (2 if how == "" else 1), **({how: None} if how else {}))
     except TypeError:
         raise TrialbookError(
-            f"this agent takes {signature}. Let it take (prompt), or (prompt, trial) for the trial's handle."
+            f"this agent takes {signature}. Let it take (prompt), or (prompt, trial) for the trial's handle, "
+            "and give any other parameter under `args`."
+        ) from None
+    return how
+
+
+def _handle_beside(args: Mapping[str, Any], signature: inspect.Signature) -> str | None:
+    """Checks `args`. Only a parameter named `trial` gets the handle, so a forgotten argument is noticed."""
+    parameters = list(signature.parameters.values())
+    named = [p.name for p in parameters[1:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        for name in args:
+            if name not in signature.parameters:
+                raise TrialbookError(
+                    f"this agent takes {signature}, and has no '{name}' for its args. {suggest(name, named)}"
+                )
+    how = "trial" if "trial" in named and "trial" not in args else None
+    try:
+        signature.bind("", **args, **({how: None} if how else {}))
+    except TypeError as error:
+        raise TrialbookError(
+            f"this agent takes {signature}, and cannot be called with its args: {error}. The first parameter "
+            "gets the prompt, one named `trial` gets the trial's handle, and `args` give the others."
         ) from None
     return how

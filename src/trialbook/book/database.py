@@ -80,6 +80,8 @@ class Header:
     panel: list[str] = field(default_factory=list)
     #: The cost of the trials that were cut off, and so are not in the book.
     cut_off_usd: float = 0.0
+    #: For each system with an `endpoint` whose agent has run, whether any of its trials called it.
+    endpoints_called: dict[str, bool] = field(default_factory=dict)
     git_commit: str | None = None
     git_dirty: bool | None = None
     #: Warnings for every later reader, by code. The template and the parameters of each that is a `Message`

@@ -167,6 +167,15 @@ def _run_columns(db: sqlite3.Connection, rows: list[Any]) -> list[pl.Series]:
 
 def _notices(db: sqlite3.Connection, header: Header, finished: int) -> Iterator[Notice]:
     yield from (Notice(code, message) for code, message in header.notices.items())
+    for system in sorted(name for name, called in header.endpoints_called.items() if not called):
+        yield Notice(
+            "endpoint-unused",
+            Message(
+                "The endpoint of '{system}' saw no call. If its agent uses a model, it reached that model "
+                "another way, where no cap or budget held. Check which address its client calls.",
+                system=system,
+            ),
+        )
     planned = header.trials * db.execute("SELECT count(*) FROM plan").fetchone()[0]
     if finished < planned and header.until:
         if not header.until["reached"]:

@@ -32,7 +32,7 @@ class Patches:
 
     def wrap(self, owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         """Sends calls of a function to `wrapper`, which gets the real function before the arguments."""
-        real, active = getattr(owner, name), True
+        real, inherited, active = getattr(owner, name), name not in vars(owner), True
 
         @functools.wraps(real)
         def patched(*args: Any, **named: Any) -> Any:
@@ -42,7 +42,11 @@ class Patches:
             nonlocal active
             active = False
             # Another library may have wrapped this patch meanwhile, and its own patch must stay.
-            if vars(owner).get(name) is patched:
+            if vars(owner).get(name) is not patched:
+                return
+            if inherited:
+                delattr(owner, name)
+            else:
                 setattr(owner, name, real)
 
         setattr(owner, name, patched)

@@ -108,6 +108,8 @@ class Account:
     injector: Injector | None = None
     recording: Recording = field(default_factory=Recording)
     calls: int = 0
+    #: Whether any call was attempted, even one that was refused or failed.
+    has_called: bool = False
     shared: _Shared = field(default_factory=_Shared)
 
     def for_simulated_user(self) -> "Account":
@@ -133,6 +135,7 @@ class Account:
 
     def admit(self) -> None:
         """Raises, and ends the trial, unless another model call may start."""
+        self.has_called = True
         if self.shared.halt:
             raise self.shared.halt
         if self.budget.used_up:

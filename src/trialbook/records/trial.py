@@ -161,6 +161,8 @@ class Trial:
     spent_usd: float = 0.0
     #: The trial's state as the checks found it, or None if it was not kept. See `grading.kept_state`.
     state_json: str | None = field(default=None, repr=False)
+    #: Whether the agent called its system's `endpoint`. This is known only during the run that has one.
+    called_endpoint: bool | None = None
 
     #: The transcript. It is empty if no message was seen.
     messages: list[ChatMessage] = field(default_factory=list)
@@ -185,4 +187,5 @@ RESERVED_COLUMNS = frozenset(
     - {"state_json"}
     - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd", "messages", "expected_actions"}
     - {"opening", "context"}
+    - {"called_endpoint"}
 )

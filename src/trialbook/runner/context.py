@@ -38,10 +38,12 @@ from trialbook.suite.loading import Suite
 from trialbook.suite.metering import CapsSpec, FaultsSpec
 from trialbook.suite.mistakes import Mistakes
 from trialbook.suite.sandbox import SandboxSpec
+from trialbook.suite.spec import SuiteSpec
 from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec, sources_of
 
 if TYPE_CHECKING:
+    from trialbook.agents.routing.router import Router
     from trialbook.models.gateway.server import Gateway
 
 
@@ -145,6 +147,7 @@ class RunContext:
     judge_runner: JudgeRunner = field(default_factory=JudgeRunner)
     toolbox: Toolbox | None = None
     sandbox: Sandbox | None = None
+    router: "Router | None" = None
     setup: UserFunction | None = None
     teardown: UserFunction | None = None
     max_reply_mib: float = MAX_REPLY_MIB
@@ -217,12 +220,13 @@ def build_context(
     sandbox = Sandbox(SandboxSpec(), suite.folder)
     with mistakes.at("sandbox"):
         sandbox = Sandbox(spec.sandbox, suite.folder, suite=suite, key_variables=meters.pool.key_variables)
-    build = BuildContext(
-        spec, code, {name for task in spec.tasks for name in task.files}, meters.pool, sandbox
-    )
+    names_run = {system for system, _ in pairs}
+    router = _import_routed_agents(spec, names_run, code)
+    work_files = {name for task in spec.tasks for name in task.files}
+    build = BuildContext(spec, code, work_files, meters.pool, sandbox, router)
     toolbox = Toolbox(build, mistakes)
     keys: set[str] = set()
-    systems = _build_systems({system for system, _ in pairs}, build, meters, keys, mistakes)
+    systems = _build_systems(names_run, build, meters, keys, mistakes)
 
     setup = teardown = None
     with mistakes.at("setup"):
@@ -266,6 +270,7 @@ def build_context(
         judge_runner=JudgeRunner(judges, meters.budget, scrubber),
         toolbox=toolbox,
         sandbox=sandbox,
+        router=router,
         setup=setup,
         teardown=teardown,
         max_reply_mib=max_reply_mib,
@@ -274,6 +279,19 @@ def build_context(
         imported_code=code.has_imported,
         notices=(*sandbox.notices(), *unreached_notices(spec), *panel_notices(judges)),
     )
+
+
+def _import_routed_agents(spec: SuiteSpec, names: set[str], code: SuiteCode) -> "Router | None":
+    """This comes before any other import, because an agent's module may also hold tools or checks."""
+    twins = twins_of(spec)
+    routed = (system.name for system in spec.systems if system.agent.function and system.endpoint)
+    if not (wanted := {name for name in routed if name in names or twins.get(name) in names}):
+        return None
+    from trialbook.agents.routing.router import Router
+
+    router = Router(spec.systems)
+    router.import_agents(code, wanted)
+    return router
 
 
 def _build_systems(

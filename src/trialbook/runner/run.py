@@ -148,6 +148,9 @@ class _Run:
         judge_runner.enrol(book)
 
         async def store(trial: Trial) -> None:
+            if trial.called_endpoint is not None:
+                called = book.header.endpoints_called
+                called[trial.system] = called.get(trial.system) or trial.called_endpoint
             # The trial is stored before its judges are asked, so that the agent's work is kept if they fail.
             trial_id = await commits.add(trial, replace=(trial.system, trial.task, trial.trial) in stored)
             if _UNREAD_CALLS not in book.header.notices and (notice := _unread_notice(trial)):

@@ -152,6 +152,7 @@ async def _connected(
 def _record_agents_work(system: ReadySystem, state: TrialState) -> None:
     row, account = state.row, state.account
     account.spend(account.recording.write_to(row))
+    row.called_endpoint = account.has_called if system.upstream else None
     row.spent_usd, row.user_cost_usd = account.shared.spent, account.user_cost_usd
     if system.agent.records_steps:
         counts = count_steps(row.steps, state.task.expected_steps())

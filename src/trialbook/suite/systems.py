@@ -18,7 +18,7 @@ from pydantic_core import CoreSchema, core_schema
 from trialbook.records.errors import suggest
 from trialbook.records.registry import AGENTS
 from trialbook.suite.endpoints import EndpointSpec, Protocol, Variable
-from trialbook.suite.values import Name, Spec
+from trialbook.suite.values import Name, Reference, Spec
 
 
 class AgentSettings(Spec):
@@ -48,6 +48,11 @@ class AgentSpec(AgentSettings):
     def protocols(self) -> tuple[Protocol, ...]:
         """The model APIs of which the agent needs one, with its first choice first. Empty if unknown."""
         return ()
+
+    @property
+    def function(self) -> Reference | None:
+        """The user's function that is the agent. Its model calls are routed from within this process."""
+        return None
 
     @property
     def own_endpoint(self) -> EndpointSpec | None:

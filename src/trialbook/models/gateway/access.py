@@ -8,7 +8,8 @@ from trialbook.suite.endpoints import Vendor
 #: The name under which an agent sees the trial's MCP server.
 MCP_SERVER = "trialbook"
 
-_VARIABLES = {
+#: The variables in which each vendor's own client looks for its URL and its key.
+VARIABLES = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_KEY"),
     "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
     "gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
@@ -31,7 +32,7 @@ class GatewayAccess:
 
     def environment(self) -> dict[str, str]:
         """Returns the variables that point the vendor's own client at the gateway."""
-        url, key = _VARIABLES[self.vendor]
+        url, key = VARIABLES[self.vendor]
         return {url: self.base_url, key: self.token}
 
 

@@ -66,7 +66,12 @@ class LocalExecutor:
         _allow_open_files(8 * concurrency + 256)
         try:
             in_process = any(system.agent.runs_function for system in self._context.systems.values())
-            with route_prints(), following_threads() if in_process else nullcontext():
+            router = self._context.router
+            with (
+                route_prints(),
+                following_threads() if in_process else nullcontext(),
+                router.opened() if router else nullcontext(),
+            ):
                 async with self._context.meters.opened():
                     yield self
         finally:
@@ -136,7 +141,8 @@ class LocalExecutor:
             _LOOP_BLOCKED: shared_loop.times_blocked > self._blocked_before,
             _RUN_SUSPENDED: pauses.count > self._paused_before,
         }
-        return [notice for notice in happened if happened[notice]]
+        routed = self._context.router.notices() if self._context.router else []
+        return [*(notice for notice in happened if happened[notice]), *routed]
 
 
 async def _paused_since(count: int) -> bool:

@@ -1,0 +1,1 @@
+"""Sends the model calls of a Python agent through the gateway, whatever client makes them."""
