@@ -15,7 +15,7 @@ import polars as pl
 from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, read_in_full
 from trialbook.book.database import is_book
 from trialbook.formats.base import status_stated
-from trialbook.formats.logs.atif import to_atif
+from trialbook.formats.logs.atif_export import to_atif
 from trialbook.formats.table.writer import write_table
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice, Plural

@@ -142,6 +142,10 @@ class Format:
     raw_scores: bool = False
     #: Its trials have a `trace_id` column, by which they are joined to a table that holds their outcomes.
     holds_traces: bool = False
+    #: Its trials have no outcome. Each takes that of the report on its task in the folder `Found.run`.
+    takes_reports: bool = False
+    #: Its trials are evaluation reports, which may be about the trials of a format that `takes_reports`.
+    holds_reports: bool = False
     #: Each file is a run of code that may have changed, so systems of one name in two files are kept apart.
     separate_runs: bool = False
     #: `read` leaves out the steps, and `load_details` fetches them for the trials that are wanted.

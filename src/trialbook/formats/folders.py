@@ -32,7 +32,9 @@ def _hidden(name: str) -> bool:
 def _rank(name: str) -> tuple[int, list[str], str]:
     """Sorts `run-2` before `run-10`, and `run.json` before `run copy.json`."""
     parts = re.sub(r"\d+", lambda digits: digits[0].zfill(20), name).split(".")
-    return _FIRST.index(name) if name in _FIRST else len(_FIRST), parts, name
+    # A trajectory comes before the report beside it, which owns their folder.
+    other = -1 if ".traj.json" in name else len(_FIRST)
+    return _FIRST.index(name) if name in _FIRST else other, parts, name
 
 
 def _on_disk(path: Path, place: Place) -> File:

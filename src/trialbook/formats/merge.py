@@ -14,6 +14,7 @@ from trialbook.formats.base import SourceWithoutStatuses
 from trialbook.formats.duplicates import HAS_OUTCOME
 from trialbook.formats.options import Options
 from trialbook.formats.reader import Origin, Reader
+from trialbook.formats.reports import join_reports
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.table import Source, TrialTable, conform
@@ -40,7 +41,8 @@ def merge_trials(reader: Reader, described: str) -> TrialTable:
         )
     notices: list[Notice] = []
     frame = conform(frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed"))
-    frame = duplicates.drop_copied_files(systems.name_from_parts(frame), origins, notices)
+    frame = join_reports(systems.name_from_parts(frame), origins, notices)
+    frame = duplicates.drop_copied_files(frame, origins, notices)
     frame = _join_outcomes(frame, origins, notices)
     frame = systems.name_from_files(_name_labelled_system(frame, origins), origins, options)
     frame = _drop_repeating_labels(frame, origins, notices)

@@ -114,7 +114,11 @@ class Reader:
         origin: Origin = self.origins[row["_origin"]]
         if origin.format.loads_details:
             return origin.format.load_details(origin.file, row, origin.reading)
-        return None if row.get("_detail") is None else self.details[int(row["_detail"])]
+        trial = None if row.get("_detail") is None else self.details[int(row["_detail"])]
+        if trial and row.get("_report") is not None:
+            report = self.details[int(row["_report"])]
+            trial.verdicts, trial.error = report.verdicts, report.error
+        return trial
 
     def _describe_passed_over(self) -> str:
         files = ", ".join(list(self.passed_over)[:3])

@@ -144,6 +144,7 @@ FORMATS = Registry(
         "jaeger": "trialbook.formats.logs.jaeger:JaegerFormat",
         "langfuse": "trialbook.formats.logs.langfuse:LangfuseFormat",
         "atif": "trialbook.formats.logs.atif:AtifFormat",
+        "mini-swe-agent": "trialbook.formats.logs.mini_swe_agent:MiniSweAgentFormat",
         "humaneval": "trialbook.formats.logs.humaneval:HumanEvalFormat",
         "swe-bench": "trialbook.formats.logs.swe_bench:SweBenchFormat",
         "openhands": "trialbook.formats.logs.openhands:OpenHandsFormat",

@@ -1,92 +1,26 @@
-"""Reads and writes ATIF, the trajectory format of Harbor."""
+"""Reads ATIF, the trajectory format of Harbor."""
 
-import dataclasses
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
-
-import msgspec
 
 from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
+from trialbook.formats.logs import atif_export
 from trialbook.formats.logs import common as logs
+from trialbook.formats.logs.atif_schema import ERROR_MARKS, Agent, Loader, Result, Totals, Trajectory, Turn
+from trialbook.formats.logs.conversation import Conversation, amount, field_of, records_in, text
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message
 from trialbook.records.trial import Step, Trial
+from trialbook.tables.jsontext import parse
 
-# ATIF has no field for a failed tool call. Agents that know of one put it in `extra`, under these names.
-_ERROR_MARKS = ("tool_result_is_error", "is_error", "error")
-_VERSION = "ATIF-v1.7"
+#: A trajectory and those that continue it, each with its file.
+Parts = list[tuple[File, Trajectory]]
 
-
-class _Call(msgspec.Struct):
-    tool_call_id: str | None = None
-    function_name: str = "tool"
-    arguments: Any = None
-
-
-class _Result(msgspec.Struct):
-    source_call_id: str | None = None
-    content: Any = None
-    extra: dict[str, Any] | None = None
-
-
-class _Observation(msgspec.Struct):
-    results: list[_Result] = []
-
-
-class _Metrics(msgspec.Struct):
-    prompt_tokens: logs.Count | None = None
-    completion_tokens: logs.Count | None = None
-    cached_tokens: logs.Count | None = None
-    cost_usd: float | None = None
-
-
-class _Step(msgspec.Struct):
-    source: str
-    message: Any = None
-    model_name: str | None = None
-    reasoning_content: str | None = None
-    tool_calls: list[_Call] | None = None
-    observation: _Observation | None = None
-    metrics: _Metrics | None = None
-    is_copied_context: bool | None = None
-    llm_call_count: int | None = None
-    extra: dict[str, Any] | None = None
-
-
-class _Agent(msgspec.Struct):
-    name: str | None = None
-    model_name: str | None = None
-
-
-class _Totals(msgspec.Struct):
-    total_prompt_tokens: logs.Count | None = None
-    total_completion_tokens: logs.Count | None = None
-    total_cached_tokens: logs.Count | None = None
-    total_cost_usd: float | None = None
-
-
-class _OwnFacts(msgspec.Struct):
-    """What `export` adds, so that the trial reads back whole."""
-
-    trial: Trial
-    criteria_met: float | None = None
-    criteria_total: float | None = None
-    gate: bool | None = None
-
-
-class _Extra(msgspec.Struct):
-    trialbook: _OwnFacts | None = None
-
-
-class Trajectory(msgspec.Struct):
-    steps: list[_Step]
-    agent: _Agent | None = None
-    session_id: str | None = None
-    final_metrics: _Totals | None = None
-    continued_trajectory_ref: str | None = None
-    extra: _Extra | None = None
+#: Sub-agents in files of their own may be nested this deep.
+_DEEPEST = 50
 
 
 class AtifFormat(Format):
@@ -99,22 +33,12 @@ class AtifFormat(Format):
 
     def read(self, file: File, reading: Reading) -> Iterator[Found]:
         trajectory: Trajectory = file.decode(Trajectory)
-        if ours := trajectory.extra and trajectory.extra.trialbook:
-            trial = ours.trial
-            trial.steps = [_own_step(step, file) for step in trajectory.steps if "kind" in (step.extra or {})]
-            trial.prompt = next(
-                (logs.text_of(step.message) for step in trajectory.steps if step.source == "user"), None
-            )
-            cells = {
-                "criteria_met": ours.criteria_met,
-                "criteria_total": ours.criteria_total,
-                "gate": ours.gate,
-            }
-            yield Found(trial, trial.columns.pop("trial_id", None), run="/".join(file.folders), cells=cells)
+        if exported := atif_export.read_back(trajectory, file):
+            yield exported
             return
-        agent = trajectory.agent or _Agent()
+        agent = trajectory.agent or Agent()
         trial = Trial("", trajectory.session_id or file.stem, model=agent.model_name, harness=agent.name)
-        take_trajectory(trial, [trajectory])
+        take_totals(trial, [trajectory])
         reading.ungraded = True
         reading.note(
             "no-outcomes",
@@ -122,36 +46,40 @@ class AtifFormat(Format):
                 "An ATIF trajectory holds no outcome. Give the folder of its job to get one.",
             ),
         )
-        yield Found(trial, trajectory.session_id)
+        yield Found(trial, trajectory.session_id, complete=partial(_complete, file, trajectory, reading))
 
 
-def read_parts(file: File) -> list[Trajectory]:
+def _complete(file: File, trajectory: Trajectory, reading: Reading, trial: Trial) -> None:
+    take_transcript([read_parts(file, trajectory)], reading, trial)
+
+
+def read_parts(file: File, first: Trajectory | None = None) -> Parts:
     """The trajectory, and those that continue it."""
-    parts: dict[str, Trajectory] = {}
+    parts: dict[str, tuple[File, Trajectory]] = {}
     current: File | None = file
     while current and current.name not in parts:
-        parts[current.name] = part = current.decode(Trajectory)
+        part = first if first and not parts else current.decode(Trajectory)
+        parts[current.name] = current, part
         current.release()
         following = (part.continued_trajectory_ref or "").rpartition("/")[2]
         current = current.nearby(following) if following else None
     return list(parts.values())
 
 
-def take_trajectory(trial: Trial, parts: list[Trajectory]) -> None:
-    """Sets the steps, and the totals that the trial does not have yet."""
-    turns = [step for part in parts for step in part.steps if not step.is_copied_context]
-    own = [turn for turn in turns if turn.source == "agent"]
-    trial.prompt = next((logs.text_of(turn.message) for turn in turns if turn.source == "user"), None)
-    trial.answer = next(
-        (logs.text_of(t.message) for t in reversed(own) if t.message and not t.tool_calls), None
-    )
-    extras = [
-        extra for turn in own for extra in (turn.extra, *(result.extra for result in _results(turn))) if extra
+def take_totals(trial: Trial, parts: list[Trajectory]) -> None:
+    """Sets the counts of steps, and the totals that the trial does not have yet."""
+    own = [
+        turn for part in parts for turn in part.steps if turn.source == "agent" and not turn.is_copied_context
     ]
-    marked = any(mark in extra for extra in extras for mark in _ERROR_MARKS)
-    logs.take_steps(trial, [step for turn in own for step in _steps(turn, trial.model)], errors_known=marked)
+    extras = [
+        extra for turn in own for extra in (turn.extra, *(result.extra for result in turn.results)) if extra
+    ]
+    failed = None
+    if any(mark in extra for extra in extras for mark in ERROR_MARKS):
+        failed = sum(turn.failed(turn.result_of(call)) for turn in own for call in turn.tool_calls or ())
+    logs.take_counts(trial, sum(turn.calls_model + len(turn.tool_calls or ()) for turn in own), failed)
 
-    totals = parts[-1].final_metrics or _Totals()
+    totals = parts[-1].final_metrics or Totals()
     metrics = [turn.metrics for turn in own if turn.metrics]
     if trial.input_tokens is None and trial.output_tokens is None:
         trial.input_tokens = totals.total_prompt_tokens or logs.total(m.prompt_tokens for m in metrics)
@@ -162,88 +90,155 @@ def take_trajectory(trial: Trial, parts: list[Trajectory]) -> None:
     trial.cost_usd = trial.cost_usd or logs.price(totals.total_cost_usd)
 
 
-def _results(turn: _Step) -> list[_Result]:
-    return turn.observation.results if turn.observation else []
+def take_transcript(stages: list[Parts], reading: Reading, trial: Trial) -> None:
+    """Sets the messages, the steps, the prompt and the answer. Each stage is a conversation of its own."""
+    walk = _Walk(trial, reading, {file.name for parts in stages for file, _ in parts})
+    for parts in stages:
+        walk.read(parts, depth=0)
+    turns = [t for parts in stages for _, part in parts for t in part.steps if not t.is_copied_context]
+    trial.prompt = next((logs.text_of(turn.message) for turn in turns if turn.source == "user"), None)
+    said = (t for t in reversed(turns) if t.source == "agent" and t.message and not t.tool_calls)
+    trial.answer = next((logs.text_of(turn.message) for turn in said), None)
 
 
-def _steps(turn: _Step, model: str | None) -> Iterator[Step]:
-    if turn.llm_call_count != 0 and (turn.metrics or not turn.tool_calls):
-        yield Step(
-            "model",
-            turn.model_name or model or "model",
-            None,
-            logs.text_of(turn.message or turn.reasoning_content),
-        )
-    results = {result.source_call_id: result for result in _results(turn)}
-    for call in turn.tool_calls or ():
-        result = results.get(call.tool_call_id) or results.get(None) or _Result()
-        output = logs.text_of(result.content)
-        failed = any((result.extra or turn.extra or {}).get(mark) for mark in _ERROR_MARKS)
-        yield Step(
-            "tool", call.function_name, call.arguments, output, (output or "error") if failed else None
-        )
+class _Walk:
+    """Goes through trajectories and those of their sub-agents, each once."""
+
+    def __init__(self, trial: Trial, reading: Reading, seen: set[str]) -> None:
+        self.trial, self.reading, self.seen, self.talk = trial, reading, seen, Conversation(trial)
+
+    def read(self, parts: Parts, depth: int) -> None:
+        talk = self.talk
+        talk.last = None
+        for file, part in parts:
+            if part.steps and (part.steps[0].is_copied_context or part.steps[0].source == "system"):
+                talk.last = None
+            listed = parse(part.subagent_trajectories, list[Trajectory] | None, f"{file.name}, sub-agents")
+            embedded = dict(enumerate(listed or ()))
+            # Claude Code writes its sub-agents' turns among its own.
+            ends: dict[str | None, int | None] = {None: talk.last}
+            for turn in part.steps:
+                chain = (
+                    str(field_of(turn.extra, "agent_id")) if field_of(turn.extra, "is_sidechain") else None
+                )
+                replaced = field_of(turn.extra, "context_management", "boundary") == "replace"
+                talk.last = None if replaced else ends.get(chain)
+                callers = self._turn(turn, part.agent or Agent(), partial(_content_beside, file))
+                ends[chain] = talk.last
+                for result, caller in callers:
+                    for reference in records_in(result.subagent_trajectory_ref):
+                        self._subagent(self._find(reference, file, embedded), caller, depth)
+            for unnamed in embedded.values():
+                self._subagent([(file, unnamed)], talk.within, depth)
+            talk.last = ends[None]
+
+    def _turn(self, turn: Turn, agent: Agent, load: Loader) -> list[tuple[Result, int | None]]:
+        """Adds the turn. Returns each of its results with the step that a sub-agent in it belongs to."""
+        talk, message = self.talk, turn.as_message(load)
+        own = turn.source == "agent" and not turn.is_copied_context
+        places: list[int] = []
+        if own:
+            call = self._model_call(turn, agent) if turn.calls_model else None
+            places = talk.reply(message, call)
+            talk.waiting.clear()
+            if call:
+                call.output = message.content or message.reasoning
+            elif places:
+                self.trial.steps[places[0]].started = logs.moment(text(turn.timestamp))
+        elif turn.is_copied_context:
+            talk.repeat(message)
+        elif turn.message or not turn.results:
+            talk.say(message)
+        calls = list(zip(turn.tool_calls or (), places, strict=False))
+        for use, place in calls:
+            if turn.failed(turn.result_of(use)):
+                self.trial.steps[place].error = "error"
+        callers = []
+        for result in turn.results:
+            answered = [place for use, place in calls if turn.result_of(use) is result]
+            callers.append((result, answered[0] if answered else talk.within))
+            if result.content is None and result.source_call_id is None:
+                continue
+            output = result.as_message(load)
+            output.is_error = turn.failed(result)
+            if not own and turn.is_copied_context:
+                talk.repeat(output)
+                continue
+            position = talk.say(output)
+            for step in (self.trial.steps[place] for place in answered):
+                step.output, step.message, step.seconds = (
+                    output.content,
+                    position,
+                    _seconds(field_of(result.extra, "duration_ms")),
+                )
+                step.error = step.error and (output.content or step.error)
+        return [] if turn.is_copied_context else callers
+
+    def _model_call(self, turn: Turn, agent: Agent) -> Step:
+        step = self.talk.model_call(turn.model_name or agent.model_name)
+        step.started = logs.moment(text(turn.timestamp))
+        if used := turn.metrics:
+            step.input_tokens, step.output_tokens = used.prompt_tokens, used.completion_tokens
+            step.cached_tokens, step.cost_usd = used.cached_tokens, logs.price(used.cost_usd)
+            step.seconds = _seconds(used.extra and used.extra.duration_ms)
+        return step
+
+    def _find(self, reference: dict[str, Any], file: File, embedded: dict[int, Trajectory]) -> Parts:
+        wanted = reference.get("trajectory_id")
+        for at, trajectory in embedded.items():
+            if wanted is not None and trajectory.trajectory_id == wanted:
+                return [(file, embedded.pop(at))]
+        path = text(reference.get("trajectory_path"))
+        # The path may be that of the machine which ran the agent.
+        found = path and (_beside(file, path) or _beside(file, PurePosixPath(path).name))
+        if not found or found.name in self.seen:
+            return []
+        self.seen.add(found.name)
+        try:
+            return read_parts(found)
+        except TrialbookError as error:
+            if not self.reading.options.skip_bad:
+                raise
+            self.reading.note("skipped-file", Message("Skipped: {error}", error=str(error)))
+            return []
+
+    def _subagent(self, parts: Parts, caller: int | None, depth: int) -> None:
+        if not parts:
+            return
+        file, first = parts[0]
+        if depth >= _DEEPEST:
+            raise TrialbookError(f"{file.name}: its sub-agents are nested more than {_DEEPEST} deep.")
+        talk = self.talk
+        before, talk.within = talk.within, caller
+        talk.within = talk.step(Step("agent", (first.agent or Agent()).name or "agent"))
+        self.read(parts, depth + 1)
+        talk.within = before
 
 
-def _own_step(turn: _Step, file: File) -> Step:
-    extra = turn.extra or {}
-    call = turn.tool_calls[0] if turn.tool_calls else None
-    output = next((result.content for result in _results(turn)), None) if call else turn.message
-    fields = {"input": call.arguments if call else None, "output": output or None, **extra}
-    try:
-        return msgspec.convert(fields, Step)
-    except msgspec.ValidationError as error:
-        raise TrialbookError(f"{file.name}: a step's 'extra' is damaged: {error}. Export it again.") from None
+def _seconds(duration: Any) -> float | None:
+    milliseconds = amount(duration)
+    return None if milliseconds is None else milliseconds / 1000
 
 
-def to_atif(trial: Trial, row: dict[str, Any]) -> dict[str, Any]:
-    """The trial as a trajectory. What ATIF has no field for goes into `extra`."""
-    steps = [{"source": "user", "message": trial.prompt or ""}]
-    steps += [_turn(step, number) for number, step in enumerate(trial.steps, 1)]
-    if trial.answer is not None and not (trial.steps and trial.steps[-1].output == trial.answer):
-        steps.append({"source": "agent", "message": trial.answer})
-    if trial.started is not None:
-        steps[0]["timestamp"] = datetime.fromtimestamp(trial.started, UTC).isoformat()
-    totals = {
-        "total_prompt_tokens": trial.input_tokens,
-        "total_completion_tokens": trial.output_tokens,
-        "total_cached_tokens": trial.cached_tokens,
-        "total_cost_usd": trial.cost_usd,
-        "total_steps": len(steps),
-    }
-    facts = _known(msgspec.to_builtins(dataclasses.replace(trial, steps=[], prompt=None)))
-    flat = {name: row[name] for name in ("criteria_met", "criteria_total", "gate")}
-    return {
-        "schema_version": _VERSION,
-        "session_id": f"{trial.system}/{trial.task}/{trial.trial}",
-        "agent": _known(
-            {"name": trial.harness or trial.system, "version": "unknown", "model_name": trial.model}
-        ),
-        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
-        "final_metrics": _known(totals),
-        "extra": {"trialbook": {"trial": facts, **_known(flat)}},
-    }
+def _beside(file: File, path: str) -> File | None:
+    """The file at this path in or below the trajectory's folder.
+
+    An agent wrote the path and may have made links, so neither may lead to any other file of the user's.
+    """
+    relative = PurePosixPath(path)
+    if relative.is_absolute() or ".." in relative.parts or not path.isprintable() or len(path.encode()) > 250:
+        return None
+    found = file.nearby(path)
+    if (
+        found
+        and found.path
+        and file.path
+        and not found.path.resolve().is_relative_to(file.path.parent.resolve())
+    ):
+        return None
+    return found
 
 
-def _turn(step: Step, number: int) -> dict[str, Any]:
-    extra = _known({"kind": step.kind, "name": step.name, "error": step.error, "seconds": step.seconds})
-    text = step.output if isinstance(step.output, str | None) else msgspec.json.encode(step.output).decode()
-    if (text or None) != step.output:
-        extra["output"] = step.output
-    if step.kind == "model" or not isinstance(step.input, dict):
-        extra["input"] = step.input
-    if step.kind == "model":
-        return {"source": "agent", "model_name": step.name, "message": text or "", "extra": extra}
-    arguments = step.input if isinstance(step.input, dict) else _known({"input": step.input})
-    return {
-        "source": "agent",
-        "message": "",
-        "tool_calls": [
-            {"tool_call_id": f"call-{number}", "function_name": step.name, "arguments": arguments}
-        ],
-        "observation": {"results": [_known({"source_call_id": f"call-{number}", "content": text})]},
-        "extra": extra,
-    }
-
-
-def _known(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None and value != []}
+def _content_beside(file: File, path: str) -> bytes | None:
+    found = _beside(file, path)
+    return found.read() if found and found.size <= file.limits.json_size else None

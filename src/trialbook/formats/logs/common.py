@@ -1,4 +1,4 @@
-"""What the readers of most logs need: times, prices, metadata, and the steps in a list of chat messages."""
+"""What the readers of most logs need: times, prices, metadata, and the counts of steps."""
 
 import math
 from collections import defaultdict
@@ -19,31 +19,23 @@ _EFFORT_KEYS = ("reasoning_effort", "effort", "reasoningEffort")
 _MOST_COLUMNS, _LONGEST_LABEL = 20, 100
 
 
-class ToolCall(msgspec.Struct):
-    """A tool call in a message.
-
-    `function` is a name in Inspect and an object in OpenAI's messages, and τ²-bench has `name` in its place.
-    """
-
+class Call(msgspec.Struct):
     id: str | None = None
-    name: str | None = None
-    function: str | dict[str, Any] | None = None
-    arguments: Any = None
 
 
-class ChatMessage(msgspec.Struct):
-    """One message, as τ-bench, τ²-bench and Inspect keep it."""
+class Turn(msgspec.Struct):
+    """As much of a message of τ-bench, τ²-bench or Inspect as is needed to count steps."""
 
     role: str = ""
-    content: Any = None
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: list[Call] | None = None
     tool_call_id: str | list[str] | None = None
     id: str | None = None
-    name: str | None = None
-    function: str | None = None
     error: Any = None
     requestor: str | None = None
-    model: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.error)
 
 
 def moment(text: str | None) -> float | None:
@@ -121,40 +113,28 @@ def take_steps(trial: Trial, steps: list[Step], errors_known: bool = True) -> No
     If a log cannot mark a failed step, the count of correct ones stays unknown.
     """
     trial.steps = steps
+    take_counts(trial, len(steps), sum(step.error is not None for step in steps) if errors_known else None)
+
+
+def take_counts(trial: Trial, steps: int, failed: int | None) -> None:
+    """Sets the counts of steps. `failed` is None if the log cannot mark a failed step."""
     if steps:
-        trial.steps_total = len(steps)
-        if errors_known:
-            trial.steps_correct, trial.step_rule = sum(step.error is None for step in steps), "no_error"
+        trial.steps_total = steps
+        if failed is not None:
+            trial.steps_correct, trial.step_rule = steps - failed, "no_error"
 
 
-def conversation(trial: Trial, messages: Iterable[ChatMessage]) -> list[Step]:
-    """A step for each reply of the model and each of its tool calls. Sets the prompt and the answer."""
-    steps: list[Step] = []
-    waiting: dict[str | None, Step] = {}
-    heard: str | None = None
-    for message in messages:
-        text = text_of(message.content)
-        if message.role == "user":
-            heard, trial.prompt = text, trial.prompt or text
-        elif message.role == "assistant":
-            steps.append(Step("model", message.model or trial.model or "model", heard, text))
-            heard, trial.answer = None, text or trial.answer
-            for call in message.tool_calls or ():
-                waiting[call.id] = _tool_step(call)
-                steps.append(waiting[call.id])
-        elif message.role == "tool" and message.requestor != "user":
-            call_id = message.tool_call_id if isinstance(message.tool_call_id, str) else message.id
-            step = waiting.pop(call_id, None)
-            if step is None:
-                steps.append(step := Step("tool", message.function or message.name or "tool"))
-            step.output = text
-            if message.error:
-                said = message.error.get("message") if isinstance(message.error, dict) else text
-                step.error = str(said or "error")
-    return steps
-
-
-def _tool_step(call: ToolCall) -> Step:
-    if isinstance(call.function, dict):
-        return Step("tool", str(call.function.get("name") or "tool"), parsed(call.function.get("arguments")))
-    return Step("tool", call.function or call.name or "tool", parsed(call.arguments))
+def count_steps(trial: Trial, turns: Iterable[Turn]) -> None:
+    """Counts a step for each reply of the model and each of its tool calls, without building any."""
+    steps = failed = 0
+    waiting: set[str | None] = set()
+    for turn in turns:
+        if turn.role == "assistant":
+            steps += 1 + len(turn.tool_calls or ())
+            waiting.update(call.id for call in turn.tool_calls or ())
+        elif turn.role == "tool" and turn.requestor != "user":
+            call_id = turn.tool_call_id if isinstance(turn.tool_call_id, str) else turn.id
+            steps += call_id not in waiting
+            failed += turn.failed
+            waiting.discard(call_id)
+    take_counts(trial, steps, failed)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -220,7 +221,7 @@ def _found(result: _Result, file: File, folder: str | None, reading: Reading) ->
     trajectories = [
         file.nearby(f"{folder}{place}agent/trajectory.json") for place in places if folder is not None
     ]
-    _take_steps(trial, [found for found in trajectories if found], reading)
+    trajectory_parts = _take_steps(trial, [found for found in trajectories if found], reading)
 
     declared = {
         "kwargs": agent.kwargs or {},
@@ -234,21 +235,26 @@ def _found(result: _Result, file: File, folder: str | None, reading: Reading) ->
     version = {"version": None if info.version == "unknown" else info.version}
     # The settings that an agent reports may vary within a job, so only the declared ones identify a run.
     run = f"{config.job_id or '/'.join(file.folders[:-1])} {hash(repr((declared, agent.env)))}"
-    return Found(trial, result.id, declared | {"env": agent.env or {}} | reported | version, run)
+    settings = declared | {"env": agent.env or {}} | reported | version
+    return Found(
+        trial, result.id, settings, run, complete=partial(atif.take_transcript, trajectory_parts, reading)
+    )
 
 
-def _take_steps(trial: Trial, trajectories: list[File], reading: Reading) -> None:
+def _take_steps(trial: Trial, trajectories: list[File], reading: Reading) -> list[atif.Parts]:
+    """Sets the counts of steps, and returns the trajectories of each stage."""
     try:
-        parts = [part for found in trajectories for part in atif.read_parts(found)]
+        stages = [atif.read_parts(found) for found in trajectories]
     except TrialbookError as error:
         if not reading.options.skip_bad:
             raise
         reading.note(
             "skipped-file", Message("Skipped: {error} Its trial counts, without steps.", error=str(error))
         )
-        return
-    if parts:
-        atif.take_trajectory(trial, parts)
+        return []
+    if stages:
+        atif.take_totals(trial, [part for parts in stages for _, part in parts])
+    return stages
 
 
 def _take_usage(trial: Trial, usages: list[_Usage]) -> None:

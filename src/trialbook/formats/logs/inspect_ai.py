@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ import msgspec
 from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File, read_json_member
 from trialbook.formats.logs import common as logs
-from trialbook.formats.logs.common import ChatMessage, conversation
+from trialbook.formats.logs.inspect_transcript import take_sample, whole_input
 from trialbook.records.messages import Message, Plural, joined
 from trialbook.records.text import shorten
 from trialbook.records.trial import Trial
@@ -22,7 +23,11 @@ _HEADERS = ("header.json", "_journal/start.json")
 # A very large sample is a folder, whose `sample.json` has all but the messages.
 _SAMPLE = re.compile(r"samples/.*_epoch_\d+(?:/sample)?\.json", re.DOTALL)
 _WORDS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
-_ATTACHMENT = "attachment://"
+_CHUNK = re.compile(r"(messages|events|attachments)/(\d+)\.json")
+
+
+#: Reads one sample again, whole.
+_Loader = Callable[[], dict[str, Any]]
 
 
 class _Config(msgspec.Struct):
@@ -91,10 +96,8 @@ class _Usage(msgspec.Struct):
 
     @property
     def whole_input(self) -> int:
-        """Older logs count cached tokens as input for some providers. The total shows which."""
         cached = (self.input_tokens_cache_read or 0) + (self.input_tokens_cache_write or 0)
-        included = self.total_tokens == self.input_tokens + self.output_tokens and self.input_tokens >= cached
-        return self.input_tokens + (0 if included else cached)
+        return whole_input(self.input_tokens, self.output_tokens, self.total_tokens, cached)
 
 
 class _Output(msgspec.Struct):
@@ -124,8 +127,8 @@ class _Limit(msgspec.Struct):
 class _Sample(msgspec.Struct):
     id: int | str
     epoch: logs.Count = 1
-    input: str | list[ChatMessage] | None = None
-    messages: list[ChatMessage] | None = None
+    input: str | list[logs.Turn] | None = None
+    messages: list[logs.Turn] | None = None
     scores: dict[str, _Score | None] | None = None
     #: Where the first logs kept their one score.
     score: _Score | None = None
@@ -137,7 +140,6 @@ class _Sample(msgspec.Struct):
     error: _Error | None = None
     limit: _Limit | None = None
     invalidation: Any = None
-    attachments: dict[str, msgspec.Raw] | None = None
 
 
 class InspectFormat(Format):
@@ -159,13 +161,14 @@ class InspectFormat(Format):
         spec, plan = log.eval, log.plan or _Plan()
         reading.started = logs.moment(spec.created)
         trials: list[tuple[Trial, dict[str, Any]]] = []
-        for sample in samples:
-            trial = _trial_of(sample, spec.task, spec.model, reading.options.details)
+        loaders: list[_Loader] = []
+        for sample, loader in samples:
+            trial = _trial_of(sample, spec.task, spec.model)
             trial.harness, trial.effort = spec.solver, logs.effort_in(plan.config, spec.model_generate_config)
             if sample.invalidation:
                 trial.status, trial.error = "infra_error", "The sample was marked as invalid."
-            if not reading.options.details:
-                trial.steps, trial.prompt, trial.answer = [], None, None
+            if reading.options.details:
+                loaders.append(loader)
             trials.append((trial, {} if sample.invalidation else _scores_of(sample)))
         _take_scores(file, log, trials, reading)
         _explain(file, log, [trial for trial, _ in trials], reading)
@@ -177,9 +180,14 @@ class InspectFormat(Format):
             "solver_args": spec.solver_args or {},
             spec.task: {"args": spec.task_args, "config": plan.config, "solvers": _solvers(plan)},
         }
-        for trial, _ in trials:
+        for at, (trial, _) in enumerate(trials):
+            complete = partial(_complete, loaders[at]) if loaders else None
             # A retry of a run keeps its task_id, and copies the samples that had finished.
-            yield Found(trial, spec.task_id and f"{spec.task_id}:{trial.trial}", settings)
+            yield Found(trial, spec.task_id and f"{spec.task_id}:{trial.trial}", settings, complete=complete)
+
+
+def _complete(loader: _Loader, trial: Trial) -> None:
+    take_sample(trial, loader())
 
 
 def _solvers(plan: _Plan) -> list[dict[str, Any]]:
@@ -189,22 +197,40 @@ def _solvers(plan: _Plan) -> list[dict[str, Any]]:
     ]
 
 
-def _open(file: File) -> tuple[_Log, Iterator[_Sample]]:
+def _open(file: File) -> tuple[_Log, Iterator[tuple[_Sample, _Loader]]]:
     if file.zip is None:
         log: _Log = file.decode(_Log)
-        numbered = enumerate(log.samples or (), 1)
-        return log, (
-            parse(raw, _Sample, f"{file.name}, sample {number}", notices=file.place.notices)
-            for number, raw in numbered
-        )
+
+        def listed(number: int, shape: Any) -> Any:
+            raw = (log.samples or [])[number]
+            return parse(raw, shape, f"{file.name}, sample {number + 1}", notices=file.place.notices)
+
+        numbers = range(len(log.samples or ()))
+        return log, ((listed(at, _Sample), partial(listed, at, dict[str, Any])) for at in numbers)
     # If two members have one name, this mapping holds the later one, which supersedes the other.
     members = file.zip.NameToInfo
 
     def member(name: str, shape: Any) -> Any:
         return parse(read_json_member(file, members[name]), shape, f"{file.name}/{name}")
 
+    def whole(name: str) -> dict[str, Any]:
+        sample: dict[str, Any] = member(name, dict[str, Any])
+        if not name.endswith("/sample.json"):
+            return sample
+        folder = name.removesuffix("sample.json")
+        chunks = (_CHUNK.fullmatch(other, len(folder)) for other in members if other.startswith(folder))
+        parts: dict[str, list[Any]] = {"messages": [], "events": [], "attachments": []}
+        for chunk in sorted(filter(None, chunks), key=lambda chunk: int(chunk[2])):
+            parts[chunk[1]] += member(chunk.string, list)
+        return sample | {
+            "events": parts["events"],
+            "events_data": {"messages": parts["messages"]},
+            "attachments": {str(at): content for at, content in enumerate(parts["attachments"])},
+        }
+
     header = next(name for name in _HEADERS if name in members)
-    return member(header, _Log), (member(name, _Sample) for name in members if _SAMPLE.fullmatch(name))
+    names = filter(_SAMPLE.fullmatch, members)
+    return member(header, _Log), ((member(name, _Sample), partial(whole, name)) for name in names)
 
 
 def _take_scores(file: File, log: _Log, trials: list[tuple[Trial, dict[str, Any]]], reading: Reading) -> None:
@@ -352,7 +378,7 @@ def _as_reward(value: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _trial_of(sample: _Sample, task: str, model: str | None, details: bool) -> Trial:
+def _trial_of(sample: _Sample, task: str, model: str | None) -> Trial:
     trial = Trial(
         "", f"{task}/{sample.id}", sample.epoch, model=model, domain=task, seconds=sample.total_time
     )
@@ -375,24 +401,9 @@ def _trial_of(sample: _Sample, task: str, model: str | None, details: bool) -> T
     examples = sum(message.role == "assistant" for message in given)
     turns = [at for at, message in enumerate(messages) if message.role == "assistant"]
     own = messages[turns[examples - 1] + 1 :] if 0 < examples <= len(turns) else messages
-    if details:
-        for message in own:
-            message.content = _resolved(message.content, sample.attachments or {})
-    logs.take_steps(trial, conversation(trial, own))
+    logs.count_steps(trial, own)
     trial.started = logs.moment(sample.started_at)
-    trial.prompt = sample.input if isinstance(sample.input, str) else trial.prompt
     return trial
-
-
-def _resolved(content: Any, attachments: dict[str, msgspec.Raw]) -> Any:
-    if isinstance(content, list):
-        return [
-            _resolved(part.get("text") if isinstance(part, dict) else part, attachments) for part in content
-        ]
-    if isinstance(content, str) and content.startswith(_ATTACHMENT):
-        stored = attachments.get(content.removeprefix(_ATTACHMENT))
-        return content if stored is None else logs.parsed(f"[{bytes(stored).decode(errors='replace')}]")[0]
-    return content
 
 
 def _take_usage(trial: Trial, sample: _Sample) -> None:

@@ -1,6 +1,7 @@
 """OpenHands results by instance: the index's `instance_results/*.json`, and a run's `output.jsonl`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -8,9 +9,10 @@ import msgspec
 from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
+from trialbook.formats.logs.openhands_events import take_history
 from trialbook.formats.logs.swe_bench import Outcome, Report
 from trialbook.records.messages import Message
-from trialbook.records.trial import Step, Trial
+from trialbook.records.trial import Trial
 
 #: These describe the results beside them, and are read with those.
 _COMPANIONS = {"metadata.json": {"agent_name", "model"}, "scores.json": {"benchmark", "metric"}}
@@ -53,9 +55,7 @@ class _Run(msgspec.Struct):
 
 class _Event(msgspec.Struct):
     source: str | None = None
-    tool_name: str | None = None
     action: Any = None
-    args: Any = None
 
 
 class _Output(msgspec.Struct):
@@ -132,13 +132,17 @@ def _outputs(file: File, reading: Reading) -> Iterator[Found]:
             "passed-over", Message("Took the other files beside {file} as parts of its run.", file=file.name)
         )
     graded = False
+    wholes = file.records(dict[str, Any], []) if reading.options.details else None
     for _, output in file.records(_Output, reading.notices):
         run = output.metadata or _Run()
         llm = run.llm or run.llm_config or {}
         trial = _trial(output, run, llm, outcomes.get(str(output.instance_id)))
         graded = graded or trial.passed is not None
         yield Found(
-            trial, settings={"llm": llm, "max_iterations": run.max_iterations} if llm else {}, run=file.name
+            trial,
+            settings={"llm": llm, "max_iterations": run.max_iterations} if llm else {},
+            run=file.name,
+            complete=partial(take_history, next(wholes)[1]) if wholes else None,
         )
     if not graded:
         reading.ungraded = True
@@ -174,6 +178,5 @@ def _trial(output: _Output, run: _Run, llm: dict[str, Any], reported: Outcome | 
         event for item in output.history or () for event in (item if isinstance(item, list) else [item])
     ]
     actions = [event for event in events if event.source == "agent" and event.action not in (None, "system")]
-    steps = [Step("tool", e.tool_name or str(e.action), e.action if e.tool_name else e.args) for e in actions]
-    logs.take_steps(trial, steps, errors_known=False)
+    logs.take_counts(trial, len(actions), failed=None)
     return trial

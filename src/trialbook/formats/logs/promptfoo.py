@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,10 +11,13 @@ import msgspec
 from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
+from trialbook.formats.logs.conversation import Conversation, field_of, read_messages, records_in
 from trialbook.formats.settings import redact
 from trialbook.records.messages import Message, Plural, joined
 from trialbook.records.text import shorten
+from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Trial, Verdict
+from trialbook.tables.jsontext import parse
 
 #: The `failureReason` of a row whose provider or grader failed.
 _ERROR = 2
@@ -43,6 +47,9 @@ class _Response(msgspec.Struct, rename="camel"):
     output: Any = None
     cached: bool | None = None
     token_usage: _Tokens | None = None
+    #: What a provider really sent, if it says so.
+    prompt: Any = None
+    metadata: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class _Grading(msgspec.Struct, rename="camel"):
@@ -133,7 +140,13 @@ class PromptfooFormat(Format):
             trial.harness = prompt
             trial.system = "+".join(filter(None, (row.provider_name[1], prompt)))
             settings = {"prompt": _digest(row.template), "config": _provider_config(output.config, row)}
-            yield Found(trial, row.id, settings, f"{file.name} {trial.system}")
+            yield Found(
+                trial,
+                row.id,
+                settings,
+                f"{file.name} {trial.system}",
+                complete=partial(_complete, row, file.name),
+            )
         _explain(file, output.results, tasks, prompts, reading)
 
 
@@ -232,6 +245,52 @@ def _trial(row: _Row, task: str, scorer: str | None) -> Trial:
         weight = weight if isinstance(weight, int | float) and 0 <= weight < 1e15 else 1.0
         trial.verdicts.append(Verdict(criterion, part.passed, weight, reason=logs.text_of(part.reason)))
     return trial
+
+
+def _complete(row: _Row, name: str, trial: Trial) -> None:
+    response, talk = row.response or _Response(), Conversation(trial)
+    # A provider that holds a whole conversation, as the simulated user does, lists its turns here.
+    if turns := _chat(field_of(parse(response.metadata, Any, name), "messages")):
+        answer = trial.answer
+        for message in turns:
+            talk.add(message)
+        trial.answer = answer
+        return
+    sent = response.prompt or row.prompt.raw
+    # The assistant's turns in a prompt are examples, and no steps.
+    for message in _chat(logs.parsed(sent.lstrip() if isinstance(sent, str) else sent)) or [
+        ChatMessage("user", logs.text_of(sent))
+    ]:
+        talk.say(message)
+    call = talk.model_call()
+    call.seconds, call.cost_usd, call.error = trial.seconds, trial.cost_usd, trial.error
+    call.input_tokens, call.output_tokens = trial.input_tokens, trial.output_tokens
+    if response.output is None:
+        talk.step(call)
+        return
+    reply, *others = _reply(response.output) or [ChatMessage("assistant", trial.answer)]
+    talk.reply(reply, call)
+    for message in others:
+        talk.say(message)
+
+
+def _chat(value: Any) -> list[ChatMessage]:
+    """The messages, if the value is a list of them."""
+    listed = records_in(value)
+    is_chat = listed and len(listed) == len(value) and all("role" in item for item in listed)
+    return read_messages(listed) if is_chat else []
+
+
+def _reply(output: Any) -> list[ChatMessage]:
+    """The reply, if the output is the model's tool calls or its whole message."""
+    if field_of(output, "tool_calls"):
+        return read_messages([output | {"role": "assistant"}])
+    parts = records_in(output if isinstance(output, list) else [output])
+    if parts and all(field_of(part, "function", "name") for part in parts):
+        return read_messages([{"role": "assistant", "tool_calls": parts}])
+    if any(part.get("type") == "tool_use" for part in parts):
+        return read_messages([{"role": "assistant", "content": parts}])
+    return []
 
 
 def _is_cached(row: _Row) -> bool:

@@ -1,5 +1,6 @@
 """SWE-bench evaluation reports: a run's `MODEL.RUN.json`, and each instance's `report.json`."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -11,6 +12,8 @@ from trialbook.records.messages import Message, Plural
 from trialbook.records.trial import Status, Trial, Verdict
 
 _INSTANCE_LOG = "run_instance.log"
+_REPORT_KEYS = frozenset({"resolved", "patch_exists"})
+_INSTANCE_ID = re.compile(r"[\w.-]+__[\w.-]+-\w+")
 Outcome = tuple[bool | None, Status, str | None]
 
 
@@ -58,12 +61,15 @@ class _Instance(msgspec.Struct):
 class SweBenchFormat(Format):
     name = "swe-bench"
     description = "The evaluation reports of SWE-bench"
+    holds_reports = True
 
     def detect(self, file: File) -> bool:
         if file.json_kind != "object":
             return file.base == _INSTANCE_LOG
         shapes = ({"resolved_ids"}, {"resolved", "no_generation"})
-        return any(shape <= file.keys for shape in shapes) or {"resolved", "patch_exists"} <= file.inner_keys
+        if file.keys >= _REPORT_KEYS:
+            return _instance_of(file) is not None
+        return any(shape <= file.keys for shape in shapes) or file.inner_keys >= _REPORT_KEYS
 
     def read(self, file: File, reading: Reading) -> Iterator[Found]:
         if "resolved_ids" in file.keys:
@@ -73,6 +79,11 @@ class SweBenchFormat(Format):
                 f"{file.name} is a leaderboard entry, which does not name the unresolved instances. "
                 "Give the run's report, or its folder of logs."
             )
+        elif file.keys >= _REPORT_KEYS:
+            found = _in_folder(_instance(_instance_of(file) or "", file.decode(_Instance)), file, reading)
+            # The harness did not write this file, so its folders need not name the model.
+            found.cells = {"_name_in_doubt": 1}
+            yield found
         elif file.json_kind:
             for name, instance in file.decode(dict[str, _Instance]).items():
                 yield _in_folder(_instance(name, instance), file, reading)
@@ -81,6 +92,23 @@ class SweBenchFormat(Format):
                 "", file.folders[-1], status="grader_error", error="The evaluation wrote no report."
             )
             yield _in_folder(trial, file, reading)
+
+
+def _instance_of(file: File) -> str | None:
+    """The instance of a report that lacks the wrapper which names it, from its own or its folder's name."""
+    name = "".join(file.folders[-1:]) if file.base == "report.json" else file.stem.removesuffix(".report")
+    return name if _INSTANCE_ID.fullmatch(name) else None
+
+
+def instance_in(file: File, name: str) -> Trial | None:
+    """The outcome of this instance, if the file is its report, with or without the wrapper."""
+    if file.json_kind == "object" and file.keys >= _REPORT_KEYS:
+        return _instance(name, file.decode(_Instance))
+    if name in file.keys:
+        return _instance(name, file.decode(dict[str, _Instance])[name])
+    if file.json_kind is None:
+        file.decode(object)  # This names what is wrong with a damaged report.
+    return None
 
 
 def _run(file: File, reading: Reading) -> Iterator[Found]:
@@ -95,7 +123,7 @@ def _run(file: File, reading: Reading) -> Iterator[Found]:
     for name, (passed, status, error) in outcomes.items():
         trial = Trial("", name, status=status, model=model or None, passed=passed, error=error)
         trial.reward = None if passed is None else float(passed)
-        yield Found(_with_repository(trial), run if model else None, run=run if model else None)
+        yield Found(with_repository(trial), run if model else None, run=run if model else None)
     if report.incomplete_ids:
         reading.note(
             "no-prediction",
@@ -135,13 +163,13 @@ def _in_folder(trial: Trial, file: File, reading: Reading) -> Found:
     """The harness writes to `RUN/MODEL/INSTANCE/`, and a leaderboard entry has `NAME/logs/INSTANCE/`."""
     run, model, instance = ("", "", "", *file.folders)[-3:]
     if instance != trial.task:
-        return Found(_with_repository(trial))
+        return Found(with_repository(trial))
     reading.owns_folder = True
     trial.model = (run if model == "logs" else model).replace("__", "/")
-    return Found(_with_repository(trial), run, run=run)
+    return Found(with_repository(trial), run, run=run)
 
 
-def _with_repository(trial: Trial) -> Trial:
+def with_repository(trial: Trial) -> Trial:
     if "__" in trial.task:
         trial.columns["repository"] = trial.task.rpartition("-")[0].replace("__", "/")
     return trial

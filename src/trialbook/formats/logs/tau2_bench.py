@@ -1,6 +1,7 @@
 """τ²-bench results: one file, or `results.json` beside a folder of simulations."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -8,10 +9,20 @@ import msgspec
 from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
-from trialbook.formats.logs.common import ChatMessage, conversation
+from trialbook.formats.logs.conversation import (
+    Conversation,
+    amount,
+    field_of,
+    read_messages,
+    records_in,
+    text,
+    tokens_in,
+)
+from trialbook.models.wire.content import tool_use
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Plural
-from trialbook.records.trial import Status, Trial, Verdict
+from trialbook.records.transcript import ChatMessage
+from trialbook.records.trial import Status, Step, Trial, Verdict
 from trialbook.tables.jsontext import parse
 
 _STATUSES: dict[str, Status] = {
@@ -25,12 +36,16 @@ _STATUSES: dict[str, Status] = {
 }
 
 
+#: Decodes one simulation as the given type.
+_Decode = Callable[[Any], Any]
+
+
 class _Usage(msgspec.Struct):
     prompt_tokens: logs.Count | None = None
     completion_tokens: logs.Count | None = None
 
 
-class _Message(ChatMessage):
+class _Message(logs.Turn):
     usage: _Usage | None = None
 
 
@@ -59,6 +74,7 @@ class _Party(msgspec.Struct):
 
 class _Environment(msgspec.Struct):
     domain_name: str | None = None
+    policy: Any = None
 
 
 class _Info(msgspec.Struct):
@@ -74,6 +90,7 @@ class _Entry(msgspec.Struct):
 class _Results(msgspec.Struct):
     info: _Info
     timestamp: str | None = None
+    tasks: msgspec.Raw = msgspec.Raw(b"null")
     simulations: list[msgspec.Raw] | None = None
     simulation_index: list[_Entry] | None = None
 
@@ -104,9 +121,14 @@ class Tau2BenchFormat(Format):
         domain = (results.info.environment_info or _Environment()).domain_name
         settings = {"llm_args": agent.llm_args or {}, "user": user.llm}
         never_ran = 0
-        for simulation in _simulations(file, results, reading) if whole else [file.decode(_Simulation)]:
+        tasks = cache(partial(_tasks, results, header.name))
+        for decode in _simulations(file, results, reading) if whole else [file.decode]:
+            simulation: _Simulation = decode(_Simulation)
+            complete = partial(_complete, decode, results.info, tasks)
             never_ran += simulation.termination_reason == "infrastructure_error"
-            yield Found(_trial(simulation, agent, domain), simulation.id, settings, header.name)
+            yield Found(
+                _trial(simulation, agent, domain), simulation.id, settings, header.name, complete=complete
+            )
         if never_ran:
             reading.note(
                 "headline-differs",
@@ -121,9 +143,9 @@ class Tau2BenchFormat(Format):
             )
 
 
-def _simulations(file: File, results: _Results, reading: Reading) -> Iterator[_Simulation]:
+def _simulations(file: File, results: _Results, reading: Reading) -> Iterator[_Decode]:
     for number, raw in enumerate(results.simulations or (), 1):
-        yield parse(raw, _Simulation, f"{file.name}, simulation {number}", notices=file.place.notices)
+        yield partial(parse, raw, name=f"{file.name}, simulation {number}", notices=file.place.notices)
     if results.simulations:
         return
     if not results.simulation_index:
@@ -135,7 +157,7 @@ def _simulations(file: File, results: _Results, reading: Reading) -> Iterator[_S
                 f"{file.name} lists simulations/{entry.id}.json, which is missing. Restore it."
             )
         if reading.alone:
-            yield stored.decode(_Simulation)
+            yield stored.decode
 
 
 def _trial(simulation: _Simulation, agent: _Party, domain: str | None) -> Trial:
@@ -162,5 +184,70 @@ def _trial(simulation: _Simulation, agent: _Party, domain: str | None) -> Trial:
         and messages[0].role == "assistant"
         and not (messages[0].tool_calls or messages[0].usage)
     )
-    logs.take_steps(trial, conversation(trial, messages[greeted:]))
+    logs.count_steps(trial, messages[greeted:])
     return trial
+
+
+def _tasks(results: _Results, name: str) -> dict[str, dict[str, Any]]:
+    return {str(task.get("id")): task for task in records_in(parse(results.tasks, Any, name))}
+
+
+def _complete(decode: _Decode, info: _Info, tasks: Callable[[], dict[str, Any]], trial: Trial) -> None:
+    simulation = decode(dict[str, Any])
+    talk = Conversation(trial)
+    # The log does not keep the system prompt, but it keeps the policy that the prompt is made of.
+    policy = text(simulation.get("policy")) or text((info.environment_info or _Environment()).policy)
+    listed = records_in(simulation.get("messages"))
+    if policy and not any(raw.get("role") == "system" for raw in listed):
+        talk.say(ChatMessage("system", policy))
+    for at, raw in enumerate(listed):
+        for each in records_in(raw.get("tool_messages")) or [raw]:
+            _take_message(talk, each, first=at == 0)
+
+    actions = field_of(tasks().get(str(simulation.get("task_id"))), "evaluation_criteria", "actions")
+    checks = field_of(simulation, "reward_info", "action_checks")
+    if checks:
+        # These are the actions that the trial was graded by, even if the task has been revised since.
+        actions = [check.get("action") for check in records_in(checks)]
+    if isinstance(actions, list):
+        trial.expected_actions = [
+            tool_use(None, action.get("name"), action.get("arguments"))
+            for action in records_in(actions)
+            if action.get("requestor") != "user"
+        ]
+
+
+def _take_message(talk: Conversation, raw: dict[str, Any], first: bool) -> None:
+    role = raw.get("role")
+    for message in read_messages([raw | {"tool_call_id": raw.get("id"), "is_error": raw.get("error")}]):
+        if role == "user":
+            # In some domains the user has tools too. Their calls are no steps of the agent.
+            calls = records_in(raw.get("tool_calls"))
+            message.tool_calls = tuple(
+                tool_use(*map(call.get, ("id", "name", "arguments"))) for call in calls
+            )
+            talk.add(message)
+        elif raw.get("requestor") == "user" or (
+            first and role == "assistant" and not (raw.get("tool_calls") or raw.get("usage"))
+        ):
+            talk.say(message)
+        elif role == "assistant":
+            choice = next(iter(records_in(field_of(raw, "raw_data", "choices"))), raw.get("raw_data"))
+            message.reasoning = message.reasoning or text(field_of(choice, "message", "reasoning_content"))
+            talk.add(message, _model_call(talk, raw))
+        else:
+            talk.add(message)
+
+
+def _model_call(talk: Conversation, raw: dict[str, Any]) -> Step:
+    step = talk.model_call(response=raw.get("raw_data"))
+    if raw.get("usage"):
+        step.input_tokens, step.output_tokens, _ = tokens_in(raw["usage"])
+    step.cost_usd, step.seconds = (
+        logs.price(amount(raw.get("cost"))),
+        amount(raw.get("generation_time_seconds")),
+    )
+    # A message is stamped when it has arrived.
+    if step.seconds is not None and (ended := logs.moment(text(raw.get("timestamp")))):
+        step.started = ended - step.seconds
+    return step

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,7 +10,8 @@ import msgspec
 from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import common as logs
-from trialbook.formats.logs.common import ChatMessage, conversation
+from trialbook.formats.logs.conversation import Conversation, field_of, read_messages, records_in, text
+from trialbook.models.wire.content import tool_use
 from trialbook.records.trial import Trial, Verdict
 
 # The run is described only in the file's name, as `tau_bench/run.py` builds it.
@@ -19,6 +21,14 @@ _RUN_NAME = re.compile(
 )
 _DOMAIN_IN_NAME = re.compile(r"(?P<model>.+)[-_](?P<domain>airline|retail)")
 _POLICY = re.compile(r"#\s*(airline|retail) agent policy", re.IGNORECASE)
+
+
+class _Turn(logs.Turn):
+    content: Any = None
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.error) or _is_error(logs.text_of(self.content))
 
 
 class _RewardInfo(msgspec.Struct):
@@ -36,7 +46,7 @@ class _Result(msgspec.Struct):
     reward: float | None
     trial: logs.Count | None = None
     info: _Info | None = None
-    traj: list[ChatMessage] | None = None
+    traj: list[_Turn] | None = None
 
 
 class TauBenchFormat(Format):
@@ -55,10 +65,13 @@ class TauBenchFormat(Format):
         # A trial that crashed has no messages, so the domain is looked for in the whole file first.
         policies = (_domain(result) for _, result in file.records(_Result, []))
         domain = next(filter(None, policies), named["domain"] if named else None)
+        wholes = file.records(dict[str, Any], []) if reading.options.details else None
         for _, result in file.records(_Result, reading.notices):
             trial = _trial(result, model, _domain(result) or domain)
             trial.harness = run["strategy"] if run else None
-            yield Found(trial, settings=settings)
+            yield Found(
+                trial, settings=settings, complete=partial(_complete, next(wholes)[1]) if wholes else None
+            )
 
 
 def _domain(result: _Result) -> str | None:
@@ -78,9 +91,24 @@ def _trial(result: _Result, model: str | None, domain: str | None) -> Trial:
     trial.verdicts = [
         Verdict(name, checks[f"r_{name}"] == 1) for name in ("actions", "outputs") if f"r_{name}" in checks
     ]
-    steps = conversation(trial, result.traj or ())
-    for step in steps:
-        if step.kind == "tool" and isinstance(step.output, str) and step.output.startswith("Error"):
-            step.error = step.output
-    logs.take_steps(trial, steps)
+    logs.count_steps(trial, result.traj or ())
     return trial
+
+
+def _is_error(result: str | None) -> bool:
+    """τ-bench's tools report a failure only in their text."""
+    return result is not None and result.startswith("Error")
+
+
+def _complete(result: dict[str, Any], trial: Trial) -> None:
+    talk = Conversation(trial)
+    for raw in records_in(result.get("traj")):
+        for message in read_messages([raw]):
+            if message.role == "tool":
+                message.is_error = message.is_error or bool(raw.get("error")) or _is_error(message.content)
+            talk.add(message, name=text(raw.get("name")))
+    actions = field_of(result, "info", "task", "actions")
+    if isinstance(actions, list):
+        trial.expected_actions = [
+            tool_use(None, action.get("name"), action.get("kwargs")) for action in records_in(actions)
+        ]
