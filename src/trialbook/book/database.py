@@ -88,6 +88,17 @@ class Header:
     #: are stored in the further row `notice_messages`, so that it can be translated.
     notices: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def keeps_content(self) -> bool:
+        return bool(self.settings.get("keep_content", True))
+
+    def require_content(self, path: Path, purpose: str) -> None:
+        if not self.keeps_content:
+            raise TrialbookError(
+                f"{path}: its suite has `keep_content: false`, so the book holds no prompts, answers or "
+                f"transcripts, and there is nothing to {purpose}. Only a new run without that key has them."
+            )
+
 
 def is_book(head: bytes) -> bool:
     """Whether a file that starts with these 100 bytes is a book."""

@@ -19,6 +19,7 @@ from trialbook.book.database import (
     reading,
     systems_in,
 )
+from trialbook.book.no_content import no_content_notice
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS, Until, draws, relative_weights
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice, Plural, joined
@@ -126,6 +127,15 @@ def _without_waiting(
         run=header.name,
         command=command,
     )
+    if not header.keeps_content:
+        message = Plural(
+            "The figures of '{run}' leave out {count:,} trial that no judge has graded, so trials that "
+            "failed outright weigh too much. `trialbook run --resume` runs it again.",
+            "The figures of '{run}' leave out {count:,} trials that no judge has graded, so trials that "
+            "failed outright weigh too much. `trialbook run --resume` runs them again.",
+            count=count,
+            run=header.name,
+        )
     notices.append(Notice("unjudged-trials", message))
     return frame.filter(pl.col(_WAITING) == 0)
 
@@ -176,6 +186,8 @@ def _notices(db: sqlite3.Connection, header: Header, finished: int) -> Iterator[
                 system=system,
             ),
         )
+    if not header.keeps_content:
+        yield no_content_notice(header)
     planned = header.trials * db.execute("SELECT count(*) FROM plan").fetchone()[0]
     if finished < planned and header.until:
         if not header.until["reached"]:
@@ -210,7 +222,7 @@ def _notices(db: sqlite3.Connection, header: Header, finished: int) -> Iterator[
                 missing=listed,
             ),
         )
-    if replaced := db.execute("SELECT count(*) FROM trials WHERE replaced").fetchone()[0]:
+    if replaced := db.execute("SELECT count(*) FROM trials WHERE replaced AND NOT waiting").fetchone()[0]:
         yield Notice(
             "retried-errors",
             Plural(

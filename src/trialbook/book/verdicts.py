@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from trialbook.book.database import header_of
 from trialbook.records.trial import Status, Trial, TrialKey, Verdict, is_person
 
 #: Each stored trial's status, and whether it passed. The status is `ok` where only a judge failed, because
@@ -65,13 +66,15 @@ _WORDING = "(SELECT text FROM wordings WHERE id = c.wording)"
 
 
 def finished_in(db: sqlite3.Connection) -> Finished:
+    """Where the book keeps no content, no judge can be asked later, so only the agent can finish a trial."""
     rows = db.execute(
         f"""SELECT system, task, trial,
-                   iif(waiting OR status = 'grader_error' AND (
+                   iif(waiting OR :kept AND status = 'grader_error' AND (
                        SELECT min(judge NOT NULL) FROM criteria WHERE trial_id = t.id AND met IS NULL),
                        'ok', status),
                    {PASSED}
-            FROM trials t WHERE NOT replaced"""
+            FROM trials t WHERE NOT replaced AND (:kept OR NOT waiting)""",
+        {"kept": header_of(db).keeps_content},
     )
     return {(system, task, trial): (status, bool(passed)) for system, task, trial, status, passed in rows}
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from trialbook.book import no_content
 from trialbook.book.database import (
     APPLICATION_ID,
     TRIAL_COLUMNS,
@@ -63,6 +64,7 @@ class BookWriter:
         #: For the reading functions of this package. Every change goes through a method.
         self.db = db
         self._wordings: dict[str, int] = {}
+        self._bare = not self.header.keeps_content
         self._outdated = format_of(db) < FORMAT_VERSION
 
     def finished(self) -> Finished:
@@ -82,12 +84,19 @@ class BookWriter:
 
     def regrade(self, trial: Trial, given: Iterable[Verdict] = ()) -> None:
         """Stores which verdicts now count in the trial, and adds those just given to all the earlier ones."""
+        if self._bare:
+            trial, given = no_content.bare_trial(trial), map(no_content.bare_verdict, given)
         with self._changing() as db:
             trial_id = id_of(db, trial)
             db.execute(_UPDATE_TRIAL, (*(getattr(trial, name) for name in _GRADED), trial_id))
             db.execute("DELETE FROM criteria WHERE trial_id = ?", (trial_id,))
             self._add_criteria(trial_id, trial.verdicts)
             self._append_verdicts(trial_id, given)
+
+    def give_up_waiting(self) -> None:
+        """Sets aside the trials that await a judge, so that they run again. What they cost still counts."""
+        with self._changing() as db:
+            db.execute("UPDATE trials SET replaced = 1 WHERE waiting")
 
     def add_labels(self, labels: Iterable[tuple[int, Verdict]]) -> None:
         """People's verdicts, each with its trial's id. All are stored, or none."""
@@ -96,6 +105,8 @@ class BookWriter:
                 self._append_verdicts(trial_id, [verdict])
 
     def add_judges(self, specs: Mapping[str, Mapping[str, Any]]) -> None:
+        if self._bare:
+            specs = {name: no_content.only(no_content.JUDGE_KEYS, spec) for name, spec in specs.items()}
         with self._changing() as db:
             rows = [(name, spec["model"], as_json(spec)) for name, spec in specs.items()]
             db.executemany("INSERT OR REPLACE INTO judges VALUES (?, ?, ?)", rows)
@@ -137,6 +148,8 @@ class BookWriter:
             raise
 
     def _add_trial(self, trial: Trial, replace: bool) -> int:
+        if self._bare:
+            trial = no_content.bare_trial(trial)
         if replace:
             self.db.execute("UPDATE trials SET replaced = 1 WHERE id = ?", (id_of(self.db, trial),))
         added = self.db.execute(_ADD_TRIAL, (as_json(trial.unkept or None), *_trial_values(trial)))
@@ -241,6 +254,13 @@ def create(path: Path, contents: Contents) -> None:
 
 
 def _fill(db: sqlite3.Connection, contents: Contents) -> None:
+    if not contents.header.keeps_content:
+        contents = Contents(
+            no_content.bare_header(contents.header),
+            (no_content.only(no_content.SYSTEM_KEYS, system) for system in contents.systems),
+            (no_content.only(no_content.TASK_KEYS, task) for task in contents.tasks),
+            contents.plan,
+        )
     put_header(db, contents.header)
     db.executemany(
         "INSERT INTO systems VALUES (?, ?, ?, ?, ?)",

@@ -153,6 +153,7 @@ class RunContext:
     max_reply_mib: float = MAX_REPLY_MIB
     #: How much of the files that a trial made is kept in the book.
     keep_mib: float = 0.0
+    keep_content: bool = True
     #: A hash of each of the user's source files that the suite names.
     code: Mapping[str, str] = field(default_factory=dict)
     #: Whether the suite had this process import any module.
@@ -275,6 +276,7 @@ def build_context(
         teardown=teardown,
         max_reply_mib=max_reply_mib,
         keep_mib=spec.sandbox.keep_mib,
+        keep_content=spec.keep_content,
         code=code.digests,
         imported_code=code.has_imported,
         notices=(*sandbox.notices(), *unreached_notices(spec), *panel_notices(judges)),

@@ -16,6 +16,7 @@ from trialbook.grading.identity import Wordings, remember_code, with_aliases
 from trialbook.grading.judges.panel import latest_of, settle
 from trialbook.grading.judges.runner import check_judged, together
 from trialbook.grading.kept_files import gap_in, lay_out
+from trialbook.grading.kept_state import StateLost, state_from_json
 from trialbook.grading.rubric import build_rubric
 from trialbook.isolation.functions import FunctionRunner
 from trialbook.isolation.output import route_prints
@@ -82,6 +83,12 @@ def prepare_correction(book: BookWriter, suite: Suite, pool: ModelPool, scrubber
     if absent := sorted(stored.keys() - {task.id for task in spec.tasks}):
         mistakes.add(
             ("tasks",), f"{book.path} has the task '{absent[0]}', and this suite lacks it. Put it back."
+        )
+    if not spec.keep_content:
+        mistakes.add(
+            ("keep_content",),
+            f"{book.path} already holds its trials' content, and grading would add to it. Remove this key, "
+            "or start a new run.",
         )
     rubrics = {}
     for at, task in enumerate(spec.tasks):
@@ -247,9 +254,11 @@ class Rechecking:
         settings, looks_at = self.book.header.settings, check.looks_at
         if not check.regradable:
             return Message("it can decide only during the run")
-        if "state" in looks_at and "setup" in settings:
+        has_state = "state" in looks_at and "setup" in settings
+        if has_state and not _state_comes_back(trial):
             return Message("it looks at the trial's state, which is gone")
-        if "services" in looks_at and "teardown" in settings:
+        # Where there is something to tear down, a state is often only its name or its address.
+        if (has_state or "services" in looks_at) and "teardown" in settings:
             return Message("it may look at what tear-down removed")
         if check.needs_steps and trial.system in self._stepless:
             return Message("the system records no steps")
@@ -279,6 +288,14 @@ class Rechecking:
         )
 
 
+def _state_comes_back(trial: Trial) -> bool:
+    try:
+        state_from_json(trial.state_json or "")
+    except StateLost:
+        return False
+    return True
+
+
 async def _run_checks(
     trial: Trial, task: ReadyTask, checks: list[tuple[CheckKind, Verdict]], needs_files: bool, noted_in: Trial
 ) -> list[Verdict]:
@@ -290,6 +307,8 @@ async def _run_checks(
             folder = lay_out(trial, task.files)
             folder.add(task.grader_files)
         outcome = Outcome(trial, spec, copy.deepcopy(spec.context), folder, lane, MAX_REPLY_MIB)
+        if trial.state_json and any("state" in check.looks_at for check, _ in checks):
+            outcome.state = state_from_json(trial.state_json)
         return [
             await run_check(check, blank, outcome, noted_in, task.grader_timeout) for check, blank in checks
         ]

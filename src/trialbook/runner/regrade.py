@@ -60,6 +60,7 @@ class Regraded:
 
 async def regrade(wanted: Regrading, progress: Progress | None) -> Regraded:
     with writing(wanted.book) as book:
+        book.header.require_content(wanted.book, "grade")
         suite, settings = wanted.suite, book.header.settings
         prices = {name: PriceSpec(**price) for name, price in settings.get("prices", {}).items()}
         meters = Meters(ModelPool(prices | (suite.spec.prices if suite else {})), Budget(wanted.budget))

@@ -129,7 +129,10 @@ class _Run:
             except BookWriteError as error:
                 message = Message("{error} The run stopped; its stored trials are safe.", error=str(error))
                 notices = [Notice("book-unwritable", message)]
-        notices += [*self.executor.notices(), *prepared.context.judge_runner.notices()]
+        notices += [
+            *self.executor.notices(),
+            *prepared.context.judge_runner.notices(book.header.keeps_content),
+        ]
         notices += tally.budget_notices(budget)
         return RunSummary(path, tally.done, tally.planned, (*tally.notices(), *notices), budget.spent)
 
@@ -146,6 +149,8 @@ class _Run:
         prepared, tally, stopper = self.prepared, self.tally, self.prepared.stopper
         judge_runner, commits = prepared.context.judge_runner, CommitQueue(book)
         judge_runner.enrol(book)
+        keeps_content = book.header.keeps_content
+        prompts = {} if keeps_content else {task.id: task.prompt for task in prepared.suite.spec.tasks}
 
         async def store(trial: Trial) -> None:
             if trial.called_endpoint is not None:
@@ -156,8 +161,11 @@ class _Run:
             if _UNREAD_CALLS not in book.header.notices and (notice := _unread_notice(trial)):
                 book.header.notices[notice.code] = notice.message
                 book.save_header()
-            if trial.waiting:
+            if trial.waiting and keeps_content:
                 trial = await judge_runner.judge(book, trial_id)
+            elif trial.waiting:
+                trial.prompt = prepared.context.scrubber.text(prompts[trial.task])
+                await judge_runner.judge_in_memory(book, trial)
             if not trial.waiting:
                 tally.add(trial)
                 if stopper:
@@ -165,7 +173,10 @@ class _Run:
                 self._report_progress()
 
         with self._saving_header(book):
-            await judge_runner.judge_all(book, prepared.concurrency, prepared.options.retry_errors)
+            if keeps_content:
+                await judge_runner.judge_all(book, prepared.concurrency, prepared.options.retry_errors)
+            else:
+                book.give_up_waiting()
             stored = book.finished()
             self._count_stored(book, stored)
             concurrency = min(prepared.concurrency, tally.planned - tally.done)

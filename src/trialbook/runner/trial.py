@@ -15,6 +15,7 @@ from trialbook.agents.tools.calls import McpServer
 from trialbook.grading.base import CannotGrade, CheckKind, Decision
 from trialbook.grading.checks.steps import count_steps
 from trialbook.grading.kept_files import unkept_paths
+from trialbook.grading.kept_state import state_as_json
 from trialbook.isolation.functions import FunctionRunner, UserCodeError
 from trialbook.isolation.output import LOG_SIZE
 from trialbook.isolation.work_folder import WorkFolder, kept_files
@@ -67,6 +68,8 @@ async def run_trial(context: RunContext, system: str, task_id: str, number: int)
                 if state.folder.made:
                     _keep_files(context, state)
                 if row.status == "ok":
+                    if context.setup and context.keep_content:
+                        _keep_state(context, state)
                     await _grade(task, state)
             finally:
                 await _tear_down(context, task, state)
@@ -164,6 +167,12 @@ def _keep_files(context: RunContext, state: TrialState) -> None:
     kept, left_out = kept_files(state.folder, int(context.keep_mib * 2**20))
     state.row.files = {**kept, **dict.fromkeys(left_out)}
     state.row.unkept = unkept_paths(state.folder, state.row.files, context.keep_mib > 0)
+
+
+def _keep_state(context: RunContext, state: TrialState) -> None:
+    """This comes before grading, because a check may change the state."""
+    folder = state.workdir if state.folder.made else None
+    state.row.state_json = state_as_json(state.state, context.scrubber, folder)
 
 
 async def _grade(task: ReadyTask, state: TrialState) -> None:

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice
 from trialbook.suite.matrix import expand
@@ -66,7 +68,7 @@ def _checked(
             raise TrialbookError(
                 f"{where(('tasks',))}: there is no task file {path}. Its path starts from the suite's folder."
             )
-        task_file = TaskFile(path, encoding)
+        task_file = TaskFile(path, encoding, _keeps_content(data))
         data = {**data, "tasks": task_file.tasks}  # A copy, or `where` would keep the rows alive.
         files = [*files, path]
         notices = [*notices, *task_file.notices]
@@ -165,3 +167,11 @@ def _check_task(mistakes: Mistakes, place: Place, task: TaskSpec, folder: Path) 
                 (*place, "files" if task.files.get(name) is file else "grader_files", name),
                 f"there is no {folder / file.copy_of} to copy. Its path starts from the suite's folder.",
             )
+
+
+def _keeps_content(data: Mapping[str, Any]) -> bool:
+    """This is needed before the suite is validated, which reports a value that is no boolean."""
+    try:
+        return "keep_content" not in data or TypeAdapter(bool).validate_python(data["keep_content"])
+    except ValidationError:
+        return False

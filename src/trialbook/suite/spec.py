@@ -90,6 +90,8 @@ class SuiteSpec(Spec):
     """The model that decides `judge` criteria, or several, whose majority counts."""
     sandbox: Sandboxing = Field(default_factory=SandboxSpec)
     """How commands, harnesses and the shell tool are confined."""
+    keep_content: bool = True
+    """False keeps only figures, verdicts and names in the book, and no prompt, answer or other content."""
     prices: dict[Name, PriceSpec] = Field(default_factory=dict)
     """By model. These come before the prices that genai-prices lists."""
     caps: CapsSpec | None = None

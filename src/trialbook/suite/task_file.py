@@ -23,8 +23,9 @@ _NESTED = ("criteria", "context", "files", "grader_files", "user", "hints", "col
 
 
 class TaskFile:
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
-        self.path = path
+    def __init__(self, path: Path, encoding: str | None = None, keep_others: bool = True) -> None:
+        """Without `keep_others`, columns that are no key of a task are left out, as they may be private."""
+        self.path, self._keep_others = path, keep_others
         read = read_rows(path, _KEYS, encoding)
         if not read.rows:
             raise TrialbookError(f"{path}: there are no tasks. Add rows with id, prompt and expect.")
@@ -48,7 +49,15 @@ class TaskFile:
         for name in others:
             if fix := _fix_for(name):
                 raise TrialbookError(f"{self.path}:{first_lines[name]}: unknown column '{name}'. {fix}")
-        if others:
+        if others and not self._keep_others:
+            message = Message(
+                "{path}: left out, because the book keeps no content: {columns}. To keep one for --by, put "
+                "it under `columns`.",
+                path=str(self.path),
+                columns=", ".join(others),
+            )
+            self.notices.append(Notice("other-columns", message))
+        elif others:
             message = Message(
                 "{path}: kept for --by, and not used in running or grading: {columns}.",
                 path=str(self.path),
@@ -70,7 +79,7 @@ class TaskFile:
                     task[name] = _value(name, cell) if isinstance(cell, str) else cell
             except (ValueError, RecursionError) as error:
                 raise TrialbookError(f"{self.path}:{line}: {name}: {error}") from error
-        if others and isinstance(task.setdefault("columns", {}), dict):
+        if others and self._keep_others and isinstance(task.setdefault("columns", {}), dict):
             task["columns"].update(others)
         return task
 

@@ -199,7 +199,8 @@ def test_a_mended_grader_is_noticed_and_run_again():
 
 
 def test_a_check_on_a_state_that_is_gone_is_named_to_every_later_reader():
-    suite = suite_of([], criteria=[{"id": "db", "python": lambda state: state == 1}], setup=lambda task: 1)
+    criteria = [{"id": "db", "python": lambda state: state == range(1)}]
+    suite = suite_of([], criteria=criteria, setup=lambda task: range(1))
     run = trialbook.run(suite)
     changed = {"id": "db", "python": lambda state: state == 2, "weight": 3}
     new = {"id": "new", "python": lambda state: False}

@@ -109,6 +109,11 @@ class JudgeRunner:
         await together(self._ask_judge(judge, book, trial, latest, again) for judge in self.judges)
         return trial
 
+    async def judge_in_memory(self, book: BookWriter, trial: Trial) -> None:
+        """For a trial that was just stored in a book that keeps no content."""
+        latest: Latest = {}
+        await together(self._ask_judge(judge, book, trial, latest, False) for judge in self.judges)
+
     async def _ask_judge(
         self, judge: "Judge", book: BookWriter, trial: Trial, latest: Latest, again: bool
     ) -> None:
@@ -145,13 +150,15 @@ class JudgeRunner:
             self._failures.setdefault(name, (trial.task, shorten(" ".join(verdict.reason.split()), 300)))
         return verdict
 
-    def notices(self) -> Iterator[Notice]:
+    def notices(self, content_kept: bool = True) -> Iterator[Notice]:
         for name, reason in self.stopped.items():
             message = Message(
                 "The judge '{judge}' was stopped: {reason} No agent need run again.",
                 judge=name,
                 reason=reason,
             )
+            if not content_kept:
+                message = Message("The judge '{judge}' was stopped: {reason}", **message.params)
             yield Notice("judge-stopped", message)
         for name, (task, reason) in self._failures.items():
             message = Plural(
@@ -164,6 +171,14 @@ class JudgeRunner:
                 task=task,
                 reason=reason,
             )
+            if not content_kept:
+                message = Plural(
+                    "The judge '{judge}' left {count:,} verdict undecided. `trialbook run --resume "
+                    "--retry-errors` runs such trials again. As on task '{task}': {reason}",
+                    "The judge '{judge}' left {count:,} verdicts undecided. `trialbook run --resume "
+                    "--retry-errors` runs such trials again. As on task '{task}': {reason}",
+                    **message.params,
+                )
             yield Notice("judge-failed", message)
 
 

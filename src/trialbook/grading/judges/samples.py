@@ -56,6 +56,7 @@ class Item:
 def draw(path: Path, size: int | None, seed: int | None) -> tuple[int, int]:
     """Grows the sample to this size, without replacement. Returns its size, and the population's."""
     with writing(path) as book:
+        book.header.require_content(path, "label")
         population = population_ids(book.db)
         if not population:
             raise TrialbookError(f"{path}: no agent has finished a trial here, so there is nothing to label.")
@@ -78,7 +79,8 @@ def sampled_ids(path: Path) -> list[int]:
 def items(path: Path, person: str, judged_only: bool, size: int | None = None) -> Iterator[Item]:
     """`judged_only` leaves out the criteria that code decides."""
     with reading(path) as db:
-        book_id = header_of(db).id
+        header = header_of(db)
+        header.require_content(path, "label")
         if judged_only and not has_judged_criteria(db):
             raise TrialbookError(f"--judged-only: code decides every criterion in {path}. Drop the flag.")
     for number, trial_id in enumerate(sampled_ids(path)[:size], 1):
@@ -89,7 +91,7 @@ def items(path: Path, person: str, judged_only: bool, size: int | None = None) -
         asked = [verdict for verdict in trial.verdicts if verdict.judge or not judged_only]
         asks = [
             Ask(
-                _key(book_id, trial_id, verdict),
+                _key(header.id, trial_id, verdict),
                 Question.of(verdict).statement,
                 trial_id,
                 latest.get((verdict.criterion, verdict.wording, person))
