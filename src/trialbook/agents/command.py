@@ -1,19 +1,22 @@
 """An agent that is a program. Its answer is its standard output."""
 
 import errno
+import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path, PurePath
 
 from pydantic import Field
 
-from trialbook.agents.base import Attempt, BaseAgent, BuildContext
-from trialbook.agents.templates import Template
-from trialbook.isolation.process import Finished
+from trialbook.agents.base import Attempt, BuildContext, SimulatedUser
+from trialbook.agents.templates import TURN_NAMES, Template, turn_values
+from trialbook.agents.turns import Turn, TurnTakingAgent, as_chat_json, attachments_as_files, take_turns
+from trialbook.isolation.process import Finished, Input
 from trialbook.isolation.sandbox.bubblewrap import PortForward
 from trialbook.isolation.sandbox.dependencies import SCRIPT_ENDINGS
 from trialbook.isolation.sandbox.environment import AgentProgram, only_inside
 from trialbook.isolation.sandbox.sandbox import HINT, Sandbox
+from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text
 from trialbook.records.recording import AgentFailed
@@ -21,6 +24,8 @@ from trialbook.suite.code import is_work_file
 from trialbook.suite.endpoints import Environment, Variable
 from trialbook.suite.systems import AgentSpec
 from trialbook.suite.values import Command
+
+_MESSAGES_FILE = "messages.json"
 
 
 class CommandAgentSpec(AgentSpec):
@@ -33,42 +38,80 @@ class CommandAgentSpec(AgentSpec):
 
     @property
     def default_name(self) -> str:
-        """The script's name, or the program's if it is given no script."""
-        program, *arguments = map(PurePath, self.command[:2])
-        return (arguments[0] if arguments and arguments[0].suffix[1:].isalpha() else program).stem
+        return name_of_command(self.command)
 
 
-class CommandAgent(BaseAgent):
+class CommandAgent(TurnTakingAgent):
+    """Runs the command once for each turn, in the same work folder."""
+
     Settings = CommandAgentSpec
     settings: CommandAgentSpec
     tool_mode = "mcp"
 
     def prepare(self, build: BuildContext) -> None:
-        spec, folder = self.settings, build.code.folder
-        # In a task's own environment, the command needs no tool, and may name files that only the image has.
-        inside = build.sandbox.environments is not None
-        work_files = only_inside(spec.command, folder) if inside else build.work_files
-        words = build.code.command(spec.command, work_files)
-        _check_script(words, folder, work_files)
-        self.records_steps = build.has_tools and not inside
+        spec = self.settings
+        words = resolve_command(spec.command, build)
+        self.records_steps = build.has_tools and build.sandbox.environments is None
         self.program = AgentProgram(words, spec.env)
         self._runner = ProgramRunner(build.sandbox, self.program, spec.key_env)
-        self._words, self._env = Template(words, self.system), Template(spec.env, self.system)
+        self._words, self._env = (
+            Template(shape, self.system, (*TURN_NAMES, "state_dir"), for_program=True)
+            for shape in (words, spec.env)
+        )
+        self._placeholders = self._words.names | self._env.names
 
-    async def answer(self, attempt: Attempt) -> str:
+    async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
         if attempt.gateway is None and attempt.mcp is None:
             attempt.recording.faults = None
-        words = [as_text(word) for word in self._words.fill(attempt)]
-        env = {name: as_text(value) for name, value in self._env.fill(attempt).items()}
-        stdin = "" if "prompt" in self._words.names else attempt.prompt
-        finished = await self._runner.run(attempt, words, stdin, env)
+        opening, state = attachments_as_files(attempt.messages, attempt.folder), WorkFolder({})
+        try:
+            return await take_turns(opening, user, lambda turn: self._reply_to(turn, attempt, state))
+        finally:
+            state.remove()
+
+    async def _reply_to(self, turn: Turn, attempt: Attempt, state: WorkFolder) -> str:
+        values = turn_values(turn, self._placeholders, remembers=True)
+        if "state_dir" in self._placeholders:
+            values["state_dir"] = str(state.path)
+        env = {} if turn.is_whole_task else _describe_turn(turn, state)
+        env |= {name: as_text(value) for name, value in self._env.fill(attempt, values).items()}
+        words = [as_text(word) for word in self._words.fill(attempt, values)]
+        stdin = "" if "prompt" in self._words.names else values["prompt"]
+        finished = await self._runner.run(attempt, words, stdin, env, [state.path] if state.made else [])
         if finished.code:
             last_output = finished.stdout[-8000:]
             attempt.function_runner.log.write(last_output and f"\n[standard output]\n{last_output}")
             raise self._runner.failure(
                 attempt, f"the command {finished.ending()}", finished.complaint + last_output
             )
-        return finished.stdout
+        return finished.stdout.rstrip("\n") if turn.has_user else finished.stdout
+
+
+def _describe_turn(turn: Turn, state: WorkFolder) -> dict[str, str]:
+    """Writes the conversation so far to a file, and returns the variables that tell a command about it."""
+    state.add({_MESSAGES_FILE: json.dumps(as_chat_json(turn.messages))})
+    return {
+        "TRIALBOOK_MESSAGES_FILE": str(state.path / _MESSAGES_FILE),
+        "TRIALBOOK_STATE_DIR": str(state.path),
+        "TRIALBOOK_CONVERSATION_ID": turn.conversation_id,
+        "TRIALBOOK_TURN": str(turn.number),
+    }
+
+
+def name_of_command(command: Sequence[str]) -> str:
+    """Returns the script's name, or the program's if it is given no script."""
+    program, *arguments = map(PurePath, command[:2])
+    return (arguments[0] if arguments and arguments[0].suffix[1:].isalpha() else program).stem
+
+
+def resolve_command(command: Sequence[str], build: BuildContext) -> list[str]:
+    """Returns the command with full paths. Raises TrialbookError if its program or script is missing."""
+    folder = build.code.folder
+    # In a task's own environment, the command may name files that only the image has.
+    work_files = only_inside(command, folder) if build.sandbox.environments else build.work_files
+    words = build.code.command(command, work_files)
+    _check_script(words, folder, work_files)
+    return words
 
 
 class ProgramRunner:
@@ -83,7 +126,7 @@ class ProgramRunner:
         self,
         attempt: Attempt,
         words: Sequence[str],
-        stdin: str,
+        stdin: Input,
         env: Mapping[str, str],
         writable: Sequence[Path] = (),
         on_output: Callable[[bytes], None] | None = None,

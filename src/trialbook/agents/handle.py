@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -111,12 +112,15 @@ class TrialHandle:
         error: str | None = None,
         seconds: float | None = None,
         kind: StepKind = "action",
+        call_id: str | None = None,
     ) -> None:
-        """Records something that the agent did by itself, such as a model call."""
+        """Records something that the agent did by itself, such as a model call, when it has ended."""
         _check_choice(kind, get_args(StepKind))
         failure = None if error is None else as_text(error)
         took = None if seconds is None else float(seconds)
-        self._live().recording.steps.append(Step(kind, str(name), plain(input), plain(output), failure, took))
+        step = Step(kind, str(name), plain(input), plain(output), failure, took, time.time() - (took or 0))
+        step.call_id = None if call_id is None else str(call_id)
+        self._live().recording.steps.append(step)
 
     def usage(
         self,

@@ -1,16 +1,17 @@
 """Fills placeholders such as {prompt} in a command's arguments or a request's body."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from trialbook.agents.state import Attempt
+from trialbook.agents.turns import Turn, as_chat_json, as_one_text
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text
 from trialbook.suite.systems import SystemSpec
 
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
-_NAMES = (
+_TRIAL_NAMES = (
     "prompt",
     "context",
     "tools",
@@ -23,6 +24,9 @@ _NAMES = (
     "mcp_url",
     "mcp_config",
 )
+#: Each of these carries the earlier messages.
+HISTORY_NAMES = ("messages", "history", "conversation")
+TURN_NAMES = (*HISTORY_NAMES, "system_prompt", "conversation_id", "turn")
 
 
 class Template:
@@ -31,10 +35,20 @@ class Template:
     Other braces are left alone, since scripts and JSON are full of them.
     """
 
-    def __init__(self, shape: Any, system: SystemSpec) -> None:
+    def __init__(
+        self, shape: Any, system: SystemSpec, more: Collection[str] = (), *, for_program: bool = False
+    ) -> None:
+        """`more` names the placeholders whose values the caller gives to `fill`.
+
+        With `for_program`, the shape is a program's arguments or variables.
+        """
         self._shape = shape
         self._system = system
-        self.names = set(_PLACEHOLDER.findall(as_text(shape))) & set(_NAMES)
+        self._for_program = for_program
+        self._known = known = (*_TRIAL_NAMES, *more)
+        self.names = {
+            name for text in _texts(shape) for name in _PLACEHOLDER.findall(text) if name in self._in(text)
+        }
         for name in sorted(self.names & {"model", "effort"}):
             if getattr(system, name) is None:
                 raise TrialbookError(f"{{{name}}} has no value. Give system '{system.name}' a `{name}`.")
@@ -42,10 +56,10 @@ class Template:
             raise TrialbookError(f"{{base_url}} has no value. Give system '{system.name}' an `endpoint`.")
         for word in shape.values() if isinstance(shape, dict) else shape if isinstance(shape, list) else ():
             alone = _PLACEHOLDER.fullmatch(word) if isinstance(word, str) else None
-            if alone and alone[1] not in _NAMES:
-                raise TrialbookError(f"{word} is not a placeholder. {suggest(alone[1], _NAMES)}")
+            if alone and alone[1] not in known:
+                raise TrialbookError(f"{word} is not a placeholder. {suggest(alone[1], known)}")
 
-    def fill(self, attempt: Attempt) -> Any:
+    def fill(self, attempt: Attempt, more: Mapping[str, Any]) -> Any:
         values: dict[str, Any] = {
             "prompt": attempt.prompt,
             "context": attempt.context,
@@ -54,6 +68,7 @@ class Template:
             "trial": attempt.trial,
             "model": self._system.model,
             "effort": self._system.effort,
+            **more,
         }
         values["mcp_url"] = attempt.mcp.url if attempt.mcp else ""
         values["mcp_config"] = attempt.mcp.config if attempt.mcp else {"mcpServers": {}}
@@ -61,17 +76,60 @@ class Template:
             values["base_url"] = attempt.gateway.base_url
         if "workdir" in self.names:
             values["workdir"] = str(attempt.folder.path)
-        return _fill(self._shape, values)
+        return self._fill(self._shape, values)
+
+    def _in(self, text: str) -> Collection[str]:
+        """An argument with a space may be a script, with a variable of its own such as `${turn}`."""
+        return _TRIAL_NAMES if self._for_program and len(text.split(maxsplit=1)) > 1 else self._known
+
+    def _fill(self, shape: Any, values: Mapping[str, Any]) -> Any:
+        if isinstance(shape, dict):
+            # A service that has not handed out a session's id yet expects the key to be missing.
+            unset = "{session_id}" if values.get("session_id", "") is None else ()
+            return {key: self._fill(item, values) for key, item in shape.items() if item != unset}
+        if isinstance(shape, list):
+            items: list[Any] = []
+            for item in shape:
+                spreads = not self._for_program and item in ("{messages}", "{history}")
+                items += self._fill(item, values) if spreads else [self._fill(item, values)]
+            return items
+        if not isinstance(shape, str):
+            return shape
+        names = self._in(shape)
+        if shape[:1] + shape[-1:] == "{}" and shape[1:-1] in names:
+            return values[shape[1:-1]]
+
+        def filled(found: re.Match[str]) -> str:
+            value = values[found[1]] if found[1] in names else found[0]
+            return "" if value is None else as_text(value)
+
+        # All placeholders are filled in one pass, so that braces in a prompt stay text.
+        return _PLACEHOLDER.sub(filled, shape)
 
 
-def _fill(shape: Any, values: Mapping[str, Any]) -> Any:
-    if isinstance(shape, dict):
-        return {key: _fill(item, values) for key, item in shape.items()}
-    if isinstance(shape, list):
-        return [_fill(item, values) for item in shape]
-    if not isinstance(shape, str):
-        return shape
-    if shape[:1] + shape[-1:] == "{}" and shape[1:-1] in values:
-        return values[shape[1:-1]]
-    # All placeholders are filled in one pass, so that braces in a prompt stay text.
-    return _PLACEHOLDER.sub(lambda found: as_text(values.get(found[1], found[0])), shape)
+def turn_values(turn: Turn, used: Collection[str], remembers: bool) -> dict[str, Any]:
+    """Returns the values of `{prompt}` and of the `TURN_NAMES` that are `used`.
+
+    `{prompt}` holds whatever the agent neither remembers nor gets in another way, so nothing is dropped.
+    """
+    values: dict[str, Any] = {"conversation_id": turn.conversation_id, "turn": turn.number}
+    if "system_prompt" in used:
+        values["system_prompt"], turn = turn.system_prompt, turn.without_system_prompt()
+    if "messages" in used or "history" in used:
+        values["messages"] = messages = as_chat_json(turn.messages)
+        values["history"] = messages[:-1]
+    if "conversation" in used:
+        values["conversation"] = as_one_text(turn.messages)
+    if any(name in used for name in HISTORY_NAMES):
+        values["prompt"] = as_one_text(turn.messages[-1:])
+    else:
+        values["prompt"] = as_one_text(turn.new_messages if remembers else turn.messages)
+    return values
+
+
+def _texts(shape: Any) -> Iterator[str]:
+    if isinstance(shape, str):
+        yield shape
+    elif isinstance(shape, dict | list):
+        for item in shape.values() if isinstance(shape, dict) else shape:
+            yield from _texts(item)

@@ -1,10 +1,12 @@
 """A task's simulated user, scripted or played by a model."""
 
+import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from trialbook.agents.tools.resources import TrialResources, take_matching
 from trialbook.records.recording import AgentFailed
-from trialbook.records.trial import Step
+from trialbook.records.trial import Step, Trial
 from trialbook.suite.tasks import UserSpec
 
 if TYPE_CHECKING:
@@ -87,11 +89,12 @@ class SimulatedUser:
     def joined_messages(self, last: str = "") -> str:
         """Returns all that the agent said, which is its answer, so that no check misses an early message."""
         heard = self._messages if self._messages[-1:] == [last] else [*self._messages, last]
-        return "\n\n".join(filter(str.strip, heard))
+        return _joined(heard)
 
     async def _reply_to(self, message: str) -> str | None:
         self._messages.append(message)
-        self._resources.attempt.recording.steps.append(step := Step("person", "user", message))
+        step = Step("person", "user", message, started=time.time())
+        self._resources.attempt.recording.steps.append(step)
         reply = None
         if self._turns_left:
             reply = (
@@ -102,3 +105,19 @@ class SimulatedUser:
         self._turns_left = 0 if reply is None else self._turns_left - 1
         step.output = reply
         return reply
+
+
+def is_users_turn(step: Step) -> bool:
+    """Whether the step is a message of the agent's to the simulated user, with the reply as its output."""
+    return step.kind == "person" and step.name == "user" and isinstance(step.input, str)
+
+
+def last_words(row: Trial) -> str:
+    """Returns the part of the trial's answer that the simulated user did not hear."""
+    heard = _joined(step.input for step in row.steps if is_users_turn(step))
+    answer = row.answer or ""
+    return answer.removeprefix(heard).removeprefix("\n\n") if heard else answer
+
+
+def _joined(messages: Iterable[str]) -> str:
+    return "\n\n".join(filter(str.strip, messages))

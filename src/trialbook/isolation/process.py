@@ -4,7 +4,7 @@ import asyncio
 import codecs
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,9 @@ from trialbook.isolation.output import Log
 from trialbook.isolation.process_tree import LOOK_INTERVAL, exceeds_memory
 
 _COMPLAINT_BYTES = 4000
+
+#: A program's standard input: all of it at once, or pieces that are written while the program runs.
+Input = str | AsyncIterable[bytes]
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +96,7 @@ async def run_process(
     words: Sequence[str],
     *,
     folder: Path,
-    stdin: str,
+    stdin: Input,
     log: Log,
     most_bytes: int,
     env: Mapping[str, str] | None = None,
@@ -120,17 +123,21 @@ async def run_process(
             )
             pipe = transport.get_pipe_transport(0)
             assert isinstance(pipe, asyncio.WriteTransport)
-            pipe.write(stdin.encode("utf-8", "replace"))
-            pipe.close()
+            if isinstance(stdin, str):
+                pipe.write(stdin.encode("utf-8", "replace"))
+                pipe.close()
             # The pipe closes in the loop's next turn, and a fork must wait for that too.
             asyncio.get_running_loop().call_soon(stack.pop_all().close)
     except BaseException:
         watcher.end_group()
         raise
     limiting = asyncio.ensure_future(watcher.limit_memory(most_memory))
+    writing = None if isinstance(stdin, str) else asyncio.ensure_future(_write(stdin, pipe))
     try:
         await watcher.exited.wait()
     finally:
+        if writing:
+            writing.cancel()
         limiting.cancel()
         watcher.end_group()
         await _drain(watcher, transport)
@@ -138,6 +145,13 @@ async def run_process(
     assert code is not None
     stdout, complaint = (text.decode("utf-8", "replace") for text in (watcher.stdout, watcher.complaint))
     return Finished(code, stdout, watcher.flooded, complaint, watcher.outgrew if code else None)
+
+
+async def _write(pieces: AsyncIterable[bytes], pipe: asyncio.WriteTransport) -> None:
+    async for piece in pieces:
+        if not pipe.is_closing():
+            pipe.write(piece)
+    pipe.close()
 
 
 def _encoded(text: str) -> bytes:

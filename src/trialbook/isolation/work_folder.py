@@ -20,10 +20,10 @@ _MOST_FILES = 1000
 class WorkFolder:
     """A folder that is made at first use, since most trials need none.
 
-    `files` maps each name to its text, or to a path to copy.
+    `files` maps each name to its content, or to a path to copy.
     """
 
-    def __init__(self, files: Mapping[str, str | Path]) -> None:
+    def __init__(self, files: Mapping[str, str | bytes | Path]) -> None:
         self._files = files
         self._made: tempfile.TemporaryDirectory[str] | None = None
 
@@ -39,7 +39,7 @@ class WorkFolder:
                 _place(Path(self._made.name, name), source)
         return Path(self._made.name)
 
-    def add(self, files: Mapping[str, str | Path]) -> None:
+    def add(self, files: Mapping[str, str | bytes | Path]) -> None:
         """Adds files in place of any with these names, and never writes through a link that an agent left."""
         for name in files:
             _make_way(self.path, PurePosixPath(name))
@@ -48,9 +48,9 @@ class WorkFolder:
         if files:
             self._files = {**self._files, **files}
 
-    def given(self) -> dict[str, str | Path]:
+    def given(self) -> dict[str, str | bytes | Path]:
         """Returns the text or the source of each file that was put here, by its name."""
-        given: dict[str, str | Path] = {}
+        given: dict[str, str | bytes | Path] = {}
         for name, source in self._files.items():
             if isinstance(source, Path) and source.is_dir():
                 given |= {str(name / path.relative_to(source)): path for path in source.rglob("*")}
@@ -109,10 +109,12 @@ def _unlock(top: Path) -> None:
         folders += [path for path in folder.iterdir() if not path.is_symlink() and path.is_dir()]
 
 
-def _place(target: Path, source: str | Path) -> None:
+def _place(target: Path, source: str | bytes | Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(source, str):
         target.write_text(source, encoding="utf-8")
+    elif isinstance(source, bytes):
+        target.write_bytes(source)
     elif source.is_dir():
         shutil.copytree(source, target, dirs_exist_ok=True)
     else:
@@ -135,8 +137,8 @@ def _files_in(top: Path) -> Iterator[tuple[int, int, str]]:
             yield depth, 0, folder or "."
 
 
-def _unchanged(path: Path, size: int, source: str | Path) -> bool:
+def _unchanged(path: Path, size: int, source: str | bytes | Path) -> bool:
     if isinstance(source, Path):
         return filecmp.cmp(path, source, shallow=False)
-    text = source.encode()
+    text = source.encode() if isinstance(source, str) else source
     return size == len(text) and path.read_bytes() == text

@@ -1,10 +1,16 @@
 """What an agent does in a trial, noted as it happens, and the ways in which that can end early."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from dataclasses import field
+from collections.abc import Mapping
+from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
-from trialbook.records.joining import USAGE, join_views
+from trialbook.records.joining import USAGE
+from trialbook.records.joining import join_views
 from trialbook.records.transcript import Transcript
+from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Fault, Status, Step, Trial
 
 #: How the note starts on the step of a model call that could not be read into the transcript.
@@ -40,6 +46,9 @@ class Recording:
     call_understood: bool = False
     #: Whether some model call could not be read, so that tool calls may be missing from the steps.
     call_not_understood: bool = False
+    #: What an agent reported that it said or thought on its way to a reply, each with the number of steps
+    #: that came before. They go into the transcript if no model call was seen.
+    remarks: list[tuple[int, ChatMessage]] = field(default_factory=list)
     #: None if this kind of agent does not show which faults it met.
     faults: list[Fault] | None = field(default_factory=list)
     interventions: int = 0
@@ -109,6 +118,13 @@ class Recording:
         for name, amount in amounts.items():
             if amount is not None:
                 self.usage[name] = self.usage.get(name, 0) + amount
+
+    def add_turn(self, usage: Mapping[str, float | None], first: bool) -> None:
+        """Adds what an agent reports of one turn. A total is unknown unless every turn has its part."""
+        given = {name for name, amount in usage.items() if amount is not None}
+        if not first:
+            self.incomplete |= given ^ self.usage.keys()
+        self.add_usage(**usage)
 
     def add_usage(self, **amounts: float | None) -> None:
         """Adds all of the amounts, or raises ValueError and adds none."""

@@ -97,6 +97,7 @@ AGENTS = Registry(
         "http": "trialbook.agents.http:HttpAgent",
         "command": "trialbook.agents.command:CommandAgent",
         "harness": "trialbook.agents.harnesses.agent:HarnessAgent",
+        "acp": "trialbook.agents.acp:AcpAgent",
         "openai": "trialbook.agents.loop:LoopAgent",
         "anthropic": "trialbook.agents.loop:LoopAgent",
         "plugin": "trialbook.agents.plugin:PluginAgent",

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from trialbook.agents.dialogue import add_dialogue
 from trialbook.agents.state import Attempt, TrialState
 from trialbook.agents.tools.calls import McpServer
 from trialbook.grading.base import CannotGrade, CheckKind, Decision
@@ -156,6 +157,7 @@ def _record_agents_work(system: ReadySystem, state: TrialState) -> None:
     row, account = state.row, state.account
     account.spend(account.recording.write_to(row))
     row.called_endpoint = account.has_called if system.upstream else None
+    add_dialogue(row, Attempt(state).messages, account.recording.remarks)
     row.spent_usd, row.user_cost_usd = account.shared.spent, account.user_cost_usd
     if system.agent.records_steps:
         counts = count_steps(row.steps, state.task.expected_steps())

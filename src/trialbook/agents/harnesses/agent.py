@@ -14,11 +14,12 @@ from weakref import WeakKeyDictionary
 
 from pydantic import AfterValidator, Field
 
-from trialbook.agents.base import Attempt, BaseAgent, BuildContext
+from trialbook.agents.base import Attempt, BuildContext, SimulatedUser
 from trialbook.agents.command import ProgramRunner
 from trialbook.agents.harnesses import claude_code, codex, gemini_cli, mini_swe_agent, openhands, pi
-from trialbook.agents.harnesses.base import EventStream, EventSummary, LaunchOptions
+from trialbook.agents.harnesses.base import EventStream, EventSummary, Launch, LaunchOptions
 from trialbook.agents.tools.function import Tool
+from trialbook.agents.turns import Turn, TurnTakingAgent, as_one_text, attachments_as_files, take_turns
 from trialbook.isolation.output import Log
 from trialbook.isolation.process import Finished
 from trialbook.isolation.sandbox.environment import AgentProgram, ProgramCall
@@ -75,7 +76,9 @@ class HarnessAgentSpec(AgentSpec):
         return PRESETS[self.harness].protocols
 
 
-class HarnessAgent(BaseAgent):
+class HarnessAgent(TurnTakingAgent):
+    """Starts the harness once for each turn, with the same work folder and settings folder."""
+
     Settings = HarnessAgentSpec
     settings: HarnessAgentSpec
     tool_mode = "mcp"
@@ -139,51 +142,68 @@ class HarnessAgent(BaseAgent):
                 "Choose another harness, or leave this system out with --system."
             )
 
-    async def answer(self, attempt: Attempt) -> str:
-        prefix = self._preset.mcp_prefix
-        served = [prefix + name for name in attempt.mcp.names] if attempt.mcp and prefix is not None else []
-        summary = EventSummary(attempt.recording.steps, served)
-        events = EventStream(self._preset.read, summary, attempt.function_runner.log)
+    async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
+        opening = attachments_as_files(attempt.messages, attempt.folder)
         state = WorkFolder({})
+        summaries: list[EventSummary] = []
         try:
-            finished = await self._run(attempt, state, events)
+            # Codex sets up its tools only if its own folder is outside the folder for temporary files.
+            (state.path / "tmp").mkdir()
+            return await take_turns(opening, user, lambda t: self._reply_to(t, attempt, state, summaries))
+        finally:
+            state.remove()
+            recording = attempt.recording
+            # A harness reports 0 if its endpoint gives no usage, so its counts never replace the gateway's.
+            if not (recording.usage or recording.incomplete):
+                for at, summary in enumerate(summaries):
+                    recording.add_turn(summary.usage if any(summary.usage.values()) else {}, at == 0)
+
+    async def _reply_to(
+        self, turn: Turn, attempt: Attempt, state: WorkFolder, summaries: list[EventSummary]
+    ) -> str:
+        """Runs one turn, and adds its summary to those of the earlier turns."""
+        preset, prefix = self._preset, self._preset.mcp_prefix
+        launch = self._launch(turn, attempt, state, summaries[-1].session if summaries else None)
+        served = [prefix + name for name in attempt.mcp.names] if attempt.mcp and prefix is not None else []
+        summaries.append(summary := EventSummary(attempt.recording.steps, served))
+        events = EventStream(preset.read, summary, attempt.function_runner.log)
+        # An earlier turn's trajectory is emptied, so that it is not read as this one's.
+        state.add({**launch.files, **({preset.trajectory: ""} if preset.trajectory else {})})
+        try:
+            finished = await self._runner.run(
+                attempt,
+                [self._words[0], *launch.args, *self._words[1:], *launch.last_args],
+                launch.stdin,
+                {"TMPDIR": str(state.path / "tmp"), **preset.quiet, **launch.env, **self.settings.env},
+                writable=[state.path],
+                on_output=None if preset.trajectory else events.feed,
+            )
         finally:
             # The events are read after a time-out too, because the steps show where the time went.
             events.feed(b"\n")
-            if self._preset.trajectory:
-                _read_trajectory(state.path / self._preset.trajectory, events, attempt.max_reply_bytes)
+            if preset.trajectory:
+                _read_trajectory(state.path / preset.trajectory, events, attempt.max_reply_bytes)
             summary.close()
-            state.remove()
-        recording = attempt.recording
-        # A harness reports 0 if its endpoint gives no usage, so its counts never replace the gateway's.
-        if not (recording.usage or recording.incomplete) and any(summary.usage.values()):
-            recording.add_usage(**summary.usage)
         self._check_ending(attempt, finished, summary, events.problem)
         return summary.answer
 
-    async def _run(self, attempt: Attempt, state: WorkFolder, events: EventStream) -> Finished:
-        gateway = attempt.gateway
+    def _launch(self, turn: Turn, attempt: Attempt, state: WorkFolder, session: str | None) -> Launch:
+        preset, gateway, system_prompt = self._preset, attempt.gateway, ""
         assert gateway is not None
-        launch = self._preset.launch(
-            self._options(
-                prompt=attempt.prompt,
-                base_url=gateway.base_url,
-                token=gateway.token,
-                state=state.path,
-                mcp=attempt.mcp,
-            )
+        if preset.takes_system_prompt:
+            system_prompt, turn = turn.system_prompt, turn.without_system_prompt()
+        options = self._options(
+            prompt=as_one_text(turn.new_messages if preset.resumes else turn.messages),
+            base_url=gateway.base_url,
+            token=gateway.token,
+            state=state.path,
+            mcp=attempt.mcp,
+            system_prompt=system_prompt,
+            saves_session=turn.has_user,
+            resumes=turn.number > 1,
+            session=session,
         )
-        state.add(launch.files)
-        # Codex sets up its tools only if its own folder is outside the folder for temporary files.
-        (scratch := state.path / "tmp").mkdir()
-        return await self._runner.run(
-            attempt,
-            [self._words[0], *launch.args, *self._words[1:]],
-            launch.stdin,
-            {"TMPDIR": str(scratch), **self._preset.quiet, **launch.env, **self.settings.env},
-            writable=[state.path],
-            on_output=None if self._preset.trajectory else events.feed,
-        )
+        return preset.launch(options)
 
     def _check_ending(
         self, attempt: Attempt, finished: Finished, summary: EventSummary, problem: str | None

@@ -2,11 +2,12 @@
 
 import json
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trialbook.agents.users import is_users_turn
 from trialbook.isolation.output import Log
 from trialbook.models.gateway.access import ToolAccess
 from trialbook.records.trial import Step
@@ -19,7 +20,7 @@ QUIET_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPI
 
 @dataclass(frozen=True, slots=True)
 class LaunchOptions:
-    """What a preset needs to launch the harness for one trial."""
+    """What a preset needs to launch the harness for one turn of a trial."""
 
     prompt: str
     model: str
@@ -36,6 +37,13 @@ class LaunchOptions:
     catalogue: str
     #: The trial's MCP server, where it has one.
     mcp: ToolAccess | None = None
+    #: The task's own instructions, for a preset with `takes_system_prompt`.
+    system_prompt: str = ""
+    #: Whether another turn may follow, so that the harness must save its session in `state`.
+    saves_session: bool = False
+    #: Whether this turn continues that session, and the session's id if the harness's events gave one.
+    resumes: bool = False
+    session: str | None = None
 
     @property
     def versioned_url(self) -> str:
@@ -59,10 +67,12 @@ class Launch:
     stdin: str = ""
     #: Text to put in the state folder, by name.
     files: Mapping[str, str] = field(default_factory=dict)
+    #: Arguments that go after the user's own, such as a subcommand.
+    last_args: Sequence[str] = ()
 
 
 class EventSummary:
-    """Gathers what a harness's events say: its tool calls, its answer, its error and its token counts."""
+    """Gathers what one turn's events say: its tool calls, its answer, its error and its token counts."""
 
     def __init__(self, steps: list[Step], served: Collection[str] = ()) -> None:
         """`steps` is the trial's own list, to which the gateway adds model calls as they happen.
@@ -75,6 +85,8 @@ class EventSummary:
         #: Whether the harness has said that it is done. Until then, `answer` may be any passing remark.
         self.ended = False
         self.usage: dict[str, int] = {}
+        #: The id under which the harness saves its session.
+        self.session: str | None = None
         self._steps = steps
         self._open: dict[str, tuple[Step, float]] = {}
 
@@ -89,11 +101,11 @@ class EventSummary:
             step.seconds = time.monotonic() - started
             self._steps.append(_with_result(step, output, failed))
 
-    def insert(self, replies: int, name: str, arguments: Any, output: Any, failed: bool) -> None:
-        """Adds a tool call that is only learned of afterwards, behind this many of the model's replies."""
-        later = [at for at, step in enumerate(self._steps) if step.kind == "model"][replies:]
-        step = _with_result(Step("tool", name, arguments), output, failed)
-        self._steps.insert(later[0] if later else len(self._steps), step)
+    def insert(self, replies: int, step: Step, output: Any, failed: bool) -> None:
+        """Adds a tool call that is only learned of afterwards, behind this many of the turn's replies."""
+        turn = max((at for at, each in enumerate(self._steps) if is_users_turn(each)), default=-1)
+        later = [at for at, each in enumerate(self._steps) if at > turn and each.kind == "model"][replies:]
+        self._steps.insert(later[0] if later else len(self._steps), _with_result(step, output, failed))
 
     def count(self, **tokens: int | None) -> None:
         """Adds to the token counts. The input count includes cached tokens."""
@@ -129,6 +141,10 @@ class Preset:
     trajectory: str | None = None
     #: The prefix that its events put on the names of the trial's tools. None if it takes no MCP server.
     mcp_prefix: str | None = None
+    #: Whether it can continue its own session. If not, each turn's prompt is the conversation so far.
+    resumes: bool = True
+    #: Whether it has a setting that adds to its system prompt. If not, a task's goes before the prompt.
+    takes_system_prompt: bool = False
 
 
 class EventStream:

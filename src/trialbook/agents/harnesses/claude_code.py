@@ -11,15 +11,20 @@ _OTHER_MODELS = (
     *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS")),
     "CLAUDE_CODE_SUBAGENT_MODEL",
 )
+_INSTRUCTIONS = "instructions.md"
 
 
 def _launch(options: LaunchOptions) -> Launch:
     args = [
-        *("--print", "--verbose", "--output-format=stream-json", "--no-session-persistence"),
+        *("--print", "--verbose", "--output-format=stream-json"),
+        *([] if options.saves_session else ["--no-session-persistence"]),
+        *([f"--resume={options.session}"] if options.resumes else []),
         *("--permission-mode=bypassPermissions", f"--model={options.model}"),
         *options.effort_as("--effort"),
         *([f"--mcp-config={json.dumps(options.mcp.config)}"] if options.mcp else []),
     ]
+    files = {_INSTRUCTIONS: options.system_prompt} if options.system_prompt else {}
+    args += [f"--append-system-prompt-file={options.state / name}" for name in files]
     env = {
         "CLAUDE_CONFIG_DIR": str(options.state / "claude"),
         "ANTHROPIC_AUTH_TOKEN": options.token,
@@ -27,7 +32,7 @@ def _launch(options: LaunchOptions) -> Launch:
         # Claude Code lets root skip its permission prompts only in a sandbox.
         **({"IS_SANDBOX": "1"} if options.confined else {}),
     }
-    return Launch(args, env, stdin=options.prompt)
+    return Launch(args, env, options.prompt, files)
 
 
 def _read(event: dict[str, Any], summary: EventSummary) -> None:
@@ -40,6 +45,7 @@ def _read(event: dict[str, Any], summary: EventSummary) -> None:
                 summary.end(block["tool_use_id"], text_in(block.get("content")), bool(block.get("is_error")))
     elif event.get("type") == "result":
         summary.ended, summary.answer = True, event.get("result") or ""
+        summary.session = event.get("session_id")
         # A failed model call can end with the subtype `success`.
         if event.get("is_error") or event["subtype"] != "success":
             summary.error = summary.answer or "; ".join(event.get("errors") or [event["subtype"]])
@@ -63,4 +69,5 @@ PRESET = Preset(
     ),
     efforts=("low", "medium", "high", "xhigh", "max"),
     mcp_prefix=f"mcp__{MCP_SERVER}__",
+    takes_system_prompt=True,
 )

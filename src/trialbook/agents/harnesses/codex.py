@@ -28,19 +28,24 @@ wire_api = "responses"
 def _launch(options: LaunchOptions) -> Launch:
     effort = f"model_reasoning_effort = {json.dumps(options.effort)}" if options.effort else ""
     args = [
-        *("exec", "--json", "--skip-git-repo-check", "--ephemeral"),
+        *("exec", "--json", "--skip-git-repo-check"),
+        *([] if options.saves_session else ["--ephemeral"]),
         *("--dangerously-bypass-approvals-and-sandbox", f"--model={options.model}"),
     ]
     config = _CONFIG.format(effort=effort, base_url=options.base_url)
+    if options.system_prompt:
+        config = f"developer_instructions = {json.dumps(options.system_prompt, ensure_ascii=False)}\n{config}"
     if options.mcp:
         config += f'[mcp_servers.{MCP_SERVER}]\nurl = "{options.mcp.url}"\nrequired = true\n'
-    return Launch(
-        args, {"CODEX_HOME": str(options.state / "codex")}, options.prompt, {"codex/config.toml": config}
-    )
+    env = {"CODEX_HOME": str(options.state / "codex")}
+    resume = ["resume", options.session or "--last", "-"] if options.resumes else []
+    return Launch(args, env, options.prompt, {"codex/config.toml": config}, resume)
 
 
 def _read(event: dict[str, Any], summary: EventSummary) -> None:
     match event.get("type"):
+        case "thread.started":
+            summary.session = event.get("thread_id")
         case "item.started" | "item.completed":
             _read_item(event["item"], event["type"] == "item.completed", summary)
         # An `error` event alone may only announce a retry.
@@ -68,13 +73,18 @@ def _read_item(item: dict[str, Any], completed: bool, summary: EventSummary) -> 
         summary.begin(item["id"], item["tool"], item.get("arguments"))
         output = item.get("error") or item.get("result")
     else:
-        summary.begin(
-            item["id"], kind, {key: item[key] for key in item if key not in ("id", "type", "status")}
-        )
+        details = {key: item[key] for key in item if key not in ("id", "type", "status")}
+        summary.begin(item["id"], kind, details)
     if completed:
         summary.end(item["id"], output, item.get("status") in ("failed", "declined"))
 
 
 PRESET = Preset(
-    "codex", "npm install -g @openai/codex", _launch, _read, protocols=("responses",), mcp_prefix=""
+    "codex",
+    "npm install -g @openai/codex",
+    _launch,
+    _read,
+    protocols=("responses",),
+    mcp_prefix="",
+    takes_system_prompt=True,
 )

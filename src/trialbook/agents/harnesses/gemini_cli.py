@@ -21,6 +21,7 @@ def _launch(options: LaunchOptions) -> Launch:
         override = {"match": {"model": options.model}, "modelConfig": thinking}
         settings["modelConfigs"] = {"customOverrides": [override]}
     args = ["--output-format=stream-json", "--approval-mode=yolo", f"--model={options.model}"]
+    args += ["--resume=latest"] if options.resumes else []
     env = {"GEMINI_CLI_HOME": str(options.state), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
     return Launch(args, env, options.prompt, {".gemini/settings.json": json.dumps(settings)})
 

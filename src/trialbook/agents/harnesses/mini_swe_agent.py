@@ -11,6 +11,7 @@ from trialbook.agents.harnesses.base import (
     Preset,
     text_in,
 )
+from trialbook.records.trial import Step
 
 _TRAJECTORY = "trajectory.json"
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
@@ -54,7 +55,10 @@ def _read(trajectory: dict[str, Any], summary: EventSummary) -> None:
             )
             failed = not submits and result.get("returncode") != 0
             output = result.get("raw_output") or (result.get("exception_info") if failed else "")
-            summary.insert(replies, "bash", {"command": action["command"]}, output, failed)
+            step = Step("tool", "bash", {"command": action["command"]}, call_id=action.get("tool_call_id"))
+            # The first command starts when the reply has come. The start of a later one is not known.
+            step.started = extra.get("timestamp") if offset == 1 else None
+            summary.insert(replies, step, output, failed)
     summary.ended = bool(status)
     if status == "Submitted":
         summary.answer = trajectory["info"]["submission"] or summary.answer
@@ -89,4 +93,5 @@ PRESET = Preset(
     quiet={"MSWEA_CONFIGURED": "true", **QUIET_LITELLM},
     version_flag="--help",
     trajectory=_TRAJECTORY,
+    resumes=False,
 )

@@ -30,6 +30,7 @@ def _launch(options: LaunchOptions) -> Launch:
         agent = {"kind": "Agent", "llm": {**llm, "usage_id": "agent"}, "condenser": condenser}
         files["openhands/agent_settings.json"] = json.dumps(agent)
     args = ["--headless", "--json", "--override-with-envs", f"--task={options.prompt}"]
+    args += ["--resume", "--last"] if options.resumes else []
     return Launch(args, env, files=files)
 
 

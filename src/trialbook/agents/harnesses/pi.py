@@ -20,10 +20,15 @@ def _launch(options: LaunchOptions) -> Launch:
     name, provider = _provider(options)
     providers = {name: {"baseUrl": options.versioned_url, "apiKey": options.token, **provider}}
     args = [
-        *("--print", "--mode", "json", "--no-session", "--provider", name, "--model", options.model),
+        *("--print", "--mode", "json", "--provider", name, "--model", options.model),
+        *([] if options.saves_session else ["--no-session"]),
+        *(["--continue"] if options.resumes else []),
         *options.effort_as("--thinking"),
     ]
     files = {"pi/models.json": json.dumps({"providers": providers})}
+    if options.system_prompt:
+        files["instructions.md"] = options.system_prompt
+        args += ["--append-system-prompt", str(options.state / "instructions.md")]
     return Launch(args, {"PI_CODING_AGENT_DIR": str(options.state / "pi")}, options.prompt, files)
 
 
@@ -76,4 +81,5 @@ PRESET = Preset(
     quiet={"PI_OFFLINE": "1", "PI_TELEMETRY": "0"},
     efforts=("off", "minimal", "low", "medium", "high", "xhigh", "max"),
     catalogue=(["--list-models"], _STAND_IN_KEYS),
+    takes_system_prompt=True,
 )

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -104,5 +105,5 @@ def ask_person(attempt: Attempt, question: str) -> str | None:
     answer = take_matching(attempt.hints, question)
     attempt.recording.interventions += answer is not None
     error = "nobody answered" if answer is None else None
-    attempt.recording.steps.append(Step("person", "ask", question, answer, error))
+    attempt.recording.steps.append(Step("person", "ask", question, answer, error, started=time.time()))
     return answer

@@ -131,8 +131,8 @@ class Toolbox:
             if not agent.converses:
                 mistakes.add(
                     place,
-                    f"system '{system}' cannot hold a conversation with a task's user. Use the tool loop, or "
-                    "a Python agent that takes the trial's handle and calls its `say`.",
+                    f"system '{system}' cannot hold a conversation with a task's user. A Python agent must "
+                    "take the trial's handle and call its `say`, and a plug-in must implement `converse`.",
                 )
         if not (task.user and task.user.instructions) or self._user_model:
             return

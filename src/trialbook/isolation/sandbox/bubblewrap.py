@@ -199,15 +199,15 @@ def _not_for_everyone(top: str) -> Iterator[Path]:
 
 def relay_needs() -> list[Path]:
     """Lists the files that the relay needs inside the sandbox."""
-    return [_RELAY, Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), _python()]
+    return [_RELAY, Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), base_python()]
 
 
 def relay_words(status: int, forward: PortForward) -> list[str]:
     """Returns the words that go before a command. The relay reports its start on the descriptor `status`."""
-    return [*map(str, (_python(), "-I", "-S", _RELAY, status, forward.port, forward.socket))]
+    return [*map(str, (base_python(), "-I", "-S", _RELAY, status, forward.port, forward.socket))]
 
 
-def _python() -> Path:
+def base_python() -> Path:
     # A venv's python may be a copy, which does not start without the rest of the venv.
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 

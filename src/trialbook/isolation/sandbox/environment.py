@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from trialbook.isolation.output import Log
-from trialbook.isolation.process import Finished
+from trialbook.isolation.process import Finished, Input
 from trialbook.isolation.sandbox.bubblewrap import PortForward
 from trialbook.records.messages import Notice
 from trialbook.records.secrets import names_a_secret
@@ -47,7 +47,7 @@ class ProgramCall:
 
     words: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
-    stdin: str = ""
+    stdin: Input = ""
     log: Log = field(default_factory=Log)
     most_bytes: int = 2**20
     forward: PortForward | None = None

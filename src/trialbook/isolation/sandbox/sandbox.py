@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from trialbook.isolation.output import Log
-from trialbook.isolation.process import Finished, run_process
+from trialbook.isolation.process import Finished, Input, run_process
 from trialbook.isolation.sandbox.bubblewrap import (
     Bubblewrap,
     PortForward,
@@ -160,7 +160,7 @@ class Sandbox:
         words: Sequence[str],
         *,
         folder: Path,
-        stdin: str,
+        stdin: Input,
         log: Log,
         most_bytes: int,
         env: Mapping[str, str] | None = None,
