@@ -95,7 +95,6 @@ def test_the_users_failure_is_never_the_agents(failure):
     ("agent", "user", "words"),
     [
         (lambda prompt: "", ["a"], "cannot hold a conversation"),
-        ({"command": ["cat"]}, ["a"], "cannot hold a conversation"),
         (talker, PLAYED["user"], "no model plays this user"),
         (talker, {"script": ["a"], "instructions": "b"}, "either a script"),
         (talker, [" "], "empty line"),

@@ -229,10 +229,9 @@ class _Session:
 
         able = hello.agent_capabilities or schema.AgentCapabilities()
         takes = able.prompt_capabilities or schema.PromptCapabilities()
-        media = {"image": takes.image, "audio": takes.audio}
 
         def is_taken(file: Attachment) -> bool:
-            return file.data is not None and bool(media.get(file.type.partition("/")[0]))
+            return bool(takes.image) and file.type.startswith("image/")
 
         opening = attachments_as_files(self._attempt.messages, self._attempt.folder, is_taken)
         instructions = [message for message in opening if message.role == "system"]
@@ -451,14 +450,13 @@ def _blocks(messages: Sequence[ChatMessage]) -> list[Any]:
     """Writes messages as the content of a prompt, which has no roles."""
     from acp import schema
 
-    blocks: list[Any] = [schema.TextContentBlock(type="text", text=as_one_text(messages))]
-    for file in (file for message in messages for file in message.attachments):
-        data = as_base64(file.data or b"")
-        if file.type.startswith("image/"):
-            blocks.append(schema.ImageContentBlock(type="image", data=data, mime_type=file.type))
-        else:
-            blocks.append(schema.AudioContentBlock(type="audio", data=data, mime_type=file.type))
-    return blocks
+    images = (
+        schema.ImageContentBlock(type="image", data=as_base64(file), mime_type=file.type)
+        for message in messages
+        for file in message.attachments
+    )
+    text = as_one_text(messages)
+    return [*([schema.TextContentBlock(type="text", text=text)] if text else []), *images]
 
 
 def _text_of(content: Any) -> str:

@@ -15,7 +15,7 @@ import msgspec
 from pydantic import Field, model_validator
 from yarl import URL
 
-from trialbook.agents.base import Attempt, BuildContext, SimulatedUser
+from trialbook.agents.base import ALL_PROMPT_PARTS, Attempt, BuildContext, SimulatedUser
 from trialbook.agents.templates import TURN_NAMES, Template, turn_values
 from trialbook.agents.turns import Turn, TurnTakingAgent, as_chat_json, take_turns
 from trialbook.models.client import CONNECTION_ERRORS, read_body
@@ -110,6 +110,7 @@ class HttpAgent(TurnTakingAgent):
     Settings = HttpAgentSpec
     settings: HttpAgentSpec
     tool_mode = "mcp"
+    prompt_advice = 'Add "{messages}" to its `body`, which carries them.'
 
     def __init__(self, spec: HttpAgentSpec, system: SystemSpec, key: str | None = None) -> None:
         super().__init__(spec, system, key)
@@ -123,6 +124,8 @@ class HttpAgent(TurnTakingAgent):
             self._start_body = Template(start.body or {}, system, ("system_prompt", "conversation_id"))
         self._id_headers = {name: value for name, value in spec.headers.items() if _ids_in(value)}
         self._placeholders = self._checked_placeholders()
+        if self._body and "messages" not in self._body.names:
+            self.prompt_parts = ALL_PROMPT_PARTS - {"attachments"}
         self._headers = {"Content-Type": "application/json"}
         self._headers |= {name: value for name, value in spec.headers.items() if not _ids_in(value)}
         if key:
@@ -156,8 +159,6 @@ class HttpAgent(TurnTakingAgent):
 
     async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
         spec, opening, names = self.settings, attempt.messages, self._placeholders
-        if self._body and "messages" not in names and any(message.attachments for message in opening):
-            raise AgentFailed('the task\'s attachments are sent only in "{messages}"', "infra_error")
         session_id: Any = None
 
         async def send(path: str, body: Any, values: Mapping[str, Any]) -> Any:

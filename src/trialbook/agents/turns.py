@@ -1,14 +1,12 @@
 """The turns of a conversation, for agents that are asked once for each of the user's messages."""
 
 import base64
-import mimetypes
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 from typing import Any
 
-from trialbook.agents.base import Attempt, BaseAgent, SimulatedUser
+from trialbook.agents.base import ALL_PROMPT_PARTS, Attempt, BaseAgent, SimulatedUser
 from trialbook.isolation.work_folder import WorkFolder
 from trialbook.records.transcript import Attachment, ChatMessage
 
@@ -52,6 +50,7 @@ class TurnTakingAgent(BaseAgent):
     """An agent for which a task without a user is a conversation of one turn. It implements `converse`."""
 
     converses = True
+    prompt_parts = ALL_PROMPT_PARTS
 
     async def answer(self, attempt: Attempt) -> str:
         return await self.converse(attempt, None)
@@ -93,7 +92,7 @@ def _chat_content(message: ChatMessage) -> Any:
         return message.content or ""
     parts: list[dict[str, Any]] = [{"type": "text", "text": message.content}] if message.content else []
     for file in message.attachments:
-        url = file.url if file.data is None else f"data:{file.type};base64,{as_base64(file.data)}"
+        url = f"data:{file.type};base64,{as_base64(file)}"
         if file.type.startswith("image/"):
             parts.append({"type": "image_url", "image_url": {"url": url}})
         else:
@@ -101,8 +100,8 @@ def _chat_content(message: ChatMessage) -> Any:
     return parts
 
 
-def as_base64(data: bytes) -> str:
-    return base64.b64encode(data).decode("ascii")
+def as_base64(file: Attachment) -> str:
+    return base64.b64encode(file.data or b"").decode("ascii")
 
 
 def attachments_as_files(
@@ -118,12 +117,8 @@ def attachments_as_files(
         for file in message.attachments:
             if stays(file):
                 continue
-            if file.data is None:
-                lines.append(f"Attached: {file.url}")
-                continue
-            name = PurePosixPath(file.name or f"file{mimetypes.guess_extension(file.type) or ''}").name
             # The number keeps two attachments of one name apart.
-            files[path := f"{_ATTACHMENTS}/{len(files) + 1}-{name}"] = file.data
+            files[path := f"{_ATTACHMENTS}/{len(files) + 1}-{file.name}"] = file.data or b""
             lines.append(f"Attached: {path}")
         kept = tuple(filter(stays, message.attachments))
         rewritten.append(replace(message, content="\n\n".join(filter(None, lines)), attachments=kept))

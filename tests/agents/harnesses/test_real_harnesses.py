@@ -33,7 +33,7 @@ TASK = {
 DOCS = (ROOT / "docs/guides/harnesses.md").read_text()
 
 
-def run(harness, protocol, model, monkeypatch, name="scripted"):
+def run(harness, protocol, model, monkeypatch, name="scripted", task=TASK):
     monkeypatch.setenv("PATH", search_path(harness))
     monkeypatch.setenv("MODEL_KEY", "the-real-key")
     openai = protocol in ("chat", "responses")
@@ -41,7 +41,7 @@ def run(harness, protocol, model, monkeypatch, name="scripted"):
     system = {"model": name, "effort": "low", "endpoint": {**endpoint, "key_env": "MODEL_KEY"}}
     # mini-swe-agent would go on trying a refused request for minutes.
     agent = {"harness": harness, "env": {"MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}}
-    return trial_of(agent, TASK, system=system, sandbox="required")
+    return trial_of(agent, task, system=system, sandbox="required")
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,42 @@ def test_a_file_task(harness, protocol, monkeypatch):
     (book,) = Path("runs").glob("*.db")
     assert read_systems(book)["s"]["harness_version"] == PINS[harness][2]
     assert re.search(rf"`{harness}` .* {PINS[harness][2]} .* `{trial.steps[1].name}`", DOCS)
+
+
+CONVERSATION = {**TASK, "system_prompt": "Sign as Ada.", "user": ["Thank you, Ada."]}
+
+
+def check_conversation(trial, model):
+    """The model's last request has both turns, and the trial has each of them and each call once."""
+    assert (trial.status, trial.answer) == ("ok", f"{ANSWER}\n\n{ANSWER}"), (trial.error, trial.stderr)
+    assert trial.verdicts[0].met
+    last = json.dumps(model.requests[-1].json)
+    assert [last.count(text) for text in ("Sign as Ada.", TASK["prompt"], "Thank you, Ada.")] == [1, 1, 1]
+    assert ANSWER in last
+    assert trial.input_tokens == len(model.requests) * INPUT
+    assert sum("Thank you, Ada." in (message.content or "") for message in trial.messages) == 1
+    return [step for step in trial.steps if step.kind == "tool" and COMMAND in json.dumps(step.input)]
+
+
+@pytest.mark.parametrize("harness", PRESETS)
+def test_a_conversation(harness, monkeypatch):
+    with scripted_model(COMMAND) as model:
+        trial = run(harness, PRESETS[harness].protocols[0], model, monkeypatch, task=CONVERSATION)
+    calls = check_conversation(trial, model)
+    # The script runs its command again unless the history holds the result, as a resumed session's does.
+    assert len(calls) == (1 if PRESETS[harness].resumes else 2)
+    assert all(step.started for step in trial.steps if step.kind != "tool" or step in calls)
+
+
+def test_gemini_cli_as_an_acp_agent(monkeypatch):
+    monkeypatch.setenv("PATH", search_path("gemini-cli"))
+    agent = {"acp": ["gemini", "--acp", "--model={model}"], "env": {"GEMINI_CLI_TRUST_WORKSPACE": "true"}}
+    with scripted_model(COMMAND) as model:
+        system = {"model": "scripted", "endpoint": {"gemini": model.url}}
+        trial = trial_of(agent, CONVERSATION, system=system, sandbox="required", timeout=300)
+    (call,) = check_conversation(trial, model)
+    assert (call.name, "HELLO" in call.output) == ("run_shell_command", True)
+    assert [step.kind for step in trial.steps] == ["model", "tool", "model", "person", "model", "person"]
 
 
 @pytest.mark.parametrize("harness", PRESETS)
