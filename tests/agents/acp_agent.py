@@ -12,7 +12,7 @@ import urllib.request
 from pathlib import Path
 
 import acp
-from acp import helpers, schema
+from acp import schema
 
 PLAIN = "plain" in sys.argv
 
@@ -21,6 +21,18 @@ def post(url, body, key=""):
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key}"}
     with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as reply:
         return json.load(reply)
+
+
+def chunk(kind, text):
+    return {"sessionUpdate": f"agent_{kind}_chunk", "content": {"type": "text", "text": text}}
+
+
+def start_call(call, title, **more):
+    return schema.ToolCallStart(session_update="tool_call", tool_call_id=call, title=title, **more)
+
+
+def update_call(call, **more):
+    return schema.ToolCallProgress(session_update="tool_call_update", tool_call_id=call, **more)
 
 
 class Agent:
@@ -67,7 +79,7 @@ class Agent:
             return {"stopReason": order}
         reply = await getattr(self, f"do_{order}", self.do_describe)(prompt)
         for piece in (reply[:2], reply[2:]):
-            await self.send(helpers.update_agent_message_text(piece))
+            await self.send(chunk("message", piece))
         cost = schema.Cost(amount=self.turns / 4, currency="USD")
         await self.send(schema.UsageUpdate(session_update="usage_update", used=1, size=9, cost=cost))
         usage = {"inputTokens": 6, "cachedReadTokens": 4, "outputTokens": 2, "totalTokens": 12}
@@ -85,9 +97,9 @@ class Agent:
         return f"turn {self.turns}"
 
     async def do_write(self, _):
-        await self.send(helpers.update_agent_thought_text("A file is wanted."))
-        await self.send(helpers.update_agent_message_text("I will write it."))
-        await self.send(helpers.start_tool_call("c1", "write", kind="edit", raw_input={"path": "out.txt"}))
+        await self.send(chunk("thought", "A file is wanted."))
+        await self.send(chunk("message", "I will write it."))
+        await self.send(start_call("c1", "write", kind="edit", raw_input={"path": "out.txt"}))
         kinds = ("allow_always", "reject_once", "allow_once")
         answer = await self.client.request_permission(
             session_id="s",
@@ -96,13 +108,13 @@ class Agent:
         )
         if answer.outcome.option_id == "allow_once":
             (self.cwd / "out.txt").write_text("written")
-            result = [helpers.tool_content(helpers.text_block("7 bytes"))]
-            await self.send(helpers.update_tool_call("c1", status="completed", content=result))
-        await self.send(helpers.update_agent_thought_text("That is all."))
+            result = [{"type": "content", "content": {"type": "text", "text": "7 bytes"}}]
+            await self.send(update_call("c1", status="completed", content=result))
+        await self.send(chunk("thought", "That is all."))
         return answer.outcome.option_id
 
     async def do_refund(self, _):
-        await self.send(helpers.start_tool_call("c2", "refund (trialbook MCP Server)"))
+        await self.send(start_call("c2", "refund (trialbook MCP Server)"))
         params = {"name": "refund", "arguments": {"order": 7}}
         request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
         (server,) = self.servers
@@ -111,7 +123,7 @@ class Agent:
             reply = json.loads(subprocess.check_output([server.command, *server.args], input=lines.encode()))
         else:
             reply = post(server.url, request)
-        await self.send(helpers.update_tool_call("c2", status="completed"))
+        await self.send(update_call("c2", status="completed"))
         return reply["result"]["content"][0]["text"]
 
     async def do_ask(self, prompt):
@@ -120,7 +132,7 @@ class Agent:
         return reply["choices"][0]["message"]["content"]
 
     async def do_hang(self, _):
-        await self.send(helpers.start_tool_call("c3", "sleep"))
+        await self.send(start_call("c3", "sleep"))
         subprocess.Popen(["sleep", "300"])
         await asyncio.sleep(300)
 
