@@ -129,7 +129,10 @@ class Agent:
     async def do_ask(self, prompt):
         body = {"model": "m", "messages": [{"role": "user", "content": prompt[0].text}]}
         reply = post(f"{os.environ['OPENAI_BASE_URL']}/chat/completions", body, os.environ["OPENAI_API_KEY"])
-        return reply["choices"][0]["message"]["content"]
+        message = reply["choices"][0]["message"]
+        for _ in message.get("tool_calls") or ():
+            await self.send(start_call("own-id", "Listing the folder", status="completed"))
+        return message["content"] or "Listed."
 
     async def do_hang(self, _):
         await self.send(start_call("c3", "sleep"))

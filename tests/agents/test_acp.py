@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.turns import Turn, endpoint
+from tests.agents.turns import Turn, calling, endpoint
 from tests.isolation.sandbox.marks import marked_processes
 from tests.runs import serving, trial_of, trials_of, wait_until, write
 from trialbook import TrialbookError
@@ -64,6 +64,12 @@ def test_the_gateways_counts_replace_the_agents_own():
         trial = trial_of(agent(), task("ask"), system={"model": "m", "endpoint": endpoint(model)})
     assert [message.content for message in trial.messages] == ["ask", "Hello."]
     assert (trial.input_tokens, trial.output_tokens, trial.cost_usd) == (10, 3, None)
+
+
+def test_a_call_with_only_a_title_gets_its_name_from_the_models_reply():
+    with serving(calling("ls", path=".")) as model:
+        trial = trial_of(agent(), task("ask"), system={"model": "m", "endpoint": endpoint(model)})
+    assert [(step.name, step.input) for step in trial.steps if step.kind == "tool"] == [("ls", {"path": "."})]
 
 
 def test_the_opening_and_the_settings_reach_the_agent():

@@ -426,6 +426,8 @@ class _Client:
         step.started, step.seconds, step.call_id = call.started, max(time.time() - call.started, 0), call.id
         self._claimed.add(id(step))
         self._recording.steps.append(step)
+        if "name" not in said:
+            self._recording.titled_steps.append(step)
 
     def _served_step(self, call: _ToolCall) -> Step | None:
         """Returns the step under which the trial's MCP server has recorded this call, if it has.

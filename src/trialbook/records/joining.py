@@ -41,6 +41,8 @@ class _Entry:
     #: Its position among the recorded steps. None for one that only another view has.
     place: int | None = None
     metered: bool = False
+    #: Whether its name is only a title, which gives way to the tool's name from another view.
+    titled: bool = False
     parent: "_Entry | None" = None
     #: For a tool call: the model call that asked for it.
     asker: "_Entry | None" = None
@@ -51,6 +53,8 @@ class _Entry:
         """Fills in what this view lacks from another view of the same call."""
         other.into, mine, theirs = self, self.step, other.step
         self.parent, self.asker = self.parent or other.parent, self.asker or other.asker
+        if self.titled:
+            mine.name, self.titled = theirs.name, False
         if mine.kind != "model":
             if mine.kind != "person" and isinstance(theirs.input, dict) and not isinstance(mine.input, dict):
                 mine.input = theirs.input  # Checks look for arguments by name.
@@ -74,6 +78,7 @@ def join_views(
     traced_steps: Sequence[Step],
     traced: Transcript,
     records_every_call: bool = False,
+    titled: Collection[Step] = (),
 ) -> Joined:
     """Returns copies, and changes no view. `metered` are those of `steps` that trialbook's meter recorded.
 
@@ -82,9 +87,10 @@ def join_views(
     if not (traced_steps or traced.messages) and (records_every_call or not (metered or transcript.messages)):
         return Joined([Step(*_step_values(step)) for step in steps], list(transcript.messages), [])
     own, spans = _entries(steps), _entries(traced_steps)
-    from_meter = set(map(id, metered))
+    from_meter, with_title = set(map(id, metered)), set(map(id, titled))
     for place, entry in enumerate(own):
         entry.place, entry.metered = place, id(steps[place]) in from_meter
+        entry.titled = id(steps[place]) in with_title
     paid = [entry for entry in own if entry.metered]
     told = [entry for entry in own if entry.step.kind == "model" and not entry.metered]
 

@@ -1,16 +1,11 @@
 """What an agent does in a trial, noted as it happens, and the ways in which that can end early."""
 
-from dataclasses import dataclass
-from dataclasses import field
 from collections.abc import Mapping
-from dataclasses import fields
-from operator import attrgetter
+from dataclasses import dataclass, field
 from typing import Any
 
-from trialbook.records.joining import USAGE
-from trialbook.records.joining import join_views
-from trialbook.records.transcript import Transcript
-from trialbook.records.transcript import ChatMessage
+from trialbook.records.joining import USAGE, join_views
+from trialbook.records.transcript import ChatMessage, Transcript
 from trialbook.records.trial import Fault, Status, Step, Trial
 
 #: How the note starts on the step of a model call that could not be read into the transcript.
@@ -37,6 +32,8 @@ class Recording:
     transcript: Transcript = field(default_factory=Transcript)
     #: Those of the steps that are model calls which trialbook metered.
     metered_steps: list[Step] = field(default_factory=list)
+    #: Those of the steps whose name is a title, such as "Reading a.txt", because the agent named no tool.
+    titled_steps: list[Step] = field(default_factory=list)
     #: Whether each tool call that was run is in `steps`, so that none is taken from the transcript.
     records_every_call: bool = False
     #: The steps that spans show, and their messages. Their `parent` and `message` are positions in these two.
@@ -83,7 +80,13 @@ class Recording:
         """
         steps, spans = list(self.steps), list(self.traced_steps)
         joined = join_views(
-            steps, self.transcript, self.metered_steps, spans, self.traced, self.records_every_call
+            steps,
+            self.transcript,
+            self.metered_steps,
+            spans,
+            self.traced,
+            self.records_every_call,
+            self.titled_steps,
         )
         row.steps, row.messages = joined.steps, joined.messages
         if self.faults is not None:
