@@ -131,7 +131,9 @@ class ProgramRunner:
         writable: Sequence[Path] = (),
         on_output: Callable[[bytes], None] | None = None,
     ) -> Finished:
-        gateway, forward = attempt.gateway, attempt.gateway or attempt.mcp
+        gateway, traces = attempt.gateway, attempt.traces
+        forward = gateway or attempt.mcp or (traces.access if traces else None)
+        env = {**traces.environment(), **env} if traces else env
         tools = {"TRIALBOOK_MCP_URL": attempt.mcp.url} if attempt.mcp else {}
         try:
             finished = await self._sandbox.run(

@@ -232,8 +232,10 @@ class HttpAgent(TurnTakingAgent):
     async def _exchange(self, attempt: Attempt, request: _Request) -> tuple[Any, Any]:
         """Returns the reply, and the session's id if the reply has one."""
         spec, url = self.settings, request.url
+        traced = {"traceparent": attempt.traces.traceparent()} if attempt.traces else {}
+        headers = {**request.headers, **traced}
         # A redirect would take the prompt and the key to an address that the user never named.
-        posting = self._open().post(url, data=request.body, headers=request.headers, allow_redirects=False)
+        posting = self._open().post(url, data=request.body, headers=headers, allow_redirects=False)
         async with posting as response:
             status = response.status
             failure = None if 200 <= status < 300 else classify("service", status, headers=response.headers)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trialbook.agents.tools.function import Tool
 from trialbook.isolation.functions import FunctionRunner
@@ -14,6 +14,9 @@ from trialbook.records.recording import AgentFailed, Recording
 from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Step, Trial
 from trialbook.suite.tasks import HintSpec, TaskSpec
+
+if TYPE_CHECKING:
+    from trialbook.agents.tracing.collector import SpanCollector
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -45,6 +48,8 @@ class TrialState:
     gateway: GatewayAccess | None = None
     #: Set for an agent outside this process, if the task has tools or hints.
     mcp: ToolAccess | None = None
+    #: Set if the system has `traces`.
+    traces: "SpanCollector | None" = None
     #: Set if the trial's tools may ask for more than `state` and `workdir`.
     for_tools: object | None = None
     #: Whether the agent's time is over. An agent that timed out may still be running in its thread.
@@ -151,6 +156,10 @@ class Attempt:
     @property
     def gateway(self) -> GatewayAccess | None:
         return self._state.gateway
+
+    @property
+    def traces(self) -> "SpanCollector | None":
+        return self._state.traces
 
     @property
     def mcp(self) -> ToolAccess | None:

@@ -44,6 +44,8 @@ from trialbook.suite.tasks import TaskSpec, sources_of
 
 if TYPE_CHECKING:
     from trialbook.agents.routing.router import Router
+    from trialbook.agents.tracing.receiver import Receiver
+    from trialbook.agents.tracing.systems import Tracing
     from trialbook.models.gateway.server import Gateway
 
 
@@ -76,6 +78,8 @@ class ReadySystem:
     #: Where the gateway sends this system's model calls.
     upstream: Upstream | None = None
     faults: FaultsSpec | None = None
+    #: Set if the system has `traces`.
+    tracing: "Tracing | None" = None
 
     @property
     def metered(self) -> bool:
@@ -92,6 +96,7 @@ class Meters:
     _stack: AsyncExitStack = field(init=False)
     _starting: asyncio.Lock = field(init=False)
     _gateway: "Gateway | None" = None
+    _receivers: "dict[int, Receiver]" = field(default_factory=dict)
 
     def upstream_of(self, system: SystemSpec) -> Upstream | None:
         """Where the gateway sends this system's calls."""
@@ -106,7 +111,8 @@ class Meters:
         if self.budget.limit is None and not (self.caps and self.caps.usd):
             return
         endpoint = system.metered_endpoint
-        if endpoint is None and agent.program:
+        # Spans come after their calls, which is soon enough for a budget and too late for a cap.
+        if endpoint is None and agent.program and (not system.traces or (self.caps and self.caps.usd)):
             raise TrialbookError(
                 f"system '{system.name}' is not metered, so a budget or a cap in USD cannot hold. "
                 "Give it an `endpoint`."
@@ -121,7 +127,7 @@ class Meters:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        self._gateway, self._starting = None, asyncio.Lock()
+        self._gateway, self._receivers, self._starting = None, {}, asyncio.Lock()
         async with AsyncExitStack() as self._stack:
             self._stack.push_async_callback(self.pool.close)
             yield
@@ -134,6 +140,15 @@ class Meters:
 
                 self._gateway = await self._stack.enter_async_context(serving_gateway())
         return self._gateway
+
+    async def receiver(self, port: int) -> "Receiver":
+        """The server that takes spans on this port, for all systems that name it."""
+        async with self._starting:
+            if port not in self._receivers:
+                from trialbook.agents.tracing.receiver import serving_receiver
+
+                self._receivers[port] = await self._stack.enter_async_context(serving_receiver(port))
+        return self._receivers[port]
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,6 +237,7 @@ def build_context(
     with mistakes.at("sandbox"):
         sandbox = Sandbox(spec.sandbox, suite.folder, suite=suite, key_variables=meters.pool.key_variables)
     names_run = {system for system, _ in pairs}
+    _switch_on_traces(spec, names_run, code, mistakes)
     router = _import_routed_agents(spec, names_run, code)
     work_files = {name for task in spec.tasks for name in task.files}
     build = BuildContext(spec, code, work_files, meters.pool, sandbox, router)
@@ -310,10 +326,28 @@ def _build_systems(
                 upstream = meters.upstream_of(spec)
                 agent = build_agent(spec, key, build)
                 meters.check_priced(spec, agent)
-                systems[spec.name] = ReadySystem(spec, agent, upstream)
+                tracing = _tracing_of(spec, agent, build) if spec.traces else None
+                systems[spec.name] = ReadySystem(spec, agent, upstream, tracing=tracing)
                 if twin:
                     systems[twin] = replace(systems[spec.name], faults=build.suite.faults)
     return systems
+
+
+def _switch_on_traces(suite: SuiteSpec, names: set[str], code: SuiteCode, mistakes: Mistakes) -> None:
+    twins = twins_of(suite)
+    for at, spec in enumerate(suite.systems):
+        if spec.traces and (spec.name in names or twins.get(spec.name) in names):
+            from trialbook.agents.tracing.systems import prepare_process
+
+            with mistakes.at("systems", at, "traces"):
+                prepare_process(spec, code)
+
+
+def _tracing_of(spec: SystemSpec, agent: BaseAgent, build: BuildContext) -> "Tracing":
+    from trialbook.agents.tracing.systems import Tracing
+
+    agent.records_steps = True
+    return Tracing(spec, agent, build)
 
 
 def _check_prompt_is_taken(

@@ -18,6 +18,7 @@ from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
 from trialbook.grading.identity import remember_code
 from trialbook.isolation.blocking import run_blocking
 from trialbook.models.account import Budget
+from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice, Plural
 from trialbook.records.recording import UNREAD
 from trialbook.records.text import shorten
@@ -73,6 +74,7 @@ def prepare(
         pairs, trials = selected_pairs(suite, options), options.trials or suite.spec.trials
     if until := stopping_rule(options, header):
         stopper = Stopper(until, scheme or named("pass@1"), suite.spec.tasks, pairs, trials)
+    _check_one_receiver(suite, options, {system for system, _ in pairs})
     if options.uses_workers or isolated:
         from trialbook.runner.executors.coordinator import build_coordinator_context
 
@@ -80,6 +82,15 @@ def prepare(
     else:
         context = build_context(suite, pairs, options.max_reply_mib, Budget(options.budget))
     return Prepared(suite, options, identity, context, pairs, trials, resumed, stopper, isolated)
+
+
+def _check_one_receiver(suite: Suite, options: RunOptions, names: set[str]) -> None:
+    for system in suite.spec.systems if options.cluster is not None or (options.workers or 0) > 1 else ():
+        if system.name in names and system.traces and system.traces.port:
+            raise TrialbookError(
+                f"system '{system.name}' takes spans on port {system.traces.port}, which several workers "
+                "cannot share. Run it without --workers and --cluster, and raise --concurrency instead."
+            )
 
 
 def run_prepared(prepared: Prepared, progress: Progress | None = None) -> RunSummary:

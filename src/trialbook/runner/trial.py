@@ -102,6 +102,8 @@ async def _run_agent(context: RunContext, task: ReadyTask, state: TrialState) ->
     system, spec, meters = context.systems[state.system], state.task, context.meters
     serves_tools = system.agent.tool_mode == "mcp" and bool(spec.hints or any(task.tools.values()))
     gateway = await meters.gateway() if system.upstream or serves_tools else None
+    if system.tracing:
+        await system.tracing.start(meters)
     clock = Clock(task.timeout)
     injector = Injector(system.faults, spec.id, state.trial) if system.faults else None
     account = state.account = Account(clock, state.max_bytes, meters.budget, meters.caps, injector)
@@ -119,12 +121,13 @@ async def _run_agent(context: RunContext, task: ReadyTask, state: TrialState) ->
         except Exception as error:
             return AgentFailed(f"no answer within {task.timeout:g} s", "timeout") if clock.expired else error
 
-    try:
-        ending = await answer_or_failure()
-    finally:
-        state.ended = True
-        account.close()
-        account.recording.seconds = min(clock.elapsed, task.timeout) if clock.expired else clock.elapsed
+    async with system.tracing.collecting(state, meters) if system.tracing else nullcontext():
+        try:
+            ending = await answer_or_failure()
+        finally:
+            state.ended = True
+            account.close()
+            account.recording.seconds = min(clock.elapsed, task.timeout) if clock.expired else clock.elapsed
 
     if not system.metered:  # An agent that is not metered may report its own cost.
         account.spend(account.recording.usage.get("cost_usd", 0.0))

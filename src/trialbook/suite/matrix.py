@@ -11,6 +11,7 @@ from trialbook.records.registry import AGENTS
 from trialbook.suite.endpoints import EndpointSpec, Protocol, mismatch, shared_protocol
 from trialbook.suite.mistakes import Mistakes, Place
 from trialbook.suite.systems import AgentSpec, AnyAgentSpec, SystemSpec, read_agent
+from trialbook.suite.traces import Traces
 from trialbook.suite.values import Name, Spec
 
 LOOP = "loop"
@@ -36,6 +37,8 @@ class MatrixHarness(Spec):
     """By default, the name of the preset, program or function."""
     agent: AnyAgentSpec | None = None
     """Without one, `name` is a preset, or `loop` for the built-in tool loop at the model's endpoint."""
+    traces: Traces = None
+    """As a system's `traces`."""
 
 
 class Exclusion(Spec):
@@ -51,8 +54,9 @@ def _model(value: Any) -> Any:
 
 
 def _harness(value: Any) -> Any:
-    if isinstance(value, dict) and "agent" not in value and value.keys() - {"name"}:
-        return {"name": value.get("name"), "agent": {key: value[key] for key in value if key != "name"}}
+    if isinstance(value, dict) and "agent" not in value and value.keys() - {"name", "traces"}:
+        own = {key: value[key] for key in ("name", "traces") if key in value}
+        return {"name": None, **own, "agent": {key: value[key] for key in value if key not in own}}
     return {"name": value} if isinstance(value, str) else value
 
 
@@ -85,6 +89,8 @@ def expand(matrix: MatrixSpec, mistakes: Mistakes) -> Iterator[tuple[SystemSpec,
             with mistakes.at(*place):
                 endpoints = model.endpoint or matrix.endpoint
                 parts = _agent_and_endpoint(matrix.harnesses[at].agent, names[at], model.model, endpoints)
+                if traces := matrix.harnesses[at].traces:
+                    parts["traces"] = traces
                 name = "+".join(filter(None, cell.values()))
                 yield SystemSpec.model_validate({"name": name, **cell, **parts}), place
 

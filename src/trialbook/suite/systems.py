@@ -18,6 +18,7 @@ from pydantic_core import CoreSchema, core_schema
 from trialbook.records.errors import suggest
 from trialbook.records.registry import AGENTS
 from trialbook.suite.endpoints import EndpointSpec, Protocol, Variable
+from trialbook.suite.traces import Traces
 from trialbook.suite.values import Name, Reference, Spec
 
 
@@ -137,6 +138,8 @@ class SystemSpec(Spec):
     effort: Name | None = None
     endpoint: EndpointSpec | None = None
     """The model's endpoint, for an agent with its own client. The agent reaches it through the gateway."""
+    traces: Traces = None
+    """Take the agent's OpenTelemetry spans as steps, messages and usage. `true`, or the settings."""
 
     @property
     def metered_endpoint(self) -> EndpointSpec | None:

@@ -166,6 +166,8 @@ def _indexed(values: Attributes, prefix: str) -> Any:
             for name in path:
                 node = node.setdefault(name, {})
             node[last] = value
+    if tree and "0" not in tree:  # An SDK drops a span's oldest attributes once it has too many.
+        raise ValueError("the first messages are missing")
     return _with_lists(tree) if tree else []
 
 

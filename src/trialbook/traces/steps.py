@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from trialbook.records.transcript import ChatMessage, ToolUse, Transcript
+from trialbook.records.transcript import Transcript
 from trialbook.records.trial import Step
 from trialbook.traces.calls import Calls, combine, count
 from trialbook.traces.messages import REDACTED, Exchange, exchange_in
@@ -32,32 +32,27 @@ class _Node:
     spans: list[str]
     parent: "_Node | None" = None
     amounts: Amounts = NO_AMOUNTS
-    #: For a model call: the tool calls that it asked for and that have no span.
-    asked: "list[_Node]" = field(default_factory=list)
 
 
 def steps_of(trace: Trace, calls: Calls, transcript: Transcript, price: Pricing | None = None) -> list[Step]:
-    """Returns the steps in the order of their start, and adds their messages to the transcript."""
+    """Returns the steps in the order of their start, and adds their messages to the transcript.
+
+    A tool call that a model asked for and that has no span gets its step from `records.joining`.
+    """
     nodes = _nodes(trace, calls)
-    requested: list[tuple[_Node, ToolUse, int]] = []
+    positions = {node: at for at, node in enumerate(nodes)}
     for node in nodes:
-        values = {
-            key: value for name in node.spans[::-1] for key, value in trace.spans[name].attributes.items()
-        }
+        step, layers = node.step, (trace.spans[name].attributes for name in reversed(node.spans))
+        values = {key: value for layer in layers for key, value in layer.items()}
+        step.parent = positions[node.parent] if node.parent else None
         _take_amounts(node, values, price)
-        if node.step.kind == "model":
-            for at in _take_exchange(node, trace, values, transcript):
-                requested += [(node, call, at) for call in transcript.messages[at].tool_calls]
-        elif node.step.kind == "tool":
-            _take_tool_call(node.step, values)
+        if step.kind == "model":
+            _take_exchange(node, trace, values, transcript)
+        elif step.kind == "tool":
+            _take_tool_call(step, values)
         elif node.parent is None:  # The inner ones repeat the whole state of a graph at each of its steps.
-            node.step.input, node.step.output = _shown(values, _ARGUMENTS), _shown(values, _RESULT)
-    _match_tool_calls(nodes, requested, transcript.messages)
-    listed = [each for node in nodes for each in (node, *node.asked)]
-    positions = {node: at for at, node in enumerate(listed)}
-    for node in listed:
-        node.step.parent = positions[node.parent] if node.parent else None
-    return [node.step for node in listed]
+            step.input, step.output = _shown(values, _ARGUMENTS), _shown(values, _RESULT)
+    return [node.step for node in nodes]
 
 
 def _nodes(trace: Trace, calls: Calls) -> list[_Node]:
@@ -111,8 +106,7 @@ def _take_amounts(node: _Node, values: Attributes, price: Pricing | None) -> Non
     step.cost_usd = stated if cost is None and stated and stated > 0 else cost
 
 
-def _take_exchange(node: _Node, trace: Trace, values: Attributes, transcript: Transcript) -> list[int]:
-    """Adds a model call's messages, and returns the positions of its replies."""
+def _take_exchange(node: _Node, trace: Trace, values: Attributes, transcript: Transcript) -> None:
     exchange = Exchange()
     for name in node.spans:
         found = exchange_in(trace.spans[name].attributes, trace.events.get(name, ()))
@@ -121,14 +115,13 @@ def _take_exchange(node: _Node, trace: Trace, values: Attributes, transcript: Tr
     response_id = values.get("gen_ai.response.id") or (body.get("id") if isinstance(body, dict) else None)
     node.step.call_id = response_id if isinstance(response_id, str) else None
     last = transcript.add_history(exchange.request)
-    replies = [at for reply in exchange.replies if (at := transcript.add_history([reply], last)) is not None]
+    replies = [transcript.add(reply, last) for reply in exchange.replies]
     if replies:
         node.step.message, node.step.output = replies[0], exchange.replies[0].content
     else:
         node.step.output = _shown(values, ("gen_ai.output.messages", "output.value"))
     if not exchange.request:
         node.step.input = _shown(values, ("gen_ai.input.messages", "input.value"))
-    return replies[:1]
 
 
 def _take_tool_call(step: Step, values: Attributes) -> None:
@@ -153,62 +146,3 @@ def _arguments(values: Attributes) -> Any:
 def _shown(values: Attributes, names: tuple[str, ...]) -> Any:
     value = first_of(values, names)
     return None if value == REDACTED else parsed(value)
-
-
-def _match_tool_calls(
-    nodes: list[_Node], requested: list[tuple[_Node, ToolUse, int]], messages: list[ChatMessage]
-) -> None:
-    """Ties each tool call that a model asked for to its span and its result.
-
-    An instrumentor for a model's client makes no span for a tool, so such a call gets its step here.
-    """
-    free: dict[str, list[Step]] = defaultdict(list)
-    for node in nodes:
-        if node.step.kind == "tool":
-            free[node.step.name].append(node.step)
-    results = _results_by_reply(messages)
-    for node, call, reply in requested:
-        step = _span_of(call, node.step, free[call.name])
-        if step is None:
-            step = Step("tool", call.name)
-            node.asked.append(_Node(step, [], node.parent))
-        step.call_id = step.call_id or call.id
-        # The model's own arguments have their names, which a span that notes a bare value lacks.
-        step.input = step.input if isinstance(step.input, dict) and step.input else call.arguments
-        waiting = results[reply]
-        step.message = next((at for at in waiting if messages[at].tool_call_id in (call.id, None)), None)
-        if step.message is not None:
-            waiting.remove(step.message)
-            result = messages[step.message]
-            step.output = result.content if step.output is None else step.output
-            step.error = step.error or ((result.content or "error") if result.is_error else None)
-
-
-def _span_of(call: ToolUse, asking: Step, free: list[Step]) -> Step | None:
-    """Takes the call's step out of the tool spans of that name: by its id, its arguments or its order."""
-    later = [step for step in free if (step.started or 0) >= (asking.started or 0)]
-    unnamed = [step for step in later if not (step.call_id and call.id)]
-    found = [step for step in later if step.call_id == call.id and call.id]
-    found = found or [step for step in unnamed if step.input == call.arguments] or unnamed
-    if found:
-        free[:] = [step for step in free if step is not found[0]]
-    return found[0] if found else None
-
-
-def _results_by_reply(messages: list[ChatMessage]) -> dict[int, list[int]]:
-    """The positions of the tool results that follow each of the model's messages."""
-    results: dict[int, list[int]] = defaultdict(list)
-    # A client may resend a reply in another form, so its calls' ids also lead to the reply itself.
-    first_with: dict[tuple[int | None, str], int] = {}
-    follows: dict[int | None, int] = {}
-    for at, message in enumerate(messages):
-        if (
-            message.role == "tool"
-            and (reply := follows.get(-1 if message.parent is None else message.parent)) is not None
-        ):
-            follows[at] = reply
-            results[reply].append(at)
-        elif message.tool_calls:
-            call_id = message.tool_calls[0].id
-            follows[at] = first_with.setdefault((message.parent, call_id), at) if call_id else at
-    return results

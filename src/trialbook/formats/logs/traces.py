@@ -135,10 +135,13 @@ def _take_totals(trial: Trial, trace: Trace, calls: Calls) -> None:
 
 
 def _take_details(trial: Trial, trace: Trace, calls: Calls) -> None:
-    from trialbook.traces.steps import steps_of  # Scoring reads no messages, and does without this import.
+    # Scoring reads no messages, and does without these imports.
+    from trialbook.records.joining import join_views
+    from trialbook.traces.steps import steps_of
 
     transcript = Transcript()
-    trial.steps, trial.messages = steps_of(trace, calls, transcript), transcript.messages
+    joined = join_views([], Transcript(), [], steps_of(trace, calls, transcript), transcript)
+    trial.steps, trial.messages = joined.steps, joined.messages
     outermost = next(trace.spans[name] for name in calls.order if trace.spans[name].kind)
     # The input and output of a model's own span are whole requests and replies.
     values = {} if outermost.kind == "model" and trial.messages else outermost.attributes

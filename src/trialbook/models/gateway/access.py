@@ -14,6 +14,8 @@ VARIABLES = {
     "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
     "gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
 }
+#: OpenTelemetry's own instrumentors leave messages out of their spans unless they are asked for them.
+CAPTURE_CONTENT = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,3 +57,31 @@ class ToolAccess:
     def config(self) -> dict[str, object]:
         """The server as an `mcpServers` document, which many agents read."""
         return {"mcpServers": {MCP_SERVER: {"type": "http", "url": self.url}}}
+
+
+@dataclass(frozen=True, slots=True)
+class TraceAccess:
+    """How a program sends its trial's spans."""
+
+    port: int
+    socket: Path
+    token: str
+
+    def environment(self) -> dict[str, str]:
+        """The standard variables of OpenTelemetry's SDKs. They replace any that the program would inherit."""
+        url = f"http://127.0.0.1:{self.port}/otlp/{self.token}"
+        env = {"OTEL_EXPORTER_OTLP_ENDPOINT": url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf"}
+        for signal in ("TRACES", "LOGS"):
+            env[f"OTEL_{signal}_EXPORTER"] = "otlp"
+            env[f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT"] = f"{url}/v1/{signal.lower()}"
+            env[f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL"] = "http/protobuf"
+        return {
+            **env,
+            **CAPTURE_CONTENT,
+            "OTEL_METRICS_EXPORTER": "none",
+            "OTEL_TRACES_SAMPLER": "always_on",
+            "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "1000000",
+            # A program that is killed at its time-out loses the spans that it has not sent yet.
+            "OTEL_BSP_SCHEDULE_DELAY": "100",
+            "OTEL_BLRP_SCHEDULE_DELAY": "100",
+        }

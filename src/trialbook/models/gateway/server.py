@@ -16,7 +16,7 @@ from aiohttp import web
 from trialbook.isolation.cleanup import folder_prefix
 from trialbook.models.account import Account
 from trialbook.models.client import read_body
-from trialbook.models.gateway.access import GatewayAccess, ToolAccess
+from trialbook.models.gateway.access import GatewayAccess, ToolAccess, TraceAccess
 from trialbook.models.gateway.recorder import Recorder
 from trialbook.models.gateway.relay import Relay, refusal, route_of
 from trialbook.models.upstream import Upstream
@@ -29,6 +29,7 @@ _quiet.addHandler(logging.NullHandler())
 
 #: A function from one JSON-RPC message to its reply, or to None if it needs none.
 McpAnswer = Callable[[Any], Awaitable[dict[str, Any] | None]]
+_Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
 _Requests = set[asyncio.Task[Any]]
 
 _MOST_MCP_BYTES = 32 * 2**20
@@ -49,6 +50,7 @@ class Gateway:
         self._port, self._socket = port, socket_path
         self._grants: dict[str, _Grant] = {}
         self._tools: dict[str, tuple[McpAnswer, _Requests]] = {}
+        self._receivers: dict[str, _Handler] = {}
 
     @contextmanager
     def admitting(self, upstream: Upstream, account: Account) -> Iterator[GatewayAccess]:
@@ -74,6 +76,15 @@ class Gateway:
                 request.cancel()
             await asyncio.gather(*requests, return_exceptions=True)
 
+    @contextmanager
+    def receiving(self, handler: _Handler) -> Iterator[TraceAccess]:
+        """Gives one trial a URL for its spans, since a sandbox can reach no other port than this."""
+        self._receivers[token := secrets.token_hex(16)] = handler
+        try:
+            yield TraceAccess(self._port, self._socket, token)
+        finally:
+            del self._receivers[token]
+
     async def _handle_mcp(self, request: web.BaseRequest) -> web.StreamResponse:
         if (held := self._tools.get(request.path.removeprefix("/mcp/").rstrip("/"))) is None:
             return refusal(404, "no running trial has this URL.")
@@ -90,6 +101,9 @@ class Gateway:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path.startswith("/mcp/"):
             return await self._handle_mcp(request)
+        if request.path.startswith("/otlp/"):
+            receiver = self._receivers.get(request.path.split("/")[2])
+            return await receiver(request) if receiver else refusal(404, "no running trial has this URL.")
         headers = request.headers
         offered = (
             headers.get("Authorization", "").rpartition(" ")[2],
