@@ -134,6 +134,11 @@ class Agent:
             await self.send(start_call("own-id", "Listing the folder", status="completed"))
         return message["content"] or "Listed."
 
+    async def do_finish(self, _):
+        await self.send(chunk("message", "Saving it."))
+        await self.send(start_call("c4", "save", status="completed", raw_output="saved"))
+        return ""
+
     async def do_hang(self, _):
         await self.send(start_call("c3", "sleep"))
         subprocess.Popen(["sleep", "300"])

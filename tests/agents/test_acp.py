@@ -37,6 +37,12 @@ def test_messages_thoughts_and_calls_are_recorded():
     assert trial.stderr == "a banner that is no message\n"
 
 
+def test_a_turn_that_ends_with_a_call_has_its_last_message_once():
+    trial = trial_of(agent(), task("finish"))
+    assert trial.answer == "Saving it."
+    assert [message.content for message in trial.messages] == ["finish", "Saving it.", "saved"]
+
+
 def test_permission_can_be_refused():
     trial = trial_of(agent(permissions="reject"), task("write"))
     assert (trial.answer, [step.error for step in trial.steps]) == ("reject_once", ["permission was refused"])

@@ -104,6 +104,16 @@ def test_usage_steps_and_faults_add_up_and_a_partial_total_is_unknown():
     assert (trial.steps[0].call_id, trial.steps[0].started) == ("c1", 1767225600)
 
 
+def test_a_turn_that_fails_leaves_the_total_unknown():
+    trial, _ = talk([Reply({"result": "a", "usage": {"input_tokens": 5}}), Reply({}, 400)])
+    assert (trial.status, trial.input_tokens) == ("agent_error", None)
+
+
+def test_a_services_own_template_is_left_alone():
+    _, (first, _) = talk(replies(), body={"template": "So far: {history}", "q": "{prompt}"})
+    assert first.json["template"] == "So far: {history}"
+
+
 def test_attachments_travel_in_the_messages():
     write("a.png", "PNG")
     task = {"prompt": "Look", "system_prompt": "Be brief.", "attachments": ["a.png"], "expect": "x"}

@@ -60,11 +60,15 @@ def _dialogue(row: Trial, remarks: Sequence[tuple[int, ChatMessage]], with_calls
     lines: list[_Line] = []
     waiting = list(reversed(remarks))
 
+    remarked = {id(remark) for _, remark in remarks}
+
     def say(content: str | None, call: ToolUse | None = None) -> None:
         """Adds the agent's message. A thought or a remark that leads up to it is part of it."""
         message = ChatMessage("assistant", content, tool_calls=(call,) if call else ())
         lead = lines[-1][0] if lines else None
-        if lead and any(lead is remark for _, remark in remarks) and not (lead.content and content):
+        if remarks and content and content == _last_said(lines):
+            return  # The turn ended with a tool call, so its reply is what the agent said before that.
+        if lead and id(lead) in remarked and not (lead.content and content):
             lines.pop()
             message = replace(lead, content=lead.content or content, tool_calls=message.tool_calls)
         lines.append((message, None))
@@ -84,6 +88,13 @@ def _dialogue(row: Trial, remarks: Sequence[tuple[int, ChatMessage]], with_calls
     if words := last_words(row):
         say(words)
     return lines
+
+
+def _last_said(lines: list[_Line]) -> str | None:
+    """Returns the agent's latest words since the user spoke."""
+    spoken = (m for m, _ in reversed(lines) if m.role == "user" or (m.role == "assistant" and m.content))
+    latest = next(spoken, None)
+    return latest.content if latest and latest.role == "assistant" else None
 
 
 def _result_of(step: Step, call: ToolUse) -> ChatMessage:

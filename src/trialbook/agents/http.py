@@ -180,7 +180,11 @@ class HttpAgent(TurnTakingAgent):
                 raise AgentFailed(f"the reply has no session id in {where}")
             values["session_id"] = session_id
             body = self._body.fill(attempt, values) if self._body else _usual_body(attempt, turn, values)
-            reply = await send(self._path, body, values)
+            try:
+                reply = await send(self._path, body, values)
+            except BaseException:
+                attempt.recording.add_turn({}, turn.number == 1)  # What this turn used is not known.
+                raise
             record_reply(reply, attempt.recording, with_steps=spec.steps, first=turn.number == 1)
             return self.answer_in(reply, attempt)
 

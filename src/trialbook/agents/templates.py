@@ -40,7 +40,7 @@ class Template:
     ) -> None:
         """`more` names the placeholders whose values the caller gives to `fill`.
 
-        With `for_program`, the shape is a program's arguments or variables.
+        With `for_program`, the shape is a program's arguments or variables, in which no list is spread.
         """
         self._shape = shape
         self._system = system
@@ -79,8 +79,8 @@ class Template:
         return self._fill(self._shape, values)
 
     def _in(self, text: str) -> Collection[str]:
-        """An argument with a space may be a script, with a variable of its own such as `${turn}`."""
-        return _TRIAL_NAMES if self._for_program and len(text.split(maxsplit=1)) > 1 else self._known
+        """Text with a space may be a script or a template, with its own `${turn}` or `{history}`."""
+        return _TRIAL_NAMES if len(text.split(maxsplit=1)) > 1 else self._known
 
     def _fill(self, shape: Any, values: Mapping[str, Any]) -> Any:
         if isinstance(shape, dict):
