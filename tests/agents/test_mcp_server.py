@@ -136,20 +136,21 @@ def test_a_broken_rig_is_no_failure_of_the_agent():
 
 
 def run_harness(harness, model, monkeypatch):
+    harness, *over_acp = harness.split()
     monkeypatch.setenv("PATH", search_path(harness))
+    acp = {"acp": ["gemini", "--acp", "--model={model}"], "env": {"GEMINI_CLI_TRUST_WORKSPACE": "true"}}
+    agent = acp if over_acp else {"harness": harness}
     protocol = PRESETS[harness].protocols[0]
     openai = protocol in ("chat", "responses")
     endpoint = {"openai": f"{model.url}/v1", "api": protocol} if openai else {protocol: model.url}
     task = {"criteria": [{"python": lambda state: state == [5]}]}
     system = {"model": "scripted", "endpoint": endpoint}
-    return trial_of(
-        {"harness": harness}, task, system=system, sandbox="required", tools={"add_up": add}, setup=list
-    )
+    return trial_of(agent, task, system=system, sandbox="required", tools={"add_up": add}, setup=list)
 
 
 @pytest.mark.slow
 @needs_sandbox
-@pytest.mark.parametrize("harness", ["claude-code", "codex", "gemini-cli", "openhands"])
+@pytest.mark.parametrize("harness", ["claude-code", "codex", "gemini-cli", "gemini-cli acp", "openhands"])
 def test_a_real_harness_calls_a_tool_which_is_recorded_once(harness, monkeypatch):
     def next_move(body, command):
         history = json.dumps(body.get("messages") or body.get("input") or body.get("contents"))
