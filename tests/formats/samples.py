@@ -279,6 +279,30 @@ def swe_report():
     }
 
 
+def mini_trajectory(task, model="lab/m", cost=0.5):
+    """Version 1: a command that fails, a reply with no command, and the submission."""
+
+    def reply(content):
+        said = {"role": "assistant", "content": content}
+        usage = {"prompt_tokens": 10, "completion_tokens": 1, "cost": 0.125}
+        response = {"created": 1000, "usage": usage, "choices": [{"message": said | {"reasoning": "Hm."}}]}
+        return said | {"extra": {"response": response}}
+
+    messages = [
+        {"role": "system", "content": "You code."},
+        {"role": "user", "content": "Fix it."},
+        reply("```bash\nenv\n```"),
+        {"role": "user", "content": f"<returncode>1</returncode> {KEY}"},
+        reply("I am done."),
+        {"role": "user", "content": "Give one command."},
+        reply("```bash\necho COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT\n```"),
+        {"role": "user", "content": "the patch"},
+    ]
+    info = {"exit_status": "Submitted", "submission": "the patch", "model_stats": {"instance_cost": cost}}
+    info["config"] = {"model": {"model_name": model, "model_kwargs": {"api_key": KEY}}}
+    return {"info": info, "messages": messages, "trajectory_format": "mini-swe-agent-1", "instance_id": task}
+
+
 def openhands_output():
     metadata = {"agent_class": "CodeAct", "dataset": "fixes", "llm_config": {"model": "m", "api_key": KEY}}
     history = [{"source": "agent", "action": "run", "args": {"command": "ls"}}, {"source": "environment"}]
@@ -401,6 +425,7 @@ FILES = {
     "tau2.json": tau2_results(),
     "lab__m.night.json": swe_report(),
     "report.json": {"x-1": {"resolved": True, "patch_exists": True, "tests_status": {"FAIL_TO_PASS": {}}}},
+    "x-1.traj.json": mini_trajectory("x-1"),
     "gaia.json": {"a": {"resolved": True, "cost": 0.5}, "b": {"resolved": None, "cost": 0}},
     "output.jsonl": [row | {"report": {"resolved": True}} for row in openhands_output()],
     "promptfoo.json": promptfoo_output(),

@@ -14,6 +14,7 @@ FOLDERS = [
     "openhands-index",
     "humaneval",
     "promptfoo",
+    "mini-swe-agent",
 ]
 
 
@@ -30,7 +31,7 @@ def figure(systems, metric):
 def test_expected_figures(cli, shared_data, folder):
     by_path = defaultdict(list)
     for expected in json.loads((shared_data / "EXPECTED.json").read_text()):
-        if expected["path"].startswith(f"{folder}/"):
+        if expected["path"].partition("/")[0] == folder:
             by_path[expected["path"]].append(expected)
     assert by_path
     for path, values in by_path.items():

@@ -52,21 +52,26 @@ def join_reports(frame: pl.DataFrame, origins: list[Origin], notices: list[Notic
                 gone.add(id(attempt))
 
     kept = [row for row in rows if id(row) not in gone]
-    systems = {row["system"]: row for row in names.values()}
-    for row in kept:
-        # What found no partner still belongs to the same system.
-        origin = origins[row["_origin"]]
-        if row["_origin"] in takers:
-            row["system"] = names.get(f"run {origin.run}", row)["system"]
-        elif _is_nameless(row) and (named := names.get(_folder(origin))):
-            row |= {name: named[name] for name in ("system", "model", "harness", "effort")}
-        elif named := systems.get(row["system"]):
-            row |= (
-                {name: named[name] for name in ("model", "harness", "effort")} if "_report" not in row else {}
-            )
+    _name_the_rest(kept, names, origins)
     schema = pl.Schema({**frame.schema, "_detail": pl.UInt32(), "_report": pl.UInt32()})
     joined = pl.concat([frame.filter(~concerned), pl.DataFrame(kept, schema)], how="diagonal_relaxed")
     return joined.sort("_origin", maintain_order=True)
+
+
+def _name_the_rest(rows: list[Row], names: dict[str, Row], origins: list[Origin]) -> None:
+    """Puts the trajectories and reports that found no partner into the system of the others of their run."""
+    systems = {row["system"]: row for row in names.values()}
+    for row in (row for row in rows if "_report" not in row):
+        origin = origins[row["_origin"]]
+        if origin.format.takes_reports or _is_nameless(row):
+            named = names.get(f"run {origin.run}" if origin.format.takes_reports else _folder(origin))
+            if named:
+                partner = origins[named["_origin"]]
+                origin.settings, origin.run = partner.settings, partner.run
+        else:
+            named = systems.get(row["system"])
+        if named:
+            row.update({name: named[name] for name in ("system", "model", "harness", "effort")})
 
 
 def _is_nameless(report: Row) -> bool:

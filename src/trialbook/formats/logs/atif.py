@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -114,20 +115,29 @@ class _Walk:
             if part.steps and (part.steps[0].is_copied_context or part.steps[0].source == "system"):
                 talk.last = None
             listed = parse(part.subagent_trajectories, list[Trajectory] | None, f"{file.name}, sub-agents")
-            embedded = dict(enumerate(listed or ()))
+            embedded, load = dict(enumerate(listed or ())), partial(_content_beside, file)
             # Claude Code writes its sub-agents' turns among its own.
             ends: dict[str | None, int | None] = {None: talk.last}
-            for turn in part.steps:
-                chain = (
-                    str(field_of(turn.extra, "agent_id")) if field_of(turn.extra, "is_sidechain") else None
-                )
-                replaced = field_of(turn.extra, "context_management", "boundary") == "replace"
-                talk.last = None if replaced else ends.get(chain)
-                callers = self._turn(turn, part.agent or Agent(), partial(_content_beside, file))
-                ends[chain] = talk.last
-                for result, caller in callers:
-                    for reference in records_in(result.subagent_trajectory_ref):
-                        self._subagent(self._find(reference, file, embedded), caller, depth)
+            for copied, turns in groupby(part.steps, lambda turn: bool(turn.is_copied_context)):
+                if copied:
+                    history = [
+                        each.as_message(load)
+                        for turn in turns
+                        for each in (turn, *filter(_is_output, turn.results))
+                    ]
+                    talk.resend(history, [] if (end := ends[None]) is None else [end])
+                    ends[None] = talk.last
+                    continue
+                for turn in turns:
+                    aside = field_of(turn.extra, "is_sidechain")
+                    chain = str(field_of(turn.extra, "agent_id")) if aside else None
+                    replaced = field_of(turn.extra, "context_management", "boundary") == "replace"
+                    talk.last = None if replaced else ends.get(chain)
+                    callers = self._turn(turn, part.agent or Agent(), load)
+                    ends[chain] = talk.last
+                    for result, caller in callers:
+                        for reference in records_in(result.subagent_trajectory_ref):
+                            self._subagent(self._find(reference, file, embedded), caller, depth)
             for unnamed in embedded.values():
                 self._subagent([(file, unnamed)], talk.within, depth)
             talk.last = ends[None]
@@ -135,9 +145,8 @@ class _Walk:
     def _turn(self, turn: Turn, agent: Agent, load: Loader) -> list[tuple[Result, int | None]]:
         """Adds the turn. Returns each of its results with the step that a sub-agent in it belongs to."""
         talk, message = self.talk, turn.as_message(load)
-        own = turn.source == "agent" and not turn.is_copied_context
         places: list[int] = []
-        if own:
+        if turn.source == "agent":
             call = self._model_call(turn, agent) if turn.calls_model else None
             places = talk.reply(message, call)
             talk.waiting.clear()
@@ -145,8 +154,6 @@ class _Walk:
                 call.output = message.content or message.reasoning
             elif places:
                 self.trial.steps[places[0]].started = logs.moment(text(turn.timestamp))
-        elif turn.is_copied_context:
-            talk.repeat(message)
         elif turn.message or not turn.results:
             talk.say(message)
         calls = list(zip(turn.tool_calls or (), places, strict=False))
@@ -157,13 +164,10 @@ class _Walk:
         for result in turn.results:
             answered = [place for use, place in calls if turn.result_of(use) is result]
             callers.append((result, answered[0] if answered else talk.within))
-            if result.content is None and result.source_call_id is None:
+            if not _is_output(result):
                 continue
             output = result.as_message(load)
             output.is_error = turn.failed(result)
-            if not own and turn.is_copied_context:
-                talk.repeat(output)
-                continue
             position = talk.say(output)
             for step in (self.trial.steps[place] for place in answered):
                 step.output, step.message, step.seconds = (
@@ -172,7 +176,7 @@ class _Walk:
                     _seconds(field_of(result.extra, "duration_ms")),
                 )
                 step.error = step.error and (output.content or step.error)
-        return [] if turn.is_copied_context else callers
+        return callers
 
     def _model_call(self, turn: Turn, agent: Agent) -> Step:
         step = self.talk.model_call(turn.model_name or agent.model_name)
@@ -213,6 +217,11 @@ class _Walk:
         talk.within = talk.step(Step("agent", (first.agent or Agent()).name or "agent"))
         self.read(parts, depth + 1)
         talk.within = before
+
+
+def _is_output(result: Result) -> bool:
+    """A result may do no more than refer to sub-agents."""
+    return result.content is not None or result.source_call_id is not None
 
 
 def _seconds(duration: Any) -> float | None:

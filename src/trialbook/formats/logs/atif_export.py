@@ -71,20 +71,17 @@ class _Writer:
             for at, call in enumerate(message.tool_calls if message.role == "assistant" else ()):
                 calls[call.id, call.name].append((position, at))
         for number, step in enumerate(self.steps):
-            if (message := self._message_of(step)) and step.message is not None:
-                if step.kind == "model" and message.role == "assistant":
+            if (shown := self._message_of(step)) and step.message is not None:
+                if step.kind == "model" and shown.role == "assistant":
                     self.replies.setdefault(step.message, number)
-                elif step.kind == "tool" and message.role == "tool":
+                elif step.kind == "tool" and shown.role == "tool":
                     self.results.setdefault(step.message, number)
             if step.kind == "tool" and calls[step.call_id, step.name]:
                 self.asked[number] = calls[step.call_id, step.name].pop(0)
 
     def _message_of(self, step: Step) -> ChatMessage | None:
-        return (
-            self.messages[step.message]
-            if step.message in range(len(self.messages)) and step.message is not None
-            else None
-        )
+        known = step.message is not None and 0 <= step.message < len(self.messages)
+        return self.messages[step.message or 0] if known else None
 
     def write(self, row: Json) -> Json:
         trial = self.trial
@@ -112,7 +109,7 @@ class _Writer:
             msgspec.convert([t for t in turns if t["source"] == "user"][:1], list[Turn])
         )
         bare = dataclasses.replace(trial, steps=[], messages=[], prompt=None if in_turn else trial.prompt)
-        facts = _known(msgspec.to_builtins(bare)) | (
+        facts: Json = _known(msgspec.to_builtins(bare)) | (
             {"expected_actions": []} if trial.expected_actions == [] else {}
         )
         own = {"trial": facts, **{name: row[name] for name in _FLAT}, "prompt_in_turn": in_turn}
@@ -139,11 +136,11 @@ class _Writer:
     def _around(self, number: int | None) -> Iterator[int]:
         """The steps that a step is nested in, from the inside out."""
         seen = {number}
-        while number is not None and (number := self.steps[number].parent) in range(len(self.steps)):
-            if number is None or number in seen:
-                return
-            seen.add(number)
-            yield number
+        outer = None if number is None else self.steps[number].parent
+        while outer is not None and 0 <= outer < len(self.steps) and outer not in seen:
+            seen.add(outer)
+            yield outer
+            outer = self.steps[outer].parent
 
     def _chains(self) -> list[list[int]]:
         """Splits the tree of messages into chains. The first has the most replies of the outermost agent."""
@@ -359,7 +356,7 @@ def _prompt_in(turns: list[Turn]) -> str | None:
 
 def read_back(trajectory: Trajectory, file: File) -> Found | None:
     """The trial that the trajectory was made from, or None if trialbook did not write it."""
-    facts: _Facts | None = trajectory.extra and parse(trajectory.extra.trialbook, _Facts | None, file.name)
+    facts = parse(trajectory.extra.trialbook, _Facts | None, file.name) if trajectory.extra else None
     if facts is None:
         return None
     return Found(

@@ -7,7 +7,7 @@ from typing import Any
 from trialbook.formats.logs import common as logs
 from trialbook.models.wire import anthropic_messages, openai_chat, openai_responses
 from trialbook.models.wire.content import NOT_UNDERSTOOD
-from trialbook.records.transcript import ChatMessage, Transcript
+from trialbook.records.transcript import ChatMessage, Role, Transcript
 from trialbook.records.trial import Step, Trial
 
 
@@ -29,9 +29,17 @@ class Conversation:
         self.last = self.transcript.add(message, self.last)
         return self.last
 
-    def repeat(self, message: ChatMessage) -> None:
-        """Moves on to a message of a history that was sent again, and adds it if it is new."""
-        self.last = self.transcript.add_history([message], self.last)
+    def resend(self, history: list[ChatMessage], path: list[int]) -> None:
+        """Moves on to the end of a history that was sent to a model, and adds what is new in it.
+
+        `path` has the positions of the messages before `history`, and gains the others.
+        """
+        known = len(self.trial.messages)
+        self.transcript.extend_path(path, history)
+        self.last = path[-1] if path else None
+        for position, message in enumerate(self.trial.messages[known:], known):
+            if message.role == "tool" and self.waiting[message.tool_call_id]:
+                self.settle(position)
 
     def step(self, step: Step) -> int:
         """Adds a step, and returns its position."""
@@ -139,6 +147,6 @@ def read_messages(given: Iterable[dict[str, Any]]) -> list[ChatMessage]:
                 messages += openai_chat.read_messages([message])
         except NOT_UNDERSTOOD:
             role = message.get("role")
-            known = role if role in ("system", "assistant", "tool") else "user"
+            known: Role = role if role in ("system", "assistant", "tool") else "user"
             messages.append(ChatMessage(known, logs.text_of(message)))
     return messages

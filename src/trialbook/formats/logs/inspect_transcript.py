@@ -7,6 +7,7 @@ to it, and spans that say which tool or sub-agent made the call.
 import mimetypes
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from trialbook.formats.logs import common as logs
@@ -50,8 +51,11 @@ class _Sample:
     spans: dict[str | None, _Span] = field(default_factory=dict)
     #: The spans of tools and subtasks whose own event is yet to come, by its kind and name.
     unclaimed: dict[tuple[str | None, str | None], list[_Span]] = field(default_factory=dict)
-    #: Where a pooled message led from each position, which saves reading a resent history again.
-    visited: dict[tuple[int | None, int], int | None] = field(default_factory=dict)
+    #: The latest history, the number of messages up to each of its entries, and their positions. The next
+    #: one mostly begins with it, and that part need not be read again.
+    sent: list[Json] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=lambda: [0])
+    path: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.talk = Conversation(self.trial)
@@ -73,7 +77,7 @@ class _Sample:
         if any(step.kind == "model" for step in self.trial.steps):
             self._history(final)
         else:
-            self.talk = Conversation(self.trial)
+            self.talk, self.sent = Conversation(self.trial), []
             self._history(final[:start])
             for raw in final[start:]:
                 for at, message in enumerate(self._messages(raw)):
@@ -95,18 +99,15 @@ class _Sample:
         return [raw for first, end in pairs for raw in self.pool[count(first) or 0 : count(end) or 0]]
 
     def _history(self, history: list[Json]) -> None:
-        talk = self.talk
-        talk.last = None
-        for raw in history:
-            key = talk.last, id(raw)
-            if key not in self.visited:
-                for message in self._messages(raw):
-                    known = len(self.trial.messages)
-                    talk.repeat(message)
-                    if talk.last == known and message.role == "tool" and talk.waiting[message.tool_call_id]:
-                        talk.settle(known)
-                self.visited[key] = talk.last
-            talk.last = self.visited[key]
+        pairs = zip(self.sent, history, strict=False)
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] is pair[1] or pair[0] == pair[1], pairs))
+        del self.lengths[shared + 1 :], self.path[self.lengths[shared] :]
+        rest: list[ChatMessage] = []
+        for raw in history[shared:]:
+            rest += self._messages(raw)
+            self.lengths.append(len(self.path) + len(rest))
+        self.sent = history
+        self.talk.resend(rest, self.path)
 
     def _events(self, events: list[Json], within: int | None) -> None:
         top, old_scorers = _Span(within), 0

@@ -106,7 +106,7 @@ class _History:
             else:
                 thought = records_in(event.get("thought")) or [{"text": field_of(event, "args", "thought")}]
                 message = _said("assistant", thought, event)
-            asked = {use.id: use for use in message.tool_calls if use.id}
+            asked: dict[str | None, ToolUse] = {use.id: use for use in message.tool_calls if use.id}
             message.tool_calls = tuple(asked.get(_call_id(each)) or _tool_use(each) for each in together)
             places = self.talk.reply(message, self._model_call(event))
             self.steps |= {id(each): self.trial.steps[at] for each, at in zip(together, places, strict=True)}
