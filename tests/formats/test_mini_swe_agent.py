@@ -99,7 +99,9 @@ def test_without_a_report_there_is_no_rate(cli, tmp_path):
     run(tmp_path)
     assert rows(tmp_path) == [(SYSTEM, ONE, None, 0.5), (SYSTEM, TWO, None, 0.5)]
     scored = cli("score", tmp_path, "--json").json
-    assert (scored["systems"][0]["score"] or {}).get("value") is None
+    (system,) = scored["systems"]
+    assert "score" not in system
+    assert "pass@1" not in system["metrics"]
     assert "no-outcomes" in [warning["code"] for warning in scored["warnings"]]
 
 

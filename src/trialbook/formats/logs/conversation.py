@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from trialbook.formats.logs import common as logs
-from trialbook.models.wire import anthropic_messages, openai_chat, openai_responses
 from trialbook.models.wire.content import NOT_UNDERSTOOD
 from trialbook.records.transcript import ChatMessage, Role, Transcript
 from trialbook.records.trial import Step, Trial
@@ -135,6 +134,9 @@ def read_messages(given: Iterable[dict[str, Any]]) -> list[ChatMessage]:
 
     One that is in none of them is kept as its JSON, because a log's transcript must not stop it from opening.
     """
+    # Scoring builds no transcript, and so does not wait for these imports.
+    from trialbook.models.wire import anthropic_messages, openai_chat, openai_responses
+
     messages: list[ChatMessage] = []
     for message in given:
         kinds = [str(part.get("type")) for part in records_in(message.get("content"))]
