@@ -123,6 +123,11 @@ class Attempt:
         return [replace(message) for message in opening] or [ChatMessage("user", self.prompt)]
 
     @property
+    def wants_json(self) -> bool:
+        """Whether the answer is read as a JSON value, so that an object is best written as JSON writes it."""
+        return self._state.task.expects_structure
+
+    @property
     def context(self) -> dict[str, Any]:
         return self._state.context
 

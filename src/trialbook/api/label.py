@@ -19,7 +19,7 @@ from trialbook.records.trial import Verdict, is_person
 from trialbook.tables.cells import is_unknown, parse_flag
 from trialbook.tables.rows import read_rows
 
-_COLUMNS = ("item", "task", "steps", "files", "answer", "criterion", "met", "reason", "key")
+_COLUMNS = ("item", "task", "context", "steps", "files", "answer", "criterion", "met", "reason", "key")
 #: The most characters in one cell. Excel's own limit is 32,767.
 _CELL_SIZE = 32_000
 _CUT = "\n[Cut here. `trialbook label` shows all of it.]"
@@ -68,7 +68,11 @@ class Labelling:
         long = [(row, name) for row in rows for name in row if kind == "xlsx" and len(row[name]) > _CELL_SIZE]
         for row, name in long:
             row[name] = row[name][:_CELL_SIZE] + _CUT
-        names = [name for name in _COLUMNS if name not in ("steps", "files") or any(name in r for r in rows)]
+        names = [
+            name
+            for name in _COLUMNS
+            if name not in ("context", "steps", "files") or any(name in r for r in rows)
+        ]
         content = io.BytesIO()
         write_table(pl.DataFrame(rows, dict.fromkeys(names, pl.String)), content, kind)
         try:
@@ -117,18 +121,23 @@ def check_new_sheet(path: Path) -> str:
 
 
 def texts_of(item: Item) -> dict[str, str]:
-    """The task, steps, files and answer as a person reads them."""
+    """The task, its context, and the steps, files and answer as a person reads them."""
     shown = item.shown
-    texts = {"task": shown["task"] or ""}
+    task = shown["task"] or ""
+    texts = {"task": task if isinstance(task, str) else "\n".join(map(_line, task))}
+    if "context" in shown:
+        texts["context"] = "\n".join(f"{key}: {as_text(value)}" for key, value in shown["context"].items())
     if "steps" in shown:
-        steps = (
-            "; ".join(f"{key}: {as_text(part)}" for key, part in step.items()) for step in shown["steps"]
-        )
+        steps = map(_line, shown["steps"])
         texts["steps"] = "\n".join(f"{at}. {step}" for at, step in enumerate(steps, 1)) or "(none)"
     if "files" in shown:
         files = (f"== {name} ==\n{as_text(content)}" for name, content in shown["files"].items())
         texts["files"] = "\n".join(files) or "(none)"
     return {**texts, "answer": shown["answer"] or ""}
+
+
+def _line(entry: dict[str, Any]) -> str:
+    return "; ".join(f"{key}: {as_text(part)}" for key, part in entry.items())
 
 
 def _label(ask: Ask, met: bool, reason: str | None) -> Verdict:

@@ -90,6 +90,10 @@ def trials_in(
         )
         if details:
             read_details(db, trial_id, trial)
+            if (
+                trial.context is None
+            ):  # A book of format 1 has only the task's own, without set-up's additions.
+                trial.context = spec.get("context") or None
         trial.waiting = bool(trial.waiting)
         if judge and trial.verdicts:
             settle_status(trial, trial.verdicts)

@@ -75,7 +75,7 @@ class Wordings:
         """An undecided verdict for each of the task's criteria."""
         blanks = []
         if task.expect is not None:
-            blanks.append(Verdict("expect", None, wording=canonical_json({"equals": task.expect})))
+            blanks.append(Verdict("expect", None, wording=canonical_json(task.expect_keys())))
         for spec, criterion in _with_specs(task, rubric):
             keys = spec.model_dump(exclude_defaults=True, exclude=set(SCORING_KEYS))
             if spec.sees:

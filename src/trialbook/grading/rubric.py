@@ -19,7 +19,7 @@ class Criterion:
 
 
 def expect_rubric(task: TaskSpec) -> list[Criterion]:
-    return [] if task.expect is None else [Criterion("expect", Equals(equals=task.expect))]
+    return [] if task.expect is None else [Criterion("expect", Equals(**task.expect_keys()))]
 
 
 def build_rubric(

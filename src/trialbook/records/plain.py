@@ -3,8 +3,9 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 _DEEPEST = 50
@@ -47,3 +48,30 @@ def as_text(value: Any) -> str:
     """Text as it is, and any other value as JSON."""
     value = plain(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def structured(value: Any) -> Any:
+    """Writes pydantic objects, dataclasses, enums and dates as JSON does, so that equal values look alike.
+
+    A set is sorted, because its order differs between processes. An unknown object is left as it is.
+    """
+    if isinstance(value, Enum):
+        return structured(value.value)
+    if value is None or isinstance(value, str | int | float | type):
+        return value
+    if isinstance(value, Mapping):
+        return {structured(key): structured(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [structured(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(structured, value), key=as_text)
+    if dataclasses.is_dataclass(value):
+        return {field.name: structured(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if callable(getattr(value, "model_dump", None)):
+        return structured(value.model_dump())
+    from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+    try:
+        return value if isinstance(value, bytes | Iterator) else to_jsonable_python(value)
+    except PydanticSerializationError:
+        return value

@@ -126,10 +126,15 @@ def _changed_for_agent(
     # A task's `data` reaches the agent through set-up and tools.
     free = _RUBRIC if book.header.settings.keys() & {"setup", "tools"} else {*_RUBRIC, "data"}
     if keys := sorted(key for key in (then.keys() | now.keys()) - free if then.get(key) != now.get(key)):
-        return keys[0]
-    copied = (file.get("copy_of") for file in now.get("files", {}).values())
-    same = all(book.header.given_files.get(name) == suite.given_files.get(name) for name in copied)
-    return None if same else "files"
+        return keys[0].removesuffix("_messages")
+    given = {
+        "files": [file.get("copy_of") for file in now.get("files", {}).values()],
+        "attachments": [n for m in (now, *now.get("prompt_messages", ())) for n in m.get("attachments", ())],
+    }
+    for key, names in given.items():
+        if any(book.header.given_files.get(name) != suite.given_files.get(name) for name in names):
+            return key
+    return None
 
 
 @dataclass(slots=True)

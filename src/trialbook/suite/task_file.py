@@ -19,7 +19,19 @@ _KEYS = frozenset(TaskSpec.model_fields) - {"prompt_messages"}
 _OFTEN_MISSPELT = sorted(_KEYS - {"attachments", "system_prompt"})
 _NUMBERS = ("weight", "timeout", "bound")
 _LISTS = ("tags", "tools", "attachments")
-_NESTED = ("criteria", "context", "files", "grader_files", "user", "hints", "columns", "data", *_LISTS)
+_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content)"\s*:')
+_NESTED = (
+    "messages",
+    "criteria",
+    "context",
+    "files",
+    "grader_files",
+    "user",
+    "hints",
+    "columns",
+    "data",
+    *_LISTS,
+)
 
 
 class TaskFile:
@@ -30,9 +42,21 @@ class TaskFile:
         if not read.rows:
             raise TrialbookError(f"{path}: there are no tasks. Add rows with id, prompt and expect.")
         self.notices = list(read.notices)
+        # `messages` is the usual name in chat data sets. Beside a `prompt` it is a column like any other.
+        self._has_messages = not any("prompt" in cells for _, cells in read.rows)
+        for _, cells in read.rows if self._has_messages else ():
+            if "messages" in cells:
+                cells["prompt"] = cells.pop("messages")
         self.lines = [line for line, _ in read.rows]
         self._others = self._other_columns(read.rows)
         self.tasks = [self._task(line, cells) for line, cells in read.rows]
+        if any(isinstance(text := task.get("prompt"), str) and _MESSAGES.match(text) for task in self.tasks):
+            message = Message(
+                "{path}: a prompt looks like a list of messages, but is given to the agent as text. Rename "
+                "the column to 'messages' to have it read as messages.",
+                path=str(path),
+            )
+            self.notices.append(Notice("messages-as-text", message))
 
     def _other_columns(self, rows: list[tuple[int, dict[str, Any]]]) -> list[str]:
         """Columns such as `difficulty` are kept for `--by`. One that looks like a typo is refused."""
@@ -75,6 +99,8 @@ class TaskFile:
             try:
                 if name in self._others:
                     others[name] = cell if isinstance(cell, str) else json.dumps(cell)
+                elif name == "prompt" and self._has_messages and isinstance(cell, str):
+                    task[name] = _value("messages", cell)
                 else:
                     task[name] = _value(name, cell) if isinstance(cell, str) else cell
             except (ValueError, RecursionError) as error:

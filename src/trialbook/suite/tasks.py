@@ -5,14 +5,36 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
+from trialbook.records.plain import as_text, structured
 from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import RESERVED_COLUMNS
 from trialbook.suite.criteria import AnyCriterion, ExpectedStep
 from trialbook.suite.prompts import Attachments, MessageSpec, PromptPart, is_inline, text_or_messages
-from trialbook.suite.values import Json, JsonObject, Name, Names, Pattern, Seconds, Spec, Text, WorkPath
+from trialbook.suite.values import (
+    Json,
+    Name,
+    Names,
+    Pattern,
+    Seconds,
+    Spec,
+    Structure,
+    Text,
+    WorkPath,
+    as_json,
+)
 
 
 class HintSpec(Spec):
@@ -60,6 +82,21 @@ def _own_column(name: str) -> str:
     return name
 
 
+def _expected(value: Any, text: ValidatorFunctionWrapHandler) -> Any:
+    """A scalar is text, so that `007` and `19.90` stay as they were typed."""
+    value = structured(value)
+    if isinstance(value, dict | list):
+        return as_json(value)
+    return text(as_text(value) if isinstance(value, bool) else value)
+
+
+Expected = Annotated[
+    Any,
+    GetPydanticSchema(lambda _, handler: handler(str | None)),
+    WrapValidator(_expected),
+    PlainSerializer(lambda value: value),
+    WithJsonSchema({"type": ["string", "number", "boolean", "object", "array", "null"]}),
+]
 Hint = Annotated[HintSpec, _short_for("answer", HintSpec)]
 File = Annotated[FileSpec, _short_for("text", FileSpec)]
 
@@ -96,7 +133,7 @@ class TaskSpec(Spec):
 
     id: Name
     prompt: Annotated[
-        Text,
+        str,
         AfterValidator(_not_blank),
         WrapValidator(text_or_messages, json_schema_input_type=Text | list[MessageSpec]),
     ]
@@ -107,12 +144,12 @@ class TaskSpec(Spec):
     """Images and PDFs that come with the prompt, by their paths from the suite's folder."""
     system_prompt: Annotated[Text, AfterValidator(_not_blank)] | None = None
     """This task's own system prompt. In the tool loop it follows the system's."""
-    expect: Text | None = None
-    """Short for one criterion: the answer equals this, after trimming."""
+    expect: Expected = None
+    """Short for one criterion: the answer equals this text after trimming, or this mapping or list as JSON."""
     criteria: list[AnyCriterion] = Field(default_factory=list)
 
-    context: JsonObject = Field(default_factory=dict)
-    """Given to the agent."""
+    context: Structure = Field(default_factory=dict)
+    """Given to the agent, and shown to judges."""
     tools: Names | None = None
     """The tools that the agent may use. By default, all of the suite's."""
     files: dict[WorkPath, File] = Field(default_factory=dict)
@@ -179,6 +216,14 @@ class TaskSpec(Spec):
     def read_opening(self, folder: Path) -> list[ChatMessage]:
         """The system prompt and the prompt's messages. Attachments are read only now, to spare memory."""
         return [message.read(folder) for message in self._opening()]
+
+    @property
+    def expects_structure(self) -> bool:
+        return isinstance(self.expect, dict | list)
+
+    def expect_keys(self) -> dict[str, Any]:
+        """The criterion that `expect` is short for."""
+        return {"equals": self.expect, **({"json_path": "$"} if self.expects_structure else {})}
 
     def criterion_ids(self) -> list[str]:
         """A name for each of `criteria`. Those without one are named after their check."""

@@ -19,6 +19,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from trialbook.records.plain import structured
 from trialbook.records.text import encodable
 
 #: Books name functions by their module, and a resumed run compares those names. So these modules are stored
@@ -141,6 +142,8 @@ Name = Annotated[str, AfterValidator(_name), _SCALAR]
 Names = Annotated[list[Name], BeforeValidator(_listed)]
 Json = Annotated[Any, BeforeValidator(as_json)]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(as_json)]
+#: A mapping, or from Python a pydantic object or a dataclass, which becomes the mapping of its fields.
+Structure = Annotated[dict[str, Any], BeforeValidator(lambda value: as_json(structured(value)))]
 Pattern = Annotated[str, AfterValidator(_pattern), _SCALAR]
 Seconds = Annotated[float, Field(gt=0)]
 Command = Annotated[list[Text], Field(min_length=1), BeforeValidator(_command)]

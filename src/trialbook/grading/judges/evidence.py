@@ -1,6 +1,7 @@
 """What a judge or a person is shown of a trial. Nothing here names its system, model or other verdicts."""
 
 import contextlib
+import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
@@ -8,21 +9,34 @@ from typing import Any
 from trialbook.grading.base import CannotGrade
 from trialbook.grading.identity import Question
 from trialbook.records.errors import TrialbookError
+from trialbook.records.transcript import Attachment, ChatMessage
 from trialbook.records.trial import Step, Trial
 from trialbook.tables.encoding import decode
+
+_SPEAKERS = {"system": "system prompt", "user": "user says", "assistant": "agent says", "tool": "output"}
 
 
 def evidence(trial: Trial, questions: Iterable[Question]) -> dict[str, Any]:
     """All that these questions ask to see, as a JSON value. No text is cut short."""
     questions = list(questions)
-    shown: dict[str, Any] = {"task": trial.prompt}
+    shown: dict[str, Any] = {"task": [_said(message) for message in trial.opening] or trial.prompt}
+    if trial.context:
+        shown["context"] = trial.context
     if any(question.steps for question in questions):
-        shown["steps"] = [told for step in trial.steps if (told := _step(step))]
+        shown["steps"] = _transcript(trial)
     names = [*trial.files] if any(question.files for question in questions) else []
     names += [_normal(question.file) for question in questions if question.file]
     if any(question.files or question.file for question in questions):
         shown["files"] = {name: _file(name, trial) for name in names}
     return {**shown, "answer": trial.answer}
+
+
+def attachments_of(trial: Trial) -> list[Attachment]:
+    """The images and PDFs that came with the task. Raises if one is missing, as a verdict would be a guess."""
+    files = [file for message in trial.opening for file in message.attachments]
+    if missing := next((file for file in files if file.data is None), None):
+        raise CannotGrade(f"the book did not keep the task's attachment {missing.name}.")
+    return files
 
 
 def check_kept(trial: Trial, question: Question) -> None:
@@ -37,7 +51,78 @@ def _normal(name: str) -> str:
     return str(PurePosixPath(name))
 
 
+def _transcript(trial: Trial) -> list[dict[str, Any]]:
+    """The messages in order, with each tool call beside its result, and with the steps that they lack."""
+    messages = trial.messages
+    results = _results_of_calls(messages)
+    step_of = {step.message: step for step in trial.steps if step.message is not None}
+    by_id = {s.call_id: s for s in trial.steps if s.call_id and s.kind != "model" and s.message is None}
+    told: list[list[dict[str, Any]]] = [[] for _ in range(len(messages) + 1)]
+    places = {id(step): at for at, step in step_of.items() if at < len(messages)}
+    opening, answers = (
+        {(m.role, m.content) for m in trial.opening} | {("user", trial.prompt)},
+        set(results.values()),
+    )
+    begun = False
+    for at, message in enumerate(messages):
+        is_task = (message.role, message.content) in opening and not begun
+        begun |= message.role == "assistant" and not is_task
+        is_answer = at == len(messages) - 1 and at not in step_of and message.content == trial.answer
+        if (message.content or message.attachments) and not (is_task or is_answer or at in answers):
+            told[at].append(_said(message, _names_of(trial) if message.role == "system" else None))
+        for number, call in enumerate(message.tool_calls):
+            result = results.get((at, number))
+            step = step_of.get(result) if result is not None else by_id.pop(call.id or "", None)
+            if step is None:
+                step = Step(
+                    "tool", call.name, call.arguments, None if result is None else messages[result].content
+                )
+            places[id(step)] = at
+            told[at].append(_step(step) or {})
+
+    # A step that no message shows, such as one that the agent recorded itself, goes before the next that one does.
+    place = len(messages)
+    for step in reversed(trial.steps):
+        if id(step) in places:
+            place = places[id(step)]
+        elif not (messages and (step.kind, step.name) == ("person", "user")) and (entry := _step(step)):
+            told[place].insert(0, entry)
+    return [entry for entries in told for entry in entries]
+
+
+def _results_of_calls(messages: list[ChatMessage]) -> dict[tuple[int, int], int]:
+    """The position of each call's result, by its message's position and its own in that message."""
+    waiting: dict[str | None, list[tuple[int, int]]] = {}
+    results = {}
+    for at, message in enumerate(messages):
+        for number, call in enumerate(message.tool_calls):
+            waiting.setdefault(call.id, []).append((at, number))
+        if message.role == "tool" and (calls := waiting.get(message.tool_call_id)):
+            results[calls.pop(0)] = at
+    return results
+
+
+def _names_of(trial: Trial) -> re.Pattern[str]:
+    """Finds the names by which a harness's or an agent's system prompt would give the system away."""
+    models = (step.name for step in trial.steps if step.kind == "model" and step.name != "model")
+    names = {name for name in (trial.system, trial.model, trial.harness, *models) if name and len(name) > 1}
+    spelt = (
+        r"[\s_-]".join(map(re.escape, re.split(r"[\s_-]", n))) for n in sorted(names, key=len, reverse=True)
+    )
+    return re.compile(rf"(?<!\w)(?:{'|'.join(spelt) or '(?!)'})(?!\w)", re.IGNORECASE)
+
+
+def _said(message: ChatMessage, hidden: re.Pattern[str] | None = None) -> dict[str, Any]:
+    text = message.content or ""
+    said: dict[str, Any] = {_SPEAKERS[message.role]: hidden.sub("[name]", text) if hidden else text}
+    if message.attachments:
+        said["attachments"] = [file.name or file.type for file in message.attachments]
+    return said
+
+
 def _step(step: Step) -> dict[str, Any] | None:
+    if step.kind == "agent":  # It only groups other steps, and may be named after the system.
+        return None
     if step.kind == "model":
         # Only the text is shown. The step's name would reveal the model, and its calls follow as steps.
         said = step.output.get("text") if isinstance(step.output, dict) else step.output

@@ -21,6 +21,8 @@ from trialbook.suite.loading import Suite
 #: These folders are not sent. Nor are hidden files, such as `.env` and `.git`.
 _STAYING = ("runs", "__pycache__", "node_modules")
 _LONGEST_PATH = 255
+#: What stands under these keys names no file, even if a file has that name.
+_FREE_TEXT = ("prompt", "system_prompt", "content", "expect", "context", "data", "text", "about", "columns")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,8 @@ def pack(suite: Suite, values: Any, max_mib: float, private: Collection[Path] = 
     try:
         paths = {path for top in set(_named(values, suite.folder)) for path in _whole(top)}
         paths.update(_beside(suite.folder, code_only=not suite.files), suite.files)
+        attached = (name for task in suite.spec.tasks for name in task.attached_files())
+        paths.update(Path(os.path.normpath(suite.folder / name)) for name in attached)
         sizes = {
             path: path.stat().st_size for path in paths if path.is_file() and path.resolve() not in private
         }
@@ -141,7 +145,7 @@ def _named(value: Any, folder: Path, key: str = "") -> Iterator[Path]:
     """Yields the files and folders that the suite names by a relative path, wherever they lie."""
     if isinstance(value, dict):
         for name, item in value.items():
-            if name not in ("prompt", "expect", "context", "data", "text", "about", "columns"):
+            if name not in _FREE_TEXT:
                 yield from _named(item, folder, name)
     elif isinstance(value, list):
         for item in value:
