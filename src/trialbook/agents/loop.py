@@ -4,13 +4,14 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
-from trialbook.agents.base import Attempt, BaseAgent, BuildContext
+from trialbook.agents.base import ALL_PROMPT_PARTS, Attempt, BaseAgent, BuildContext
 from trialbook.agents.tools.built_in import join_ends
 from trialbook.agents.tools.calls import TaskTools
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.users import SimulatedUser
 from trialbook.models.client import Conversation, Model
 from trialbook.models.wire.base import Reply, Request, ToolCall, ToolResult
+from trialbook.models.wire.content import paragraphs
 from trialbook.records.errors import TrialbookError
 from trialbook.records.plain import as_text
 from trialbook.records.recording import AgentFailed
@@ -69,6 +70,7 @@ class LoopAgent(BaseAgent):
     settings: LoopAgentSpec
     records_steps = True
     converses = True
+    prompt_parts = ALL_PROMPT_PARTS
 
     def prepare(self, build: BuildContext) -> None:
         spec, system = self.settings, self.system
@@ -89,18 +91,14 @@ class LoopAgent(BaseAgent):
         super().check_tool(name, tool)
 
     async def answer(self, attempt: Attempt) -> str:
-        return await _Loop(self, attempt).work_on(_opening(attempt))
+        return await _Loop(self, attempt).work()
 
     async def converse(self, attempt: Attempt, user: SimulatedUser) -> str:
         trial = _Loop(self, attempt)
-        said = await trial.work_on(_opening(attempt))
+        said = await trial.work()
         while (message := await user.reply_to(said)) is not None:
-            said = await trial.work_on(message)
+            said = await trial.work(message)
         return said
-
-
-def _opening(attempt: Attempt) -> str:
-    return f"{attempt.prompt}\n\nContext: {as_text(attempt.context)}" if attempt.context else attempt.prompt
 
 
 class _Loop:
@@ -109,14 +107,21 @@ class _Loop:
     def __init__(self, agent: LoopAgent, attempt: Attempt) -> None:
         self._spec, self._attempt = agent.settings, attempt
         self._tools = TaskTools(attempt)
-        offers = self._tools.offers
-        self._conversation = Conversation(agent.model, attempt.account, agent.settings.system_prompt, offers)
+        opening = attempt.messages
+        tasks_own = opening.pop(0).content if opening[0].role == "system" else None
+        system_prompt = paragraphs([agent.settings.system_prompt, tasks_own])
+        self._conversation = Conversation(agent.model, attempt.account, system_prompt, self._tools.offers)
+        if attempt.context:
+            opening[-1].content = paragraphs([attempt.prompt, f"Context: {as_text(attempt.context)}"])
+        for message in opening:
+            self._conversation.say(message)
         self._steps = 0
         attempt.recording.records_every_call = True
 
-    async def work_on(self, message: str) -> str:
-        """Sends the message, and runs the model's tool calls until it gives a reply with none."""
-        self._conversation.say(message)
+    async def work(self, message: str | None = None) -> str:
+        """Sends the user's next message, and runs the model's tool calls until it gives a reply with none."""
+        if message is not None:
+            self._conversation.say(message)
         while True:
             self._count_step()
             reply = await self._conversation.reply()

@@ -187,19 +187,20 @@ class Conversation:
         self._request = replace(model.request, system_prompt=system_prompt, tools=tools)
         self._history: list[Json] = []
         self._ids = CallIds()
-        #: How many items of the history the transcript has, and the position of the last message.
-        self._recorded = 0
+        #: The position of the last message in the transcript.
         self._last: int | None = None
         if system_prompt:
             self._record(ChatMessage("system", system_prompt))
 
-    def say(self, text: str) -> None:
-        self._history.append({"role": "user", "content": encodable(text)})
+    def say(self, said: str | ChatMessage) -> None:
+        """Adds the user's text, or a message of a prompt."""
+        message = ChatMessage("user", said) if isinstance(said, str) else replace(said)
+        self._history.append(self._model.wire.write_message(message))
+        self._record(message)
 
     def give(self, results: Sequence[ToolResult]) -> None:
         """Adds the results of all the tool calls in the last reply."""
         self._history += self._model.wire.results([replace(r, text=encodable(r.text)) for r in results])
-        self._recorded = len(self._history)
         since_reply = takewhile(lambda step: step.kind != "model", reversed(self._account.recording.steps))
         steps = {step.call_id: step for step in since_reply}
         for result in results:
@@ -232,8 +233,8 @@ class Conversation:
         step.message = self._last = recording.transcript.add_reply(said, self._last)
         recording.call_understood = True
 
-    async def reply_to(self, text: str) -> Reply:
-        self.say(text)
+    async def reply_to(self, said: str | ChatMessage) -> Reply:
+        self.say(said)
         return await self.reply()
 
     async def reply(self) -> Reply:
@@ -242,9 +243,6 @@ class Conversation:
         A refusal or a full context window is returned as a reply with that ending.
         """
         wire, request = self._model.wire, self._request
-        for message in wire.read_messages(self._history[self._recorded :]):
-            self._record(message)
-        self._recorded = len(self._history)
         body = _merged(
             {**wire.body(request, self._history), "stream": request.stream or None}, request.params
         )
@@ -268,7 +266,6 @@ class Conversation:
                 f"the model's reply is not in the endpoint's format ({error!r}): {last}", "infra_error"
             ) from error
         self._history += turn
-        self._recorded = len(self._history)
         self._record_reply(whole, reply, posted.step)
         posted.step.output = _as_output(reply)
         if reply.ending in ("cut", "refused"):

@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import Any
 
 from trialbook.models.wire.base import CallIds, Ending, Json, Reply, Request, ToolResult, read_call, wire_name
-from trialbook.models.wire.content import read_message, read_role, tool_result, tool_use
-from trialbook.records.transcript import ChatMessage, Role
+from trialbook.models.wire.content import in_base64, read_message, read_role, tool_result, tool_use, written
+from trialbook.records.transcript import Attachment, ChatMessage, Role
 
 # This API requires a limit, and has no default of its own.
 _MAX_TOKENS = 16_000
@@ -76,6 +76,15 @@ def read(whole: Json, ids: CallIds) -> tuple[Reply, list[Json]]:
     reason = details.get("explanation") or details.get("category") or stop
     turn = [{"role": "assistant", "content": kept}] if kept else []
     return Reply(text, calls, _ENDINGS.get(stop, "done"), reason, reasoning), turn
+
+
+def write_message(message: ChatMessage) -> Json:
+    return written(message, "text", _file_part)
+
+
+def _file_part(file: Attachment) -> Json:
+    source = {"type": "base64", "media_type": file.type, "data": in_base64(file)}
+    return {"type": "image" if file.type.startswith("image/") else "document", "source": source}
 
 
 def results(results: Sequence[ToolResult]) -> list[Json]:

@@ -89,6 +89,9 @@ class Wire(Reader, Protocol):
     def read(self, whole: Json, ids: "CallIds") -> tuple[Reply, list[Json]]:
         """Returns the reply, and the items that it adds to the history."""
 
+    def write_message(self, message: ChatMessage) -> Json:
+        """Writes a message of a prompt, with its images and PDFs, as an item of the history."""
+
     def results(self, results: Sequence[ToolResult]) -> list[Json]: ...
 
 

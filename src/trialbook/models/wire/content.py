@@ -1,16 +1,18 @@
-"""Reads a message's content, which is text or a list of parts, for the transcript.
+"""Reads and writes a message's content, which is text or a list of parts.
 
 OpenAI's and Anthropic's parts have different types, and servers and logs mix them, so one reader takes both.
 """
 
+import base64
 import binascii
 import json
 import mimetypes
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from trialbook.records.plain import as_text
+from trialbook.records.text import encodable
 from trialbook.records.transcript import Attachment, ChatMessage, Role, ToolUse
 
 #: What a reader raises when it is given something that is not in its API's format.
@@ -104,6 +106,25 @@ def attachment(media_type: Any, name: Any = None, encoded: Any = None, url: Any 
     if media_type in (None, "image/*") and (name or url):
         media_type = mimetypes.guess_type(name or url or "")[0] or media_type
     return Attachment(str(media_type or _ANY_FILE), name, _decoded(encoded), url)
+
+
+def written(
+    message: ChatMessage, text_type: str, file_part: Callable[[Attachment], dict[str, Any]]
+) -> dict[str, Any]:
+    """A message without attachments has plain text as its content, which every server takes."""
+    text = encodable(message.content or "")
+    if not message.attachments:
+        return {"role": message.role, "content": text}
+    said = [{"type": text_type, "text": text}] if text.strip() else []
+    return {"role": message.role, "content": [*said, *map(file_part, message.attachments)]}
+
+
+def in_base64(file: Attachment) -> str:
+    return base64.b64encode(file.data or b"").decode("ascii")
+
+
+def data_url(file: Attachment) -> str:
+    return f"data:{file.type};base64,{in_base64(file)}"
 
 
 def _decoded(encoded: Any) -> bytes | None:

@@ -16,9 +16,17 @@ from trialbook.models.wire.base import (
     read_call,
     wire_name,
 )
-from trialbook.models.wire.content import as_id, read_message, read_role, tool_result, tool_use
+from trialbook.models.wire.content import (
+    as_id,
+    data_url,
+    read_message,
+    read_role,
+    tool_result,
+    tool_use,
+    written,
+)
 from trialbook.records.plain import as_text
-from trialbook.records.transcript import ChatMessage, ToolUse
+from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 
 # These keys are not OpenAI's. Servers that send a model's reasoning need it back while it calls tools.
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
@@ -106,6 +114,16 @@ def _text(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(part["text"] for part in content if part["type"] == "text")
+
+
+def write_message(message: ChatMessage) -> Json:
+    return written(message, "text", _file_part)
+
+
+def _file_part(file: Attachment) -> Json:
+    if file.type.startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": data_url(file)}}
+    return {"type": "file", "file": {"filename": file.name, "file_data": data_url(file)}}
 
 
 def results(results: Sequence[ToolResult]) -> list[Json]:

@@ -19,13 +19,15 @@ from trialbook.models.wire.base import (
 from trialbook.models.wire.content import (
     as_id,
     attachment,
+    data_url,
     paragraphs,
     read_message,
     read_role,
     tool_result,
     tool_use,
+    written,
 )
-from trialbook.records.transcript import ChatMessage, ToolUse
+from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 
 _LAST_EVENTS = ("response.completed", "response.incomplete")
 #: These items hold nothing that was said, or hold it only in a form that the server alone can read.
@@ -88,6 +90,16 @@ def _ending(whole: Json, refusals: list[str]) -> tuple[Ending, str]:
         raise ValueError(f"its status is '{status}'")
     reason = (whole.get("incomplete_details") or {}).get("reason") or status
     return "refused" if reason == "content_filter" else "cut", reason
+
+
+def write_message(message: ChatMessage) -> Json:
+    return written(message, "input_text", _file_part)
+
+
+def _file_part(file: Attachment) -> Json:
+    if file.type.startswith("image/"):
+        return {"type": "input_image", "image_url": data_url(file), "detail": "auto"}
+    return {"type": "input_file", "filename": file.name, "file_data": data_url(file)}
 
 
 def results(results: Sequence[ToolResult]) -> list[Json]:
