@@ -60,7 +60,8 @@ class BaseAgent:
     #: How the agent reaches a task's tools. With "direct" it calls them through `TaskTools(attempt)`. With
     #: "mcp" each trial gets a server at `attempt.mcp.url`. With "none" a task that has tools is refused.
     tool_mode: ToolMode = "direct"
-    #: Whether all of the agent's steps reach `attempt.recording`. If not, checks of steps are refused.
+    #: Whether the agent's steps reach `attempt.recording`. If not, checks of steps are refused, unless the
+    #: system has an `endpoint` or traces.
     records_steps: bool = False
     #: Whether the agent implements `converse`. If not, tasks with a simulated user are refused.
     converses: bool = False
@@ -103,6 +104,15 @@ class BaseAgent:
             tool.arguments  # noqa: B018  This builds the JSON Schema that describes the tool to a model.
         except TrialbookError as error:
             raise TrialbookError(f"tool '{name}': {error}") from None
+
+    @property
+    def reaches_tools(self) -> bool:
+        """Whether the agent is handed the suite's tools."""
+        return self.tool_mode != "none"
+
+    def gave_all_steps(self, attempt: Attempt) -> bool:
+        """Whether the recording of this ended trial is known to hold every step, even if it holds none."""
+        return self.records_steps
 
     async def answer(self, attempt: Attempt) -> str:
         """Works on one trial. It runs on the runner's event loop, and is cancelled at the time-out."""

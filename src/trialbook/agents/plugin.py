@@ -96,6 +96,11 @@ class PluginAgent(BaseAgent):
         except Exception as error:
             raise self._failed_in("check_tool", error) from error
 
+    def gave_all_steps(self, attempt: Attempt) -> bool:
+        if isinstance(self._agent, BaseAgent):
+            return self._agent.gave_all_steps(attempt)
+        return self.records_steps
+
     async def answer(self, attempt: Attempt) -> str:
         return await self._text_from(self._agent.answer(attempt), "answer")
 

@@ -13,8 +13,9 @@ from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.tally import Tally
 from trialbook.records.messages import Message, Notice, joined
+from trialbook.records.trial import STEPS_UNSEEN
 
-Kind = Literal["min", "min_low", "max", "max_cost", "no_regression", "finished", "unbiased"]
+Kind = Literal["min", "min_low", "max", "max_cost", "no_regression", "finished", "unbiased", "steps_seen"]
 
 #: The notices which say that a run's figures are not those of the whole run.
 _PARTIAL: dict[Kind, tuple[str, ...]] = {
@@ -51,6 +52,15 @@ def whole_run(which: Literal["run", "baseline"], notices: Sequence[Notice]) -> I
     for kind, codes in _PARTIAL.items():
         if messages := [notice.message for notice in notices if notice.code in codes]:
             yield Condition("all", kind, which, "rate", None, passed=False, problem=joined(messages, " "))
+
+
+def steps_seen(outcomes: Outcomes) -> Iterator[Condition]:
+    """A failed condition for each system in which a check of steps had nothing to look at."""
+    if outcomes.has(STEPS_UNSEEN):
+        blind = outcomes.frame.drop_nulls(STEPS_UNSEEN).group_by("system", maintain_order=True).len()
+        for system, trials in blind.iter_rows():
+            problem = Message("the steps of {trials:,} of its trials were not seen", trials=trials)
+            yield Condition(system, "steps_seen", "steps", "rate", None, passed=False, problem=problem)
 
 
 def unpriced_trials(outcomes: Outcomes, scheme: Scheme) -> dict[str, int]:

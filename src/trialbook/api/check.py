@@ -78,7 +78,7 @@ def check(
     `min` and `max` limit a figure, `min_low` the lower end of its interval, and `max_cost` the USD of all a
     system's trials. Against `baseline`, the headline fails if it is shown to be worse. With a `margin`, it
     fails unless a loss of more than that is ruled out. A run or baseline that is unfinished, or holds only
-    earlier failures, fails unless `allow_partial`.
+    earlier failures, fails unless `allow_partial`. A system with the warning `steps-unseen` always fails.
     """
     limits: dict[Kind, Limits] = {"min": min or {}, "min_low": min_low or {}, "max": max or {}}
     if not any(limits.values()) and max_cost is None and baseline is None:
@@ -95,6 +95,7 @@ def check(
         _check_limit("--margin", margin or 0, headline)
         conditions += _regressions(trials, earlier, headline, margin, warnings)
         partial += checks.whole_run("baseline", earlier.table.notices)
+    conditions += checks.steps_seen(trials.outcomes)
     conditions += [] if allow_partial else partial
     return Check(tuple(conditions), warnings=tuple(dict.fromkeys(warnings)))
 

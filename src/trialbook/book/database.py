@@ -82,6 +82,8 @@ class Header:
     cut_off_usd: float = 0.0
     #: For each system with an `endpoint` whose agent has run, whether any of its trials called it.
     endpoints_called: dict[str, bool] = field(default_factory=dict)
+    #: Whether all trials say where a check of steps had nothing to look at, which those of format 1 do not.
+    notes_unseen: bool = False
     git_commit: str | None = None
     git_dirty: bool | None = None
     #: Warnings for every later reader, by code. The template and the parameters of each that is a `Message`

@@ -9,7 +9,7 @@ from typing import Any
 
 from trialbook.book.schema import ANSWER
 from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
-from trialbook.records.trial import Fault, Step, Trial
+from trialbook.records.trial import Fault, Step, Trial, Unseen, Verdict
 
 #: A shorter value stays in its row, because an entry in `contents` would take about as much room.
 _SHORTEST_SHARED = 48
@@ -36,6 +36,25 @@ def add_details(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
     if trial.expected_actions is not None:
         actions = _to_json([asdict(action) for action in trial.expected_actions])
         writer.insert("stored_extras", "expected_actions", writer.shared(actions))
+    if trial.unseen or trial.missed_gates:
+        add_step_findings(db, trial_id, trial)
+
+
+def add_step_findings(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
+    """Stores what the checks of steps could not see, and the gates that a failed agent missed."""
+    db.execute("DELETE FROM stored_extras WHERE trial_id = ? AND key IN ('unseen', 'missed_gates')", (trial_id,))
+    writer = _Writer(db, trial_id, None)
+    if trial.unseen:
+        writer.insert("stored_extras", "unseen", _to_json(asdict(trial.unseen)))
+    if trial.missed_gates:
+        writer.insert("stored_extras", "missed_gates", _to_json([asdict(each) for each in trial.missed_gates]))
+
+
+def read_missed_gates(db: sqlite3.Connection, trial_id: int | None = None) -> dict[int, list[Verdict]]:
+    """By the trial's id, for one trial or for all."""
+    query = "SELECT trial_id, value FROM extras WHERE key = 'missed_gates'"
+    rows = db.execute(query) if trial_id is None else db.execute(f"{query} AND trial_id = ?", (trial_id,))
+    return {at: [Verdict(**each) for each in json.loads(text)] for at, text in rows}
 
 
 class _Writer:
@@ -143,6 +162,8 @@ def read_details(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
     trial.files = dict(rows("files", "name, content"))
     extras = dict(rows("extras", "key, value", "key"))
     trial.state_json, trial.context = extras.get("state"), _from_json(extras.get("context"))
+    if "unseen" in extras:
+        trial.unseen = Unseen(**json.loads(extras["unseen"]))
     if "expected_actions" in extras:
         trial.expected_actions = [ToolUse(**action) for action in json.loads(extras["expected_actions"])]
 

@@ -16,7 +16,7 @@ from trialbook.book.database import (
     reading,
     systems_in,
 )
-from trialbook.book.details import read_details
+from trialbook.book.details import read_details, read_missed_gates
 from trialbook.book.verdicts import Finished, counted_verdicts, finished_in, settle_status
 from trialbook.records.trial import Trial
 
@@ -97,4 +97,6 @@ def trials_in(
         trial.waiting = bool(trial.waiting)
         if judge and trial.verdicts:
             settle_status(trial, trial.verdicts)
+        if trial.status != "ok" and not trial.verdicts:
+            trial.verdicts = trial.missed_gates = read_missed_gates(db, trial_id).get(trial_id, [])
         yield trial

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,15 @@ from trialbook.book.database import (
     systems_in,
 )
 from trialbook.book.no_content import no_content_notice
+from trialbook.book.details import read_missed_gates
+from trialbook.book.unseen import Blind
+from trialbook.book.unseen import blind_trials
+from trialbook.book.unseen import unseen_notices
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS, Until, draws, relative_weights
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.table import CRITERION, SCHEMA, Source, TrialTable, conform
-from trialbook.records.trial import PANEL, is_person
+from trialbook.records.trial import PANEL, STEPS_UNSEEN, is_person
 
 # Column names that no task's own column can have.
 _KEY, _WAITING, _UNASKED = "", " ", "  "
@@ -53,7 +57,11 @@ def _table(db: sqlite3.Connection, path: Path, judge: str | None, labels: bool) 
     notices = [*_notices(db, header, len(rows))]
     if judge:
         frame = _as_judged_by(judge, frame, notices)
+    if blind := blind_trials(db, header):
+        frame = _with_unseen(frame, blind)
+        notices += unseen_notices(header.name, blind)
     if not labels:
+        frame = _with_missed_gates(frame, db)
         frame = _without_waiting(frame, header, judge, notices)
         frame = _as_drawn(db, header, frame, task_frame, notices) if header.until else frame
     elif header.until:
@@ -71,10 +79,30 @@ def _known(db: sqlite3.Connection, path: Path, judge: str | None) -> str | None:
     return judge
 
 
-def _criteria(rows: sqlite3.Cursor) -> pl.DataFrame:
+def _with_unseen(frame: pl.DataFrame, blind: dict[int, Blind]) -> pl.DataFrame:
+    """Marks the graded trials whose steps were not seen. No count of correct steps is known in any such trial."""
+    causes = {at: each.unseen.cause for at, each in blind.items() if each.graded}
+    counts = pl.col("steps_total", "steps_correct", "step_rule")
+    return frame.with_columns(
+        pl.when(~pl.col(_KEY).is_in(list(blind))).then(counts),
+        pl.Series(STEPS_UNSEEN, [causes.get(at) for at in frame[_KEY]], pl.String),
+    )
+
+
+def _with_missed_gates(frame: pl.DataFrame, db: sqlite3.Connection) -> pl.DataFrame:
+    """Lists the gates that failed agents missed. Those trials count as 0, with these criteria or without."""
+    rows = [
+        (at, gate.criterion, gate.weight, 0, 1, None, 0)
+        for at, gates in read_missed_gates(db).items()
+        for gate in gates
+    ]
+    return frame.update(_criteria(rows).drop(_UNASKED), on=_KEY) if rows else frame
+
+
+def _criteria(rows: Iterable[Any]) -> pl.DataFrame:
     types = {_KEY: pl.Int64, **CRITERION.to_schema(), "met": pl.Int8, "gate": pl.Int8, _UNASKED: pl.Int8}
     return (
-        pl.DataFrame(rows.fetchall(), types, orient="row")
+        pl.DataFrame(list(rows), types, orient="row")
         .group_by(_KEY)
         .agg(pl.col(_UNASKED).max(), criteria=pl.struct(list(CRITERION.to_schema())).cast(CRITERION))
     )

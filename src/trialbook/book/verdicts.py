@@ -167,6 +167,13 @@ def graded_ids(db: sqlite3.Connection) -> list[int]:
     return [trial_id for (trial_id,) in db.execute(query)]
 
 
+def failed_ids(db: sqlite3.Connection) -> list[int]:
+    """The trials that count, and whose agent failed after it had taken a step."""
+    query = """SELECT id FROM trials t WHERE NOT replaced AND id NOT IN (SELECT trial_id FROM criteria)
+               AND EXISTS (SELECT 1 FROM steps WHERE trial_id = t.id)"""
+    return [trial_id for (trial_id,) in db.execute(query)]
+
+
 def wordings_in(db: sqlite3.Connection) -> list[str]:
     return [text for (text,) in db.execute("SELECT text FROM wordings")]
 

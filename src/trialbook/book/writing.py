@@ -20,7 +20,7 @@ from trialbook.book.database import (
     put_header,
     reading,
 )
-from trialbook.book.details import add_details
+from trialbook.book.details import add_details, add_step_findings
 from trialbook.book.lock import only_writer
 from trialbook.book.migration import format_of, migrate, present_as_current
 from trialbook.book.schema import FORMAT_VERSION, PAGE_SIZE, TABLES
@@ -97,6 +97,11 @@ class BookWriter:
         """Sets aside the trials that await a judge, so that they run again. What they cost still counts."""
         with self._changing() as db:
             db.execute("UPDATE trials SET replaced = 1 WHERE waiting")
+
+    def revise_step_findings(self, trial_id: int, trial: Trial) -> None:
+        """Stores the trial's `unseen` and `missed_gates` under a corrected rubric."""
+        with self._changing() as db:
+            add_step_findings(db, trial_id, trial)
 
     def add_labels(self, labels: Iterable[tuple[int, Verdict]]) -> None:
         """People's verdicts, each with its trial's id. All are stored, or none."""

@@ -13,6 +13,7 @@ from trialbook.grading.fingerprints import Fingerprints
 from trialbook.isolation.sandbox.sandbox import Sandbox
 from trialbook.records.errors import suggest
 from trialbook.records.plain import as_text, plain
+from trialbook.records.trial import Step
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.tasks import TaskSpec
 
@@ -77,6 +78,8 @@ class CheckKind:
     runs_code: ClassVar[bool] = False
     #: Whether `decide` never awaits, so that a timer could not end it. A plug-in always gets a timer.
     instant: ClassVar[bool] = False
+    #: Whether it is shown the transcript along with the steps.
+    reads_messages: ClassVar[bool] = False
 
     @property
     def looks_at(self) -> Collection[str]:
@@ -92,6 +95,19 @@ class CheckKind:
     def needs_steps(self) -> bool:
         """Whether a suite with this check is refused for an agent that records no steps."""
         return "steps" in self.looks_at
+
+    @property
+    def reads_steps(self) -> bool:
+        """Whether its verdict is warned of where the agent's steps were not seen."""
+        return self.needs_steps
+
+    def tools_not_found(self, steps: Sequence[Step]) -> Collection[str] | None:
+        """The tools whose absence from the steps it would rest on. None if it is not about certain tools."""
+        return None
+
+    def forbidden_call(self, steps: Sequence[Step]) -> str | None:
+        """Says which of an unfinished trial's steps misses the criterion, whatever would have followed."""
+        return None
 
     @property
     def regradable(self) -> bool:

@@ -1,10 +1,12 @@
 """A task's criteria, with their checks prepared."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trialbook.grading.base import CheckContext, CheckKind
 from trialbook.grading.checks.text import Equals
 from trialbook.isolation.sandbox.sandbox import Sandbox
+from trialbook.records.trial import Step, Verdict
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.mistakes import Mistakes, Place
 from trialbook.suite.tasks import TaskSpec
@@ -20,6 +22,16 @@ class Criterion:
 
 def expect_rubric(task: TaskSpec) -> list[Criterion]:
     return [] if task.expect is None else [Criterion("expect", Equals(**task.expect_keys()))]
+
+
+def missed_gates(rubric: Sequence[Criterion], blanks: Sequence[Verdict], steps: Sequence[Step]) -> list[Verdict]:
+    """The gates that an agent broke before it failed. A crash must not hide a forbidden call."""
+    wordings = {blank.criterion: blank.wording for blank in blanks}
+    return [
+        Verdict(gate.id, False, gate.weight, True, None, reason, wordings.get(gate.id, ""))
+        for gate in rubric
+        if gate.gate and (reason := gate.check.forbidden_call(steps))
+    ]
 
 
 def build_rubric(

@@ -46,6 +46,8 @@ class Recording:
     #: What an agent reported that it said or thought on its way to a reply, each with the number of steps
     #: that came before. They go into the transcript if no model call was seen.
     remarks: list[tuple[int, ChatMessage]] = field(default_factory=list)
+    #: Whether some model call offered tools to the model.
+    tools_offered: bool = False
     #: None if this kind of agent does not show which faults it met.
     faults: list[Fault] | None = field(default_factory=list)
     interventions: int = 0

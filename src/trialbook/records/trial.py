@@ -21,6 +21,11 @@ TWIN_SUFFIX = "+faults"
 StepKind = Literal["model", "tool", "person", "action", "agent"]
 #: How `steps_correct` was counted: against the task's expected steps, or as steps without an error.
 StepRule = Literal["expected", "no_error"]
+#: No step was seen; only calls of the suite's tools were; a model call could not be read; or the model calls
+#: tools from its text.
+UnseenCause = Literal["nothing", "own_tools", "unread", "in_text"]
+#: The column of the trial table that holds this cause, in the trials where a check had nothing to look at.
+STEPS_UNSEEN = "steps_unseen"
 FaultKind = Literal["timeout", "connection", "rate_limit", "server_error", "cut_stream", "tool_outage"]
 
 #: Two names that stand for a judge: the majority of several models, and the code that decided a verdict.
@@ -55,6 +60,19 @@ class Step:
     call_id: str | None = None
     #: The position in the trial's messages of a model call's reply, or of a tool call's result.
     message: int | None = None
+
+
+def is_action(step: Step) -> bool:
+    """Whether MSA counts the step. A model call, a group of steps and a simulated user's turn do nothing."""
+    return step.kind not in ("model", "agent") and (step.kind, step.name) != ("person", "user")
+
+
+@dataclass(frozen=True, slots=True)
+class Unseen:
+    """Why some of a trial's steps may be missing, and the criteria whose verdicts rest on that."""
+
+    cause: UnseenCause
+    criteria: list[str]
 
 
 @dataclass(slots=True)
@@ -173,6 +191,11 @@ class Trial:
     opening: list[ChatMessage] = field(default_factory=list)
     #: The context that the agent was given, with what set-up added.
     context: dict[str, Any] | None = None
+    #: Set if steps may be missing. Another trial of the system can still clear it: see `book.unseen`.
+    unseen: Unseen | None = None
+    #: The gates that an agent broke with a forbidden call before it failed. Such a trial is never graded, so
+    #: they are kept apart from `verdicts` until a book is read.
+    missed_gates: list[Verdict] = field(default_factory=list)
 
 
 def verdicts_pass(verdicts: list[Verdict]) -> bool:
@@ -186,6 +209,6 @@ RESERVED_COLUMNS = frozenset(
     - {"columns", "verdicts", "started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr"}
     - {"state_json"}
     - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd", "messages", "expected_actions"}
-    - {"opening", "context"}
     - {"called_endpoint"}
+    - {"opening", "context", "unseen", "missed_gates"}
 )

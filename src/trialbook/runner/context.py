@@ -85,6 +85,11 @@ class ReadySystem:
     def metered(self) -> bool:
         return self.spec.metered_endpoint is not None
 
+    @property
+    def shows_steps(self) -> bool:
+        """Whether there is any way for the agent's steps to be seen."""
+        return self.agent.records_steps or self.upstream is not None
+
 
 @dataclass(slots=True)
 class Meters:
@@ -255,7 +260,7 @@ def build_context(
     wordings = Wordings(code, [judge.called for judge in spec.judges])
     tasks, task_ids = {}, {task for _, task in pairs}
     agents = {system.spec.name: system.agent for system in systems.values()}
-    stepless = [name for name, agent in agents.items() if not agent.records_steps]
+    stepless = [system.spec.name for system in systems.values() if not system.shows_steps]
     for at, task in enumerate(spec.tasks):
         if task.id in task_ids:
             rubric = build_rubric(task, code, sandbox, mistakes, ("tasks", at))
@@ -374,6 +379,6 @@ def _check_steps_are_seen(
             mistakes.add(
                 ("tasks", at, "criteria", position),
                 f"'{task.criteria[position].check}' looks at steps, and system '{stepless[0]}' records none. "
-                "Give a Python agent the trial's handle, set `steps: true` on an http agent, or check the "
-                "result instead.",
+                "Give it an `endpoint` or traces, give a Python agent the trial's handle, set `steps: true` "
+                "on an http agent, or check the result instead.",
             )

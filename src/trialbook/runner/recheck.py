@@ -8,16 +8,20 @@ from typing import Any
 
 from trialbook.book.database import planned_tasks, systems_in
 from trialbook.book.reading import trials_in
-from trialbook.book.verdicts import given_verdicts, graded_ids
+from trialbook.book.unseen import gave_all_steps
+from trialbook.book.verdicts import failed_ids, given_verdicts, graded_ids
 from trialbook.book.writing import BookWriter
 from trialbook.grading.base import CheckKind, Outcome
-from trialbook.grading.checks.steps import count_steps
 from trialbook.grading.identity import Wordings, remember_code, with_aliases
 from trialbook.grading.judges.panel import latest_of, settle
 from trialbook.grading.judges.runner import check_judged, together
 from trialbook.grading.kept_files import gap_in, lay_out
-from trialbook.grading.kept_state import StateLost, state_from_json
+from trialbook.grading.kept_state import StateLost
+from trialbook.grading.kept_state import state_from_json
 from trialbook.grading.rubric import build_rubric
+from trialbook.grading.rubric import missed_gates
+from trialbook.grading.unseen import Sight
+from trialbook.grading.unseen import find_unseen
 from trialbook.isolation.functions import FunctionRunner
 from trialbook.isolation.output import route_prints
 from trialbook.isolation.sandbox.sandbox import Sandbox
@@ -25,11 +29,11 @@ from trialbook.isolation.work_folder import WorkFolder
 from trialbook.models.upstream import ModelPool
 from trialbook.records.messages import Message, Plural, joined
 from trialbook.records.secrets import REDACTED, Scrubber
-from trialbook.records.trial import Trial, Verdict
+from trialbook.records.trial import Trial, Unseen, Verdict
 from trialbook.runner.context import ReadyTask
 from trialbook.runner.options import MAX_REPLY_MIB
 from trialbook.runner.resume import Identity, identify
-from trialbook.runner.trial import make_storable, note_failure, run_check
+from trialbook.runner.trial import count_steps_of, make_storable, note_failure, run_check
 from trialbook.suite.code import SuiteCode
 from trialbook.suite.loading import Suite
 from trialbook.suite.mistakes import Mistakes
@@ -148,11 +152,13 @@ class Rechecking:
     given: list[bool | None] = field(default_factory=list)
     #: Counts trials by criterion, by why it could not be checked, and by what counts in its place.
     _gaps: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    _systems: dict[str, dict[str, Any]] = field(default_factory=dict)
     _stepless: set[str] = field(default_factory=set)
 
     async def run(self, concurrency: int, progress: Callable[[int, int], None] | None) -> None:
         book, notices = self.book, self.book.header.notices
-        self._stepless = {name for name, spec in systems_in(book.db).items() if spec.get("stepless")}
+        self._systems = systems_in(book.db)
+        self._stepless = {name for name, spec in self._systems.items() if spec.get("stepless")}
         trial_ids = graded_ids(book.db)
         waiting = enumerate(trial_ids, 1)
 
@@ -170,6 +176,8 @@ class Rechecking:
         self.correction.adopt(book, self.scrubber)
         with route_prints():
             await together(work() for _ in range(concurrency))
+        for trial_id in failed_ids(book.db):
+            self._revise_missed_gates(trial_id)
         del notices[_UNFINISHED]
         notices.pop(_NOT_REDONE, None)
         if self._gaps:
@@ -207,13 +215,39 @@ class Rechecking:
         # With nothing left that counts, the trial is ungraded and not passed.
         counts = any(verdict.weight or verdict.gate for verdict in verdicts)
         trial.verdicts = verdicts if counts else [replace(b, reason=gaps.get(b.criterion)) for b in blanks]
+        changed = {b.criterion for b in blanks if b.criterion not in sound and (b.judge or b.criterion in redone)}
+        self._revise_unseen(trial_id, trial, task, changed)
         if trial.system not in self._stepless:
-            trial.steps_total, trial.steps_correct, trial.step_rule = count_steps(
-                trial.steps, task.spec.expected_steps()
-            )
+            count_steps_of(trial, task.spec)
         settle(trial, latest, self.book.header.panel)
         self.given += [verdict.met for verdict in redone.values()]
         self.book.regrade(make_storable(trial, self.scrubber), redone.values())
+
+    def _revise_unseen(self, trial_id: int, trial: Trial, task: ReadyTask, changed: set[str]) -> None:
+        """The run knew more than the book does, so its finding stands for each unchanged criterion."""
+        system, settings, then = self._systems[trial.system], self.book.header.settings, trial.unseen
+        # The book does not name an MCP server's tools, so any that was called is taken to be one.
+        called = [step.name for step in trial.steps if step.kind == "tool"] if settings.get("mcp") else []
+        sight = Sight(
+            complete=gave_all_steps(system),
+            served=() if system.get("stepless") else {*settings.get("tools", ()), *called},
+            remote="python" not in system["agent"],
+            unread=then is not None and then.cause == "unread",
+        )
+        counted = {verdict.criterion for verdict in trial.verdicts if verdict.weight or verdict.gate}
+        found = find_unseen(trial, [each for each in task.rubric if each.id in changed & counted], sight)
+        if then and (kept := [name for name in then.criteria if name in counted - changed]):
+            found = Unseen(then.cause, kept + (found.criteria if found else []))
+        if found != then:
+            trial.unseen = found
+            self.book.revise_step_findings(trial_id, trial)
+
+    def _revise_missed_gates(self, trial_id: int) -> None:
+        (trial,) = trials_in(self.book.db, id=trial_id)
+        task = self.correction.tasks[trial.task]
+        if (found := missed_gates(task.rubric, task.blanks, trial.steps)) != trial.missed_gates:
+            trial.missed_gates = found
+            self.book.revise_step_findings(trial_id, make_storable(trial, self.scrubber))
 
     def _blanks(self, task: ReadyTask, stored: list[Verdict]) -> list[Verdict]:
         """An unchanged criterion keeps the very wording that its verdicts and labels are stored under."""

@@ -116,6 +116,7 @@ def new_contents(
         trials=options.trials or suite.spec.trials,
         selection=options.selection,
         code=facts.code,
+        notes_unseen=True,
         given_files=identity.given_files,
         panel=[judge.called for judge in suite.spec.judges],
         git_commit=commit,

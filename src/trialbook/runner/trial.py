@@ -17,6 +17,9 @@ from trialbook.grading.base import CannotGrade, CheckKind, Decision
 from trialbook.grading.checks.steps import count_steps
 from trialbook.grading.kept_files import unkept_paths
 from trialbook.grading.kept_state import state_as_json
+from trialbook.grading.rubric import missed_gates
+from trialbook.grading.unseen import Sight
+from trialbook.grading.unseen import find_unseen
 from trialbook.isolation.functions import FunctionRunner, UserCodeError
 from trialbook.isolation.output import LOG_SIZE
 from trialbook.isolation.work_folder import WorkFolder, kept_files
@@ -30,6 +33,7 @@ from trialbook.records.text import shorten
 from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 from trialbook.records.trial import Status, Trial, Verdict
 from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
+from trialbook.suite.tasks import TaskSpec
 
 if TYPE_CHECKING:
     from trialbook.models.gateway.server import Gateway
@@ -140,6 +144,7 @@ async def _run_agent(context: RunContext, task: ReadyTask, state: TrialState) ->
         note_failure(state.row, _status_of(cause), ending)
         cause.__traceback__ = None  # This frees what the agent's frames hold.
     _record_agents_work(system, state)
+    _review_steps(context, task, state)
 
 
 @asynccontextmanager
@@ -162,9 +167,32 @@ def _record_agents_work(system: ReadySystem, state: TrialState) -> None:
     row.called_endpoint = account.has_called if system.upstream else None
     add_dialogue(row, Attempt(state).messages, account.recording.remarks)
     row.spent_usd, row.user_cost_usd = account.shared.spent, account.user_cost_usd
-    if system.agent.records_steps:
-        counts = count_steps(row.steps, state.task.expected_steps())
-        row.steps_total, row.steps_correct, row.step_rule = counts
+
+
+def _review_steps(context: RunContext, task: ReadyTask, state: TrialState) -> None:
+    """Counts the correct steps, and notes what the checks of steps could not see, or would not be asked."""
+    system, row, recording = context.systems[state.system], state.row, state.account.recording
+    agent = system.agent
+    if recording.call_not_understood or any(criterion.check.reads_steps for criterion in task.rubric):
+        sight = Sight(
+            complete=agent.gave_all_steps(Attempt(state)),
+            served=context.toolbox.served if context.toolbox and agent.reaches_tools else (),
+            remote=agent.tool_mode == "mcp",
+            unread=recording.call_not_understood,
+            tools_offered=recording.tools_offered,
+        )
+        row.unseen = find_unseen(row, task.rubric, sight)
+    if system.shows_steps or row.steps:
+        count_steps_of(row, state.task)
+    if row.status != "ok":
+        row.missed_gates = missed_gates(task.rubric, task.blanks, row.steps)
+
+
+def count_steps_of(row: Trial, task: TaskSpec) -> None:
+    """Where steps are known to be missing, the counts are unknown."""
+    partial = row.unseen is not None and row.unseen.cause in ("unread", "in_text")
+    counts = (None, None, None) if partial else count_steps(row.steps, task.expected_steps())
+    row.steps_total, row.steps_correct, row.step_rule = counts
 
 
 def _keep_files(context: RunContext, state: TrialState) -> None:
@@ -303,7 +331,7 @@ def make_storable(row: Trial, scrubber: Scrubber) -> Trial:
     row.stderr = row.stderr and log(row.stderr)
     row.files = {scrubber.text(name): data and scrubber.data(data) for name, data in row.files.items()}
     row.unkept = [scrubber.text(name) for name in row.unkept]
-    for verdict in row.verdicts:
+    for verdict in (*row.verdicts, *row.missed_gates):
         verdict.wording = scrubber.text(verdict.wording)
         verdict.reason = verdict.reason and message(verdict.reason)
     for fault in row.fault_log:

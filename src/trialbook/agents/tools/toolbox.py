@@ -1,5 +1,6 @@
 """A suite's tools and simulated users, and which of them each task offers."""
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,11 @@ class Toolbox:
             with mistakes.at("mcp", name):
                 self._add_server(name, server)
         self._needs_resources = any(tool and "resources" in tool.filled for tool in self._tools.values())
+
+    @functools.cached_property
+    def served(self) -> frozenset[str]:
+        """The names of the suite's tools, whose every call trialbook sees."""
+        return frozenset(self._tools)
 
     def tools_of(self, task: TaskSpec, at: int, mistakes: Mistakes) -> Mapping[str, Tool | None]:
         tools = self._tools

@@ -78,7 +78,7 @@ def take_totals(trial: Trial, parts: list[Trajectory]) -> None:
     failed = None
     if any(mark in extra for extra in extras for mark in ERROR_MARKS):
         failed = sum(turn.failed(turn.result_of(call)) for turn in own for call in turn.tool_calls or ())
-    logs.take_counts(trial, sum(turn.calls_model + len(turn.tool_calls or ()) for turn in own), failed)
+    logs.take_counts(trial, sum(len(turn.tool_calls or ()) for turn in own), failed)
 
     totals = parts[-1].final_metrics or Totals()
     metrics = [turn.metrics for turn in own if turn.metrics]

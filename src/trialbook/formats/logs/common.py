@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 from trialbook.formats.settings import is_secret
-from trialbook.records.trial import Step, Trial
+from trialbook.records.trial import Step, Trial, is_action
 from trialbook.tables.cells import normal_header
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -113,7 +113,8 @@ def take_steps(trial: Trial, steps: list[Step], errors_known: bool = True) -> No
     If a log cannot mark a failed step, the count of correct ones stays unknown.
     """
     trial.steps = steps
-    take_counts(trial, len(steps), sum(step.error is not None for step in steps) if errors_known else None)
+    failures = [step.error is not None for step in steps if is_action(step)]
+    take_counts(trial, len(failures), sum(failures) if errors_known else None)
 
 
 def take_counts(trial: Trial, steps: int, failed: int | None) -> None:
@@ -125,12 +126,12 @@ def take_counts(trial: Trial, steps: int, failed: int | None) -> None:
 
 
 def count_steps(trial: Trial, turns: Iterable[Turn]) -> None:
-    """Counts a step for each reply of the model and each of its tool calls, without building any."""
+    """Counts a step for each of the model's tool calls, without building any."""
     steps = failed = 0
     waiting: set[str | None] = set()
     for turn in turns:
         if turn.role == "assistant":
-            steps += 1 + len(turn.tool_calls or ())
+            steps += len(turn.tool_calls or ())
             waiting.update(call.id for call in turn.tool_calls or ())
         elif turn.role == "tool" and turn.requestor != "user":
             call_id = turn.tool_call_id if isinstance(turn.tool_call_id, str) else turn.id

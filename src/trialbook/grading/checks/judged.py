@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator
 
@@ -25,6 +25,8 @@ class Judged(CheckKind):
     sees: Seen = field(default_factory=list)
     """What a judge is shown beside the prompt and the answer. `file` shows one file."""
     file: str | None = None
+
+    reads_messages: ClassVar[bool] = True
 
     @classmethod
     def normalize(cls, keys: dict[str, Any]) -> dict[str, Any]:

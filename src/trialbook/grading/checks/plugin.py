@@ -1,7 +1,7 @@
 """`plugin`: a check from an installed package. It is validated when it loads, and so is each decision."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -18,6 +18,7 @@ from trialbook.grading.base import (
 from trialbook.grading.fingerprints import Fingerprints
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.registry import CHECKS
+from trialbook.records.trial import Step
 from trialbook.suite.criteria import settings_model
 from trialbook.suite.mistakes import validated
 from trialbook.suite.values import JsonObject, Name
@@ -45,6 +46,16 @@ class PluginCheck(CheckKind):
     @property
     def needs_steps(self) -> bool:
         return self._check.needs_steps
+
+    @property
+    def reads_steps(self) -> bool:
+        return self._check.reads_steps
+
+    def tools_not_found(self, steps: Sequence[Step]) -> Collection[str] | None:
+        return self._check.tools_not_found(steps)
+
+    def forbidden_call(self, steps: Sequence[Step]) -> str | None:
+        return self._check.forbidden_call(steps)
 
     @property
     def regradable(self) -> bool:

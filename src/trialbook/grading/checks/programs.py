@@ -107,8 +107,12 @@ class PythonCheck(CheckKind):
 
     @property
     def needs_steps(self) -> bool:
-        """The function gets an empty list, and decides for itself what that means."""
+        """The function may have a use for an empty list, so its suite runs, with a warning."""
         return False
+
+    @property
+    def reads_steps(self) -> bool:
+        return "steps" in self.looks_at
 
     def prepare(self, context: CheckContext) -> None:
         function = context.code.function(self.python)

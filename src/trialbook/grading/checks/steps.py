@@ -1,6 +1,8 @@
 """`called`, `not_called` and `steps`, and the count of a trial's correct steps."""
 
+import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -9,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from trialbook.grading.base import CheckKind, Decision, Outcome
 from trialbook.grading.checks.value import quoted, same_json
 from trialbook.records.plain import as_text
-from trialbook.records.trial import Step, StepRule
+from trialbook.records.trial import Step, StepRule, is_action
 from trialbook.suite.criteria import ExpectedStep
 
 
@@ -38,6 +40,9 @@ class Called(_StepCheck):
     async def decide(self, outcome: Outcome) -> Decision:
         return _in_order(outcome.steps, [self.called])
 
+    def tools_not_found(self, steps: Sequence[Step]) -> Collection[str]:
+        return () if _in_order(steps, [self.called]).met else (self.called.tool,)
+
     def statement(self) -> str:
         return f"The agent called {_stated(self.called)} without an error."
 
@@ -50,10 +55,17 @@ class NotCalled(_StepCheck):
     """The agent never tried this tool."""
 
     async def decide(self, outcome: Outcome) -> Decision:
-        for number, step in enumerate(outcome.steps, 1):
+        reason = self.forbidden_call(outcome.steps)
+        return Decision(reason is None, reason)
+
+    def forbidden_call(self, steps: Sequence[Step]) -> str | None:
+        for number, step in enumerate(steps, 1):
             if _tried(step, self.not_called):
-                return Decision(False, f"step {number} called {_described(self.not_called)}")
-        return Decision(True)
+                return f"step {number} called {_described(self.not_called)}"
+        return None
+
+    def tools_not_found(self, steps: Sequence[Step]) -> Collection[str]:
+        return () if self.forbidden_call(steps) else (self.not_called.tool,)
 
     def statement(self) -> str:
         return f"The agent never tried {_stated(self.not_called)}."
@@ -66,6 +78,9 @@ class StepsInOrder(_StepCheck):
 
     async def decide(self, outcome: Outcome) -> Decision:
         return _in_order(outcome.steps, self.steps)
+
+    def tools_not_found(self, steps: Sequence[Step]) -> Collection[str]:
+        return () if _in_order(steps, self.steps).met else [step.tool for step in self.steps]
 
     def statement(self) -> str:
         return f"The agent called {', then '.join(map(_stated, self.steps))}."
@@ -82,10 +97,19 @@ def _in_order(steps: Sequence[Step], wanted: Sequence[ExpectedStep]) -> Decision
 
 
 def _tried(step: Step, expected: ExpectedStep) -> bool:
-    given = step.input if isinstance(step.input, dict) else {}
-    return step.name == expected.tool and all(
-        name in given and same_json(given[name], value) for name, value in expected.args.items()
-    )
+    if step.name != expected.tool:
+        return False
+    given = _arguments(step) if expected.args else {}
+    return all(name in given and same_json(given[name], value) for name, value in expected.args.items())
+
+
+def _arguments(step: Step) -> dict[str, Any]:
+    """A model's API gives arguments as JSON text, and agents often record them as they came."""
+    given = step.input
+    if isinstance(given, str):
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    return given if isinstance(given, dict) else {}
 
 
 def _did(step: Step, expected: ExpectedStep) -> bool:
@@ -105,14 +129,12 @@ def count_steps(
     steps: Sequence[Step], expected: Sequence[ExpectedStep] | None
 ) -> tuple[int, int, StepRule] | tuple[None, None, None]:
     """The number of steps, the number of correct ones, and the rule by which they were counted."""
-    # A simulated user's turn is not an action of the agent.
-    steps = [step for step in steps if (step.kind, step.name) != ("person", "user")]
     if expected:
         listed = {step.tool for step in expected}
-        # A list of tool calls says nothing about the model calls between them.
-        actions = [step for step in steps if step.kind != "model" or step.name in listed]
+        # A task can still ask for a model call or a sub-agent by its name.
+        actions = [s for s in steps if is_action(s) or (s.kind != "person" and s.name in listed)]
         return *_align(actions, expected), "expected"
-    if not steps:
+    if not (steps := list(filter(is_action, steps))):
         return None, None, None
     return len(steps), sum(step.error is None for step in steps), "no_error"
 

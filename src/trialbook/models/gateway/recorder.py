@@ -85,6 +85,7 @@ class Recorder:
             self._recording.note_unread(step, "reply", error)
 
     def _read_request(self, exchange: Exchange, body: Json) -> None:
+        self._recording.tools_offered |= bool(body.get("tools") or body.get("functions"))
         system, items = exchange.reader.read_request(body)
         if not isinstance(items, list):
             raise TypeError("its messages are not a list")

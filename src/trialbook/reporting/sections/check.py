@@ -83,6 +83,8 @@ def _requirement(condition: Condition) -> str:
         return _("the run is finished") if metric == "run" else _("the baseline is finished")
     if condition.kind == "unbiased":
         return _("the run is no biased subset") if metric == "run" else _("the baseline is no biased subset")
+    if condition.kind == "steps_seen":
+        return _("checks of steps saw the steps")
     if limit is None:
         return _("{metric} not shown worse than the baseline", metric=metric)
     match condition.kind:

@@ -155,7 +155,7 @@ def _facts_of(system: ReadySystem) -> SystemFacts:
     found = {
         "faults_of": system.spec.name if system.faults else None,
         "harness_version": system.agent.version,
-        "stepless": not system.agent.records_steps,
+        "stepless": not system.shows_steps,
     }
     return SystemFacts(system.spec.name, system.metered, {key: text for key, text in found.items() if text})
 
