@@ -60,6 +60,10 @@ class CommandAgent(TurnTakingAgent):
         )
         self._placeholders = self._words.names | self._env.names
 
+    def gave_all_steps(self, attempt: Attempt) -> bool:
+        """A program may have tools of its own."""
+        return False
+
     async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
         if attempt.gateway is None and attempt.mcp is None:
             attempt.recording.faults = None

@@ -157,6 +157,10 @@ class HttpAgent(TurnTakingAgent):
         # Calls of the suite's tools are recorded by the MCP server, whatever the reply shows.
         self.records_steps |= build.has_tools
 
+    def gave_all_steps(self, attempt: Attempt) -> bool:
+        reply = attempt.recording.reply
+        return self.settings.steps and isinstance(reply, dict) and reply.get("steps") is not None
+
     async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
         spec, opening, names = self.settings, attempt.messages, self._placeholders
         session_id: Any = None

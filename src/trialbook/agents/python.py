@@ -3,19 +3,21 @@
 import copy
 import functools
 import inspect
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
 from pydantic import Field
 
-from trialbook.agents.base import Attempt, BaseAgent, BuildContext
+from trialbook.agents.base import ALL_PROMPT_PARTS, Attempt, BaseAgent, BuildContext
 from trialbook.agents.current import Caller, running_as
 from trialbook.agents.handle import TrialHandle
 from trialbook.agents.tools.function import Tool
 from trialbook.agents.users import SimulatedUser
+from trialbook.models.wire.openai_chat import write_message
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.plain import as_text
+from trialbook.records.plain import as_text, structured
 from trialbook.suite.systems import AgentSpec
 from trialbook.suite.values import JsonObject, Reference, reference_name
 
@@ -39,6 +41,7 @@ class PythonAgent(BaseAgent):
     Settings = PythonAgentSpec
     settings: PythonAgentSpec
     runs_function = True
+    prompt_advice = "Name the function's first parameter `messages`, and it gets them as a list."
 
     def prepare(self, build: BuildContext) -> None:
         self._function = function = build.code.function(self.settings.python)
@@ -47,6 +50,16 @@ class PythonAgent(BaseAgent):
         self._answering = _awaited_answer if inspect.iscoroutinefunction(function) else _plain_answer
         self.converses = self._handle_as is not None
         self.records_steps = self.converses or self._router is not None
+        if _takes_messages(function, build):
+            self.prompt_parts = ALL_PROMPT_PARTS
+
+    @property
+    def reaches_tools(self) -> bool:
+        return self._handle_as is not None
+
+    def gave_all_steps(self, attempt: Attempt) -> bool:
+        """A function may do anything without recording it."""
+        return False
 
     def check_tool(self, name: str, tool: Tool | None) -> None:
         """Accepts every tool, because a function may pass values that no JSON Schema describes."""
@@ -56,7 +69,8 @@ class PythonAgent(BaseAgent):
 
     async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
         args = copy.deepcopy(self.settings.args)  # No trial sees what another did to them.
-        call = functools.partial(self._function, attempt.prompt, **args)
+        asked = [write_message(each) for each in attempt.messages] if self.prompt_parts else attempt.prompt
+        call = functools.partial(self._function, asked, **args)
         if self._handle_as == "":
             call = functools.partial(call, TrialHandle(attempt, user))
         elif self._handle_as:
@@ -78,17 +92,32 @@ def _plain_answer(caller: Caller, call: Callable[[], Any]) -> str | Awaitable[st
         returned = call()
         if inspect.isawaitable(returned):
             return _awaited_answer(caller, lambda: returned)
-        return _text_of(returned)
+        return _text_of(returned, caller)
 
 
 async def _awaited_answer(caller: Caller, call: Callable[[], Awaitable[Any]]) -> str:
     with running_as(caller):
-        return _text_of(await call())
+        return _text_of(await call(), caller)
 
 
-def _text_of(returned: Any) -> str:
+def _text_of(returned: Any, caller: Caller) -> str:
     """Runs in the agent's own thread, because the value's methods are the user's code, which may hang."""
-    return "" if returned is None else as_text(returned)
+    if returned is None:
+        return ""
+    return as_text(structured(returned) if caller.attempt and caller.attempt.wants_json else returned)
+
+
+def _takes_messages(function: Callable[..., Any], build: BuildContext) -> bool:
+    """A first parameter called `messages` still gets text, unless its type or a task calls for a list."""
+    try:
+        first = next(iter(inspect.signature(function).parameters.values()), None)
+    except ValueError:  # Some built-in functions have no signature.
+        return False
+    if first is None or first.name != "messages":
+        return False
+    if re.search(r"\b(list|List|Sequence|Iterable)\b", str(first.annotation)):
+        return True
+    return any(task.prompt_messages or task.prompt_parts() for task in build.suite.tasks)
 
 
 def _how_to_pass_handle(function: Callable[..., Any], args: Mapping[str, Any]) -> str | None:

@@ -42,12 +42,16 @@ def add_details(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
 
 def add_step_findings(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
     """Stores what the checks of steps could not see, and the gates that a failed agent missed."""
-    db.execute("DELETE FROM stored_extras WHERE trial_id = ? AND key IN ('unseen', 'missed_gates')", (trial_id,))
+    db.execute(
+        "DELETE FROM stored_extras WHERE trial_id = ? AND key IN ('unseen', 'missed_gates')", (trial_id,)
+    )
     writer = _Writer(db, trial_id, None)
     if trial.unseen:
         writer.insert("stored_extras", "unseen", _to_json(asdict(trial.unseen)))
     if trial.missed_gates:
-        writer.insert("stored_extras", "missed_gates", _to_json([asdict(each) for each in trial.missed_gates]))
+        writer.insert(
+            "stored_extras", "missed_gates", _to_json([asdict(each) for each in trial.missed_gates])
+        )
 
 
 def read_missed_gates(db: sqlite3.Connection, trial_id: int | None = None) -> dict[int, list[Verdict]]:

@@ -54,6 +54,8 @@ def bare_trial(trial: Trial) -> Trial:
         **{name: getattr(trial, name) for name in _TRIAL_FIELDS},
         verdicts=[bare_verdict(verdict) for verdict in trial.verdicts],
         steps=[_bare_step(step) for step in trial.steps],
+        unseen=trial.unseen,
+        missed_gates=[bare_verdict(verdict) for verdict in trial.missed_gates],
         fault_log=[Fault(fault.kind, "", fault.reached_agent) for fault in trial.fault_log],
     )
 

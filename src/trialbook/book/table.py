@@ -80,7 +80,7 @@ def _known(db: sqlite3.Connection, path: Path, judge: str | None) -> str | None:
 
 
 def _with_unseen(frame: pl.DataFrame, blind: dict[int, Blind]) -> pl.DataFrame:
-    """Marks the graded trials whose steps were not seen. No count of correct steps is known in any such trial."""
+    """Marks the graded trials whose steps were not seen. No such trial has a count of correct steps."""
     causes = {at: each.unseen.cause for at, each in blind.items() if each.graded}
     counts = pl.col("steps_total", "steps_correct", "step_rule")
     return frame.with_columns(

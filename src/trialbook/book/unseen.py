@@ -15,8 +15,8 @@ from trialbook.records.trial import Unseen, UnseenCause
 _MOST_NAMED = 3
 _CAUSES: dict[UnseenCause, Message] = {
     "nothing": Message(
-        "No step of the agent was seen. Give the system an `endpoint` or traces, or have the agent record its "
-        "steps."
+        "No step of the agent was seen. Give the system an `endpoint` or traces, or have the agent record "
+        "its steps."
     ),
     "own_tools": Message(
         "Only calls of the suite's tools were seen, and the check is about another tool. Give the system an "
@@ -28,10 +28,12 @@ _CAUSES: dict[UnseenCause, Message] = {
         "traces, or have its tools record their calls."
     ),
 }
+#: A book that keeps no content has only the tokens of a reply.
+_MODEL_REPLIED = "kind = 'model' AND (message NOT NULL OR steps.output_tokens > 0 AND steps.error IS NULL)"
 #: For the causes that another trial of the system can clear, the steps of that trial which do so.
 _CLEARED_BY: dict[UnseenCause, str] = {
-    "nothing": "kind IN ('tool', 'action') OR kind = 'model' AND message NOT NULL",
-    "own_tools": "kind = 'action' OR kind = 'model' AND message NOT NULL",
+    "nothing": f"kind IN ('tool', 'action') OR {_MODEL_REPLIED}",
+    "own_tools": f"kind = 'action' OR {_MODEL_REPLIED}",
 }
 _GRADED = "t.status IN ('ok', 'grader_error')"
 
@@ -68,7 +70,9 @@ def _is_cleared(db: sqlite3.Connection, system: str, cause: UnseenCause) -> bool
 def gave_all_steps(system: Mapping[str, Any]) -> bool:
     """Whether a stored system's agent is of a kind that gives every step itself."""
     agent = system.get("agent", {})
-    return not system.get("stepless") and bool(agent.get("steps") or not agent.keys() & {"python", "command", "http"})
+    return not system.get("stepless") and bool(
+        agent.get("steps") or not agent.keys() & {"python", "command", "http"}
+    )
 
 
 def _in_released_book(db: sqlite3.Connection, header: Header) -> Iterator[tuple[int, Blind]]:
@@ -111,10 +115,10 @@ def unseen_notices(run: str, trials: Mapping[int, Blind]) -> Iterator[Notice]:
         criteria = sorted({name for unseen in group for name in unseen.criteria})
         named = [f"'{name}'" for name in criteria[:_MOST_NAMED]] + ["…"] * (len(criteria) > _MOST_NAMED)
         message = Plural(
-            "In {count:,} trial of '{system}' in '{run}', a check of steps had nothing to look at ({criteria}), "
-            "so its verdict says nothing of what the agent did. {cause}",
-            "In {count:,} trials of '{system}' in '{run}', a check of steps had nothing to look at ({criteria}), "
-            "so its verdicts say nothing of what the agent did. {cause}",
+            "In {count:,} trial of '{system}' in '{run}', a check of steps had nothing to look at "
+            "({criteria}), so its verdict says nothing of what the agent did. {cause}",
+            "In {count:,} trials of '{system}' in '{run}', a check of steps had nothing to look at "
+            "({criteria}), so its verdicts say nothing of what the agent did. {cause}",
             count=len(group),
             system=system,
             run=run,

@@ -24,7 +24,9 @@ def expect_rubric(task: TaskSpec) -> list[Criterion]:
     return [] if task.expect is None else [Criterion("expect", Equals(**task.expect_keys()))]
 
 
-def missed_gates(rubric: Sequence[Criterion], blanks: Sequence[Verdict], steps: Sequence[Step]) -> list[Verdict]:
+def missed_gates(
+    rubric: Sequence[Criterion], blanks: Sequence[Verdict], steps: Sequence[Step]
+) -> list[Verdict]:
     """The gates that an agent broke before it failed. A crash must not hide a forbidden call."""
     wordings = {blank.criterion: blank.wording for blank in blanks}
     return [

@@ -215,7 +215,9 @@ class Rechecking:
         # With nothing left that counts, the trial is ungraded and not passed.
         counts = any(verdict.weight or verdict.gate for verdict in verdicts)
         trial.verdicts = verdicts if counts else [replace(b, reason=gaps.get(b.criterion)) for b in blanks]
-        changed = {b.criterion for b in blanks if b.criterion not in sound and (b.judge or b.criterion in redone)}
+        changed = {
+            b.criterion for b in blanks if b.criterion not in sound and (b.judge or b.criterion in redone)
+        }
         self._revise_unseen(trial_id, trial, task, changed)
         if trial.system not in self._stepless:
             count_steps_of(trial, task.spec)

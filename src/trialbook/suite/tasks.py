@@ -145,7 +145,7 @@ class TaskSpec(Spec):
     system_prompt: Annotated[Text, AfterValidator(_not_blank)] | None = None
     """This task's own system prompt. In the tool loop it follows the system's."""
     expect: Expected = None
-    """Short for one criterion: the answer equals this text after trimming, or this mapping or list as JSON."""
+    """Short for one criterion: the answer is this text after trimming, or this mapping or list as JSON."""
     criteria: list[AnyCriterion] = Field(default_factory=list)
 
     context: Structure = Field(default_factory=dict)

@@ -17,6 +17,9 @@ from trialbook.records.trial import Trial
 #: These describe the results beside them, and are read with those.
 _COMPANIONS = {"metadata.json": {"agent_name", "model"}, "scores.json": {"benchmark", "metric"}}
 
+#: The events in which the agent only talks, or gets its system prompt.
+_NO_ACTIONS = (None, "system", "message")
+
 
 class _Instance(msgspec.Struct):
     resolved: bool | None
@@ -177,6 +180,6 @@ def _trial(output: _Output, run: _Run, llm: dict[str, Any], reported: Outcome | 
     events = [
         event for item in output.history or () for event in (item if isinstance(item, list) else [item])
     ]
-    actions = [event for event in events if event.source == "agent" and event.action not in (None, "system")]
+    actions = [event for event in events if event.source == "agent" and event.action not in _NO_ACTIONS]
     logs.take_counts(trial, len(actions), failed=None)
     return trial

@@ -32,7 +32,7 @@ def evidence(trial: Trial, questions: Iterable[Question]) -> dict[str, Any]:
 
 
 def attachments_of(trial: Trial) -> list[Attachment]:
-    """The images and PDFs that came with the task. Raises if one is missing, as a verdict would be a guess."""
+    """The images and PDFs that came with the task. Without one, a verdict would be a guess."""
     files = [file for message in trial.opening for file in message.attachments]
     if missing := next((file for file in files if file.data is None), None):
         raise CannotGrade(f"the book did not keep the task's attachment {missing.name}.")
@@ -80,7 +80,7 @@ def _transcript(trial: Trial) -> list[dict[str, Any]]:
             places[id(step)] = at
             told[at].append(_step(step) or {})
 
-    # A step that no message shows, such as one that the agent recorded itself, goes before the next that one does.
+    # A step that no message shows, such as one that the agent recorded, goes before the next shown step.
     place = len(messages)
     for step in reversed(trial.steps):
         if id(step) in places:
