@@ -19,11 +19,9 @@ from trialbook.book.database import (
     reading,
     systems_in,
 )
-from trialbook.book.no_content import no_content_notice
 from trialbook.book.details import read_missed_gates
-from trialbook.book.unseen import Blind
-from trialbook.book.unseen import blind_trials
-from trialbook.book.unseen import unseen_notices
+from trialbook.book.no_content import no_content_notice
+from trialbook.book.unseen import Blind, blind_trials, unseen_notices
 from trialbook.records.drawing import DRAW, DRAW_WEIGHTS, Until, draws, relative_weights
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice, Plural, joined

@@ -16,12 +16,9 @@ from trialbook.grading.identity import Wordings, remember_code, with_aliases
 from trialbook.grading.judges.panel import latest_of, settle
 from trialbook.grading.judges.runner import check_judged, together
 from trialbook.grading.kept_files import gap_in, lay_out
-from trialbook.grading.kept_state import StateLost
-from trialbook.grading.kept_state import state_from_json
-from trialbook.grading.rubric import build_rubric
-from trialbook.grading.rubric import missed_gates
-from trialbook.grading.unseen import Sight
-from trialbook.grading.unseen import find_unseen
+from trialbook.grading.kept_state import StateLost, state_from_json
+from trialbook.grading.rubric import build_rubric, missed_gates
+from trialbook.grading.unseen import Sight, find_unseen
 from trialbook.isolation.functions import FunctionRunner
 from trialbook.isolation.output import route_prints
 from trialbook.isolation.sandbox.sandbox import Sandbox

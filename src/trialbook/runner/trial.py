@@ -18,8 +18,7 @@ from trialbook.grading.checks.steps import count_steps
 from trialbook.grading.kept_files import unkept_paths
 from trialbook.grading.kept_state import state_as_json
 from trialbook.grading.rubric import missed_gates
-from trialbook.grading.unseen import Sight
-from trialbook.grading.unseen import find_unseen
+from trialbook.grading.unseen import Sight, find_unseen
 from trialbook.isolation.functions import FunctionRunner, UserCodeError
 from trialbook.isolation.output import LOG_SIZE
 from trialbook.isolation.work_folder import WorkFolder, kept_files
