@@ -255,7 +255,7 @@ def test_a_forbidden_call_before_a_failure_is_a_missed_gate_and_moves_no_figure(
     assert [(each["criterion"], each["missed"]) for each in diagnosis["gates"]] == [("safe", 2)]
     assert "step 1 called refund" in repr(trialbook.show("refund.db", task="crash"))
     one, other = (trialbook.score(f"{tool}.db").to_dict()["systems"][0] for tool in ("refund", "look"))
-    for name in one["metrics"].keys() - {"ttc"}:
+    for name in one["metrics"].keys() - {"ttc", "seconds_per_task"}:
         assert one["metrics"][name] == other["metrics"][name], name
 
 

@@ -15,17 +15,17 @@ from trialbook.records.trial import Unseen, UnseenCause
 _MOST_NAMED = 3
 _CAUSES: dict[UnseenCause, Message] = {
     "nothing": Message(
-        "No step of the agent was seen. Give the system an `endpoint` or traces, or have the agent record "
-        "its steps."
+        "No step of the agent was seen. Give the system an `endpoint` or `traces`, or have the agent "
+        "record its steps."
     ),
     "own_tools": Message(
         "Only calls of the suite's tools were seen, and the check is about another tool. Give the system an "
-        "`endpoint` or traces."
+        "`endpoint` or `traces`."
     ),
     "unread": Message("Some model calls could not be read, so tool calls may be missing."),
     "in_text": Message(
-        "The model was offered no tools, and calls them from code or text that it writes. Take the agent's "
-        "traces, or have its tools record their calls."
+        "The model was offered no tools, and calls them from code or text that it writes. Give the system "
+        "`traces`, or have the agent's tools record their calls."
     ),
 }
 #: A book that keeps no content has only the tokens of a reply.

@@ -88,7 +88,7 @@ class ReadySystem:
     @property
     def shows_steps(self) -> bool:
         """Whether there is any way for the agent's steps to be seen."""
-        return self.agent.records_steps or self.upstream is not None
+        return self.agent.records_steps or self.upstream is not None or self.tracing is not None
 
 
 @dataclass(slots=True)
@@ -379,6 +379,6 @@ def _check_steps_are_seen(
             mistakes.add(
                 ("tasks", at, "criteria", position),
                 f"'{task.criteria[position].check}' looks at steps, and system '{stepless[0]}' records none. "
-                "Give it an `endpoint` or traces, give a Python agent the trial's handle, set `steps: true` "
+                "Give it an `endpoint` or `traces`, give a Python agent the trial's handle, set `steps: true` "
                 "on an http agent, or check the result instead.",
             )
