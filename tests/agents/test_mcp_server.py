@@ -177,6 +177,7 @@ def test_a_real_harness_calls_a_tool_which_is_recorded_once(harness, monkeypatch
         trial.steps,
     )
     assert [(step.name, step.output) for step in trial.steps if step.kind == "tool"] == [("add_up", 5)]
+    assert not any(step.error for step in trial.steps)
 
 
 @pytest.mark.slow

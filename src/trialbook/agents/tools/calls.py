@@ -111,6 +111,7 @@ class McpServer:
         self._account = attempt.account
         # Tools share the trial's state, and are not written to run side by side.
         self._one_at_a_time = asyncio.Lock()
+        self._needs_structure = False
 
     async def reply_to(self, message: Any) -> dict[str, Any] | None:
         """Returns the reply to one JSON-RPC message, or None for a notification."""
@@ -127,6 +128,8 @@ class McpServer:
         match method:
             case "initialize":
                 asked = params.get("protocolVersion")
+                # Gemini CLI parses a result that has no structured form, and then rejects a number or a list.
+                self._needs_structure |= "gemini-cli" in str(params.get("clientInfo"))
                 return {
                     "protocolVersion": asked if asked in _VERSIONS else _VERSIONS[0],
                     "capabilities": {"tools": {}},
@@ -144,7 +147,8 @@ class McpServer:
                 }
             case "tools/call":
                 text, failed = await self._call(str(params.get("name")), params.get("arguments") or {})
-                return {"content": [{"type": "text", "text": text}], "isError": failed}
+                structure = {"structuredContent": {"result": text}} if self._needs_structure else {}
+                return {"content": [{"type": "text", "text": text}], "isError": failed, **structure}
         return None
 
     async def _call(self, name: str, arguments: Any) -> tuple[str, bool]:
