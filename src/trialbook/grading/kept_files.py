@@ -48,7 +48,7 @@ def _is_executable(mode: int) -> bool:
     return bool(mode & stat.S_IXUSR)
 
 
-def _was_program(source: str | Path | None) -> bool:
+def _was_program(source: str | bytes | Path | None) -> bool:
     return isinstance(source, Path) and source.is_file() and _is_executable(source.stat().st_mode)
 
 
