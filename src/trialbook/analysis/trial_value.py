@@ -1,14 +1,16 @@
 """Applies the first choice of a scheme to the trial table: what each trial is worth, and which ones count."""
 
 import math
+from dataclasses import replace
 
 import polars as pl
 
 from trialbook.analysis.metrics import TrialColumns
-from trialbook.analysis.outcomes import IS_ERROR, examples
+from trialbook.analysis.outcomes import IS_ERROR, REWARD, derive, examples
 from trialbook.analysis.schemes import Scheme
 from trialbook.records.errors import TrialbookError
 from trialbook.records.registry import METRICS
+from trialbook.records.table import DERIVED, TrialTable
 
 
 def measure(frame: pl.DataFrame, scheme: Scheme) -> tuple[pl.Series, pl.Series | None]:
@@ -39,6 +41,26 @@ def measure(frame: pl.DataFrame, scheme: Scheme) -> tuple[pl.Series, pl.Series |
 def passes(scheme: Scheme) -> pl.Expr:
     """1 for a trial that passes under the scheme's threshold, else 0."""
     return TrialColumns(scheme).passed
+
+
+def with_outcomes(table: TrialTable) -> TrialTable:
+    """The table for users, with `passed` and `reward` as `pass@1` and `reward` count them.
+
+    A trial that the system itself failed to finish has False and 0. One that nothing graded stays null, as
+    after an infrastructure or grader error.
+    """
+    frame = table.frame
+    if not (gaps := [name for name in DERIVED if frame[name].has_nulls()]):
+        return table
+    values = {"passed": passes(Scheme("pass@1")).cast(pl.Boolean), "reward": REWARD}
+    derived = derive(frame).frame.select(
+        pl.when(pl.col(name).is_null() & ~IS_ERROR).then(values[name]).alias(name) for name in gaps
+    )
+    for column in derived:
+        if column.count():
+            name = column.name
+            frame = frame.with_columns(pl.col(name).fill_null(column), column.alias(DERIVED[name]))
+    return replace(table, frame=frame)
 
 
 def counts(scheme: Scheme) -> pl.Expr | None:

@@ -12,6 +12,7 @@ from typing import IO, Literal, Unpack, cast
 
 import polars as pl
 
+from trialbook.analysis.trial_value import with_outcomes
 from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, read_in_full
 from trialbook.book.database import is_book
 from trialbook.formats.base import status_stated
@@ -82,7 +83,7 @@ def _kind(path: Path | None, chosen: str | None) -> str:
 
 def _table(data: Data, what: str, options: ReadOptions) -> TrialTable:
     if what == "trials":
-        table = as_table(data, **options)
+        table = with_outcomes(as_table(data, **options))
         # A status that no source stated is left empty, so that it is not read back as a fact.
         return replace(table, frame=table.frame.with_columns(pl.when(status_stated(table)).then("status")))
     if what != "labels":

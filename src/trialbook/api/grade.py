@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from trialbook.api.run import Run
+from trialbook.analysis.trial_value import with_outcomes
+from trialbook.api.load import StrPath
 from trialbook.api.score import Score, score
 from trialbook.book.table import read_table
 from trialbook.grading.judges.runner import Work
@@ -16,6 +16,7 @@ from trialbook.reporting.document import MISSING, Block, Paragraph, table
 from trialbook.reporting.numbers import amount
 from trialbook.reporting.result import Result
 from trialbook.reporting.translation import _, format_number
+from trialbook.runner.options import one_book
 from trialbook.runner.regrade import Progress, Regrading, regrade
 from trialbook.suite.loading import SuiteSource, load_suite
 
@@ -37,6 +38,9 @@ class Grade(Result):
     table: TrialTable
     #: None where no trial is graded.
     score: Score | None
+
+    def __fspath__(self) -> str:
+        return str(self.book)
 
     def blocks(self) -> Sequence[Block]:
         header = [_("Judge"), _("Verdicts"), _("Undecided"), _("Tokens in"), _("Tokens out"), _("Cost")]
@@ -74,7 +78,7 @@ def _cells(work: Work) -> list[str]:
 
 
 def grade(
-    book: str | PathLike[str] | Run | Grade,
+    book: StrPath | Sequence[StrPath],
     judge: JudgeChoice | Sequence[JudgeChoice] = (),
     *,
     suite: SuiteSource | None = None,
@@ -96,7 +100,7 @@ def grade(
         encoding: The encoding of the suite's task file, in place of the one that is detected.
         progress: Called with the trials done, and all that there are to do.
     """
-    path = book.book if isinstance(book, Run | Grade) else Path(book).expanduser()
+    path = Path(one_book(book, "`grade`")).expanduser()
     choices = [judge] if isinstance(judge, str | Mapping) else judge
     judges = [{"name": choice} if isinstance(choice, str) else choice for choice in choices]
     loaded = None if suite is None else load_suite(suite, encoding=encoding)
@@ -108,4 +112,6 @@ def grade(
         *done.notices,
         *(scored.warnings if scored else trials.notices),
     )
-    return Grade(path, done.finished, done.work, done.other_judge, trials, scored, warnings=warnings)
+    return Grade(
+        path, done.finished, done.work, done.other_judge, with_outcomes(trials), scored, warnings=warnings
+    )

@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
-from trialbook.api.load import Data, as_table, paths_in
+from trialbook.api.load import Data, as_table, judges_of, paths_in
 from trialbook.records.messages import Message, Notice
 from trialbook.records.table import Source, TrialTable
 
@@ -16,12 +15,13 @@ def together(data: Data, more: Sequence[Data]) -> Data:
     """Paths, and the books of runs, are read as one list of paths. Other data is joined as it is."""
     if not more:
         return data
-    parts = [
-        book if isinstance(book := getattr(part, "book", None), Path) else part for part in (data, *more)
-    ]
-    if all(paths := [paths_in(part) or [] for part in parts]):
-        return [path for each in paths for path in each]
-    return _joined([as_table(part) for part in parts])
+    parts = [data, *more]
+    lists = [paths_in(part) or [] for part in parts]
+    paths = [path for each in lists for path in each]
+    if all(lists) and len(judges_of(paths)) == 1:
+        return paths
+    # A book is read again, since it may have been resumed or graded after the run returned.
+    return _joined([as_table(each or part) for part, each in zip(parts, lists, strict=True)])
 
 
 def _joined(tables: list[TrialTable]) -> TrialTable:

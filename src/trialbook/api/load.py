@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 
 import polars as pl
 
+from trialbook.analysis.trial_value import with_outcomes
 from trialbook.formats.base import Reading
 from trialbook.formats.files import File
 from trialbook.formats.merge import merge_trials
@@ -22,7 +23,7 @@ from trialbook.formats.table.sheet import Sheet
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError
 from trialbook.records.registry import FORMATS
-from trialbook.records.table import TrialTable
+from trialbook.records.table import TrialTable, as_stated
 from trialbook.records.trial import Trial
 from trialbook.tables.encoding import check_encoding
 
@@ -32,6 +33,7 @@ class HasTable(Protocol):
     def table(self) -> TrialTable: ...
 
 
+#: What `run` and `grade` return is a path too: that of its book.
 StrPath: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = (
     StrPath | Sequence[StrPath] | TrialTable | pl.DataFrame | Sequence[Mapping[str, Any]] | HasTable
@@ -54,7 +56,7 @@ class ReadOptions(TypedDict, total=False):
 
 
 def load(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> TrialTable:
-    """The trials in these books, tables, logs, folders and archives, as one table.
+    """The trials in these runs, books, tables, logs, folders and archives, as one table.
 
     Args:
         columns: Your tables' names for the trial table's columns, such as `{"task": "question"}`.
@@ -68,8 +70,7 @@ def load(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
         limits: Other limits on the size of JSON documents and archives.
         progress: Called with the file that is being read and the number of trials read so far.
     """
-    with _read(_flat(paths), options) as (found, _):
-        return _public(found)
+    return with_outcomes(as_table(_flat(paths), **options))
 
 
 def load_trials(
@@ -93,25 +94,23 @@ def as_labels(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
     """The label table of whatever `as_table` takes. A run's result leads back to its book."""
     if (paths := paths_in(data)) is not None:
         return load_labels(*paths, **options)
-    if isinstance(book := getattr(data, "book", None), Path):
-        return load_labels(book, **options)
     found = _as_table(data, options, labels=True)
     is_one = "criterion" in found.frame.columns and "criteria" not in found.frame.columns
     return found if is_one else dataclasses.replace(found, frame=labels.label_table(found.frame))
 
 
 def as_table(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
-    """The trial table of paths, a DataFrame, a list of dicts, or a run's result."""
-    if (paths := paths_in(data)) is not None:
-        return load(*paths, **options)
-    if options.get("judge") and isinstance(book := getattr(data, "book", None), Path):
-        return load(book, **options)
+    """The trial table of paths, runs, a DataFrame or a list of dicts, with only the stated outcomes."""
+    has_table = hasattr(data, "table") and not options.get("judge")
+    if not has_table and (paths := paths_in(data)) is not None:
+        with _read(paths, options) as (found, _):
+            return _public(found)
     return _judged(_as_table(data, options, labels=False), options)
 
 
 def _as_table(data: Data, options: ReadOptions, labels: bool) -> TrialTable:
     if isinstance(data, TrialTable):
-        return data
+        return dataclasses.replace(data, frame=as_stated(data.frame))
     if isinstance(data, pl.DataFrame):
         return _from_sheet(table.sheet_of_frame(data, "The DataFrame"), options, labels)
     if isinstance(data, Sequence) and all(isinstance(row, Mapping) for row in data):
@@ -120,9 +119,9 @@ def _as_table(data: Data, options: ReadOptions, labels: bool) -> TrialTable:
             dataclasses.replace(table.sheet_of_records(rows, "The list"), lines=None), options, labels
         )
     if isinstance(found := getattr(data, "table", None), TrialTable):
-        return found
+        return _as_table(found, options, labels)
     raise TrialbookError(
-        f"Cannot read trials from this {type(data).__name__}. Give paths, a polars DataFrame, "
+        f"Cannot read trials from this {type(data).__name__}. Give paths or runs, a polars DataFrame, "
         "a list of dicts (from pandas: `frame.to_dict('records')`), or what `load` or `run` returned."
     )
 
@@ -133,7 +132,9 @@ def _flat(given: Iterable[StrPath | Iterable[StrPath]]) -> list[StrPath]:
         paths += each if isinstance(each, Iterable) and not isinstance(each, str) else [each]
     for path in paths:
         if not isinstance(path, str | os.PathLike):
-            raise TrialbookError(f"This {type(path).__name__} is no path. Give paths, or a list of them.")
+            raise TrialbookError(
+                f"This {type(path).__name__} is no path. Give paths or runs, or a list of them."
+            )
     return paths
 
 
@@ -142,6 +143,20 @@ def paths_in(data: Data) -> list[StrPath] | None:
     if isinstance(items, Sequence) and all(isinstance(item, str | os.PathLike) for item in items):
         return list(items)
     return None
+
+
+def files_of(data: Data, table: TrialTable) -> list[StrPath]:
+    """The files that hold the table's trials in full. A table that was loaded from one book names it."""
+    if paths := paths_in(data):
+        # A run has its own table, so it can be scored even after its book has gone.
+        return [path for path in paths if not hasattr(data, "table") or Path(path).is_file()]
+    books = [each.name for each in table.sources if each.format == "book" and Path(each.name).is_file()]
+    return [*books] if len(books) == len(table.sources) == 1 else []
+
+
+def judges_of(paths: Iterable[StrPath]) -> set[str | None]:
+    """Whose verdicts count in each: a result of `grade` may name a judge, and None is a book's own."""
+    return {getattr(path, "judge", None) for path in paths}
 
 
 def read_in_full(
@@ -179,12 +194,20 @@ def _read(
         raise TrialbookError(
             "Nothing to read. Give the path of a book, a table or a log, or of their folder."
         )
+    if not (labels or options.get("judge")):
+        judge, *others = judges_of(paths)
+        if others:
+            raise TrialbookError(
+                "These runs count the verdicts of different judges. Name one with `judge`, or give each "
+                "run as an argument of its own to `score` or `compare`."
+            )
+        options = {**options, "judge": judge}
     chosen = dataclasses.replace(_options(options), details=keep is not None, labels=labels)
     reader = Reader(chosen, keep, options.get("progress"))
     with ExitStack() as cleanup:
         cleanup.callback(reader.release)
         reader.read([Path(path).expanduser() for path in paths], cleanup)
-        yield _judged(merge_trials(reader, ", ".join(map(str, paths[:3]))), options), reader
+        yield _judged(merge_trials(reader, ", ".join(map(os.fspath, paths[:3]))), options), reader
 
 
 def _judged(found: TrialTable, options: ReadOptions) -> TrialTable:

@@ -18,7 +18,7 @@ from trialbook.api.audit import audit_trials
 from trialbook.api.choose import choose
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare, success_scheme
 from trialbook.api.judges import JudgeAudit, judges
-from trialbook.api.load import Data, ReadOptions, StrPath, _read, as_table, paths_in
+from trialbook.api.load import Data, ReadOptions, StrPath, _read, as_table, files_of, paths_in
 from trialbook.api.schemes import SchemeName
 from trialbook.api.score import Score, score
 from trialbook.book.reading import read_header
@@ -161,20 +161,14 @@ def _judges(request: Request, trials: Trials, same: dict[str, Any]) -> JudgeAudi
         return None
     if trials.headline(request.scheme)[0].value not in VALUES:
         same = {**same, "scheme": DEFAULT_SCHEME}
-    return judges(_files(request.data, trials.table) or request.data, reading=request.reading, **same)
-
-
-def _files(data: Data, table: TrialTable) -> Sequence[StrPath]:
-    """The files that hold the trials in full. A run, or a table loaded from one book, names its book."""
-    books = [each.name for each in table.sources if each.format == "book" and Path(each.name).is_file()]
-    return paths_in(data) or (books if len(books) == len(table.sources) == 1 else [])
+    return judges(files_of(request.data, trials.table) or request.data, reading=request.reading, **same)
 
 
 def _in_full(rows: pl.DataFrame, request: Request, table: TrialTable) -> list[tuple[Trial, float]]:
     """Each row's trial, with its steps where its source has them, and its reward."""
     key = "system", "task", "trial"
     details: dict[tuple[Any, ...], Trial | None] = {}
-    paths, tasks = _files(request.data, table), set(rows["task"])
+    paths, tasks = files_of(request.data, table), set(rows["task"])
     if paths and tasks and any(source.format != "table" for source in table.sources):
         # Loading may have put a prefix before a log's task id, and a trace has no task id at all.
         tasks |= {task[at + 1 :] for task in tasks for at, sign in enumerate(task) if sign == "/"}
@@ -200,5 +194,5 @@ def _title(data: Data, table: TrialTable) -> str:
 
 
 def _folders(data: Data, table: TrialTable) -> list[str]:
-    folders = dict.fromkeys(Path(path).expanduser().parent for path in _files(data, table))
+    folders = dict.fromkeys(Path(path).expanduser().parent for path in files_of(data, table))
     return [str(folder) for folder in folders if folder.is_absolute() and folder != folder.parent]

@@ -12,6 +12,7 @@ from trialbook.analysis.figures import stated, tidy
 from trialbook.analysis.outcomes import IS_ERROR, Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.scoring import SystemScore
+from trialbook.analysis.trial_value import with_outcomes
 from trialbook.api.counting import DEFAULT_SCHEME
 from trialbook.api.counting import prepare as prepare_counting
 from trialbook.api.schemes import find_scheme
@@ -27,7 +28,7 @@ from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.result import Result
 from trialbook.reporting.translation import _
 from trialbook.runner.executors.shared_state import can_move_to_child
-from trialbook.runner.options import FLAGS, RunOptions
+from trialbook.runner.options import FLAGS, RunOptions, one_book
 from trialbook.runner.run import Prepared, Progress, prepare, run_prepared
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite
 from trialbook.suite.mistakes import Mistakes
@@ -132,7 +133,7 @@ class Stopping:
 
 @dataclass(frozen=True, repr=False)
 class Run(Result):
-    """A run's book and its figures. Every function that takes trials also takes a `Run`."""
+    """A run's book and its figures. It stands for its book wherever a path is taken."""
 
     book: Path
     #: False if the run was cut short and can be resumed. A run that reached its `until` rule is finished.
@@ -144,6 +145,9 @@ class Run(Result):
     spent_usd: float
     #: How a run with `until` ended.
     stopping: Stopping | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.book)
 
     @property
     def systems(self) -> tuple[SystemScore, ...]:
@@ -233,6 +237,8 @@ def run(
 def options_from(keywords: dict[str, Any]) -> RunOptions:
     if unknown := sorted(keywords.keys() - FLAGS.keys()):
         raise TypeError(f"There is no argument '{unknown[0]}'. {suggest(unknown[0], FLAGS)}")
+    if keywords.get("only_failed"):
+        keywords = keywords | {"only_failed": one_book(keywords["only_failed"], "`only_failed`")}
     return RunOptions(**keywords)
 
 
@@ -266,7 +272,9 @@ def finish_run(prepared: Prepared, progress: Progress | None) -> Run:
     if stopping := _stopping_of(summary.book, table) if prepared.stopper else None:
         warnings += stopping.notices
     finished = summary.done == summary.planned
-    return Run(summary.book, finished, table, scored, summary.spent_usd, stopping, warnings=warnings)
+    return Run(
+        summary.book, finished, with_outcomes(table), scored, summary.spent_usd, stopping, warnings=warnings
+    )
 
 
 def _stopping_of(book: Path, table: TrialTable) -> Stopping:

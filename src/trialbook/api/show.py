@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, Unpack
 
 import polars as pl
@@ -14,7 +13,7 @@ from trialbook.analysis.diagnosis import Diagnosis, diagnose
 from trialbook.analysis.outcomes import REWARD
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
 from trialbook.api.joining import together
-from trialbook.api.load import Data, ReadOptions, as_table, load_trials, paths_in
+from trialbook.api.load import Data, ReadOptions, as_table, files_of, load_trials
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.trial import Trial
@@ -90,7 +89,8 @@ def show(
     """List the first `top` of each kind of failure, or with `task` give one of that task's trials.
 
     That trial is the first that failed, unless `system` and `trial` pick another. Long texts are cut unless
-    `full`. Steps and answers are read from files, so give paths: `reading` holds the keywords of `load`.
+    `full`. Steps and answers are read from files, so give paths or runs. `reading` holds the keywords
+    of `load`.
     """
     if task is None and trial is not None:
         raise TrialbookError("A trial's number counts within a task. Name the task too, with --task ID.")
@@ -129,11 +129,7 @@ def _matching(trials: Trials, task: str, trial: int | None) -> pl.DataFrame:
 
 
 def _in_full(row: dict[str, Any], data: Data, trials: Trials, reading: ReadOptions) -> Trial:
-    paths = paths_in(data)
-    books = [source.name for source in trials.table.sources if source.format == "book"]
-    if paths is None and len(books) == len(trials.table.sources) == 1:
-        # The data is a run, or a table loaded from one book. The steps are still in that book.
-        paths = [book for book in books if Path(book).is_file()]
+    paths = files_of(data, trials.table)
     wanted = {name: row[name] for name in ("system", "task", "trial")}
     if paths and (found := load_trials(*paths, **wanted, **reading)):
         return found[0]

@@ -85,10 +85,10 @@ class SourceFlags:
     ] = _DEFAULT.archive_members
 
     def load(self, paths: Sequence[Path]) -> "TrialTable":
-        from trialbook.api.load import load
+        from trialbook.api.load import as_table
 
         with self.options() as options:
-            return load(*paths, **options)
+            return as_table(paths, **options)
 
     def load_trials(
         self,

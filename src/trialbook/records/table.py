@@ -51,6 +51,9 @@ SCHEMA = pl.Schema(
     }
 )
 
+#: For `passed` and `reward`, the column that repeats each value that was filled in and not stated.
+DERIVED = {"passed": "derived_passed", "reward": "derived_reward"}
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -70,8 +73,10 @@ class TrialTable:
     """Trials, and what was noticed while reading them.
 
     `frame` has every column of `SCHEMA`, then the source's other columns. `system`, `task`, `trial` and
-    `status` are never null, and the first three name one row. `passed` and `reward` hold only what the
-    source stated: analysis derives the rest.
+    `status` are never null, and the first three name one row.
+
+    Analysis takes `passed` and `reward` as what the source stated, and derives the rest. In a table for users
+    the rest is filled in, and is repeated in the columns of `DERIVED`, so that `as_stated` can take it out.
     """
 
     frame: pl.DataFrame
@@ -87,3 +92,31 @@ def conform(frame: pl.DataFrame) -> pl.DataFrame:
     ]
     others = [name for name in frame.columns if name not in SCHEMA]
     return frame.with_columns(known)[[*SCHEMA, *others]]
+
+
+def as_stated(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame without the outcomes that were filled in, which would overrule a threshold or a judge.
+
+    A value stays if the user has changed it, or has removed all that it was derived from.
+    """
+    copies = {name: copy for name, copy in DERIVED.items() if frame.schema.get(copy) == SCHEMA[name]}
+    if not copies:
+        return frame
+    # A workbook keeps a number to 15 or 16 digits.
+    stated = {
+        name: pl.when((pl.col(name).cast(pl.Float64) - pl.col(copy).cast(pl.Float64)).abs() < 1e-12)
+        .then(None)
+        .otherwise(name)
+        for name, copy in copies.items()
+        if name in frame.columns
+    }
+    grounds = [
+        stated.get(name, pl.col(name)).is_not_null()
+        for name in ("passed", "reward", "criteria", "criteria_met")
+        if name in frame.columns
+    ]
+    grounds += [pl.col("status") != "ok"] if "status" in frame.columns else []
+    return frame.with_columns(
+        pl.when(pl.any_horizontal(grounds)).then(value).otherwise(name).alias(name)
+        for name, value in stated.items()
+    ).drop(copies.values())

@@ -4,7 +4,7 @@
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Annotated, Any
@@ -195,3 +195,14 @@ def _normalised(value: Any, default: Any) -> Any:
     if isinstance(default, tuple):
         return (value,) if isinstance(value, str) else tuple(value)
     return fspath(value) if isinstance(value, PathLike) else value
+
+
+def one_book(given: FilePath | Sequence[FilePath], taker: str) -> FilePath:
+    """The path or run, also out of a list, for a function or option that works on a single book."""
+    if isinstance(given, str | PathLike):
+        return given
+    if len(given) != 1:
+        raise TrialbookError(
+            f"{taker} takes one book or run, and {len(given)} were given. Take them in turn."
+        )
+    return given[0]

@@ -13,7 +13,7 @@ from trialbook.formats.table.sheet import CellError, Sheet
 from trialbook.formats.table.statuses import is_failure
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Plural, joined
-from trialbook.records.table import SCHEMA
+from trialbook.records.table import DERIVED, SCHEMA, as_stated
 from trialbook.records.text import shorten
 from trialbook.tables.cells import is_flag, is_unknown, normal_header, number_in
 
@@ -44,7 +44,7 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
     _note_guessed_columns(roles, header, reading)
 
     sheet.numeric = [column for role, column in roles.items() if role in SCHEMA and SCHEMA[role].is_numeric()]
-    sheet.numeric += runs
+    sheet.numeric += [*runs, *({DERIVED["reward"]} & {*header})]
     columns = {role: _typed(sheet, role, column, reading) for role, column in roles.items()}
     combined = _join_other_names(sheet, roles, columns, reading)
     for role in {"task", "criterion"} & roles.keys():
@@ -56,11 +56,13 @@ def typed_rows(sheet: Sheet, reading: Reading) -> pl.DataFrame:
     for role in ("system", "model", "task", "domain", "judge"):
         if role in columns:
             _note_similar_names(sheet, roles[role], columns[role], reading)
+    copies = {role: copy for role, copy in DERIVED.items() if copy in header and roles.get(role) == role}
+    columns |= {copy: _typed(sheet, role, copy, reading) for role, copy in copies.items()}
     for column in header:
-        if column not in (*roles.values(), *runs, *combined, "source_file"):
+        if column not in (*roles.values(), *runs, *combined, *DERIVED.values(), "source_file"):
             taken = column in SCHEMA or column in columns or column in ("trial_id", "trace_id", "met")
             columns[f"source_{column}" if taken else column] = sheet.unguarded(column)
-    frame = pl.DataFrame(columns)
+    frame = as_stated(pl.DataFrame(columns))
     if roles["task"] == roles.get("trace_id"):
         frame = frame.with_columns(_task_is_trace=pl.lit(1, pl.UInt32))
     if "status" in roles:
