@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from trialbook.api.grade import grade
     from trialbook.api.history import history
     from trialbook.api.judges import judges
-    from trialbook.api.load import load
+    from trialbook.api.load import load, load_messages, load_steps
     from trialbook.api.plan import plan
     from trialbook.api.report import report
     from trialbook.api.run import run
@@ -54,6 +54,8 @@ __all__ = [
     "history",
     "judges",
     "load",
+    "load_messages",
+    "load_steps",
     "plan",
     "report",
     "run",
@@ -79,6 +81,8 @@ _HOMES = {
     "history": "api.history",
     "judges": "api.judges",
     "load": "api.load",
+    "load_messages": "api.load",
+    "load_steps": "api.load",
     "plan": "api.plan",
     "report": "api.report",
     "run": "api.run",

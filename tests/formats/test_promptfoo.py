@@ -1,5 +1,5 @@
 from tests.formats.samples import codes, promptfoo_output, promptfoo_row, write
-from trialbook.api.load import load
+from trialbook.api.load import as_table, load
 
 
 def read(tmp_path, content, **options):
@@ -43,4 +43,7 @@ def test_version_2_tells_a_failed_assertion_from_an_error(tmp_path):
 
 def test_a_named_score_can_be_chosen(tmp_path):
     output = promptfoo_output([promptfoo_row("a", True, namedScores={"tone": 0.5})])
-    assert read(tmp_path, output, scorer="tone").frame.select("passed", "reward").row(0) == (None, 0.5)
+    assert as_table(read(tmp_path, output, scorer="tone")).frame.select("passed", "reward").row(0) == (
+        None,
+        0.5,
+    )

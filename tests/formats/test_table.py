@@ -132,7 +132,7 @@ def test_usual_names_are_taken_with_a_notice_and_can_be_changed(read):
 
 def test_a_column_of_results_may_mix_outcomes_and_statuses(read):
     frame = read("task,result\na,PASS\nb,fail\nc,Timed out\n").frame
-    assert frame.select("passed", "status").rows() == [(True, "ok"), (False, "ok"), (None, "timeout")]
+    assert frame.select("passed", "status").rows() == [(True, "ok"), (False, "ok"), (False, "timeout")]
 
 
 def test_a_wide_layout_has_a_trial_in_each_cell(read):
@@ -164,7 +164,7 @@ def test_a_range_scales_the_rewards(read):
 
 def test_a_cut_off_last_line_is_reported_and_the_rest_read(tmp_path):
     lines = '{"task": 7, "reward": NaN}\n{"task": "007", "passed": 1}\n{"task": "c", "pas'
-    table = load(write(tmp_path / "t.jsonl", lines))
+    table = as_table(write(tmp_path / "t.jsonl", lines))
     assert table.frame.select("task", "reward", "passed").rows() == [("7", None, None), ("007", None, True)]
     assert "line 3: the last line is cut off" in said(table)
     with pytest.raises(TrialbookError, match="line 3"):
@@ -198,7 +198,7 @@ def test_a_label_table_gives_labels_or_one_judges_trials(tmp_path):
 
 def test_a_score_on_an_unknown_scale_does_not_block_a_stated_outcome(read):
     table = read("task,passed,score\na,yes,85\n")
-    assert table.frame.select("passed", "reward", "score").row(0) == (True, None, "85")
+    assert as_table(table).frame.select("passed", "reward", "score").row(0) == (True, None, "85")
     assert codes(table) == ["score-range"]
 
 

@@ -51,7 +51,7 @@ def test_a_summary_counts_where_it_is_asked_for(saved):
 
 def test_a_wide_tables_cell_gives_a_status_or_is_named(saved):
     table = load(saved("task,run 1,run 2 / a,pass,Timed out / b,,fail"))
-    assert table.frame.select("status", "passed").rows() == [("ok", True), ("timeout", None), ("ok", False)]
+    assert table.frame.select("status", "passed").rows() == [("ok", True), ("timeout", False), ("ok", False)]
     for other in ("fail", "0.5"):
         with pytest.raises(TrialbookError, match="line 3, column 'run_1': 'pas'"):
             load(saved(f"task,run 1,run 2 / a,pass,{other} / b,pas,{other}"))

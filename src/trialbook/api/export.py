@@ -1,30 +1,45 @@
-"""Writes trials, labels and trajectories to files."""
+"""Writes trials, labels, steps, messages and trajectories to files."""
 
 import gzip
-import io
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import IO, Literal, Unpack, cast
+from typing import IO, Literal, Unpack, cast, get_args
 
 import polars as pl
 
 from trialbook.analysis.trial_value import with_outcomes
-from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, read_in_full
+from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, stream_in_full
 from trialbook.book.database import is_book
+from trialbook.formats import frames
 from trialbook.formats.base import status_stated
 from trialbook.formats.logs.atif_export import to_atif
-from trialbook.formats.table.writer import write_table
+from trialbook.formats.table.writer import XLSX_LETTERS, write_table
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice, Plural
 from trialbook.records.table import TrialTable
+from trialbook.records.trial import Trial
 
-What = Literal["trials", "labels", "trajectories"]
+What = Literal["trials", "labels", "steps", "messages", "trajectories"]
 
 _KINDS = ("csv", "tsv", "jsonl", "parquet", "xlsx")
+_LAYOUTS = {"steps": frames.STEPS, "messages": frames.MESSAGES}
+#: The columns whose text a workbook may cut. A cut in another one would change what the table says.
+_TEXTS = (
+    *frames.TEXTS.schema,
+    "input",
+    "output",
+    "error",
+    "content",
+    "reasoning",
+    "tool_calls",
+    "attachments",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,34 +54,54 @@ def export(
     output: StrPath | IO[bytes],
     what: What = "trials",
     format: str | None = None,
+    *,
+    texts: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Exported:
-    """Writes the trial table, the label table, or a folder with one ATIF trajectory for each trial.
+    """Writes a table of trials, labels, steps or messages, or a folder with a trajectory for each trial.
 
     Args:
         data: Paths, or anything else that `score` takes.
         output: A file, replaced if it exists, or an open binary stream. For trajectories, a new folder.
-        what: `trials`, `labels` or `trajectories`.
+        what: `trials`, `labels`, `steps`, `messages`, or `trajectories`, which are in ATIF.
         format: `csv`, `tsv`, `jsonl`, `parquet` or `xlsx`. By default the file's ending, or CSV.
+        texts: Add the columns `prompt`, `answer` and `reasons` to the trial table.
         options: As for `load`.
     """
+    if what not in get_args(What):
+        raise TrialbookError(f"Cannot export '{what}'. {suggest(what, get_args(What))}")
+    if texts and what != "trials":
+        raise TrialbookError(f"--texts adds columns to the trial table, so it does not apply to {what}.")
     path = Path(output).expanduser() if isinstance(output, str | os.PathLike) else None
     try:
         if what == "trajectories":
             return _export_trajectories(data, path, options)
         kind = _kind(path, format)
-        table = _table(data, what, options)
-        if path is None:
-            _write(table.frame, cast(IO[bytes], output), kind)
-        else:
-            _write_file(table, path, kind)
+        with (
+            _batches(data, what, texts, options) as (table, batches),
+            _new_file(path, table) if path else nullcontext(cast(IO[bytes], output)) as out,
+        ):
+            written = write_table(batches, out, kind, _TEXTS if texts or what in _LAYOUTS else ())
     except OSError as error:
         if path is None:
             raise
         raise TrialbookError(
             f"{path} cannot be written: {error.strerror or error}. Choose another place."
         ) from None
-    return Exported(table.frame.height, table.notices)
+    return Exported(written.rows, (*table.notices, *_cut_notices(written.cut_cells)))
+
+
+def _cut_notices(cells: int) -> Iterator[Notice]:
+    if cells:
+        message = Plural(
+            "Cut {count:,} text to the {letters:,} letters that a cell holds. The other formats keep it "
+            "whole.",
+            "Cut {count:,} texts to the {letters:,} letters that a cell holds. The other formats keep them "
+            "whole.",
+            count=cells,
+            letters=XLSX_LETTERS,
+        )
+        yield Notice("cells-cut", message)
 
 
 def _kind(path: Path | None, chosen: str | None) -> str:
@@ -81,13 +116,32 @@ def _kind(path: Path | None, chosen: str | None) -> str:
     return kind
 
 
-def _table(data: Data, what: str, options: ReadOptions) -> TrialTable:
-    if what == "trials":
-        table = with_outcomes(as_table(data, **options))
-        # A status that no source stated is left empty, so that it is not read back as a fact.
-        return replace(table, frame=table.frame.with_columns(pl.when(status_stated(table)).then("status")))
-    if what != "labels":
-        raise TrialbookError(f"Cannot export '{what}'. {suggest(what, ('trials', 'labels', 'trajectories'))}")
+@contextmanager
+def _batches(
+    data: Data, what: str, texts: bool, options: ReadOptions
+) -> Iterator[tuple[TrialTable, Iterable[pl.DataFrame]]]:
+    """The table that was read, and the rows to write. Transcripts are read only as they are written."""
+    if texts:
+        with stream_in_full(_paths_of(data, "texts"), options) as (table, trials):
+            yield table, frames.with_texts(_for_export(table), trials)
+    elif what in _LAYOUTS:
+        with stream_in_full(_paths_of(data, what), options) as (table, trials):
+            batches = _LAYOUTS[what].batches(trials)
+            if (first := next(batches)).is_empty():
+                raise TrialbookError(f"These trials have no {what}. Export the trials.")
+            yield table, chain([first], batches)
+    else:
+        table = _labels(data, options) if what == "labels" else _for_export(as_table(data, **options))
+        yield table, [table.frame]
+
+
+def _for_export(table: TrialTable) -> TrialTable:
+    # A status that no source stated is left empty, so that it is not read back as a fact.
+    status = pl.when(status_stated(table)).then("status")
+    return replace(table, frame=with_outcomes(table).frame.with_columns(status))
+
+
+def _labels(data: Data, options: ReadOptions) -> TrialTable:
     table = as_labels(data, **options)
     if table.frame.is_empty():
         raise TrialbookError(
@@ -115,8 +169,9 @@ def _table(data: Data, what: str, options: ReadOptions) -> TrialTable:
     return table
 
 
-def _write_file(table: TrialTable, path: Path, kind: str) -> None:
-    """Writes the file so that it appears whole or not at all."""
+@contextmanager
+def _new_file(path: Path, table: TrialTable) -> Iterator[IO[bytes]]:
+    """A stream to the file, which appears whole or not at all."""
     if path.exists() and not path.is_file():
         raise TrialbookError(f"{path} is not a file. Give a file's name, or leave out -o to print the table.")
     if path.is_file():
@@ -130,17 +185,10 @@ def _write_file(table: TrialTable, path: Path, kind: str) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with gzip.open(partial, "wb") if path.suffix.lower() == ".gz" else partial.open("wb") as out:
-            _write(table.frame, cast(IO[bytes], out), kind)
+            yield cast(IO[bytes], out)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _write(frame: pl.DataFrame, out: IO[bytes], kind: str) -> None:
-    # Given the stream itself, polars would bypass gzip, and would hide that a pipe was closed.
-    plain = io.BytesIO()
-    write_table(frame, plain, kind)
-    out.write(plain.getbuffer())
 
 
 def _export_trajectories(data: Data, folder: Path | None, options: ReadOptions) -> Exported:
@@ -148,28 +196,34 @@ def _export_trajectories(data: Data, folder: Path | None, options: ReadOptions) 
         raise TrialbookError("Trajectories are one file for each trial. Name a new folder with -o.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise TrialbookError(f"{folder} exists already. Trajectories go into a new or empty folder.")
-    table, trials = read_in_full(_paths_of(data), options)
-    if not any(trial.steps or trial.prompt or trial.answer for trial in trials):
+    with stream_in_full(_paths_of(data, "trajectories"), options) as (table, trials):
+        trials = _with_content(trials)
+        folder.mkdir(parents=True, exist_ok=True)
+        count = table.frame.height
+        rows = table.frame.select("criteria_met", "criteria_total", "gate").iter_rows(named=True)
+        for number, (trial, row) in enumerate(zip(trials, rows, strict=True), 1):
+            # The number keeps the names distinct, however much of the ids is cut off.
+            label = re.sub(r"[^A-Za-z0-9]+", "-", f"{trial.system[:50]} {trial.task[:80]} {trial.trial}")
+            name = f"{number:0{len(str(count))}}-{label.strip('-')}.json"
+            (folder / name).write_text(json.dumps(to_atif(trial, row), indent=1), encoding="ascii")
+    return Exported(count, table.notices)
+
+
+def _with_content(trials: Iterator[Trial]) -> Iterator[Trial]:
+    """The same trials, after reading as far as the first that has something for a trajectory."""
+    read = []
+    for trial in trials:
+        read.append(trial)
+        if trial.steps or trial.messages or trial.prompt or trial.answer:
+            return chain(read, trials)
+    raise TrialbookError(
+        "These trials have no steps, prompts or answers, so no trajectories. Export the trials."
+    )
+
+
+def _paths_of(data: Data, wanted: str) -> Sequence[StrPath]:
+    if (paths := paths_in(data)) is None:
         raise TrialbookError(
-            "These trials have no steps, prompts or answers, so no trajectories. Export the trials."
+            f"A table holds no steps. For {wanted}, give runs, or the paths of the books or logs."
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    rows = table.frame.select("criteria_met", "criteria_total", "gate").iter_rows(named=True)
-    for number, (trial, row) in enumerate(zip(trials, rows, strict=True), 1):
-        # The number keeps the names distinct, however much of the ids is cut off.
-        label = re.sub(r"[^A-Za-z0-9]+", "-", f"{trial.system[:50]} {trial.task[:80]} {trial.trial}").strip(
-            "-"
-        )
-        name = f"{number:0{len(str(len(trials)))}}-{label}.json"
-        (folder / name).write_text(json.dumps(to_atif(trial, row), indent=1), encoding="ascii")
-    return Exported(len(trials), table.notices)
-
-
-def _paths_of(data: Data) -> Sequence[StrPath]:
-    """The paths to read steps from. A table has none, but a run's result names its book."""
-    if (paths := paths_in(data)) is not None:
-        return paths
-    sources = () if isinstance(data, TrialTable) else as_table(data).sources
-    if not sources or any(source.format != "book" for source in sources):
-        raise TrialbookError("A table holds no steps. For trajectories, give the paths of the books or logs.")
-    return [source.name for source in sources]
+    return paths

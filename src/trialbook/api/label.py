@@ -74,7 +74,7 @@ class Labelling:
             if name not in ("context", "steps", "files") or any(name in r for r in rows)
         ]
         content = io.BytesIO()
-        write_table(pl.DataFrame(rows, dict.fromkeys(names, pl.String)), content, kind)
+        write_table([pl.DataFrame(rows, dict.fromkeys(names, pl.String))], content, kind)
         try:
             with path.open("xb") as file:
                 # Without the mark, Excel reads a CSV file in the system's old encoding.

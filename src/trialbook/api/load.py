@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 import polars as pl
 
 from trialbook.analysis.trial_value import with_outcomes
+from trialbook.formats import frames
 from trialbook.formats.base import Reading
 from trialbook.formats.files import File
 from trialbook.formats.merge import merge_trials
@@ -55,10 +56,13 @@ class ReadOptions(TypedDict, total=False):
     progress: Progress | None
 
 
-def load(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> TrialTable:
+def load(
+    *paths: StrPath | Iterable[StrPath], texts: bool = False, **options: Unpack[ReadOptions]
+) -> TrialTable:
     """The trials in these runs, books, tables, logs, folders and archives, as one table.
 
     Args:
+        texts: Add the columns `prompt`, `answer` and `reasons`.
         columns: Your tables' names for the trial table's columns, such as `{"task": "question"}`.
         merge: Pool the systems of one name, also from different books or with different settings.
         apart: Keep the systems of one name from different paths apart, as `name@path`.
@@ -70,7 +74,34 @@ def load(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
         limits: Other limits on the size of JSON documents and archives.
         progress: Called with the file that is being read and the number of trials read so far.
     """
-    return with_outcomes(as_table(_flat(paths), **options))
+    if not texts:
+        return with_outcomes(as_table(_flat(paths), **options))
+    with stream_in_full(_flat(paths), options) as (found, trials):
+        return dataclasses.replace(found, frame=pl.concat(frames.with_texts(with_outcomes(found), trials)))
+
+
+def load_steps(
+    *paths: StrPath | Iterable[StrPath],
+    system: str | None = None,
+    task: str | None = None,
+    trial: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> pl.DataFrame:
+    """A row for each step of the matching trials. `system`, `task` and `trial` join it to `load`'s table."""
+    with stream_in_full(_flat(paths), options, system=system, task=task, trial=trial) as (_, trials):
+        return pl.concat(frames.STEPS.batches(trials))
+
+
+def load_messages(
+    *paths: StrPath | Iterable[StrPath],
+    system: str | None = None,
+    task: str | None = None,
+    trial: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> pl.DataFrame:
+    """As `load_steps`, with a row for each message."""
+    with stream_in_full(_flat(paths), options, system=system, task=task, trial=trial) as (_, trials):
+        return pl.concat(frames.MESSAGES.batches(trials))
 
 
 def load_trials(
@@ -174,8 +205,9 @@ def stream_in_full(
     """As `read_in_full`, but the trials come one at a time, in the table's order, while this is open."""
 
     def keep(trial: Trial) -> bool:
-        # A trace learns its task only when it is joined to its row.
-        return wanted.get("task") in (None, trial.task) or "trace_id" in trial.columns
+        # A trace learns its task only when it is joined to its row, and a log's id may be given a prefix.
+        task = wanted.get("task")
+        return task is None or f"/{task}".endswith(f"/{trial.task}") or "trace_id" in trial.columns
 
     with _read(paths, options, keep) as (found, reader):
         matches = [pl.col(name) == value for name, value in wanted.items() if value is not None]

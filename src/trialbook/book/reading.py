@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from trialbook.book.database import (
 )
 from trialbook.book.details import read_details, read_missed_gates
 from trialbook.book.verdicts import Finished, counted_verdicts, finished_in, settle_status
-from trialbook.records.trial import Trial
+from trialbook.records.trial import Trial, TrialKey
 
 
 def read_header(path: Path) -> Header:
@@ -70,6 +70,18 @@ def read_trials(
     """
     with reading(path) as db:
         yield from trials_in(db, judge, details, system=system, task=task, trial=trial)
+
+
+def serve_trials(path: Path, judge: str | None = None) -> Generator[Trial, TrialKey, None]:
+    """Answers each key that is sent with its trial, since opening the book for each would take far longer.
+
+    Call `next` first, as for any generator that is sent values.
+    """
+    with reading(path) as db:
+        trial = Trial("", "")
+        while True:
+            system, task, number = yield trial
+            (trial,) = trials_in(db, judge, system=system, task=task, trial=number)
 
 
 def trials_in(

@@ -5,6 +5,7 @@ A format is a subclass of `Format`. It is given a `File` and a `Reading`, and yi
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,6 +67,8 @@ class Reading:
     named_by_file: bool = False
     #: Set for a label table, whose trials are often those of a trial table beside it.
     of_labels: bool = False
+    #: What `load_details` keeps open between its calls. It is closed once another file's trial is wanted.
+    kept_open: ExitStack = field(default_factory=ExitStack)
 
     def note(self, code: str, message: str) -> None:
         """Tells the user something about this file. A `Message` is translated, and plain text is not."""

@@ -47,6 +47,9 @@ class BookFormat(Format):
         yield table.frame.drop("source_file").with_columns(_book_system="system", _book_trial="trial")
 
     def load_details(self, file: File, row: Mapping[str, Any], reading: Reading) -> Trial:
-        key = row["_book_system"], row["task"], row["_book_trial"]
-        (stored,) = books.read_trials(file.local, *key, reading.options.judge)
+        if "trials" not in reading.shared:
+            reading.shared["trials"] = books.serve_trials(file.local, reading.options.judge)
+            reading.kept_open.callback(lambda: reading.shared.pop("trials").close())
+            next(reading.shared["trials"])
+        stored: Trial = reading.shared["trials"].send((row["_book_system"], row["task"], row["_book_trial"]))
         return stored

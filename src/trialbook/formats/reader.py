@@ -86,6 +86,7 @@ class Reader:
     count: int = 0
     _owned_folders: set[PurePosixPath] = field(default_factory=set)
     _current: File | None = None
+    _fetching: Reading | None = None
     _prepared: list[tuple[File, Format, Reading, str]] = field(default_factory=list)
     _shared: dict[str, dict[Any, Any]] = field(default_factory=dict)
 
@@ -103,6 +104,8 @@ class Reader:
 
     def release(self) -> None:
         """Removes the temporary copies that are left."""
+        if self._fetching:
+            self._fetching.kept_open.close()
         if self._current:
             self._current.release()
         for origin in self.origins:
@@ -113,6 +116,9 @@ class Reader:
         """The whole trial behind a row of the merged table, if its steps were kept or can be fetched."""
         origin: Origin = self.origins[row["_origin"]]
         if origin.format.loads_details:
+            if self._fetching and self._fetching is not origin.reading:
+                self._fetching.kept_open.close()
+            self._fetching = origin.reading
             return origin.format.load_details(origin.file, row, origin.reading)
         trial = None if row.get("_detail") is None else self.details[int(row["_detail"])]
         if trial and row.get("_report") is not None:

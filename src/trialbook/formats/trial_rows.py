@@ -88,7 +88,7 @@ def row_of(trial: Trial) -> dict[str, Any]:
     row: dict[str, Any] = {
         name: value for name, value in trial.columns.items() if name and name not in SCHEMA
     }
-    row |= {name: _fit(value) for name in _SHARED if (value := getattr(trial, name)) is not None}
+    row |= {name: cell_of(value) for name in _SHARED if (value := getattr(trial, name)) is not None}
     row["system"] = row["system"] or None
     if trial.error:
         row["error"] = shorten(row["error"], 2000)
@@ -100,7 +100,8 @@ def row_of(trial: Trial) -> dict[str, Any]:
     return row
 
 
-def _fit(value: Any) -> Any:
+def cell_of(value: Any) -> Any:
+    """The value as a column can hold it."""
     if isinstance(value, str):
         return encodable(value)
     if isinstance(value, int | float) and not (abs(value) < _LARGEST_COUNT and math.isfinite(value)):

@@ -14,6 +14,8 @@ from trialbook.records.text import counted
 class What(StrEnum):
     trials = "trials"
     labels = "labels"
+    steps = "steps"
+    messages = "messages"
     trajectories = "trajectories"
 
 
@@ -24,7 +26,7 @@ def command(
         typer.Option("--output", "-o", help="The file, or a new folder for trajectories. Default: print it."),
     ] = None,
     what: Annotated[
-        What, typer.Option("--what", help="The trial table, the label table, or ATIF files.")
+        What, typer.Option("--what", help="A table with a row for each of these, or ATIF files.")
     ] = What.trials,
     format: Annotated[
         str | None,
@@ -32,10 +34,13 @@ def command(
             "--format", metavar="NAME", help="csv, tsv, jsonl, parquet or xlsx. Default: the file's ending."
         ),
     ] = None,
+    texts: Annotated[
+        bool, typer.Option("--texts", help="Add each trial's prompt, answer and reasons to the trial table.")
+    ] = False,
     *,
     source: SourceFlags,
 ) -> None:
-    """Write trials or labels as a table, or trajectories as ATIF.
+    """Write trials, labels, steps or messages as a table, or trajectories as ATIF.
 
     \b
     Example:
@@ -48,9 +53,14 @@ def command(
         raise TrialbookError(f"{format} is not text. Name a file with -o.")
     with source.options() as options:
         done = export(
-            paths, output if output and not to_screen else sys.stdout.buffer, what.value, format, **options
+            paths,
+            output if output and not to_screen else sys.stdout.buffer,
+            what.value,
+            format,
+            texts=texts,
+            **options,
         )
     warn(done.warnings)
     if not to_screen:
-        noun = {What.trials: "trial", What.labels: "label", What.trajectories: "trajectory"}[what]
+        noun = "trajectory" if what is What.trajectories else what.value.removesuffix("s")
         say(f"Wrote {counted(done.count, noun, what.value)} to {output}")

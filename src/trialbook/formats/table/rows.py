@@ -334,6 +334,9 @@ def _has_unnamed_outcome(sheet: Sheet, roles: dict[str, str]) -> bool:
     for column in _misspelt(sheet, roles, "passed", "reward"):
         if any(is_flag(cell) or number_in(cell) is not None for cell in cells(column)):
             return True
+    if {"position", "parent"} <= set(sheet.frame.columns):
+        # This is an export of steps or messages, whose `is_error` is no trial's outcome.
+        return False
     if roles["task"] == "id" or not _OF_A_TASK_FILE.isdisjoint(sheet.frame.columns):
         return False
     free = (name for name in sheet.frame.columns if name not in roles.values())
