@@ -30,7 +30,10 @@ _FOUND = f"""(
         OR {_holds("p.input", "p.output", pattern=":as_json")}
         OR :as_ascii <> :as_json AND ({_holds("p.input", "p.output", pattern=":as_ascii")})))
     OR EXISTS (SELECT 1 FROM messages m WHERE m.trial_id = t.id AND (
-        {_holds("m.content", "m.reasoning")})))"""
+        {_holds("m.content", "m.reasoning")}))
+    OR EXISTS (SELECT 1 FROM tool_calls u WHERE u.trial_id = t.id AND (
+        {_holds("u.name", "u.arguments")} OR {_holds("u.arguments", pattern=":as_json")}))
+    OR EXISTS (SELECT 1 FROM attachments a WHERE a.trial_id = t.id AND {_holds("a.name")}))"""
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,8 @@ class Verbatim:
     """Text whose line breaks and spaces matter, such as an answer or a traceback."""
 
     text: str
+    #: Whether a line that is too long for a terminal goes on after its own indentation and `> `.
+    hanging: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,13 +215,18 @@ class Cards:
 
 @dataclass(frozen=True, slots=True)
 class StepLine:
+    """A step, or a message. A message has no kind, and its role is its name."""
+
     number: int
     kind: str
     name: str
-    seconds: str
-    #: The step's input, output and error, each with its title.
+    #: Such as its seconds, tokens and cost.
+    facts: str
+    #: Such as its input, output and error, each with its title. What a message says has no title.
     texts: Sequence[tuple[str, str]]
     failed: bool
+    #: How far it is indented.
+    depth: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -338,7 +345,7 @@ def _fallback(block: RichBlock) -> Sequence[Block]:
                 Bullets([card.text for card in cards], [f"{card.title}: {card.figure}." for card in cards])
             ]
         case Steps(lines):
-            return [Verbatim("\n".join(row for step in lines for row in _step_rows(step)))]
+            return [Verbatim("\n".join(row for step in lines for row in _step_rows(step)), hanging=True)]
         case Verdicts():
             return [block.table]
         case TrialCard():
@@ -355,6 +362,9 @@ def finding_list(findings: Sequence[tuple[str, str, str]]) -> Bullets:
 
 
 def _step_rows(step: StepLine) -> Iterator[str]:
-    yield f"{step.number}. {step.kind} {' '.join(step.name.split())}{step.seconds and f' ({step.seconds})'}"
+    indent = "    " * step.depth
+    heading = f"{step.number}. {step.kind} {step.name}{step.facts and f' ({step.facts})'}"
+    yield indent + " ".join(heading.split())
     for title, text in step.texts:
-        yield f"   {title}: " + text.replace("\n", "\n      ")
+        start, inside = (f"{title}: ", "   ") if title else ("> ", "> ")
+        yield f"{indent}   {start}" + text.replace("\n", f"\n{indent}   {inside}")

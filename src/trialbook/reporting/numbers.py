@@ -10,6 +10,7 @@ from trialbook.reporting.translation import ENGLISH, _, current_language, format
 
 _NOUNS: dict[str, Callable[[int], str]] = {
     "domain": lambda n: ngettext("{count:,} domain", "{count:,} domains", count=n),
+    "entry": lambda n: ngettext("{count:,} entry", "{count:,} entries", count=n),
     "fault": lambda n: ngettext("{count:,} fault", "{count:,} faults", count=n),
     "finding": lambda n: ngettext("{count:,} finding", "{count:,} findings", count=n),
     "intervention": lambda n: ngettext("{count:,} intervention", "{count:,} interventions", count=n),

@@ -88,6 +88,8 @@ def _renderable(block: BasicBlock, width: int) -> RenderableType:
             return Text(_one_line(text), style="bold")
         case Paragraph(text):
             return Text(_one_line(text))
+        case Verbatim(text, hanging=True):
+            return _Hanging(printable(text.rstrip()))
         case Verbatim(text):
             return Padding(Text(printable(text.rstrip()), overflow="fold"), (0, 0, 0, 2), expand=False)
         case Bullets():
@@ -97,6 +99,18 @@ def _renderable(block: BasicBlock, width: int) -> RenderableType:
             return items
         case Table():
             return _grid(block, width)
+
+
+@dataclass(frozen=True, slots=True)
+class _Hanging:
+    text: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        for line in self.text.split("\n"):
+            rest = line.lstrip(" ").removeprefix("> ").lstrip(" ")
+            margin = "  " + line[: min(len(line) - len(rest), options.max_width // 2)]
+            for part in Text(rest).wrap(console, max(options.max_width - len(margin), 1), overflow="fold"):
+                yield Text(margin) + part
 
 
 def _one_line(text: str) -> str:

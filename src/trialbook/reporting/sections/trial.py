@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from trialbook.records.messages import Message
 from trialbook.records.text import shorten
+from trialbook.records.transcript import Attachment, ChatMessage, Role
 from trialbook.records.trial import Step, Trial, Verdict
 from trialbook.reporting import numbers
 from trialbook.reporting.document import (
@@ -27,6 +28,7 @@ from trialbook.reporting.document import (
     table,
 )
 from trialbook.reporting.terms import fault_name, status_name
+from trialbook.reporting.timeline import Entry, timeline
 from trialbook.reporting.translation import _, format_number, ngettext, pgettext, translate
 
 
@@ -36,20 +38,22 @@ class TrialLimits:
 
     #: Characters of a prompt, an answer or an error.
     text: int = sys.maxsize
+    #: Characters of another message, and of its reasoning.
+    message: int = sys.maxsize
     #: Characters of a step's input or output, and of a name.
     step: int = sys.maxsize
     #: Characters of a verdict's reason, and of a fault's detail.
     reason: int = sys.maxsize
-    #: Steps, verdicts and faults.
+    #: Entries of the transcript, verdicts and faults. A third as many expected actions are shown.
     items: int = sys.maxsize
     files: int = sys.maxsize
     #: Whether to tell the reader that `--full` shows the rest.
     full_flag: bool = False
 
 
-IN_TERMINAL = TrialLimits(text=4_000, step=300, reason=4_000, files=20, full_flag=True)
-IN_REPORT = TrialLimits(text=2_000, step=300, reason=300, items=30, files=30)
-IN_VIEWER = TrialLimits(text=200_000, step=20_000, reason=20_000, items=2_000, files=2_000)
+IN_TERMINAL = TrialLimits(text=4_000, message=1_000, step=300, reason=4_000, files=20, full_flag=True)
+IN_REPORT = TrialLimits(text=2_000, message=450, step=300, reason=300, items=30, files=30)
+IN_VIEWER = TrialLimits(text=200_000, message=30_000, step=20_000, reason=20_000, items=2_000, files=2_000)
 
 #: A text that is over its limit by no more than this is shown whole, since the remark would be as long.
 _SLACK = 80
@@ -58,7 +62,16 @@ _STEP_KINDS = {
     "tool": Message("tool"),
     "person": Message("person"),
     "action": Message("action"),
+    "agent": Message("agent"),
 }
+_ROLES = {
+    "system": Message("system prompt"),
+    "user": Message("user"),
+    "assistant": Message("assistant"),
+    "tool": Message("tool"),
+}
+#: Deeper steps are indented no further, so that their text keeps some room.
+_DEEPEST = 5
 
 
 def trials_page(task: str, rows: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
@@ -86,9 +99,12 @@ def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator
     yield Heading(f"{title}: {outcome_word('ok', outcome['passed'])}")
     status = _("Status {status}", status=outcome["status"])
     yield Paragraph(", ".join([status, *_facts(trial, outcome["reward"])]) + ".")
-    yield from _text(_("Prompt"), trial.prompt, limits)
-    yield from _steps(trial.steps, limits)
-    yield from _answer(trial, limits)
+    if not _prompt_message(trial):
+        yield from _prompt(trial, limits)
+    yield from _transcript(trial, limits, texts_above=False)
+    if not _answer_message(trial):
+        yield from _answer(trial, limits)
+    yield from _expected_actions(trial, limits)
     yield from _files(trial.files, limits)
     for name, data in trial.files.items() if full else ():
         yield from _text(name, file_text(data), limits)
@@ -99,12 +115,13 @@ def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator
 
 
 def trial_card(trial: Trial, passed: bool, reward: float | None, limits: TrialLimits) -> TrialCard:
-    """The same pieces as `trial_page`, with the answer and its verdicts before the steps."""
+    """The same pieces as `trial_page`, with the answer and its verdicts before the transcript."""
     opening = [
-        *_text(_("Prompt"), trial.prompt, limits),
+        *_prompt(trial, limits),
         *_answer(trial, limits),
         *_text(_("Error"), trial.error, limits),
     ]
+    grading = [*_verdicts(trial.verdicts, limits), *_expected_actions(trial, limits)]
     closing = [*_faults(trial, limits), *_error_output(trial, limits), *_files(trial.files, limits)]
     return TrialCard(
         task=named(trial.task),
@@ -113,7 +130,7 @@ def trial_card(trial: Trial, passed: bool, reward: float | None, limits: TrialLi
         outcome=outcome_word(trial.status, passed),
         missed=[shorten(each.criterion or "?", 60) for each in trial.verdicts if each.spoils_pass][:3],
         facts=list(_facts(trial, reward)),
-        parts=[opening, list(_verdicts(trial.verdicts, limits)), list(_steps(trial.steps, limits)), closing],
+        parts=[opening, grading, list(_transcript(trial, limits, texts_above=True)), closing],
     )
 
 
@@ -156,10 +173,7 @@ def _facts(trial: Trial, reward: float | None) -> Iterator[str]:
             count=trial.steps_total,
             correct=trial.steps_correct,
         )
-    if trial.input_tokens:
-        yield ngettext("{count:,} input token", "{count:,} input tokens", count=trial.input_tokens)
-    if trial.output_tokens:
-        yield ngettext("{count:,} output token", "{count:,} output tokens", count=trial.output_tokens)
+    yield from _token_facts(trial)
     counts = {"fault": trial.faults, "intervention": trial.interventions}
     yield from (numbers.counted(count, noun) for noun, count in counts.items() if count)
     if trial.objective is not None:
@@ -185,35 +199,155 @@ def _error_output(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
     yield from _text(_("Standard error"), trial.stderr, limits)
 
 
-def _steps(steps: Sequence[Step], limits: TrialLimits) -> Iterator[Block]:
-    shown = list(enumerate(steps, 1))
-    if len(shown) > limits.items:
+def _transcript(trial: Trial, limits: TrialLimits, texts_above: bool) -> Iterator[Block]:
+    """The messages and the steps as one list. With `texts_above`, it only points to the prompt and answer."""
+    entries = list(filter(_says_something, timeline(trial)))
+    shown = entries
+    if len(entries) > limits.items:
         # Both ends are kept, because how a trial ended says as much as how it began.
-        shown = shown[: limits.items // 2] + shown[-limits.items // 2 :]
-    if shown:
-        yield Heading(_("Steps"))
-        yield Steps([_step_line(number, step, limits) for number, step in shown])
-        yield from _left_out(len(steps) - len(shown), "step")
+        shown = entries[: limits.items // 2] + entries[-limits.items // 2 :]
+    if not shown:
+        return
+    writer = _LineWriter(trial, entries, limits, texts_above)
+    yield Heading(_("Transcript") if trial.messages else _("Steps"))
+    yield Steps([writer.line(entry) for entry in shown])
+    yield from _left_out(len(entries) - len(shown), "entry" if trial.messages else "step")
 
 
-def _step_line(number: int, step: Step, limits: TrialLimits) -> StepLine:
-    contents = (
-        (pgettext("step", "in"), step.input),
-        (pgettext("step", "out"), step.output),
-        (pgettext("step", "error"), step.error),
+def _says_something(entry: Entry) -> bool:
+    """A reply that only calls tools needs no line, since its calls have theirs."""
+    message = entry.message
+    if message is None or message.role != "assistant" or not message.tool_calls or entry.branches:
+        return True
+    facts = entry.step and (entry.step.error or entry.depth or any(_step_facts(entry.step)))
+    return bool(message.content or message.reasoning or message.attachments or facts)
+
+
+def _prompt_message(trial: Trial) -> ChatMessage | None:
+    return _first_saying(trial.messages, "user", trial.prompt)
+
+
+def _answer_message(trial: Trial) -> ChatMessage | None:
+    return _first_saying(reversed(trial.messages), "assistant", trial.answer)
+
+
+def _first_saying(messages: Iterable[ChatMessage], role: Role, text: str | None) -> ChatMessage | None:
+    wanted = (text or "").strip()
+    found = (each for each in messages if each.role == role and (each.content or "").strip() == wanted)
+    return next(found, None) if wanted else None
+
+
+class _LineWriter:
+    """Words the entries of one trial's timeline."""
+
+    def __init__(self, trial: Trial, entries: list[Entry], limits: TrialLimits, texts_above: bool) -> None:
+        self._limits, self._texts_above = limits, texts_above
+        self._numbers = {entry: number for number, entry in enumerate(entries, 1)}
+        self._prompt, self._answer = _prompt_message(trial), _answer_message(trial)
+        self._said = {message.content for message in trial.messages}
+
+    def line(self, entry: Entry) -> StepLine:
+        message, step = entry.message, entry.step
+        if message and not entry.call and (step is None or step.kind in ("model", "person")):
+            kind, name = "", translate(_ROLES.get(message.role, message.role))
+            facts, texts = [*self._message_facts(message, step)], [*self._message_texts(message)]
+        else:
+            kind = translate(_STEP_KINDS.get(step.kind, step.kind) if step else _STEP_KINDS["tool"])
+            name = entry.call.name if entry.call else step.name if step else ""
+            facts, texts = [], [*self._step_texts(entry)]
+        error = step.error if step else None
+        if message and message.is_error and not error:
+            facts.append(pgettext("step", "error"))
+        elif error:
+            # A failed call's result is often its error, and is then shown once, as that.
+            said = _cut(error, self._limits.step, self._limits)
+            texts = [*(each for each in texts if each != (pgettext("step", "out"), said))]
+            texts.append((pgettext("step", "error"), said))
+        if message and message.attachments:
+            texts.append((_("files"), _attached(message.attachments, self._limits)))
+        return StepLine(
+            self._numbers[entry],
+            kind,
+            shorten(name, self._limits.step),
+            ", ".join([*self._branch(entry), *facts, *(_step_facts(step) if step else ())]),
+            texts,
+            failed=bool(error or (message and message.is_error)),
+            depth=min(entry.depth, _DEEPEST),
+        )
+
+    def _branch(self, entry: Entry) -> Iterator[str]:
+        if entry.branches and entry.follows is None:
+            yield _("starts another conversation")
+        elif entry.follows in self._numbers:
+            yield _("continues from {number}", number=self._numbers[entry.follows])
+        elif entry.branches:
+            yield _("another branch")
+
+    def _message_facts(self, message: ChatMessage, step: Step | None) -> Iterator[str]:
+        if message is self._prompt:
+            yield _("the prompt, as above") if self._texts_above else _("the prompt")
+        if message is self._answer:
+            yield _("the answer, as above") if self._texts_above else _("the answer")
+        if step and step.kind == "model" and step.name != "model":
+            yield named(step.name)
+
+    def _message_texts(self, message: ChatMessage) -> Iterator[tuple[str, str]]:
+        limits = self._limits
+        if message.reasoning:
+            yield _("reasoning"), _cut(message.reasoning.strip(), limits.message, limits)
+        is_main = message is self._prompt or message is self._answer
+        if message.content and not (is_main and self._texts_above):
+            yield "", _cut(message.content.strip("\n"), limits.text if is_main else limits.message, limits)
+
+    def _step_texts(self, entry: Entry) -> Iterator[tuple[str, str]]:
+        step = entry.step or Step("tool", "")
+        given = entry.call.arguments if entry.call else step.input
+        result = entry.message.content if entry.message else step.output
+        for title, each in ((pgettext("step", "in"), given), (pgettext("step", "out"), result)):
+            repeats = step.kind not in ("tool", "action") and not entry.call and _as_text(each) in self._said
+            if each not in (None, "", {}) and not repeats:
+                yield title, _cut(_as_text(each), self._limits.step, self._limits)
+
+
+def _step_facts(step: Step) -> Iterator[str]:
+    if step.seconds is not None:
+        yield numbers.seconds(step.seconds)
+    yield from _token_facts(step)
+    if step.cost_usd is not None:
+        yield numbers.dollars(step.cost_usd)
+
+
+def _token_facts(used: Trial | Step) -> Iterator[str]:
+    if used.input_tokens:
+        yield ngettext("{count:,} input token", "{count:,} input tokens", count=used.input_tokens)
+    if used.output_tokens:
+        yield ngettext("{count:,} output token", "{count:,} output tokens", count=used.output_tokens)
+
+
+def _attached(files: Iterable[Attachment], limits: TrialLimits) -> str:
+    names = (f"{name} ({file.type})" if (name := file.name or file.url) else file.type for file in files)
+    return _cut(", ".join(names), limits.step, limits)
+
+
+def _prompt(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
+    yield from _text(_("Prompt"), trial.prompt, limits)
+    files = [file for message in trial.opening for file in message.attachments]
+    if files and not any(message.attachments for message in trial.messages):
+        yield Aside(_("Attached: {files}", files=_attached(files, limits)))
+
+
+def _expected_actions(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
+    if trial.expected_actions is None:
+        return
+    entries = [Entry(call=action) for action in trial.expected_actions[: limits.items // 3]]
+    writer = _LineWriter(trial, entries, limits, texts_above=False)
+    yield Heading(_("Expected actions"))
+    yield (
+        Steps([writer.line(entry) for entry in entries])
+        if entries
+        else Paragraph(_("The task expects none."))
     )
-    return StepLine(
-        number,
-        translate(_STEP_KINDS.get(step.kind, step.kind)),
-        shorten(step.name, limits.step),
-        "" if step.seconds is None else numbers.seconds(step.seconds),
-        [
-            (title, _cut(_as_text(each), limits.step, limits))
-            for title, each in contents
-            if each not in (None, "", {})
-        ],
-        failed=bool(step.error),
-    )
+    yield from _left_out(len(trial.expected_actions) - len(entries), "entry")
 
 
 def _as_text(content: Any) -> str:

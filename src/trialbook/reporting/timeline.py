@@ -1,0 +1,144 @@
+"""Merges a trial's messages and steps into one list, in which nothing appears twice.
+
+The messages give the order. A tool call is an entry of its own, which holds its result. A step joins the
+entry that it is about, and one that is about no message stands before the entry of the step after it.
+"""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trialbook.records.plain import plain
+from trialbook.records.transcript import ChatMessage, ToolUse
+from trialbook.records.trial import Step, Trial
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A message or a tool call with its step, or any one of the three alone."""
+
+    #: For a tool call, its result.
+    message: ChatMessage | None = None
+    call: ToolUse | None = None
+    step: Step | None = None
+    #: How many steps it is nested in.
+    depth: int = 0
+    #: Whether it does not go on from the message before it.
+    branches: bool = False
+    #: The entry that it then goes on from. None for the start of another conversation.
+    follows: "Entry | None" = None
+
+
+def timeline(trial: Trial) -> list[Entry]:
+    entries, at_position = _conversation(trial.messages)
+    homes, depths = _homes(trial.steps, entries, at_position), _depths(trial.steps)
+    before: dict[Entry, list[Entry]] = {}
+    loose: list[Entry] = []
+    for step, home, depth in zip(trial.steps, homes, depths, strict=True):
+        if home is None:
+            loose.append(Entry(step=step, depth=depth))
+        else:
+            home.depth, before[home], loose = depth, loose, []
+    return [*_merged(entries, before), *loose]
+
+
+def _conversation(messages: Sequence[ChatMessage]) -> tuple[list[Entry], list[Entry]]:
+    """The entries, and for each message the one that holds it."""
+    entries: list[Entry] = []
+    at_position: list[Entry] = []
+    # A turn is a message with its calls and their results, and is named by the message's position.
+    turns: list[int] = []
+    unanswered: dict[tuple[int | None, str | None], deque[Entry]] = defaultdict(deque)
+    latest_turn = None
+    for position, message in enumerate(messages):
+        parent = message.parent if message.parent is not None and 0 <= message.parent < position else None
+        turn = None if parent is None else turns[parent]
+        if turn is not None and message.role == "tool" and (calls := unanswered[turn, message.tool_call_id]):
+            entry = calls.popleft()
+            entry.message = message
+            turns.append(turn)
+        else:
+            entry = Entry(message, branches=turn != latest_turn)
+            entry.follows = at_position[parent] if entry.branches and parent is not None else None
+            entries.append(entry)
+            latest_turn = position
+            turns.append(position)
+        at_position.append(entry)
+        for call in message.tool_calls:
+            entries.append(Entry(call=call))
+            unanswered[position, call.id].append(entries[-1])
+    return entries, at_position
+
+
+def _homes(steps: Sequence[Step], entries: list[Entry], at_position: list[Entry]) -> list[Entry | None]:
+    """Gives each step to the entry that it is about: by its message, else by its id, else by its content."""
+    found: dict[Hashable, deque[Entry]] = defaultdict(deque)
+    for position, entry in enumerate(at_position):
+        by_model = entry.message is not None and entry.message.role == "assistant"
+        found["message", position, by_model].append(entry)
+    for entry in entries:
+        if entry.call:
+            found["id", entry.call.id].append(entry)
+            found["call", entry.call.name, _spelled(entry.call.arguments)].append(entry)
+        elif entry.message and entry.message.content:
+            found["said", entry.message.role, entry.message.content].append(entry)
+
+    homes: list[Entry | None] = [None] * len(steps)
+    for rule in (_by_message, _by_id, _by_content):
+        for at, step in enumerate(steps):
+            candidates = None if homes[at] or step.kind == "agent" else found.get(rule(step))
+            while candidates and not homes[at]:
+                if (entry := candidates.popleft()).step is None:
+                    entry.step, homes[at] = step, entry
+    return homes
+
+
+def _by_message(step: Step) -> Hashable:
+    return "message", step.message, step.kind == "model"
+
+
+def _by_id(step: Step) -> Hashable:
+    return ("id", step.call_id) if step.call_id and step.kind != "model" else None
+
+
+def _by_content(step: Step) -> Hashable:
+    if step.kind not in ("model", "person"):
+        return "call", step.name, _spelled(step.input)
+    role = "assistant" if step.kind == "model" else "user"
+    return ("said", role, step.output) if isinstance(step.output, str) else None
+
+
+def _spelled(arguments: Any) -> str:
+    return json.dumps(plain(arguments), sort_keys=True)
+
+
+def _depths(steps: Sequence[Step]) -> Iterator[int]:
+    for step in steps:
+        around: set[int] = set()
+        parent = step.parent
+        while parent is not None and 0 <= parent < len(steps) and parent not in around:
+            around.add(parent)
+            parent = steps[parent].parent
+        yield len(around)
+
+
+def _merged(entries: list[Entry], before: dict[Entry, list[Entry]]) -> Iterator[Entry]:
+    """`before` has, for each entry with a step, the loose steps that came just before that one."""
+    stepless: list[Entry] = []
+    depth = 0
+    for entry in entries:
+        if entry.step is None:
+            entry.depth = depth
+            stepless.append(entry)
+            continue
+        # What is said to a sub-agent belongs inside it, and a call that failed comes after what it was sent.
+        loose, depth = before[entry], entry.depth
+        opened = max((at + 1 for at, each in enumerate(loose) if each.depth < depth), default=0)
+        start = max((at for at, each in enumerate(stepless) if each.branches), default=0)
+        for each in stepless[start:]:
+            each.depth = each.depth if each.call else depth
+        yield from (*stepless[:start], *loose[:opened], *stepless[start:], *loose[opened:], entry)
+        stepless = []
+    yield from stepless

@@ -1,0 +1,146 @@
+"""How a trial's messages and steps are shown as one list."""
+
+import json
+from textwrap import dedent
+
+from trialbook.api.show import TrialDetail
+from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
+from trialbook.records.trial import Step, Trial
+from trialbook.reporting.document import simplified
+from trialbook.reporting.render.html import fragment
+from trialbook.reporting.sections.trial import IN_REPORT, trial_card
+
+
+def chain(*messages):
+    for position, message in enumerate(messages[1:]):
+        message.parent = position if message.parent is None else message.parent
+    return list(messages)
+
+
+def detail(trial):
+    outcome = {"system": "s", "task": "t", "trial": 1, "status": "ok", "passed": False, "reward": None}
+    return TrialDetail(trial, [outcome])
+
+
+def shown(**fields):
+    return detail(Trial("s", "t", 1, **fields)).to_text().split("\n\n", 1)[1]
+
+
+def delegating():
+    """An agent asks a sub-agent, whose first call to its model fails, and then answers."""
+    photo = Attachment("image/png", "r.png", b"\x89PNG")
+    calls = ToolUse("c1", "ask_expert", {"q": "Refund?"}), ToolUse("c2", "refund", {"order": "A1"})
+    messages = [
+        ChatMessage("user", "Refund A1.", attachments=(photo,)),
+        ChatMessage("assistant", reasoning="I should ask.", tool_calls=calls, parent=0),
+        ChatMessage("system", "You are an expert."),
+        ChatMessage("assistant", "Go ahead.", parent=2),
+        ChatMessage("tool", "The expert agrees.", tool_call_id="c1", parent=1),
+        ChatMessage("tool", "No such order", tool_call_id="c2", is_error=True, parent=4),
+        ChatMessage("assistant", "I could not.", parent=5),
+    ]
+    steps = [
+        Step("model", "big", input_tokens=20, output_tokens=5, cost_usd=0.02, message=1),
+        Step("agent", "expert", output="Go ahead.", parent=4),
+        Step("model", "small", error="HTTP 500", parent=1),
+        Step("model", "small", output="Go ahead.", input_tokens=4, parent=1, message=3),
+        Step("tool", "ask_expert", {"q": "Refund?"}, "The expert agrees.", seconds=2, message=4),
+        Step("tool", "refund", {"order": "A1"}, error="No such order", call_id="c2"),
+        Step("model", "big", output="I could not."),
+    ]
+    steps.insert(1, steps.pop(4))
+    steps[2].parent, steps[3].parent, steps[4].parent = 1, 2, 2
+    expected = [ToolUse(None, "refund", {"order": "A-1"})]
+    fields = {"prompt": "Refund A1.", "answer": "I could not.", "expected_actions": expected}
+    return fields | {"messages": messages, "steps": steps}
+
+
+def test_messages_and_steps_are_one_list_with_nothing_twice():
+    assert shown(**delegating()) == dedent("""\
+        Transcript
+          1. user (the prompt)
+             > Refund A1.
+             files: r.png (image/png)
+          2. assistant (big, 20 input tokens, 5 output tokens, $0.0200)
+             reasoning: I should ask.
+          3. tool ask_expert (2.00 s)
+             in: {"q": "Refund?"}
+             out: The expert agrees.
+              4. agent expert
+                  5. system prompt (starts another conversation)
+                     > You are an expert.
+                  6. model small
+                     error: HTTP 500
+                  7. assistant (small, 4 input tokens)
+                     > Go ahead.
+          8. tool refund
+             in: {"order": "A1"}
+             error: No such order
+          9. assistant (continues from 8, the answer, big)
+             > I could not.
+
+        Expected actions
+          1. tool refund
+             in: {"order": "A-1"}""")
+
+
+def test_a_retry_is_a_branch():
+    messages = chain(
+        ChatMessage("user", "Hi"), ChatMessage("assistant", "One"), ChatMessage("assistant", "Two", parent=0)
+    )
+    assert shown(messages=messages).endswith("3. assistant (continues from 1)\n     > Two")
+
+
+def test_results_without_ids_go_to_their_calls_in_order():
+    calls = ToolUse(None, "first"), ToolUse(None, "second")
+    said = [ChatMessage("tool", text) for text in ("one", "two", "stray")]
+    assert shown(messages=chain(ChatMessage("assistant", tool_calls=calls), *said)).split("\n")[1:] == [
+        *("  1. tool first", "     out: one", "  2. tool second", "     out: two"),
+        *("  3. tool", "     > stray"),
+    ]
+
+
+def test_steps_whose_parents_form_a_ring_are_still_shown():
+    assert "2. tool b" in shown(steps=[Step("tool", "a", parent=1), Step("tool", "b", parent=0)])
+
+
+def test_json_has_the_messages_without_their_attachments_bytes():
+    trial = json.loads(json.dumps(detail(Trial("s", "t", 1, **delegating())).to_dict()))["trial"]
+    assert trial["messages"][0]["attachments"] == [
+        {"type": "image/png", "name": "r.png", "bytes": 4, "url": None}
+    ]
+    assert trial["messages"][1] == {
+        "role": "assistant",
+        "content": None,
+        "reasoning": "I should ask.",
+        "attachments": [],
+        "tool_calls": [
+            {"id": "c1", "name": "ask_expert", "arguments": {"q": "Refund?"}},
+            {"id": "c2", "name": "refund", "arguments": {"order": "A1"}},
+        ],
+        "tool_call_id": None,
+        "is_error": False,
+        "parent": 0,
+    }
+    assert (trial["steps"][2]["parent"], trial["steps"][0]["cost_usd"]) == (1, 0.02)
+
+
+def card(**fields):
+    return fragment(simplified([trial_card(Trial("s", "t", 1, **fields), False, None, IN_REPORT)]))
+
+
+def test_a_card_has_the_prompt_and_the_answer_once():
+    page = card(**delegating())
+    assert [page.count(text) for text in ("Refund A1.", "I could not.", "Go ahead.")] == [1, 1, 1]
+
+
+def test_a_card_of_the_report_is_bounded():
+    long = "x" * 20_000
+    files = (Attachment("image/png", long),) * 50
+    turn = [
+        {"content": long, "reasoning": long, "attachments": files, "tool_calls": (ToolUse("c", long, long),)}
+    ]
+    messages = chain(*(ChatMessage("assistant", **each) for each in turn * 200))
+    page = card(messages=messages, expected_actions=[ToolUse(None, long, long)] * 200)
+    assert len(page) < 45_000
+    assert "Left out here: 370 entries." in page
