@@ -42,7 +42,7 @@ def test_calls_tools_until_it_answers(wire, stream):
     assert results_in(requests[1]) == ["5", '{"day": "Mön"}']
     assert ("Two calls." if wire == "chat" else "signed") in str(requests[1])
     assert requests[0].get("stream", False) is stream
-    assert (trial.input_tokens, trial.output_tokens, trial.steps_correct, trial.faults) == (20, 6, 4, 0)
+    assert (trial.input_tokens, trial.output_tokens, trial.steps_correct, trial.faults) == (20, 6, 2, 0)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_malformed_calls_go_back_as_errors(wire, stream):
     for result, words in zip(results_in(requests[1]), wanted, strict=True):
         assert result.startswith("Error: ")
         assert words in result
-    assert (trial.answer, trial.steps_total, trial.steps_correct, trial.faults) == ("ok", 7, 2, 0)
+    assert (trial.answer, trial.steps_total, trial.steps_correct, trial.faults) == ("ok", 5, 0, 0)
     # Only the errors quote what a server would refuse in a history.
     assert [str(requests[1]).count(text) for text in ("NaN}", "ad.d")] == [1, 1]
 

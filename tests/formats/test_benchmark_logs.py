@@ -24,7 +24,7 @@ def test_tau_bench_takes_the_model_from_the_files_name(tmp_path, name, system):
         "agent_error",
         False,
     )
-    assert (solved.passed, solved.cost_usd, solved.steps_total, solved.steps_correct) == (True, None, 2, 1)
+    assert (solved.passed, solved.cost_usd, solved.steps_total, solved.steps_correct) == (True, None, 1, 0)
     assert solved.steps[1].input == {"order": 1}
 
 
@@ -40,9 +40,9 @@ def test_tau2_bench(tmp_path, layout):
     assert table.frame.select(
         "system", "task", "passed", "status", "cost_usd", "input_tokens", "steps_total"
     ).rows() == [
-        ("m+llm_agent+low", "telecom/a", True, "ok", 0.25, 20, 1),
-        ("m+llm_agent+low", "telecom/b", False, "timeout", None, 20, 1),
-        ("m+llm_agent+low", "telecom/c", None, "infra_error", None, 20, 1),
+        ("m+llm_agent+low", "telecom/a", True, "ok", 0.25, 20, None),
+        ("m+llm_agent+low", "telecom/b", False, "timeout", None, 20, None),
+        ("m+llm_agent+low", "telecom/c", None, "infra_error", None, 20, None),
     ]
     assert codes(table) == ["headline-differs"]
 

@@ -91,5 +91,5 @@ def test_terminal_bench_counts_a_trial_once_and_explains_its_headline(tmp_path):
 def test_skipping_a_damaged_trajectory_keeps_its_trial(job):
     write(job / "a__x" / "agent" / "trajectory.json", '{"steps": [')
     table = load(job, skip_bad=True)
-    assert table.frame["steps_total"].to_list() == [None, 3, 3, 3, 3]
+    assert table.frame["steps_total"].to_list() == [None, 1, 1, 1, 1]
     assert "trajectory.json" in said(table)

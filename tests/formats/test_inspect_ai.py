@@ -25,7 +25,7 @@ def test_keeps_steps_and_leaves_out_the_graders_tokens(tmp_path):
         ("tool", "too slow"),
         ("model", None),
     ]
-    assert (trial.answer, trial.steps_correct, trial.seconds, trial.columns["level"]) == ("5", 2, 1.5, "easy")
+    assert (trial.answer, trial.steps_correct, trial.seconds, trial.columns["level"]) == ("5", 0, 1.5, "easy")
     assert (trial.input_tokens, trial.cached_tokens, trial.output_tokens, trial.cost_usd) == (
         150,
         50,

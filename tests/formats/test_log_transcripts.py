@@ -11,6 +11,7 @@ from tests.formats.samples import KEY, harbor_job, harbor_trial, inspect_log, in
 from trialbook.api.load import load, load_trials, stream_in_full
 from trialbook.formats.logs.conversation import Conversation
 from trialbook.records.transcript import Attachment, ToolUse
+from trialbook.records.trial import is_action
 
 PNG = b"\x89PNG\r\n\x1a\n\x00picture"
 PNG_URL = f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
@@ -454,7 +455,7 @@ def test_memory_does_not_grow_with_the_transcripts(tmp_path):
 @pytest.mark.parametrize("path", ["tau2-bench", "inspect/browser-agent.json", "inspect/two-epochs.eval"])
 def test_real_steps_add_up_to_their_trials_figures(shared_data, path):
     for trial in load_trials(shared_data / path):
-        assert len(trial.steps) == trial.steps_total
-        assert sum(step.error is None for step in trial.steps) == trial.steps_correct
+        assert len(actions := list(filter(is_action, trial.steps))) == trial.steps_total
+        assert sum(step.error is None for step in actions) == trial.steps_correct
         assert sum(step.input_tokens or 0 for step in trial.steps) == (trial.input_tokens or 0)
         assert [message.parent for message in trial.messages] == [None, *range(len(trial.messages) - 1)]

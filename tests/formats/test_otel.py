@@ -16,7 +16,7 @@ def test_counts_each_call_token_and_fault_once(tmp_path):
         ("model", 0, 20),
     ]
     assert (trial.system, trial.passed, trial.seconds) == ("m+helper", True, 8)
-    assert (trial.input_tokens, trial.output_tokens, trial.faults, trial.steps_correct) == (30, None, 1, 2)
+    assert (trial.input_tokens, trial.output_tokens, trial.faults, trial.steps_correct) == (30, None, 1, 0)
 
 
 def test_a_model_call_inside_a_tool_adds_to_the_call_around_it(tmp_path):
@@ -26,7 +26,7 @@ def test_a_model_call_inside_a_tool_adds_to_the_call_around_it(tmp_path):
         span("3", "2", usage("chat", 7)),
     ]
     frame = load(write(tmp_path / "t.json", otel_export(spans))).frame
-    assert frame.select("input_tokens", "steps_total").row(0) == (17, 3)
+    assert frame.select("input_tokens", "steps_total").row(0) == (17, 1)
 
 
 def test_a_trace_may_span_files_with_its_evaluation_in_a_log(tmp_path):
@@ -37,7 +37,7 @@ def test_a_trace_may_span_files_with_its_evaluation_in_a_log(tmp_path):
     write(tmp_path / "2.json", otel_export(spans[2:]))
     write(tmp_path / "3.json", {"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]})
     table = load(tmp_path)
-    assert table.frame.select("reward", "input_tokens", "steps_total").rows() == [(0.5, 30, 3)]
+    assert table.frame.select("reward", "input_tokens", "steps_total").rows() == [(0.5, 30, 1)]
     assert codes(table) == ["duplicate-trials"]
 
 

@@ -107,8 +107,8 @@ class BaseAgent:
 
     @property
     def reaches_tools(self) -> bool:
-        """Whether the agent is handed the suite's tools."""
-        return self.tool_mode != "none"
+        """Whether the agent is handed the suite's tools, so that its calls of them are all recorded."""
+        return self.records_steps and self.tool_mode != "none"
 
     def gave_all_steps(self, attempt: Attempt) -> bool:
         """Whether the recording of this ended trial is known to hold every step, even if it holds none."""

@@ -70,9 +70,11 @@ def _is_cleared(db: sqlite3.Connection, system: str, cause: UnseenCause) -> bool
 def gave_all_steps(system: Mapping[str, Any]) -> bool:
     """Whether a stored system's agent is of a kind that gives every step itself."""
     agent = system.get("agent", {})
-    return not system.get("stepless") and bool(
-        agent.get("steps") or not agent.keys() & {"python", "command", "http"}
-    )
+    # Such a plug-in may owe all of its steps to the gateway or to spans.
+    watched = "plugin" in agent and (system.get("endpoint") or system.get("traces"))
+    if system.get("stepless") or watched:
+        return False
+    return bool(agent.get("steps")) or not agent.keys() & {"python", "command", "http"}
 
 
 def _in_released_book(db: sqlite3.Connection, header: Header) -> Iterator[tuple[int, Blind]]:

@@ -351,7 +351,6 @@ def _switch_on_traces(suite: SuiteSpec, names: set[str], code: SuiteCode, mistak
 def _tracing_of(spec: SystemSpec, agent: BaseAgent, build: BuildContext) -> "Tracing":
     from trialbook.agents.tracing.systems import Tracing
 
-    agent.records_steps = True
     return Tracing(spec, agent, build)
 
 
