@@ -4,10 +4,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
-from trialbook.agents.base import ALL_PROMPT_PARTS, Attempt, BaseAgent, BuildContext
+from trialbook.agents.base import Attempt, BuildContext
 from trialbook.agents.tools.built_in import join_ends
 from trialbook.agents.tools.calls import TaskTools
 from trialbook.agents.tools.function import Tool
+from trialbook.agents.turns import Turn, TurnTakingAgent, take_turns
 from trialbook.agents.users import SimulatedUser
 from trialbook.models.client import Conversation, Model
 from trialbook.models.wire.base import Reply, Request, ToolCall, ToolResult
@@ -65,12 +66,10 @@ class LoopAgentSpec(CalledEndpointSpec, AgentSpec):
         return self
 
 
-class LoopAgent(BaseAgent):
+class LoopAgent(TurnTakingAgent):
     Settings = LoopAgentSpec
     settings: LoopAgentSpec
     records_steps = True
-    converses = True
-    prompt_parts = ALL_PROMPT_PARTS
 
     def prepare(self, build: BuildContext) -> None:
         spec, system = self.settings, self.system
@@ -90,15 +89,8 @@ class LoopAgent(BaseAgent):
             )
         super().check_tool(name, tool)
 
-    async def answer(self, attempt: Attempt) -> str:
-        return await _Loop(self, attempt).work()
-
-    async def converse(self, attempt: Attempt, user: SimulatedUser) -> str:
-        trial = _Loop(self, attempt)
-        said = await trial.work()
-        while (message := await user.reply_to(said)) is not None:
-            said = await trial.work(message)
-        return said
+    async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
+        return await take_turns(attempt.messages, user, _Loop(self, attempt).reply_to)
 
 
 class _Loop:
@@ -118,10 +110,10 @@ class _Loop:
         self._steps = 0
         attempt.recording.records_every_call = True
 
-    async def work(self, message: str | None = None) -> str:
-        """Sends the user's next message, and runs the model's tool calls until it gives a reply with none."""
-        if message is not None:
-            self._conversation.say(message)
+    async def reply_to(self, turn: Turn) -> str:
+        """Sends the user's message, and runs the model's tool calls until it gives a reply with none."""
+        if turn.number > 1:
+            self._conversation.say(turn.messages[-1].content or "")
         while True:
             self._count_step()
             reply = await self._conversation.reply()
