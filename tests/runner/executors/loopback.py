@@ -6,7 +6,8 @@ Usage: python -m tests.runner.executors.loopback SCENARIO
 import json
 import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
+from tempfile import TemporaryDirectory
 
 from distributed import LocalCluster, SchedulerPlugin
 
@@ -91,6 +92,14 @@ def limits(cluster):
         run, _, _ = run_on(cluster, suite, concurrency=2, budget=10 * cost_of(100))
     times = sorted(request.at for request in server.requests)
     return {"calls": len(times), "seconds": times[-1] - times[0], "spent": run.spent_usd / cost_of(100)}
+
+
+def transcript(cluster):
+    from tests.book.test_transcripts import assert_nothing_is_lost
+
+    with TemporaryDirectory() as folder, chdir(folder):
+        assert_nothing_is_lost(cluster=cluster.scheduler_address, worker_timeout=120)
+    return {"whole": True}
 
 
 if __name__ == "__main__":

@@ -49,3 +49,7 @@ def test_the_budget_and_the_rate_hold_for_all_workers_together():
     assert seen["calls"] in (10, 11)  # At most the other trial's call is in flight as the budget runs out.
     assert seen["spent"] == pytest.approx(seen["calls"])
     assert seen["seconds"] > 0.7  # Each worker on its own would need half of 0.9 s.
+
+
+def test_a_transcript_and_a_state_survive_the_way_from_the_cluster():
+    assert on_loopback("transcript") == {"whole": True}
