@@ -3,6 +3,7 @@
     python -m tests.book.keep_format
 
 The book is unfinished, so that later versions must be able to resume it. Its labels come from this script.
+A second book has one trial of the tool loop, with its transcript, its context and its state.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ import tempfile
 from pathlib import Path
 
 import trialbook
+from tests.book.test_transcripts import loop_suite, reply
 from tests.grading.judges.judged import PRICES, fair, judge_at
 from tests.runs import serving, write
 from trialbook.book.schema import FORMAT_VERSION
@@ -56,6 +58,9 @@ TASKS = [
     {"id": "note", "prompt": "Note the colour.", "hints": ["Blue."], "expect": "done", "timeout": 2},
     {"id": "007", "prompt": "Say done.", "expect": "done"},
 ]
+PAGE = "Die Lampe kostet 19,90 €, und sie wird in drei Tagen geliefert."
+ANSWER = "The lamp costs 19.90 €, and it comes within three days."
+IMAGE = b"\x89PNG\r\n\x1a\n" + bytes(50)
 
 
 class OneLeft(Exception):
@@ -88,6 +93,20 @@ def run_and_label():
     subprocess.run([*label, "--import", "sheet.csv"], check=True)
 
 
+def run_tool_loop():
+    def read(page: int, state):
+        """One page."""
+        state["read"].add(page)
+        return PAGE
+
+    script = reply("One moment.", ("read", {"page": 7}), reasoning_content="Hm."), reply(ANSWER, call_id="c2")
+    Path("dot.png").write_bytes(IMAGE)
+    task = {"attachments": ["dot.png"], "system_prompt": "Be brief.", "context": {"shelf": 2}}
+    with serving(*script) as server:
+        suite = {**loop_suite(server, [read], task), "setup": lambda task: {"read": set()}}
+        trialbook.run(suite, book="transcript.db")
+
+
 def dump(book):
     with contextlib.closing(sqlite3.connect(book)) as db:
         pragmas = [
@@ -104,5 +123,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         run_and_label()
         write(kept / "book.sql", dump("book.db"))
+        run_tool_loop()
+        write(kept / "transcript.sql", dump("transcript.db"))
         for name in ("suite.yaml", "desk.py"):
             shutil.copy(name, kept)

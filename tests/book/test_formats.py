@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 import trialbook
-from tests.book.keep_format import FORMATS
+from tests.book.keep_format import ANSWER, FORMATS, IMAGE, PAGE
 from trialbook.book.reading import read_trials
 from trialbook.book.schema import FORMAT_VERSION, TABLES
+from trialbook.grading.kept_state import state_from_json
+from trialbook.records.transcript import ToolUse
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -75,6 +77,24 @@ def test_a_kept_book_has_its_labels_and_can_be_resumed(cli, version):
     assert cli("run", "--resume", "--json").json["finished"]
     *same, last = read_trials(BOOK)
     assert (same, last.task, last.trial, last.status) == (before, "007", 2, "ok")
+
+
+@pytest.mark.parametrize("version", RELEASED[1:])
+def test_a_kept_transcript_opens_whole(version):
+    with closing(sqlite3.connect("t.db")) as db:
+        db.executescript((FORMATS / str(version) / "transcript.sql").read_text(encoding="utf-8"))
+    (trial,) = read_trials(Path("t.db"))
+    system, user, asking, result, answer = trial.messages
+    assert (system.content, result.content, answer.content) == ("Be brief.", PAGE, ANSWER)
+    assert (asking.reasoning, asking.tool_calls) == ("Hm.", (ToolUse("c1", "read", {"page": 7}),))
+    assert user.attachments[0].data == trial.opening[1].attachments[0].data == IMAGE
+    calls = [{"name": "read", "arguments": {"page": 7}}]
+    assert [(step.output, step.message, step.input_tokens) for step in trial.steps] == [
+        ({"reasoning": "Hm.", "text": "One moment.", "tool_calls": calls}, 2, 1000),
+        (PAGE, 3, None),
+        (ANSWER, 4, 1000),
+    ]
+    assert (trial.context, state_from_json(trial.state_json)) == ({"shelf": 2}, {"read": {7}})
 
 
 def test_header_keys_of_a_later_version_are_no_damage_and_are_kept(cli):

@@ -84,6 +84,24 @@ def test_a_long_text_is_stored_once_for_the_whole_book():
     assert query("SELECT count(*), count(DISTINCT value) FROM contents") == [(6, 6)]
 
 
+@pytest.mark.parametrize("text", ["", "{}", 'ä "\\\n\0 😀', 'ä "\\\n\0 😀' * 30])
+def test_a_model_steps_output_is_not_stored_beside_the_same_reply(text):
+    uses = (ToolUse("2", "z", {"a": None, "b": 1, "c": text}), ToolUse("1", text), ToolUse("3", "a", text))
+    calls = [{"name": use.name, "arguments": use.arguments} for use in uses]
+    said = {"reasoning": text, "text": f"{text}."} if text else {"text": "."}
+    altered = [{"name": "z", "arguments": {"a": None, "b": True, "c": text}}, *calls[1:]]
+    outputs = [({**said, "tool_calls": calls}, 0), (said, 1), ({**said, "tool_calls": altered}, 0), (said, 2)]
+    trial = replace(
+        full_trial(),
+        answer=f"{text}.",
+        messages=[ChatMessage("assistant", f"{text}.", text, tool_calls=each) for each in (uses, ())],
+        steps=[Step("model", "m", output=output, message=at) for output, at in outputs],
+    )
+    store(trial)
+    assert repr(list(read_trials(BOOK))) == repr([trial])
+    assert query("SELECT output = -1 FROM stored_steps") == [(1,), (1,), (0,), (0,)]
+
+
 def test_texts_with_one_checksum_are_told_apart():
     first, second = (f"{word}{'.' * 50}" for word in ("plumless", "buckeroo"))
     store(replace(full_trial(), messages=[ChatMessage("user", first), ChatMessage("user", second)]))
@@ -140,14 +158,20 @@ def test_a_trial_that_times_out_has_its_transcript_and_no_key(monkeypatch):
     assert key.encode() not in BOOK.read_bytes()
 
 
-def reading_run(calls, book, size=500):
+def reading_run(calls, book):
     """A trial of the tool loop with so many calls. Returns the bytes of its distinct text."""
     draw = random.Random(0)
-    pages = [draw.randbytes(size // 2).hex() for _ in range(calls)]
-    ids = (f"call_{draw.randbytes(12).hex()}" for _ in range(calls))
-    script = [reply(None, ("read", {"page": at}), call_id) for at, call_id in enumerate(ids)]
 
-    def read(page: int):
+    def texts(most):
+        return [draw.randbytes(draw.randint(20, most // 2)).hex() for _ in range(calls)]
+
+    pages, notes, thoughts, ids = texts(800), texts(100), texts(300), texts(40)
+    script = [
+        reply(None, ("read", {"page": at, "note": notes[at]}), ids[at], reasoning_content=thoughts[at])
+        for at in range(calls)
+    ]
+
+    def read(page: int, note: str):
         """One page."""
         return pages[page]
 
@@ -160,13 +184,13 @@ def reading_run(calls, book, size=500):
     (trial,) = read_trials(Path(book))
     assert [message.content for message in trial.messages if message.role == "tool"] == pages
     assert (trial.verdicts[0].met, len(trial.steps)) == (True, 2 * calls + 1)
-    return sum(map(len, pages))
+    return sum(map(len, [*pages, *notes, *thoughts, *ids]))
 
 
 def test_a_book_is_little_larger_than_its_distinct_text():
     assert reading_run(150, BOOK) * 2.5 >= BOOK.stat().st_size
     rows = query(*blocks("docs/reference/book.md", "sqlite"))
-    assert [(row[3], len(row[4])) for row in rows] == [(f'{{"page": {at}}}', 500) for at in range(150)]
+    assert [json.loads(row[3])["page"] for row in rows if row[4]] == list(range(150))
 
 
 @pytest.mark.slow

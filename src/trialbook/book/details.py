@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
-from trialbook.book.schema import ANSWER
+from trialbook.book.schema import ANSWER, REPLY
 from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 from trialbook.records.trial import Fault, Step, Trial, Unseen, Verdict
 
@@ -24,7 +24,7 @@ def add_details(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
     for position, message in enumerate([*trial.opening, *trial.messages], -len(trial.opening)):
         writer.add_message(position, message)
     for position, step in enumerate(trial.steps):
-        writer.add_step(position, step)
+        writer.add_step(position, step, trial.messages)
     for position, fault in enumerate(trial.fault_log):
         writer.insert("faults", position, fault.kind, fault.detail, fault.reached_agent)
     for position, (name, content) in enumerate(trial.files.items()):
@@ -91,7 +91,7 @@ class _Writer:
             content, url = shared(file.data), shared(file.url)
             self.insert("stored_attachments", position, at, file.type, file.name, content, url)
 
-    def add_step(self, position: int, step: Step) -> None:
+    def add_step(self, position: int, step: Step, messages: list[ChatMessage]) -> None:
         self.insert(
             "stored_steps",
             position,
@@ -99,7 +99,7 @@ class _Writer:
             step.name,
             self.shared(_text_or_json(step.input)),
             int(isinstance(step.input, str)),
-            self._answer_or_shared(_text_or_json(step.output)),
+            REPLY if _repeats_reply(step, messages) else self._answer_or_shared(_text_or_json(step.output)),
             int(isinstance(step.output, str)),
             self.shared(step.error),
             step.seconds,
@@ -129,6 +129,18 @@ class _Writer:
 
     def _answer_or_shared(self, text: str | None) -> str | bytes | int | None:
         return ANSWER if text and text == self._answer else self.shared(text)
+
+
+def _repeats_reply(step: Step, messages: list[ChatMessage]) -> bool:
+    """Whether the step's output is exactly what the view `steps` makes of its message."""
+    if not isinstance(step.output, dict) or step.message is None or not 0 <= step.message < len(messages):
+        return False
+    reply = messages[step.message]
+    calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
+    parts = {"reasoning": reply.reasoning, "text": reply.content, "tool_calls": calls}
+    said = {name: part for name, part in parts.items() if part}
+    # Python takes 1, 1.0 and True for equal.
+    return bool(said) and said == step.output and _to_json(said) == _to_json(step.output)
 
 
 def _text_or_json(value: Any) -> str | None:

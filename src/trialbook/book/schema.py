@@ -13,6 +13,8 @@ PAGE_SIZE = 1024
 
 #: In place of an id of `contents`, this stands for the trial's `answer`.
 ANSWER = 0
+#: In place of a step's output, this stands for the reasoning, text and tool calls of the step's message.
+REPLY = -1
 
 
 def _looked_up(column: str, may_be_answer: bool = False) -> str:
@@ -90,6 +92,17 @@ _MESSAGES = f"""SELECT trial_id, position, role,
     {_looked_up("tool_call_id")} AS tool_call_id, is_error, parent
 FROM stored_messages s"""
 
+_REPLY_AS_JSON = """(
+        SELECT '{' || substr(
+            CASE WHEN m.reasoning <> '' THEN ', "reasoning": ' || json_quote(m.reasoning) ELSE '' END
+            || CASE WHEN m.content <> '' THEN ', "text": ' || json_quote(m.content) ELSE '' END
+            || coalesce(', "tool_calls": [' || (
+                SELECT group_concat('{"name": ' || json_quote(name) || ', "arguments": ' || args || '}', ', ')
+                FROM (SELECT name, coalesce(arguments, 'null') AS args FROM tool_calls c
+                      WHERE c.trial_id = m.trial_id AND c.message = m.position ORDER BY c.position)
+            ) || ']', ''), 3) || '}'
+        FROM messages m WHERE m.trial_id = s.trial_id AND m.position = s.message)"""
+
 ADDED_IN_FORMAT_2 = f"""
 CREATE TABLE annotations (
     id INTEGER PRIMARY KEY, trial_id INTEGER NOT NULL REFERENCES trials,
@@ -111,7 +124,8 @@ CREATE TABLE stored_steps (
 ) WITHOUT ROWID;
 CREATE VIEW steps AS SELECT trial_id, position, kind, name,
     {_as_json("input")} AS input,
-    {_as_json("output", may_be_answer=True)} AS output,
+    CASE WHEN output = {REPLY} THEN {_REPLY_AS_JSON}
+    ELSE {_as_json("output", may_be_answer=True)} END AS output,
     {_looked_up("error")} AS error,
     seconds, started, parent, input_tokens, output_tokens, cached_tokens, cost_usd,
     {_looked_up("call_id")} AS call_id, message

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from trialbook.book import search
 from trialbook.book.database import Database, header_of
+from trialbook.book.no_content import no_content_notice
 from trialbook.book.reading import trials_in
 from trialbook.book.search import PAGE, Filter, Row
 from trialbook.records.messages import Message
@@ -67,11 +68,13 @@ def trials_page(db: Database, ids: Sequence[str]) -> str:
         for trial in trials_in(db, id=row.id)
     ]
     others = [each for each in search.matching(db, Filter(task=rows[0].task)) if each != rows[0].id]
+    header = header_of(db)
     return _page(
         "viewer_trials.html",
-        header_of(db).name,
+        header.name,
         rows=rows,
         cards=cards,
+        note=None if header.keeps_content else translate(no_content_notice(header).message),
         others=search.rows(db, others[:PAGE]),
         more=len(others) > PAGE,
     )

@@ -32,22 +32,23 @@ INSERT INTO "header" VALUES('code_syntax','{"fc94b8164051334723aa9afc8ef4bdf277d
 INSERT INTO "header" VALUES('cut_off_usd','2.220446049250313e-16');
 INSERT INTO "header" VALUES('digest_aliases','{}');
 INSERT INTO "header" VALUES('digests','{"tasks": "865bc9884b35fde4ec1138f5edfc1fac35989bad65c326f1fcbf0899e8ec2829", "systems": "259a81235b9c2b1f20ef7852795cd0d16245c1a872977d87f0568894ff8f701f", "task files": "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a", "trials": "d4735e3a265e16eee03f59718b9b5d03019c07d8b6c51f90da3a666eec13ab35", "tools": "e83064885f77d16ce9ac6495ebdc37b0c54d18eab44d9acf54aac4fbc6286b4e", "judges": "1d3fdcc44660a9a90ddbd958b5ba4ff361ccd0943de81265fb994bddce94fb2e", "prices": "abe72870645e7080140f03c0504ec1f9851b005bebd5e197326d166076084d24"}');
+INSERT INTO "header" VALUES('endpoints_called','{}');
 INSERT INTO "header" VALUES('git_commit','null');
 INSERT INTO "header" VALUES('git_dirty','null');
 INSERT INTO "header" VALUES('given_files','{}');
-INSERT INTO "header" VALUES('id','"3958ed6690244b81a4de243af4110d9e"');
+INSERT INTO "header" VALUES('id','"e7b637f7fb504b9989f03e97b2e3fc1e"');
 INSERT INTO "header" VALUES('name','"kept"');
 INSERT INTO "header" VALUES('notice_messages','{}');
 INSERT INTO "header" VALUES('notices','{}');
 INSERT INTO "header" VALUES('panel','["a"]');
 INSERT INTO "header" VALUES('selection','{}');
-INSERT INTO "header" VALUES('settings','{"name": "kept", "trials": 2, "concurrency": 1, "tools": {"find_order": "desk:find_order"}, "judges": [{"openai": "http://127.0.0.1:45301", "backoff": 0.0, "model": "a"}], "prices": {"a": {"input": 1000.0, "output": 2000.0}}}');
-INSERT INTO "header" VALUES('started','1798208506.0807374');
+INSERT INTO "header" VALUES('settings','{"name": "kept", "trials": 2, "concurrency": 1, "tools": {"find_order": "desk:find_order"}, "judges": [{"openai": "http://127.0.0.1:36525", "backoff": 0.0, "model": "a"}], "prices": {"a": {"input": 1000.0, "output": 2000.0}}}');
+INSERT INTO "header" VALUES('started','1798209230.86136');
 INSERT INTO "header" VALUES('trialbook_version','"0.1.0"');
 INSERT INTO "header" VALUES('trials','2');
 INSERT INTO "header" VALUES('until','{}');
 CREATE TABLE judges (name TEXT PRIMARY KEY, model TEXT NOT NULL, spec TEXT NOT NULL);
-INSERT INTO "judges" VALUES('a','a','{"openai": "http://127.0.0.1:45301", "backoff": 0.0, "model": "a"}');
+INSERT INTO "judges" VALUES('a','a','{"openai": "http://127.0.0.1:36525", "backoff": 0.0, "model": "a"}');
 CREATE TABLE plan (
     system TEXT NOT NULL REFERENCES systems, task TEXT NOT NULL REFERENCES tasks, PRIMARY KEY (system, task)
 ) WITHOUT ROWID;
@@ -64,7 +65,7 @@ CREATE TABLE samples (
     id INTEGER PRIMARY KEY, method TEXT NOT NULL, seed INTEGER NOT NULL, population INTEGER NOT NULL,
     drawn REAL NOT NULL
 );
-INSERT INTO "samples" VALUES(1,'random',1,2,1.79820850993467402454e+09);
+INSERT INTO "samples" VALUES(1,'random',1,2,1.79820923657109189028e+09);
 CREATE TABLE stored_attachments (
     trial_id INTEGER NOT NULL REFERENCES trials, message INTEGER NOT NULL, position INTEGER NOT NULL,
     type TEXT NOT NULL, name TEXT, content, url,
@@ -84,6 +85,21 @@ CREATE TABLE stored_messages (
     role TEXT NOT NULL, content, reasoning, tool_call_id, is_error INTEGER NOT NULL, parent INTEGER,
     PRIMARY KEY (trial_id, position)
 ) WITHOUT ROWID;
+INSERT INTO "stored_messages" VALUES(1,0,'user','Refund order 1042.',NULL,NULL,0,NULL);
+INSERT INTO "stored_messages" VALUES(1,1,'assistant',NULL,NULL,NULL,0,0);
+INSERT INTO "stored_messages" VALUES(1,2,'tool','{"amount": 19.9}',NULL,'step-1',0,1);
+INSERT INTO "stored_messages" VALUES(1,3,'assistant',0,NULL,NULL,0,2);
+INSERT INTO "stored_messages" VALUES(2,0,'user','Note the colour.',NULL,NULL,0,NULL);
+INSERT INTO "stored_messages" VALUES(2,1,'assistant',NULL,NULL,NULL,0,0);
+INSERT INTO "stored_messages" VALUES(2,2,'tool','Blue.',NULL,'step-1',0,1);
+INSERT INTO "stored_messages" VALUES(2,3,'assistant',0,NULL,NULL,0,2);
+INSERT INTO "stored_messages" VALUES(3,0,'user','Say done.',NULL,NULL,0,NULL);
+INSERT INTO "stored_messages" VALUES(3,1,'assistant',0,NULL,NULL,0,0);
+INSERT INTO "stored_messages" VALUES(4,0,'user','Refund order 1042.',NULL,NULL,0,NULL);
+INSERT INTO "stored_messages" VALUES(4,1,'assistant',NULL,NULL,NULL,0,0);
+INSERT INTO "stored_messages" VALUES(4,2,'tool','{"amount": 19.9}',NULL,'step-1',0,1);
+INSERT INTO "stored_messages" VALUES(4,3,'assistant',0,NULL,NULL,0,2);
+INSERT INTO "stored_messages" VALUES(5,0,'user','Note the colour.',NULL,NULL,0,NULL);
 CREATE TABLE stored_steps (
     trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
     kind TEXT NOT NULL, name TEXT NOT NULL,
@@ -93,14 +109,17 @@ CREATE TABLE stored_steps (
     call_id, message INTEGER,
     PRIMARY KEY (trial_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "stored_steps" VALUES(1,0,'tool','find_order','{"order": "1042"}',0,'{"amount": 19.9}',0,NULL,9.26539996726205572485e-05,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stored_steps" VALUES(2,0,'person','ask','Which colour?',1,'Blue.',1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stored_steps" VALUES(4,0,'tool','find_order','{"order": "1042"}',0,'{"amount": 19.9}',0,NULL,1.07021000076201744377e-04,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stored_steps" VALUES(1,0,'tool','find_order','{"order": "1042"}',0,'{"amount": 19.9}',0,NULL,9.79829992502345703542e-05,1.79820923113141012189e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
+INSERT INTO "stored_steps" VALUES(2,0,'person','ask','Which colour?',1,'Blue.',1,NULL,NULL,1.79820923120814108852e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
+INSERT INTO "stored_steps" VALUES(4,0,'tool','find_order','{"order": "1042"}',0,'{"amount": 19.9}',0,NULL,1.3484300052368780598e-04,1.79820923124133872986e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
 CREATE TABLE stored_tool_calls (
     trial_id INTEGER NOT NULL REFERENCES trials, message INTEGER NOT NULL, position INTEGER NOT NULL,
     call_id, name TEXT NOT NULL, arguments,
     PRIMARY KEY (trial_id, message, position)
 ) WITHOUT ROWID;
+INSERT INTO "stored_tool_calls" VALUES(1,1,0,'step-1','find_order','{"order": "1042"}');
+INSERT INTO "stored_tool_calls" VALUES(2,1,0,'step-1','ask','"Which colour?"');
+INSERT INTO "stored_tool_calls" VALUES(4,1,0,'step-1','find_order','{"order": "1042"}');
 CREATE TABLE systems (
     name TEXT PRIMARY KEY, model TEXT, harness TEXT, effort TEXT, spec TEXT NOT NULL
 );
@@ -120,11 +139,11 @@ CREATE TABLE trials (
     user_cost_usd REAL, spent_usd REAL NOT NULL,
     unkept TEXT, waiting INTEGER NOT NULL, replaced INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "trials" VALUES(1,'desk','refund',1,'ok',NULL,NULL,NULL,1,1,'no_error',1,1,0,9.86042700060352217406e-03,0.25,100,10,NULL,NULL,1.79820850620858240127e+09,'We are sorry. 19.90 € is on its way.',NULL,NULL,NULL,0.37,NULL,0,0);
-INSERT INTO "trials" VALUES(2,'desk','note',1,'ok',NULL,NULL,NULL,1,1,'no_error',0,0,1,4.90612300018256064504e-03,0.25,100,10,NULL,NULL,1.79820850626657223695e+09,'done',NULL,NULL,NULL,0.25,NULL,0,0);
-INSERT INTO "trials" VALUES(3,'desk','007',1,'ok',NULL,NULL,NULL,NULL,NULL,NULL,0,0,0,1.06894480004484648816e-02,0.25,100,10,NULL,NULL,1.79820850628692317004e+09,'done',NULL,NULL,NULL,0.25,NULL,0,0);
-INSERT INTO "trials" VALUES(4,'desk','refund',2,'ok',NULL,NULL,NULL,1,1,'no_error',0,0,0,1.07626550006898469291e-02,0.25,100,10,NULL,NULL,1.79820850631109428402e+09,'19.90 €.',NULL,NULL,NULL,0.37,NULL,0,0);
-INSERT INTO "trials" VALUES(5,'desk','note',2,'timeout',NULL,NULL,NULL,NULL,NULL,NULL,0,0,0,2.0,0.25,100,10,NULL,'no answer within 2 s',1.79820850634484267235e+09,NULL,NULL,NULL,NULL,0.25,NULL,0,0);
+INSERT INTO "trials" VALUES(1,'desk','refund',1,'ok',NULL,NULL,NULL,1,1,'no_error',1,1,0,2.37283040005422662943e-02,0.25,100,10,NULL,NULL,1.79820923110806584355e+09,'We are sorry. 19.90 € is on its way.',NULL,NULL,NULL,0.37,NULL,0,0);
+INSERT INTO "trials" VALUES(2,'desk','note',1,'ok',NULL,NULL,NULL,1,1,'no_error',0,0,1,8.75347400051396107301e-03,0.25,100,10,NULL,NULL,1.79820923120057249064e+09,'done',NULL,NULL,NULL,0.25,NULL,0,0);
+INSERT INTO "trials" VALUES(3,'desk','007',1,'ok',NULL,NULL,NULL,NULL,NULL,NULL,0,0,0,1.38339840004846337251e-02,0.25,100,10,NULL,NULL,1.79820923121996116642e+09,'done',NULL,NULL,NULL,0.25,NULL,0,0);
+INSERT INTO "trials" VALUES(4,'desk','refund',2,'ok',NULL,NULL,NULL,1,1,'no_error',0,0,0,6.84352000007493188604e-03,0.25,100,10,NULL,NULL,1.79820923123501420024e+09,'19.90 €.',NULL,NULL,NULL,0.37,NULL,0,0);
+INSERT INTO "trials" VALUES(5,'desk','note',2,'timeout',NULL,NULL,NULL,NULL,NULL,NULL,0,0,0,2.0,0.25,100,10,NULL,'no answer within 2 s',1.79820923128221535685e+09,NULL,NULL,NULL,NULL,0.25,NULL,0,0);
 CREATE TABLE verdicts (
     trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
     criterion TEXT NOT NULL, wording INTEGER NOT NULL REFERENCES wordings,
@@ -132,14 +151,14 @@ CREATE TABLE verdicts (
     cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, given REAL NOT NULL, score REAL,
     PRIMARY KEY (trial_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "verdicts" VALUES(1,0,'amount',1,1,3.0,0,NULL,NULL,NULL,NULL,NULL,1.79820850623800253869e+09,NULL);
-INSERT INTO "verdicts" VALUES(1,1,'polite',2,1,1.0,0,'a','I looked.',0.12,100,10,1.79820850625565433495e+09,NULL);
-INSERT INTO "verdicts" VALUES(1,2,'polite',2,1,1.0,0,'human:script',NULL,NULL,NULL,NULL,1.79820851225430536268e+09,NULL);
-INSERT INTO "verdicts" VALUES(2,0,'expect',3,1,1.0,0,NULL,NULL,NULL,NULL,NULL,1.79820850628152942652e+09,NULL);
-INSERT INTO "verdicts" VALUES(3,0,'expect',3,1,1.0,0,NULL,NULL,NULL,NULL,NULL,1.79820850630689311024e+09,NULL);
-INSERT INTO "verdicts" VALUES(4,0,'amount',1,1,3.0,0,NULL,NULL,NULL,NULL,NULL,1.79820850632698154454e+09,NULL);
-INSERT INTO "verdicts" VALUES(4,1,'polite',2,0,1.0,0,'a','I looked.',0.12,100,10,1.7982085063380117417e+09,NULL);
-INSERT INTO "verdicts" VALUES(4,2,'polite',2,1,1.0,0,'human:script',NULL,NULL,NULL,NULL,1.79820851225438070293e+09,NULL);
+INSERT INTO "verdicts" VALUES(1,0,'amount',1,1,3.0,0,NULL,NULL,NULL,NULL,NULL,1.79820923113806509967e+09,NULL);
+INSERT INTO "verdicts" VALUES(1,1,'polite',2,1,1.0,0,'a','I looked.',0.12,100,10,1.79820923119995927817e+09,NULL);
+INSERT INTO "verdicts" VALUES(1,2,'polite',2,1,1.0,0,'human:script',NULL,NULL,NULL,NULL,1.79820924259440326686e+09,NULL);
+INSERT INTO "verdicts" VALUES(2,0,'expect',3,1,1.0,0,NULL,NULL,NULL,NULL,NULL,1.79820923121934437747e+09,NULL);
+INSERT INTO "verdicts" VALUES(3,0,'expect',3,1,1.0,0,NULL,NULL,NULL,NULL,NULL,1.79820923123470377928e+09,NULL);
+INSERT INTO "verdicts" VALUES(4,0,'amount',1,1,3.0,0,NULL,NULL,NULL,NULL,NULL,1.79820923124278497697e+09,NULL);
+INSERT INTO "verdicts" VALUES(4,1,'polite',2,0,1.0,0,'a','I looked.',0.12,100,10,1.79820923128173446653e+09,NULL);
+INSERT INTO "verdicts" VALUES(4,2,'polite',2,1,1.0,0,'human:script',NULL,NULL,NULL,NULL,1.79820924259447479246e+09,NULL);
 CREATE TABLE wordings (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
 INSERT INTO "wordings" VALUES(1,'{"contains": "19.90"}');
 INSERT INTO "wordings" VALUES(2,'{"judge": "It says sorry"}');
@@ -153,7 +172,17 @@ CREATE INDEX annotations_by_trial ON annotations (trial_id);
 CREATE INDEX contents_by_checksum ON contents (checksum);
 CREATE VIEW steps AS SELECT trial_id, position, kind, name,
     CASE WHEN input_is_text THEN json_quote(CASE WHEN typeof(input) <> 'integer' THEN input ELSE (SELECT value FROM contents WHERE id = input) END) ELSE CASE WHEN typeof(input) <> 'integer' THEN input ELSE (SELECT value FROM contents WHERE id = input) END END AS input,
-    CASE WHEN output_is_text THEN json_quote(CASE WHEN typeof(output) <> 'integer' THEN output WHEN output = 0 THEN (SELECT answer FROM trials WHERE id = s.trial_id) ELSE (SELECT value FROM contents WHERE id = output) END) ELSE CASE WHEN typeof(output) <> 'integer' THEN output WHEN output = 0 THEN (SELECT answer FROM trials WHERE id = s.trial_id) ELSE (SELECT value FROM contents WHERE id = output) END END AS output,
+    CASE WHEN output = -1 THEN (
+        SELECT '{' || substr(
+            CASE WHEN m.reasoning <> '' THEN ', "reasoning": ' || json_quote(m.reasoning) ELSE '' END
+            || CASE WHEN m.content <> '' THEN ', "text": ' || json_quote(m.content) ELSE '' END
+            || coalesce(', "tool_calls": [' || (
+                SELECT group_concat('{"name": ' || json_quote(name) || ', "arguments": ' || given || '}', ', ')
+                FROM (SELECT name, coalesce(arguments, 'null') AS given FROM tool_calls c
+                      WHERE c.trial_id = m.trial_id AND c.message = m.position ORDER BY c.position)
+            ) || ']', ''), 3) || '}'
+        FROM messages m WHERE m.trial_id = s.trial_id AND m.position = s.message)
+    ELSE CASE WHEN output_is_text THEN json_quote(CASE WHEN typeof(output) <> 'integer' THEN output WHEN output = 0 THEN (SELECT answer FROM trials WHERE id = s.trial_id) ELSE (SELECT value FROM contents WHERE id = output) END) ELSE CASE WHEN typeof(output) <> 'integer' THEN output WHEN output = 0 THEN (SELECT answer FROM trials WHERE id = s.trial_id) ELSE (SELECT value FROM contents WHERE id = output) END END END AS output,
     CASE WHEN typeof(error) <> 'integer' THEN error ELSE (SELECT value FROM contents WHERE id = error) END AS error,
     seconds, started, parent, input_tokens, output_tokens, cached_tokens, cost_usd,
     CASE WHEN typeof(call_id) <> 'integer' THEN call_id ELSE (SELECT value FROM contents WHERE id = call_id) END AS call_id, message
