@@ -200,26 +200,26 @@ def test_a_book_grows_with_the_calls_and_not_with_their_square():
     assert Path("long.db").stat().st_size <= 12 * Path("short.db").stat().st_size
 
 
-def test_score_reads_no_transcript(monkeypatch):
+@pytest.mark.parametrize(
+    "table", ["contents", "stored_messages", "stored_tool_calls", "stored_attachments", "stored_steps"]
+)
+def test_score_reads_no_transcript(table):
+    """The table gives way to a view that raises an error as soon as one of its values is read."""
     store(talkative("long " * 20))
-    read, connect = set(), sqlite3.connect
-
-    def note(action, table, *_):
-        if action == sqlite3.SQLITE_READ:
-            read.add(table)
-        return sqlite3.SQLITE_OK
-
-    def watched(*args, **keywords):
-        db = connect(*args, **keywords)
-        db.set_authorizer(note)
-        return db
-
-    monkeypatch.setattr(sqlite3, "connect", watched)
-    trialbook.score(BOOK)
-    assert {"trials", "criteria"} <= read
-    assert not {table for table in read if table == "contents" or table.startswith("stored_")}
-    list(read_trials(BOOK))
-    assert {"contents", "stored_messages"} <= read
+    before = trialbook.score(BOOK).to_dict()
+    keys = ("id", "trial_id", "position")
+    columns = ", ".join(
+        name if name in keys else f"abs(-9223372036854775807 - ({name} IS {name})) AS {name}"
+        for (name,) in query(f"SELECT name FROM pragma_table_info('{table}')")
+    )
+    with closing(sqlite3.connect(BOOK)) as db:
+        db.executescript(
+            f"""PRAGMA legacy_alter_table = ON; ALTER TABLE {table} RENAME TO hidden;
+                CREATE VIEW {table} AS SELECT {columns} FROM hidden"""
+        )
+    assert trialbook.score(BOOK).to_dict() == before
+    with pytest.raises(trialbook.TrialbookError, match="integer overflow"):
+        list(read_trials(BOOK))
 
 
 def test_trials_are_read_in_memory_that_does_not_grow_with_the_book():
