@@ -36,19 +36,19 @@ INSERT INTO "header" VALUES('endpoints_called','{}');
 INSERT INTO "header" VALUES('git_commit','null');
 INSERT INTO "header" VALUES('git_dirty','null');
 INSERT INTO "header" VALUES('given_files','{}');
-INSERT INTO "header" VALUES('id','"e7b637f7fb504b9989f03e97b2e3fc1e"');
+INSERT INTO "header" VALUES('id','"501b4966171d4c53a409c0c48356b176"');
 INSERT INTO "header" VALUES('name','"kept"');
 INSERT INTO "header" VALUES('notice_messages','{}');
 INSERT INTO "header" VALUES('notices','{}');
 INSERT INTO "header" VALUES('panel','["a"]');
 INSERT INTO "header" VALUES('selection','{}');
-INSERT INTO "header" VALUES('settings','{"name": "kept", "trials": 2, "concurrency": 1, "tools": {"find_order": "desk:find_order"}, "judges": [{"openai": "http://127.0.0.1:36525", "backoff": 0.0, "model": "a"}], "prices": {"a": {"input": 1000.0, "output": 2000.0}}}');
-INSERT INTO "header" VALUES('started','1798209230.86136');
+INSERT INTO "header" VALUES('settings','{"name": "kept", "trials": 2, "concurrency": 1, "tools": {"find_order": "desk:find_order"}, "judges": [{"openai": "http://127.0.0.1:34781", "backoff": 0.0, "model": "a"}], "prices": {"a": {"input": 1000.0, "output": 2000.0}}}');
+INSERT INTO "header" VALUES('started','1798209647.1417098');
 INSERT INTO "header" VALUES('trialbook_version','"0.1.0"');
 INSERT INTO "header" VALUES('trials','2');
 INSERT INTO "header" VALUES('until','{}');
 CREATE TABLE judges (name TEXT PRIMARY KEY, model TEXT NOT NULL, spec TEXT NOT NULL);
-INSERT INTO "judges" VALUES('a','a','{"openai": "http://127.0.0.1:36525", "backoff": 0.0, "model": "a"}');
+INSERT INTO "judges" VALUES('a','a','{"openai": "http://127.0.0.1:34781", "backoff": 0.0, "model": "a"}');
 CREATE TABLE plan (
     system TEXT NOT NULL REFERENCES systems, task TEXT NOT NULL REFERENCES tasks, PRIMARY KEY (system, task)
 ) WITHOUT ROWID;
@@ -65,7 +65,7 @@ CREATE TABLE samples (
     id INTEGER PRIMARY KEY, method TEXT NOT NULL, seed INTEGER NOT NULL, population INTEGER NOT NULL,
     drawn REAL NOT NULL
 );
-INSERT INTO "samples" VALUES(1,'random',1,2,1.79820923657109189028e+09);
+INSERT INTO "samples" VALUES(1,'random',1,2,1.79820965137441444395e+09);
 CREATE TABLE stored_attachments (
     trial_id INTEGER NOT NULL REFERENCES trials, message INTEGER NOT NULL, position INTEGER NOT NULL,
     type TEXT NOT NULL, name TEXT, content, url,
@@ -109,9 +109,9 @@ CREATE TABLE stored_steps (
     call_id, message INTEGER,
     PRIMARY KEY (trial_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "stored_steps" VALUES(1,0,'tool','find_order','{"order": "1042"}',0,'{"amount": 19.9}',0,NULL,9.79829992502345703542e-05,1.79820923113141012189e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
-INSERT INTO "stored_steps" VALUES(2,0,'person','ask','Which colour?',1,'Blue.',1,NULL,NULL,1.79820923120814108852e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
-INSERT INTO "stored_steps" VALUES(4,0,'tool','find_order','{"order": "1042"}',0,'{"amount": 19.9}',0,NULL,1.3484300052368780598e-04,1.79820923124133872986e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
+INSERT INTO "stored_steps" VALUES(1,0,'tool','find_order','{"order": "1042"}',0,'{"amount": 19.9}',0,NULL,7.35769999664626084268e-05,1.79820964729744911187e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
+INSERT INTO "stored_steps" VALUES(2,0,'person','ask','Which colour?',1,'Blue.',1,NULL,NULL,1.79820964735566902158e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
+INSERT INTO "stored_steps" VALUES(4,0,'tool','find_order','{"order": "1042"}',0,'{"amount": 19.9}',0,NULL,9.58000000537140294909e-05,1.79820964737786650653e+09,NULL,NULL,NULL,NULL,NULL,NULL,2);
 CREATE TABLE stored_tool_calls (
     trial_id INTEGER NOT NULL REFERENCES trials, message INTEGER NOT NULL, position INTEGER NOT NULL,
     call_id, name TEXT NOT NULL, arguments,
@@ -139,11 +139,11 @@ CREATE TABLE trials (
     user_cost_usd REAL, spent_usd REAL NOT NULL,
     unkept TEXT, waiting INTEGER NOT NULL, replaced INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "trials" VALUES(1,'desk','refund',1,'ok',NULL,NULL,NULL,1,1,'no_error',1,1,0,2.37283040005422662943e-02,0.25,100,10,NULL,NULL,1.79820923110806584355e+09,'We are sorry. 19.90 € is on its way.',NULL,NULL,NULL,0.37,NULL,0,0);
-INSERT INTO "trials" VALUES(2,'desk','note',1,'ok',NULL,NULL,NULL,1,1,'no_error',0,0,1,8.75347400051396107301e-03,0.25,100,10,NULL,NULL,1.79820923120057249064e+09,'done',NULL,NULL,NULL,0.25,NULL,0,0);
-INSERT INTO "trials" VALUES(3,'desk','007',1,'ok',NULL,NULL,NULL,NULL,NULL,NULL,0,0,0,1.38339840004846337251e-02,0.25,100,10,NULL,NULL,1.79820923121996116642e+09,'done',NULL,NULL,NULL,0.25,NULL,0,0);
-INSERT INTO "trials" VALUES(4,'desk','refund',2,'ok',NULL,NULL,NULL,1,1,'no_error',0,0,0,6.84352000007493188604e-03,0.25,100,10,NULL,NULL,1.79820923123501420024e+09,'19.90 €.',NULL,NULL,NULL,0.37,NULL,0,0);
-INSERT INTO "trials" VALUES(5,'desk','note',2,'timeout',NULL,NULL,NULL,NULL,NULL,NULL,0,0,0,2.0,0.25,100,10,NULL,'no answer within 2 s',1.79820923128221535685e+09,NULL,NULL,NULL,NULL,0.25,NULL,0,0);
+INSERT INTO "trials" VALUES(1,'desk','refund',1,'ok',NULL,NULL,NULL,1,1,'no_error',1,1,0,1.80760350003765779547e-02,0.25,100,10,NULL,NULL,1.79820964727964520456e+09,'We are sorry. 19.90 € is on its way.',NULL,NULL,NULL,0.37,NULL,0,0);
+INSERT INTO "trials" VALUES(2,'desk','note',1,'ok',NULL,NULL,NULL,1,1,'no_error',0,0,1,1.25016000001778593286e-02,0.25,100,10,NULL,NULL,1.79820964734354805944e+09,'done',NULL,NULL,NULL,0.25,NULL,0,0);
+INSERT INTO "trials" VALUES(3,'desk','007',1,'ok',NULL,NULL,NULL,NULL,NULL,NULL,0,0,0,5.7596810001996345818e-03,0.25,100,10,NULL,NULL,1.79820964736373853677e+09,'done',NULL,NULL,NULL,0.25,NULL,0,0);
+INSERT INTO "trials" VALUES(4,'desk','refund',2,'ok',NULL,NULL,NULL,1,1,'no_error',0,0,0,7.67388399981427937746e-03,0.25,100,10,NULL,NULL,1.79820964737054181099e+09,'19.90 €.',NULL,NULL,NULL,0.37,NULL,0,0);
+INSERT INTO "trials" VALUES(5,'desk','note',2,'timeout',NULL,NULL,NULL,NULL,NULL,NULL,0,0,0,2.0,0.25,100,10,NULL,'no answer within 2 s',1.79820964740726041788e+09,NULL,NULL,NULL,NULL,0.25,NULL,0,0);
 CREATE TABLE verdicts (
     trial_id INTEGER NOT NULL REFERENCES trials, position INTEGER NOT NULL,
     criterion TEXT NOT NULL, wording INTEGER NOT NULL REFERENCES wordings,
@@ -151,14 +151,14 @@ CREATE TABLE verdicts (
     cost_usd REAL, input_tokens INTEGER, output_tokens INTEGER, given REAL NOT NULL, score REAL,
     PRIMARY KEY (trial_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "verdicts" VALUES(1,0,'amount',1,1,3.0,0,NULL,NULL,NULL,NULL,NULL,1.79820923113806509967e+09,NULL);
-INSERT INTO "verdicts" VALUES(1,1,'polite',2,1,1.0,0,'a','I looked.',0.12,100,10,1.79820923119995927817e+09,NULL);
-INSERT INTO "verdicts" VALUES(1,2,'polite',2,1,1.0,0,'human:script',NULL,NULL,NULL,NULL,1.79820924259440326686e+09,NULL);
-INSERT INTO "verdicts" VALUES(2,0,'expect',3,1,1.0,0,NULL,NULL,NULL,NULL,NULL,1.79820923121934437747e+09,NULL);
-INSERT INTO "verdicts" VALUES(3,0,'expect',3,1,1.0,0,NULL,NULL,NULL,NULL,NULL,1.79820923123470377928e+09,NULL);
-INSERT INTO "verdicts" VALUES(4,0,'amount',1,1,3.0,0,NULL,NULL,NULL,NULL,NULL,1.79820923124278497697e+09,NULL);
-INSERT INTO "verdicts" VALUES(4,1,'polite',2,0,1.0,0,'a','I looked.',0.12,100,10,1.79820923128173446653e+09,NULL);
-INSERT INTO "verdicts" VALUES(4,2,'polite',2,1,1.0,0,'human:script',NULL,NULL,NULL,NULL,1.79820924259447479246e+09,NULL);
+INSERT INTO "verdicts" VALUES(1,0,'amount',1,1,3.0,0,NULL,NULL,NULL,NULL,NULL,1.79820964729854273793e+09,NULL);
+INSERT INTO "verdicts" VALUES(1,1,'polite',2,1,1.0,0,'a','I looked.',0.12,100,10,1.79820964734290695188e+09,NULL);
+INSERT INTO "verdicts" VALUES(1,2,'polite',2,1,1.0,0,'human:script',NULL,NULL,NULL,NULL,1.7982096542020673752e+09,NULL);
+INSERT INTO "verdicts" VALUES(2,0,'expect',3,1,1.0,0,NULL,NULL,NULL,NULL,NULL,1.79820964736317634577e+09,NULL);
+INSERT INTO "verdicts" VALUES(3,0,'expect',3,1,1.0,0,NULL,NULL,NULL,NULL,NULL,1.79820964737023067476e+09,NULL);
+INSERT INTO "verdicts" VALUES(4,0,'amount',1,1,3.0,0,NULL,NULL,NULL,NULL,NULL,1.79820964738382983207e+09,NULL);
+INSERT INTO "verdicts" VALUES(4,1,'polite',2,0,1.0,0,'a','I looked.',0.12,100,10,1.79820964740689206128e+09,NULL);
+INSERT INTO "verdicts" VALUES(4,2,'polite',2,1,1.0,0,'human:script',NULL,NULL,NULL,NULL,1.79820965420211625104e+09,NULL);
 CREATE TABLE wordings (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
 INSERT INTO "wordings" VALUES(1,'{"contains": "19.90"}');
 INSERT INTO "wordings" VALUES(2,'{"judge": "It says sorry"}');
@@ -177,8 +177,8 @@ CREATE VIEW steps AS SELECT trial_id, position, kind, name,
             CASE WHEN m.reasoning <> '' THEN ', "reasoning": ' || json_quote(m.reasoning) ELSE '' END
             || CASE WHEN m.content <> '' THEN ', "text": ' || json_quote(m.content) ELSE '' END
             || coalesce(', "tool_calls": [' || (
-                SELECT group_concat('{"name": ' || json_quote(name) || ', "arguments": ' || given || '}', ', ')
-                FROM (SELECT name, coalesce(arguments, 'null') AS given FROM tool_calls c
+                SELECT group_concat('{"name": ' || json_quote(name) || ', "arguments": ' || args || '}', ', ')
+                FROM (SELECT name, coalesce(arguments, 'null') AS args FROM tool_calls c
                       WHERE c.trial_id = m.trial_id AND c.message = m.position ORDER BY c.position)
             ) || ']', ''), 3) || '}'
         FROM messages m WHERE m.trial_id = s.trial_id AND m.position = s.message)
