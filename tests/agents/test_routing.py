@@ -1,7 +1,9 @@
 """Agents whose clients know nothing of trialbook. Every address here is a loopback server of the test's."""
 
 import asyncio
+import contextvars
 import json
+import multiprocessing
 import os
 import queue
 import threading
@@ -16,6 +18,8 @@ import pytest
 import requests
 
 import trialbook
+from tests.conftest import ROOT
+from tests.manual import blocks
 from tests.models.gateway import vendors
 from tests.runs import Reply, serving, trial_of, trials_of, write
 from trialbook.agents.routing.addresses import DEFAULT_URLS
@@ -281,6 +285,49 @@ def test_a_worker_of_the_agents_own_stops_the_system(at_import, model, monkeypat
     assert not stored()
 
 
+@pytest.mark.parametrize("carries_context", [False, True])
+def test_a_task_that_serves_all_trials_needs_their_contexts(carries_context, model, monkeypatch):
+    monkeypatch.setattr("trialbook.agents.routing.router._GRACE_SECONDS", 2 if carries_context else 0.2)
+    jobs, workers = asyncio.Queue(), []
+
+    async def call(prompt, answer):
+        async with httpx2.AsyncClient(verify=False) as client:
+            answer.set_result((await client.post(f"{model.url}/v1/chat/completions", json=body(prompt))).text)
+
+    async def work():
+        while True:
+            context, *job = await jobs.get()
+            await (asyncio.create_task(call(*job), context=context) if carries_context else call(*job))
+
+    async def agent(prompt):
+        workers[:] = workers or [asyncio.create_task(work())]
+        jobs.put_nowait((contextvars.copy_context(), prompt, answer := asyncio.Future()))
+        return await answer
+
+    result = run(agent, model)
+    workers[0].get_loop().call_soon_threadsafe(workers[0].cancel)
+    if carries_context:
+        assert_each_has_its_own(result)
+    else:
+        assert "system-stopped" in codes(result) and not stored()
+
+
+def test_a_call_from_a_forked_process_is_refused(model):
+    def agent(prompt):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return pool.apply(with_requests, (f"{model.url}/v1/chat/completions", prompt))
+
+    run(agent, model, TASKS[:1])
+    assert "forked process" in stored()[0].error and not model.requests
+
+
+def test_the_guide_shows_the_example():
+    example = ROOT / "examples" / "frameworks" / "langgraph"
+    for language, name in (("python", "agent.py"), ("yaml", "suite.yaml")):
+        shown = blocks("docs/guides/frameworks.md", language)
+        assert shown and all(block in (example / name).read_text() for block in shown)
+
+
 def test_a_call_that_is_left_behind_does_not_stop_the_system():
     arrived, ended = threading.Event(), threading.Event()
 
@@ -342,6 +389,17 @@ def test_other_addresses_are_left_alone_and_an_unused_endpoint_is_noted(model):
     assert len(other.requests) == COUNT and not model.requests
     assert {trial.input_tokens for trial in stored()} == {None}
     assert "endpoint-unused" in codes(result) & codes(trialbook.score("b.db"))
+
+
+def test_a_resumed_run_remembers_that_the_endpoint_was_called(model):
+    def agent(prompt):
+        if prompt == "100":
+            return ask(model, prompt)
+        raise trialbook.InfraError("not today")
+
+    run(agent, model, TASKS[:2])
+    result = run(agent, model, TASKS[:2], options={"resume": True, "retry_errors": True})
+    assert "retried-errors" in codes(result) and "endpoint-unused" not in codes(result)
 
 
 def test_a_request_that_the_gateway_does_not_meter_is_left_alone_and_noted():
