@@ -163,3 +163,19 @@ def test_other_clients_that_are_built_at_import():
     for trial in trials:
         assert (trial.answer, trial.input_tokens) == ("ok", int(trial.task[1:])), trial.system
         assert [message.content for message in trial.messages] == [trial.prompt, "ok"]
+
+
+def test_the_stand_in_key_does_not_turn_on_the_agents_sdks_uploads():
+    write(
+        "agent.py",
+        """
+        import os
+        from agents.tracing.processors import BackendSpanExporter
+
+        def answer(prompt):
+            return [bool(os.environ.get("OPENAI_API_KEY")), BackendSpanExporter().api_key]
+        """,
+    )
+    system = {"name": "s", "agent": {"python": "agent:answer"}, "endpoint": {"openai": "MODEL_URL/v1"}}
+    (trial,), _ = run({"systems": [system], "tasks": [{"id": "t", "prompt": "p", "expect": "e"}]})
+    assert trial.answer == "[true, null]"
