@@ -66,7 +66,10 @@ def test_version_2_has_tool_calls_and_pays_for_a_refused_reply(tmp_path, api):
     else:
         refused = {"usage": {"input_tokens": 3}, "output": [{"role": "assistant", "content": "Hm"}]}
         reply = {
-            "output": [{"type": "function_call", "call_id": "c", **function}],
+            "output": [
+                {"type": "reasoning", "summary": []},
+                {"type": "function_call", "call_id": "c", **function},
+            ],
             "usage": {"input_tokens": 4},
             "extra": extra,
         }

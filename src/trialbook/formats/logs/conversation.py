@@ -142,7 +142,9 @@ def read_messages(given: Iterable[dict[str, Any]]) -> list[ChatMessage]:
         kinds = [str(part.get("type")) for part in records_in(message.get("content"))]
         try:
             if "role" not in message:
-                messages += openai_responses.read_messages([message])
+                # This is one item of the Responses API, or a whole response, whose items make one reply.
+                whole = "type" not in message and isinstance(message.get("output"), list)
+                messages += openai_responses.read_messages(message["output"] if whole else [message])
             elif any(kind.endswith(("tool_use", "tool_result")) for kind in kinds):
                 messages += anthropic_messages.read_messages([message])
             else:

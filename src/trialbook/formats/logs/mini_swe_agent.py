@@ -258,8 +258,8 @@ def _choice(response: Any) -> dict[str, Any]:
 
 def _take_reply(talk: Conversation, raw: dict[str, Any], extra: Any, response: Any) -> None:
     # Version 1 keeps only the text in the history, and the reasoning in the response.
-    given = records_in(raw["output"]) if "output" in raw else [_choice(response) | raw]
-    reply, *others = read_messages(given) or [ChatMessage("assistant")]
+    given = {"output": raw["output"]} if "output" in raw else _choice(response) | raw
+    reply, *others = read_messages([given]) or [ChatMessage("assistant")]
     step = talk.model_call(response=response)
     step.started = amount(field_of(response, "created") or field_of(response, "created_at"))
     step.cost_usd = logs.price(amount(field_of(extra, "cost") or field_of(response, "usage", "cost")))
