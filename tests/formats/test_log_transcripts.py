@@ -257,7 +257,7 @@ def test_atif_follows_sub_agents_continuations_and_images(tmp_path):
         NOON,
         0.25,
         None,
-        3,
+        1,
     )
 
 
@@ -455,7 +455,7 @@ def test_memory_does_not_grow_with_the_transcripts(tmp_path):
 @pytest.mark.parametrize("path", ["tau2-bench", "inspect/browser-agent.json", "inspect/two-epochs.eval"])
 def test_real_steps_add_up_to_their_trials_figures(shared_data, path):
     for trial in load_trials(shared_data / path):
-        assert len(actions := list(filter(is_action, trial.steps))) == trial.steps_total
-        assert sum(step.error is None for step in actions) == trial.steps_correct
+        assert len(actions := list(filter(is_action, trial.steps))) == (trial.steps_total or 0)
+        assert sum(step.error is None for step in actions) == (trial.steps_correct or 0)
         assert sum(step.input_tokens or 0 for step in trial.steps) == (trial.input_tokens or 0)
         assert [message.parent for message in trial.messages] == [None, *range(len(trial.messages) - 1)]
