@@ -8,10 +8,12 @@ The client shares a process with the gateway, so the difference in that process'
 
 import argparse
 import asyncio
+import json
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import aiohttp
 
@@ -32,6 +34,11 @@ CHOICE = {"message": {"content": "word " * 20}, "finish_reason": "stop"}
 
 async def complete(request):
     asked = await request.json()
+    if "turns" in asked:
+        at = len(asked["messages"])
+        call = {"id": f"call-{at}", "function": {"name": "read", "arguments": json.dumps({"page": at})}}
+        choice = {"message": {"role": "assistant", "tool_calls": [call]}, "finish_reason": "tool_calls"}
+        return web.json_response({"model": "gpt-4o", "choices": [choice], "usage": USAGE})
     if not asked["stream"]:
         return web.json_response({"model": "gpt-4o", "choices": [CHOICE], "usage": USAGE})
     if not asked["gap"]:
@@ -50,24 +57,40 @@ print(listener.getsockname()[1], flush=True)
 web.run_app(app, sock=listener, print=None, access_log=None, backlog=1024)
 """
 
+PAGE = "word " * 100
+
 #: What each request asks of the server.
 KINDS = {
     "A whole reply": {"stream": False},
+    "A whole reply, in conversations of 20 tool calls": {"stream": False, "turns": 20},
     "A stream of 23 events, all at once": {"stream": True, "gap": 0},
     "A stream of 23 events, 5 ms apart": {"stream": True, "gap": 0.005},
 }
 
 
-async def cpu_per_call(url: str, key: str, kind: dict, calls: int, concurrency: int) -> float:
-    body = {"model": "gpt-4o", **kind, "messages": [{"role": "user", "content": "word " * 1000}]}
-    left = iter(range(calls))
+async def cpu_per_call(url: str, keys: list[str], kind: dict, calls: int, concurrency: int) -> float:
+    turns = kind.get("turns", 1)
+    left = iter(range(0, calls, turns))
+
+    async def converse(session: aiohttp.ClientSession, first: int) -> None:
+        messages = [{"role": "user", "content": f"{first} {'word ' * 1000}"}]
+        body = {"model": "gpt-4o", **kind, "messages": messages}
+        headers = {"Authorization": f"Bearer {keys[first // turns % len(keys)]}"}
+        for _ in range(min(turns, calls - first)):
+            async with session.post(f"{url}/chat/completions", json=body, headers=headers) as response:
+                reply = await response.read()
+            if turns > 1:
+                said = json.loads(reply)["choices"][0]["message"]
+                messages += [
+                    said,
+                    {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": PAGE},
+                ]
 
     async def work(session: aiohttp.ClientSession) -> None:
-        for _ in left:
-            async with session.post(f"{url}/chat/completions", json=body, raise_for_status=True) as response:
-                await response.read()
+        for first in left:
+            await converse(session, first)
 
-    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {key}"}) as session:
+    async with aiohttp.ClientSession(raise_for_status=True) as session:
         started = time.process_time()
         await asyncio.gather(*(work(session) for _ in range(concurrency)))
         return 1000 * (time.process_time() - started) / calls
@@ -82,16 +105,18 @@ async def compare(url: str, calls: int, concurrency: int, repeats: int) -> None:
         for label, kind in KINDS.items():
             direct, metered = [], []
             for _ in range(repeats):
-                account = Account(Clock(3600), 2**20)
-                direct.append(await cpu_per_call(url, "none", kind, calls, concurrency))
-                with gateway.admitting(upstream, account) as access:
-                    metered.append(
-                        await cpu_per_call(access.base_url, access.token, kind, calls, concurrency)
-                    )
-                account.close()
-                totals = account.recording.totals()
-                if totals.get("output_tokens") != 20 * calls or not totals.get("cost_usd"):
-                    sys.exit("not every call was booked and priced")
+                # Each 20 calls are one trial's.
+                accounts = [Account(Clock(3600), 2**20) for _ in range(0, calls, 20)]
+                direct.append(await cpu_per_call(url, ["none"], kind, calls, concurrency))
+                with ExitStack() as stack:
+                    admitted = [stack.enter_context(gateway.admitting(upstream, each)) for each in accounts]
+                    tokens = [access.token for access in admitted]
+                    metered.append(await cpu_per_call(admitted[0].base_url, tokens, kind, calls, concurrency))
+                for account in accounts:
+                    account.close()
+                steps = [step for account in accounts for step in account.recording.steps]
+                if len(steps) != calls or not all(step.cost_usd and step.message for step in steps):
+                    sys.exit("not every call was priced and recorded")
             one, other = statistics.median(direct), statistics.median(metered)
             print(f"| {label} | {one:.2f} | {other:.2f} | {other - one:.2f} |", flush=True)
     await pool.close()

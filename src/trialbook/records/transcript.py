@@ -13,7 +13,7 @@ from typing import Any, Literal
 Role = Literal["system", "user", "assistant", "tool"]
 
 #: Of many equal messages only the latest are compared, so that the work for a call does not grow with them.
-_MOST_COMPARED = 16
+_MOST_COMPARED = 64
 _DEEPEST = 50
 
 
@@ -127,7 +127,9 @@ class Transcript:
             children = self._children.get((parent, key), ())
             found = self._best(children, message, following, used)
             if at <= last_known and (found is None or (at == last_known and self._forks(found, following))):
-                found = self._best(self._alike.get(key, ()), message, following, used)
+                alike = self._alike.get((key, _call_id(message))) or self._alike.get(key, ())
+                elsewhere = self._best(alike, message, following, used)
+                found = found if elsewhere is None else elsewhere
             if found is None and following is not None:
                 found = self._renamed(children, message)
             path.append(self.add(message, parent) if found is None else found)
@@ -138,6 +140,8 @@ class Transcript:
             message = self.messages[position]
             key = _identity(message)
             self._alike.setdefault(key, []).append(position)
+            if call_id := _call_id(message):
+                self._alike.setdefault((key, call_id), []).append(position)
             self._children.setdefault((message.parent, key), []).append(position)
             self._continued.add(message.parent)
         self._indexed = len(self.messages)
@@ -146,8 +150,8 @@ class Transcript:
         self, candidates: Sequence[int], message: ChatMessage, following: Hashable, used: set[int]
     ) -> int | None:
         """Picks the latest match, but prefers one that goes on as this history does, or not at all."""
-        matches = (at for at in reversed(candidates) if at not in used and _same(self.messages[at], message))
-        fitting = list(islice(matches, _MOST_COMPARED))
+        unused = (at for at in reversed(candidates) if at not in used)
+        fitting = [at for at in islice(unused, _MOST_COMPARED) if _same(self.messages[at], message)]
         if len(fitting) > 1:
             fitting.sort(key=lambda at: ((at, following) not in self._children, at in self._continued))
         return fitting[0] if fitting else None
@@ -166,6 +170,10 @@ def _identity(message: ChatMessage) -> Hashable:
         return tuple((call.name, _frozen(call.arguments)) for call in message.tool_calls)
     files = () if message.role == "assistant" else message.attachments
     return message.role, hash(_text(message)), *((hash(file.data), file.url) for file in files)
+
+
+def _call_id(message: ChatMessage) -> str | None:
+    return message.tool_calls[0].id if message.tool_calls else message.tool_call_id
 
 
 def _same(known: ChatMessage, resent: ChatMessage) -> bool:

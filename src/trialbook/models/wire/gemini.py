@@ -4,6 +4,7 @@ The API takes each key in camel case and in snake case, and one object where it 
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, groupby
 from typing import Any
 
 from trialbook.models.wire.base import Json
@@ -25,10 +26,13 @@ def gather(events: list[Json]) -> Json:
 def read_messages(contents: Iterable[Json | str]) -> list[ChatMessage]:
     """Reads a list of `Content` objects. Each function response becomes a message of its own."""
     messages: list[ChatMessage] = []
-    for content in contents:
-        role = read_role(content.get("role") or "user") if isinstance(content, dict) else "user"
-        parts = _in_order_of_calls(_parts(content), messages[-1].tool_calls if messages else ())
-        messages += _read_parts("user" if role == "tool" else role, parts)
+    for role, group in groupby(contents, _role):
+        turns = [_parts(content) for content in group]
+        # A client that streams resends each chunk of a reply as a content of its own.
+        for parts in [list(chain(*turns))] if role == "assistant" else turns:
+            messages += _read_parts(
+                role, _in_order_of_calls(parts, messages[-1].tool_calls if messages else ())
+            )
     return messages
 
 
@@ -41,6 +45,11 @@ def read_choices(whole: Json) -> list[list[ChatMessage]]:
     if not whole.get("candidates") and "promptFeedback" in whole:  # The prompt was blocked.
         return []
     return [_read_parts("assistant", _parts(each.get("content"))) for each in whole["candidates"]]
+
+
+def _role(content: Json | str) -> Role:
+    role = read_role(content.get("role") or "user") if isinstance(content, dict) else "user"
+    return "user" if role == "tool" else role
 
 
 def _listed(given: Any) -> list[Any]:
