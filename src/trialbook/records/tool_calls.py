@@ -102,7 +102,7 @@ def _answered(
         at = messages[at].parent
     calls = [] if at is None else made.get(at, [])
     if at is not None and result.tool_call_id is not None:
-        ids = [use.id for use in messages[at].tool_calls]
+        ids = [use.id or use.name for use in messages[at].tool_calls]
         if ids.count(result.tool_call_id) == 1:
             return calls[ids.index(result.tool_call_id)]
         if result.tool_call_id in ids:  # Some servers give all calls one id.

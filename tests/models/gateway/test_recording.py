@@ -207,6 +207,41 @@ def test_gemini(how):
         assert_whole(trial_of(agent, **through(server, "gemini")))
 
 
+def test_a_gemini_call_without_a_response_does_not_get_the_next_ones():
+    def agent(prompt, trial):
+        contents = [{"parts": [{"text": "go"}]}]
+        post(trial, "/v1beta/models/m:generateContent", {"contents": contents})
+        sent = {"functionResponse": {"name": "mail", "response": {"result": "sent"}}}
+        contents += [{"role": "model", "parts": GEMINI_PARTS}, {"parts": [sent]}]
+        return post(trial, "/v1beta/models/m:generateContent", {"contents": contents})[0]
+
+    with serving(gemini_turn(*GEMINI_PARTS), gemini_turn({"text": "ok"})) as server:
+        steps = trial_of(agent, **through(server, "gemini")).steps
+    assert [(step.name, step.output) for step in steps[1:3]] == [("refund", None), ("mail", "sent")]
+
+
+@pytest.mark.parametrize("in_loop", [False, True])
+@pytest.mark.parametrize(
+    "written",
+    [
+        "[" * 700 + "]" * 700,
+        '{"a": NaN, "b": 1e999, "c": 123456789012345678901234567890}',
+        '{"\\ud800": "\\u0000"}',
+    ],
+    ids=["deep", "numbers", "surrogate"],
+)
+def test_odd_arguments_reach_the_book(written, in_loop):
+    turns = Turn("\ud800", [("look", written)]), Turn("ok")
+    if in_loop:
+        trial, _ = loop_trial(*turns, tools={"look": look})
+    else:
+        body = {"messages": [{"role": "user", "content": "\ud800"}]}
+        with serving(*turns) as server:
+            trial = trial_of(lambda prompt, trial: post(trial, body=body)[0], **through(server))
+    assert (trial.status, trial.steps[1].name) == ("ok", "look")
+    assert trial.messages[trial.steps[0].message].tool_calls[0].name == "look"
+
+
 def look(page: int) -> str:
     """Reads a page."""
     if page > 1:

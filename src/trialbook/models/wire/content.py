@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from trialbook.records.plain import as_text
+from trialbook.records.plain import as_text, plain
 from trialbook.records.text import encodable
 from trialbook.records.transcript import Attachment, ChatMessage, Role, ToolUse
 
@@ -73,13 +73,16 @@ def paragraphs(texts: Iterable[str | None]) -> str | None:
 
 
 def tool_use(call_id: Any, name: Any, arguments: Any) -> ToolUse:
-    """Arguments that are JSON text are parsed. Empty ones mean that there are none."""
+    """Arguments that are JSON text are parsed. Empty ones mean that there are none.
+
+    `plain` limits their depth, which a model could otherwise make too great for the book to store.
+    """
     if arguments is None or (isinstance(arguments, str) and not arguments.strip()):
         arguments = {}
     elif isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments, parse_constant=str)
-    return ToolUse(as_id(call_id), str(name or ""), arguments)
+    return ToolUse(as_id(call_id), str(name or ""), plain(arguments))
 
 
 def tool_result(call_id: Any, content: Any, is_error: Any = False) -> ChatMessage:

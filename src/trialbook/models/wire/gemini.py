@@ -61,14 +61,20 @@ def _parts(content: Any) -> list[Json]:
 
 
 def _in_order_of_calls(parts: list[Json], calls: Sequence[ToolUse]) -> list[Json]:
-    """A response names its function and often has no id. Its place must then say whose it is."""
+    """A response names its function and often has no id. Its place must then say whose it is.
+
+    That fails once a call has no response, so the later responses get the function's name as their id.
+    """
     if len(calls) < 2:
         return parts
     rest = [(_any_case(part).get("functionresponse", {}).get("name"), part) for part in parts]
-    ordered = []
-    for call in calls:
+    ordered: list[Json] = []
+    for place, call in enumerate(calls):
         if (at := next((at for at, (name, _) in enumerate(rest) if name == call.name), None)) is not None:
-            ordered.append(rest.pop(at)[1])
+            part = _any_case(rest.pop(at)[1])
+            if len(ordered) < place:
+                part["functionresponse"] = {"id": call.name, **part["functionresponse"]}
+            ordered.append(part)
     return ordered + [part for _, part in rest]
 
 

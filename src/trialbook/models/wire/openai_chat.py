@@ -179,6 +179,6 @@ def _reasoning(given: Json) -> str | None:
 
 def _tool_use(call: Json) -> ToolUse:
     if custom := call.get("custom"):  # A custom tool takes free text, which is not parsed.
-        return ToolUse(as_id(call.get("id")), str(custom["name"]), custom.get("input"))
+        return ToolUse(as_id(call.get("id")), str(custom["name"]), as_text(custom.get("input") or ""))
     function = call.get("function") or call
     return tool_use(call.get("id"), function.get("name"), function.get("arguments"))

@@ -27,6 +27,7 @@ from trialbook.models.wire.content import (
     tool_use,
     written,
 )
+from trialbook.records.plain import as_text
 from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 
 _LAST_EVENTS = ("response.completed", "response.incomplete")
@@ -146,7 +147,7 @@ def _item(item: Json) -> list[ChatMessage]:
     if kind == "function_call":
         call = tool_use(call_id, item.get("name"), item.get("arguments"))
     elif kind == "custom_tool_call":  # A custom tool takes free text, which is not parsed.
-        call = ToolUse(as_id(call_id), str(item["name"]), item.get("input"))
+        call = ToolUse(as_id(call_id), str(item["name"]), as_text(item.get("input") or ""))
     elif kind.endswith("_call") or "call_id" in item:
         return _built_in_call(kind, call_id, item)
     elif kind in _SILENT_ITEMS:
