@@ -127,7 +127,7 @@ class Transcript:
             children = self._children.get((parent, key), ())
             found = self._best(children, message, following, used)
             if at <= last_known and (found is None or (at == last_known and self._forks(found, following))):
-                alike = self._alike.get((key, _call_id(message))) or self._alike.get(key, ())
+                alike = self._alike.get((key, _call_id(message))) or self._alike.get(key) or []
                 elsewhere = self._best(alike, message, following, used)
                 found = found if elsewhere is None else elsewhere
             if found is None and following is not None:

@@ -96,7 +96,9 @@ def _any_case(given: Json) -> Json:
 
 
 def _said(role: Role, parts: list[Json]) -> list[ChatMessage]:
-    texts, thoughts, files, calls = [], [], [], []
+    texts: list[str] = []
+    thoughts: list[str] = []
+    files, calls = [], []
     for part in parts:
         if "text" in part:
             (thoughts if part.get("thought") else texts).append(as_text(part["text"]))
