@@ -2,6 +2,9 @@
 
 import io
 import json
+import shlex
+import subprocess
+import sys
 
 import openpyxl
 import polars as pl
@@ -9,10 +12,15 @@ import pytest
 
 import trialbook
 from tests.formats.samples import write
+from tests.manual import blocks
 from tests.runs import Reply, serving
 from trialbook import TrialbookError
+from trialbook.book.database import Header
+from trialbook.book.writing import Contents, writing
 from trialbook.formats import frames
 from trialbook.formats.table import writer
+from trialbook.records.transcript import ChatMessage
+from trialbook.records.trial import Step, Trial, Verdict
 
 ENDINGS = ["csv", "tsv", "jsonl", "parquet", "xlsx", "csv.gz"]
 ANSWERS = {"right": "a b", "half": "a", "wrong": "=1+1"}
@@ -213,6 +221,14 @@ def tau_bench(path, trials, *texts):
     )
 
 
+def test_frames_come_from_logs_too(tmp_path):
+    log = tau_bench(tmp_path / "log.json", 2, "Hi", "Hello")
+    task = trialbook.load(log).frame["task"][1]
+    assert trialbook.load_messages(log, task=task)["content"].to_list() == ["Hi", "Hello"]
+    assert trialbook.load_steps(log)["kind"].to_list() == ["model", "model"]
+    assert trialbook.load(log, texts=True).frame.select("prompt", "answer").row(0) == ("Hi", "Hello")
+
+
 def test_a_workbook_cuts_long_texts_and_says_so(tmp_path):
     texts = ["x" * 40_000, "😀" * 20_000, "<r><t>bold</t></r>"]
     done = trialbook.export(tau_bench(tmp_path / "log.json", 1, *texts), tmp_path / "m.xlsx", "messages")
@@ -239,6 +255,54 @@ def test_the_command_exports_them(talk, cli, tmp_path):
     assert "Wrote 6 steps" in cli("export", talk.book, "--what", "steps", "-o", tmp_path / "s.csv").err
     cli("export", talk.book, "--texts", "-o", tmp_path / "t.csv")
     assert pl.read_csv(tmp_path / "t.csv")["answer"].to_list() == ["It has shipped."] * 2
+
+
+def long_book(path, count):
+    """A book with 1 MB of distinct text in each trial."""
+    tasks = [{"id": f"t{at}", "prompt": "p"} for at in range(count)]
+    header = Header("id", "suite", 0.0, "0", {}, {}, trials=1)
+    with writing(
+        path, Contents(header, [{"name": "s"}], tasks, [("s", task["id"]) for task in tasks])
+    ) as book:
+        for task in tasks:
+            texts = [f"{task['id']} {at} " + "word " * 2_000 for at in range(100)]
+            trial = Trial("s", task["id"], 1, verdicts=[Verdict("c", True)])
+            trial.messages = [ChatMessage("user", text) for text in texts]
+            trial.steps = [Step("tool", "read", output=text) for text in texts]
+            book.add_all([(trial, False)])
+    return path
+
+
+@pytest.fixture(scope="module")
+def long_books(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    return [long_book(folder / f"{count}.db", count) for count in (60, 300)]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from /proc")
+@pytest.mark.parametrize(
+    ("what", "ending"), [("messages", "parquet"), ("messages", "jsonl"), ("steps", "csv"), ("steps", "xlsx")]
+)
+def test_an_exports_memory_does_not_grow_with_the_book(long_books, tmp_path, what, ending):
+    script = "import sys, trialbook; trialbook.export(*sys.argv[1:]); print(open('/proc/self/status').read())"
+    peaks = []
+    for book in long_books:
+        command = [sys.executable, "-c", script, book, tmp_path / f"out.{ending}", what]
+        status = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        peaks.append(int(status.partition("VmHWM:")[2].split()[0]) // 1024)
+    print(f"{what} as {ending}: {peaks[0]} MiB for 60 MB of text, and {peaks[1]} MiB for 300 MB")
+    assert peaks[1] - peaks[0] < 30
+
+
+def test_the_guides_examples(cli):
+    page, names = "docs/guides/notebooks.md", {}
+    cli("init")
+    for block in blocks(page, "python"):
+        if "scan_parquet" in block:
+            assert cli(*shlex.split(blocks(page, "sh")[0])[1:]).code == 0
+        exec(block, names)
+    assert not any(names[frame].is_empty() for frame in ("by_task", "verdicts", "by_tool", "slowest"))
 
 
 # Runs in place of paths.

@@ -13,10 +13,12 @@ from tests.conftest import ROOT
 from trialbook.book.database import Header, is_book
 from trialbook.book.reading import read_trials
 from trialbook.book.schema import FORMAT_VERSION
+from trialbook.book.search import Filter, matching
 from trialbook.book.table import read_table
 from trialbook.book.verdicts import as_condition
 from trialbook.book.writing import BookWriteError, Contents, writing
 from trialbook.records.table import SCHEMA
+from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 from trialbook.records.trial import RESERVED_COLUMNS, Fault, Step, Trial, Verdict, verdicts_pass
 
 TASK = {"id": "007", "prompt": "p", "domain": "d", "weight": 2.0, "tags": ["x"], "columns": {"level": "easy"}}
@@ -116,3 +118,14 @@ def test_a_rule_in_sql_agrees_with_the_verdicts_own(rule):
     with closing(sqlite3.connect(":memory:")) as db:
         for row in itertools.product((None, False, True), (-7, -0.01, 0, 0.01, 1, 7), (False, True)):
             assert db.execute(query, row).fetchone()[0] == getattr(Verdict("c", *row), rule)
+
+
+@pytest.mark.parametrize("text", ["said", "thought", "refund", 'Köln "Süd"', "receipt.png"])
+def test_the_search_finds_text_in_messages(tmp_path, text):
+    call, file = ToolUse("c", "refund", {"city": 'Köln "Süd"'}), Attachment("image/png", "receipt.png")
+    trial = Trial(
+        "s'; --", "007", 1, messages=[ChatMessage("assistant", "said", "thought", (file,), (call,))]
+    )
+    with writing(tmp_path / "b.db", contents()) as writer:
+        ids = writer.add_all([(trial, False)])
+        assert [matching(writer.db, Filter(search=each)) for each in (text, "other")] == [ids, []]

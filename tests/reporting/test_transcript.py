@@ -41,15 +41,13 @@ def delegating():
     ]
     steps = [
         Step("model", "big", input_tokens=20, output_tokens=5, cost_usd=0.02, message=1),
-        Step("agent", "expert", output="Go ahead.", parent=4),
-        Step("model", "small", error="HTTP 500", parent=1),
-        Step("model", "small", output="Go ahead.", input_tokens=4, parent=1, message=3),
         Step("tool", "ask_expert", {"q": "Refund?"}, "The expert agrees.", seconds=2, message=4),
+        Step("agent", "expert", output="Go ahead.", parent=1),
+        Step("model", "small", error="HTTP 500", parent=2),
+        Step("model", "small", output="Go ahead.", input_tokens=4, parent=2, message=3),
         Step("tool", "refund", {"order": "A1"}, error="No such order", call_id="c2"),
         Step("model", "big", output="I could not."),
     ]
-    steps.insert(1, steps.pop(4))
-    steps[2].parent, steps[3].parent, steps[4].parent = 1, 2, 2
     expected = [ToolUse(None, "refund", {"order": "A-1"})]
     fields = {"prompt": "Refund A1.", "answer": "I could not.", "expected_actions": expected}
     return fields | {"messages": messages, "steps": steps}
@@ -76,7 +74,7 @@ def test_messages_and_steps_are_one_list_with_nothing_twice():
           8. tool refund
              in: {"order": "A1"}
              error: No such order
-          9. assistant (continues from 8, the answer, big)
+          9. assistant (the answer, big)
              > I could not.
 
         Expected actions

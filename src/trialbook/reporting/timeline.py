@@ -33,15 +33,16 @@ class Entry:
 
 def timeline(trial: Trial) -> list[Entry]:
     entries, at_position = _conversation(trial.messages)
-    homes, depths = _homes(trial.steps, entries, at_position), _depths(trial.steps)
+    homes = _homes(trial.steps, entries, at_position)
     before: dict[Entry, list[Entry]] = {}
     loose: list[Entry] = []
-    for step, home, depth in zip(trial.steps, homes, depths, strict=True):
+    for step, home in zip(trial.steps, homes, strict=True):
+        depth = len(_ancestors(step, trial.steps))
         if home is None:
             loose.append(Entry(step=step, depth=depth))
         else:
             home.depth, before[home], loose = depth, loose, []
-    return [*_merged(entries, before), *loose]
+    return [*_merged(_inside_their_calls(entries, trial.steps, homes), before), *loose]
 
 
 def _conversation(messages: Sequence[ChatMessage]) -> tuple[list[Entry], list[Entry]]:
@@ -114,14 +115,48 @@ def _spelled(arguments: Any) -> str:
     return json.dumps(plain(arguments), sort_keys=True)
 
 
-def _depths(steps: Sequence[Step]) -> Iterator[int]:
-    for step in steps:
-        around: set[int] = set()
-        parent = step.parent
-        while parent is not None and 0 <= parent < len(steps) and parent not in around:
-            around.add(parent)
-            parent = steps[parent].parent
-        yield len(around)
+def _ancestors(step: Step, steps: Sequence[Step]) -> list[int]:
+    """The positions of the steps that it is nested in, from the inside out. A damaged log may have a ring."""
+    around: dict[int, None] = {}
+    while step.parent is not None and 0 <= step.parent < len(steps) and step.parent not in around:
+        around[step.parent] = None
+        step = steps[step.parent]
+    return list(around)
+
+
+def _inside_their_calls(
+    entries: list[Entry], steps: Sequence[Step], homes: list[Entry | None]
+) -> list[Entry]:
+    """Moves a sub-agent's messages up to the tool call that it ran in, ahead of that turn's other calls."""
+    calls: dict[Entry, Entry] = {}
+    for step, home in zip(steps, homes, strict=True):
+        around = (homes[at] for at in _ancestors(step, steps))
+        if home and (call := next((each for each in around if each and each.call), None)):
+            calls[home] = call
+    # A message without a step goes with the reply that it leads up to.
+    inside: dict[Entry | None, list[Entry]] = defaultdict(list)
+    placed: set[Entry | None] = set()
+    waiting: list[Entry] = []
+    call = None
+    for entry in entries:
+        if entry.branches:
+            inside[call] += waiting
+            placed.update(waiting)
+            waiting = []
+        waiting.append(entry)
+        if entry.step:
+            call = calls.get(entry) if calls.get(entry) in placed else None
+            inside[call] += waiting
+            placed.update(waiting)
+            waiting = []
+    inside[call] += waiting
+
+    ordered: list[Entry] = []
+    pending = inside[None][::-1]
+    while pending:
+        ordered.append(pending.pop())
+        pending += inside[ordered[-1]][::-1]
+    return ordered
 
 
 def _merged(entries: list[Entry], before: dict[Entry, list[Entry]]) -> Iterator[Entry]:

@@ -201,7 +201,9 @@ def _error_output(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
 
 def _transcript(trial: Trial, limits: TrialLimits, texts_above: bool) -> Iterator[Block]:
     """The messages and the steps as one list. With `texts_above`, it only points to the prompt and answer."""
-    entries = list(filter(_says_something, timeline(trial)))
+    entries = timeline(trial)
+    followed = {entry.follows for entry in entries}
+    entries = [entry for entry in entries if entry in followed or _says_something(entry)]
     shown = entries
     if len(entries) > limits.items:
         # Both ends are kept, because how a trial ended says as much as how it began.
@@ -278,10 +280,8 @@ class _LineWriter:
     def _branch(self, entry: Entry) -> Iterator[str]:
         if entry.branches and entry.follows is None:
             yield _("starts another conversation")
-        elif entry.follows in self._numbers:
-            yield _("continues from {number}", number=self._numbers[entry.follows])
-        elif entry.branches:
-            yield _("another branch")
+        elif entry.follows and (number := self._numbers[entry.follows]) != self._numbers[entry] - 1:
+            yield _("continues from {number}", number=number)
 
     def _message_facts(self, message: ChatMessage, step: Step | None) -> Iterator[str]:
         if message is self._prompt:
