@@ -109,6 +109,13 @@ def test_a_turn_that_fails_leaves_the_total_unknown():
     assert (trial.status, trial.input_tokens) == ("agent_error", None)
 
 
+@pytest.mark.parametrize(("first", "seen"), [({"steps": []}, True), ({}, False)])
+def test_steps_are_seen_only_if_every_turn_lists_them(first, seen):
+    script = [Reply({"result": "a", **first}), Reply({"result": "b", "steps": []})]
+    trial, _ = talk(script, {**TALK, "criteria": [{"not_called": "refund"}]}, steps=True)
+    assert (trial.unseen is None) == seen
+
+
 def test_a_services_own_template_is_left_alone():
     _, (first, _) = talk(replies(), body={"template": "So far: {history}", "q": "{prompt}"})
     assert first.json["template"] == "So far: {history}"

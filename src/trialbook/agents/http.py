@@ -158,8 +158,8 @@ class HttpAgent(TurnTakingAgent):
         self.records_steps |= build.has_tools
 
     def gave_all_steps(self, attempt: Attempt) -> bool:
-        reply = attempt.recording.reply
-        return self.settings.steps and isinstance(reply, dict) and reply.get("steps") is not None
+        recording = attempt.recording
+        return self.settings.steps and recording.reply is not None and not recording.turn_lacks_steps
 
     async def converse(self, attempt: Attempt, user: SimulatedUser | None) -> str:
         spec, opening, names = self.settings, attempt.messages, self._placeholders
@@ -187,7 +187,9 @@ class HttpAgent(TurnTakingAgent):
             try:
                 reply = await send(self._path, body, values)
             except BaseException:
-                attempt.recording.add_turn({}, turn.number == 1)  # What this turn used is not known.
+                # What this turn used and did is not known.
+                attempt.recording.add_turn({}, turn.number == 1)
+                attempt.recording.turn_lacks_steps = True
                 raise
             record_reply(reply, attempt.recording, with_steps=spec.steps, first=turn.number == 1)
             return self.answer_in(reply, attempt)
@@ -348,6 +350,7 @@ def record_reply(reply: Any, recording: Recording, *, with_steps: bool, first: b
     if not isinstance(reply, dict):
         reply = {}
     if with_steps:
+        recording.turn_lacks_steps |= reply.get("steps") is None
         recording.steps += [_step(entry) for entry in steps_in(reply)]
     usage: dict[str, float | None] = {}
     if "usage" in reply or "cost_usd" in reply:

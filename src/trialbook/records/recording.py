@@ -61,6 +61,8 @@ class Recording:
     #: For an HTTP agent: how many requests were sent, and the last whole reply.
     tries: int = 0
     reply: Any = None
+    #: For an HTTP agent: whether some turn came without a list of its steps.
+    turn_lacks_steps: bool = False
 
     @property
     def steps_seen(self) -> bool:
