@@ -14,6 +14,7 @@ from trialbook.formats.logs.atif_schema import ERROR_MARKS, Agent, Loader, Resul
 from trialbook.formats.logs.conversation import Conversation, amount, field_of, records_in, text
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message
+from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Step, Trial
 from trialbook.tables.jsontext import parse
 
@@ -120,11 +121,7 @@ class _Walk:
             ends: dict[str | None, int | None] = {None: talk.last}
             for copied, turns in groupby(part.steps, lambda turn: bool(turn.is_copied_context)):
                 if copied:
-                    history = [
-                        each.as_message(load)
-                        for turn in turns
-                        for each in (turn, *filter(_is_output, turn.results))
-                    ]
+                    history = [message for turn in turns for message in _messages(turn, load)]
                     talk.resend(history, [] if (end := ends[None]) is None else [end])
                     ends[None] = talk.last
                     continue
@@ -217,6 +214,10 @@ class _Walk:
         talk.within = talk.step(Step("agent", (first.agent or Agent()).name or "agent"))
         self.read(parts, depth + 1)
         talk.within = before
+
+
+def _messages(turn: Turn, load: Loader) -> list[ChatMessage]:
+    return [turn.as_message(load), *(each.as_message(load) for each in turn.results if _is_output(each))]
 
 
 def _is_output(result: Result) -> bool:
