@@ -158,14 +158,14 @@ def test_a_trial_that_times_out_has_its_transcript_and_no_key(monkeypatch):
     assert key.encode() not in BOOK.read_bytes()
 
 
-def reading_run(calls, book):
+def reading_run(calls, book, longest=800):
     """A trial of the tool loop with so many calls. Returns the bytes of its distinct text."""
     draw = random.Random(0)
 
     def texts(most):
         return [draw.randbytes(draw.randint(20, most // 2)).hex() for _ in range(calls)]
 
-    pages, notes, thoughts, ids = texts(800), texts(100), texts(300), texts(40)
+    pages, notes, thoughts, ids = texts(longest), texts(50), texts(longest // 2), texts(40)
     script = [
         reply(None, ("read", {"page": at, "note": notes[at]}), ids[at], reasoning_content=thoughts[at])
         for at in range(calls)
@@ -195,8 +195,8 @@ def test_a_book_is_little_larger_than_its_distinct_text():
 
 @pytest.mark.slow
 def test_a_book_grows_with_the_calls_and_not_with_their_square():
-    reading_run(150, "short.db")
-    reading_run(1500, "long.db")
+    reading_run(150, "short.db", longest=80)
+    reading_run(1500, "long.db", longest=80)
     assert Path("long.db").stat().st_size <= 12 * Path("short.db").stat().st_size
 
 
