@@ -79,7 +79,7 @@ def _replies(values: Attributes, events: Sequence[Event]) -> Iterator[_Reader]:
     yield lambda: _read_all([_choice(fields) for fields in choices], "assistant")
     yield lambda: gemini.read_messages([parsed(values["gcp.vertex.agent.llm_response"])["content"]])
     yield lambda: _reply_in(parsed(values["gen_ai.completion"]))
-    yield lambda: _reply_in(parsed(values["output.value"]))
+    yield lambda: _reply_in(parsed(values["output.value"]), values.get("output.mime_type"))
 
 
 def _joined(replies: list[ChatMessage], values: Attributes) -> list[ChatMessage]:
@@ -142,7 +142,9 @@ def _request_in(body: Any) -> list[ChatMessage]:
     return system + _read_all(body.get("messages") or body["prompt"], "user")
 
 
-def _reply_in(body: Any) -> list[ChatMessage]:
+def _reply_in(body: Any, media_type: str | None = None) -> list[ChatMessage]:
+    if isinstance(body, str) and media_type == "application/json":
+        raise ValueError("this is not the reply's text")
     if isinstance(body, dict):
         for key, api in (("choices", openai_chat), ("candidates", gemini), ("output", openai_responses)):
             if isinstance(body.get(key), list):
@@ -184,6 +186,8 @@ def _with_lists(node: Any) -> Any:
 def _read_all(given: Any, role: Role) -> list[ChatMessage]:
     if given in (None, "", REDACTED):
         return []
+    if isinstance(given, str) and given.startswith(('{"', '[{"')):
+        raise ValueError("this JSON was cut short, and tool calls may have been cut off with it")
     items = given if isinstance(given, list) else [given]
     messages = [
         message
@@ -197,6 +201,8 @@ def _read(given: Json, usual: Role) -> list[ChatMessage]:
     """Reads one message. Each tool result among its parts becomes a message of its own."""
     if given.keys().isdisjoint(("role", "content", "contents", "parts", "tool_calls")):
         raise ValueError("this is no message")
+    if given.get("content") == REDACTED and usual == "assistant":
+        raise ValueError("the reply is hidden")
     role = str(given.get("role") or usual).lower()
     role = _ROLES.get(role, role)
     content = given.get("parts") or given.get("contents") or _content(given.get("content"))
@@ -213,6 +219,8 @@ def _read(given: Json, usual: Role) -> list[ChatMessage]:
         listed = {call["id"] for call in calls if call["id"]}
         calls += [part for part in said if "function" in part and part["id"] not in listed]
         content = [part for part in said if "function" not in part] or None
+    if given.get("finish_reason") in ("tool_call", "tool_calls", "tool_use") and not (calls or content):
+        raise ValueError("the reply's tool calls were left out")
     if results and content is None and not calls:
         return results
     if given.get("tool_call_id") and role == "user":  # Anthropic and Bedrock send results as the user's.

@@ -162,7 +162,7 @@ def test_a_command_in_the_sandbox_is_seen_twice_and_paid_for_once():
     write("agent.py", COMMAND)
     agent = {"command": [str(installs.python()), "agent.py"], "env": {"PYTHONPATH": str(packages())}}
     system = {"agent": agent, "traces": True, "endpoint": {"openai": "MODEL_URL/v1"}}
-    for trial in run(system, TICKETS[:2], sandbox={"mode": "required", "read": [str(packages())]}):
+    for trial in run(system, TICKETS[:2], sandbox={"mode": "required", "mounts": [str(packages())]}):
         assert [step.kind for step in trial.steps] == ["model", "tool"]
         assert (trial.input_tokens, len(trial.messages)) == (int(trial.task), 2)
 
