@@ -54,6 +54,7 @@ def test_links_lead_somewhere(page):
         "docs/reference/agents.md",
         "docs/reference/grading.md",
         "docs/guides/metering.md",
+        "docs/guides/traces.md",
     ],
 )
 def test_suites_are_valid(page):

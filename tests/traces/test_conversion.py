@@ -118,6 +118,10 @@ EVENTS = [
     ("gen_ai.user.message", {"gen_ai.event.content": '{"content": "Refund."}'}),
     ("gen_ai.assistant.message", {"tool_calls": [FUNCTION]}),
     ("gen_ai.tool.message", {"id": "c1", "content": "paid"}),
+    (
+        "gen_ai.user.message",
+        {"content": [{"toolResult": {"toolUseId": "c1", "content": [{"text": "paid"}]}}]},
+    ),
     ("gen_ai.choice", {"index": 0, "message": {"content": "Done."}}),
 ]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from trialbook.suite.values import Name, Seconds, Spec
+from trialbook.suite.values import Bare, Name, Seconds, Spec
 
 
 class TracesSpec(Spec):
@@ -17,6 +17,7 @@ class TracesSpec(Spec):
 
 
 def _switched(value: Any) -> Any:
+    value = value.value() if isinstance(value, Bare) else value
     return {} if value is True else None if value is False else value
 
 

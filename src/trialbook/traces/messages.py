@@ -65,7 +65,7 @@ def _requests(values: Attributes, events: Sequence[Event]) -> Iterator[_Reader]:
     yield lambda: _read_all(parsed(values["gen_ai.input.messages"]), "user")
     yield lambda: _read_all(_indexed(values, "llm.input_messages."), "user")
     yield lambda: _read_all(_indexed(values, "gen_ai.prompt."), "user")
-    yield lambda: _read_all(list(_request_events(events)), "user")
+    yield lambda: _each_result_once(_read_all(list(_request_events(events)), "user"))
     yield lambda: _adk_request(parsed(values["gcp.vertex.agent.llm_request"]))
     yield lambda: _request_in(parsed(values["gen_ai.prompt"]))
     yield lambda: _request_in(parsed(values["input.value"]))
@@ -111,6 +111,22 @@ def _request_events(events: Sequence[Event]) -> Iterator[Json]:
         if found := _MESSAGE_EVENT.fullmatch(name):
             given = _event_body(fields)
             yield {"tool_call_id": given.get("id"), **given, "role": given.get("role") or found[1]}
+
+
+def _each_result_once(messages: list[ChatMessage]) -> list[ChatMessage]:
+    """For Bedrock, a tool's result has an event of its own, and is also in that of the user's message."""
+    kept: list[ChatMessage] = []
+    results: dict[str, int] = {}
+    for message in messages:
+        if message.role != "tool":
+            results.clear()
+        if message.tool_call_id in results:
+            kept[results[message.tool_call_id]] = message
+            continue
+        if message.tool_call_id:
+            results[message.tool_call_id] = len(kept)
+        kept.append(message)
+    return kept
 
 
 def _choice(fields: Attributes) -> Any:

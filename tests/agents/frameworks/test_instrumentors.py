@@ -188,4 +188,5 @@ def test_the_tool_calls_in_the_code_of_a_smolagents_agent(endpoint):
         assert (names(trial, "model"), names(trial, "tool")) == (["gpt-4o-mini"], ["refund", "final_answer"])
         (refund,) = (step for step in trial.steps if step.name == "refund")
         assert refund.input == {"order_id": "A1", "reason": f"ticket {trial.task}"}
-        assert (trial.input_tokens, len(trial.messages)) == (int(trial.task), 3)
+        assert [message.role for message in trial.messages[:3]] == ["system", "user", "assistant"]
+        assert trial.input_tokens == int(trial.task)

@@ -101,11 +101,16 @@ class SpanCollector:
             return _cost(prices, url, values, amounts)
 
         recording.traced_steps = steps_of(trace, find_calls(trace), recording.traced, price)
+        steps = recording.traced_steps
+        # Without spans of tools, only the model's replies show the tool calls, so every reply is needed.
+        if not url and all(step.kind != "tool" for step in steps):
+            hidden = [step.message is None for step in steps if step.kind == "model" and not step.error]
+            recording.call_not_understood |= any(hidden) and not all(hidden)
         if partial:
             recording.call_not_understood = True
             recording.incomplete |= set() if url else _TOTALS - recording.reported
         if account.budget.limit is not None and "cost_usd" not in recording.reported:
-            for step in recording.traced_steps:
+            for step in steps:
                 if step.kind == "model" and step.output_tokens is not None and step.cost_usd is None:
                     account.shared.halt = account.shared.halt or SystemStopped(unpriced(step.name))
 
