@@ -128,6 +128,27 @@ def test_spans_that_are_open_at_the_time_out_are_kept():
     assert (trial.cost_usd, trial.spent_usd) == (None, 5)
 
 
+@pytest.mark.parametrize(
+    ("replies", "is_unseen"), [([], True), ([True], False), ([False], True), ([False, True], True)]
+)
+def test_a_check_of_steps_needs_every_reply(replies, is_unseen):
+    def solve(prompt):
+        for is_shown in replies:
+            values = {key: v for key, v in chat(prompt).items() if is_shown or "messages" not in key}
+            trace.get_tracer("shop").start_span("chat", attributes=values).end()
+
+    assert (trial_of(solve, NO_REFUND, system=TRACED).unseen is not None) == is_unseen
+
+
+def test_a_check_of_arguments_needs_the_arguments():
+    def solve(prompt):
+        trace.get_tracer("shop").start_span("tool", attributes={"gen_ai.tool.name": "refund"}).end()
+
+    by_arguments = {"criteria": [{"not_called": {"tool": "refund", "args": {"order": "A1"}}}]}
+    trials = trials_of(solve, NO_REFUND, by_arguments, system=TRACED)
+    assert {trial.task: trial.unseen is not None for trial in trials} == {"t0": False, "t1": True}
+
+
 def test_two_instrumentors_that_report_one_call_make_one_step():
     def solve(prompt):
         outer = trace.get_tracer("framework").start_span("llm", attributes=chat(prompt))
@@ -272,7 +293,8 @@ def test_a_services_spans_are_waited_for_and_joined_by_their_trace(port):
 def test_the_wait_is_bounded_and_no_part_of_the_trials_time(port):
     with service(port, count=1) as server:
         system = {"traces": {"port": port, "wait": 3}}
-        trial = trial_of({"http": server.url}, system=system, prices=PRICES, timeout=2.5)
+        trial = trial_of({"http": server.url}, NO_REFUND, system=system, prices=PRICES, timeout=2.5)
+    assert trial.unseen is not None
     assert (trial.status, len(trial.steps), trial.seconds < 2.5) == ("ok", 1, True)
     assert (trial.cost_usd, trial.spent_usd, "some spans never arrived" in trial.stderr) == (None, 5, True)
 
@@ -316,9 +338,11 @@ def test_settings_that_cannot_work_are_refused(agent, traces, options, said):
 
 
 def test_a_matrix_passes_traces_on():
-    harnesses = [{"python": "os:fspath", "traces": True}, {"command": ["true"]}]
-    tasks = [{"id": "a", "prompt": "x", "expect": "x"}]
-    suite = load_suite({"matrix": {"models": ["m"], "harnesses": harnesses}, "tasks": tasks})
+    text = """
+        matrix: {models: [m], harnesses: [{python: "os:fspath", traces: true}, {command: [cat]}]}
+        tasks: [{id: a, prompt: x, expect: x}]
+    """
+    suite = load_suite(write("s.yaml", text))
     assert [system.traces is not None for system in suite.spec.systems] == [True, False]
 
 

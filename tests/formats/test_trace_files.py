@@ -80,8 +80,13 @@ GENERATION = {
 }
 TOOL = {
     **{key: GENERATION[key] for key in ("traceId", "parentObservationId")},
-    **{"id": "o2", "type": "TOOL", "name": "refund", "startTime": "2025-01-01T00:00:04Z"},
-    **{"input": {"order": "A1"}, "level": "ERROR", "statusMessage": "no such order"},
+    "id": "o2",
+    "type": "TOOL",
+    "name": "refund",
+    "startTime": "2025-01-01T00:00:04Z",
+    "input": {"order": "A1"},
+    "level": "ERROR",
+    "statusMessage": "no such order",
 }
 SCORE = {"id": "s1", "traceId": "t1", "observationId": None, "name": "solved", "source": "API"}
 SCORE |= {"dataType": "BOOLEAN", "value": 1, "stringValue": "True"}

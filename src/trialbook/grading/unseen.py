@@ -24,6 +24,8 @@ class Sight:
     unread: bool = False
     #: Whether some model call offered tools, so that the model had no need to call them in its text.
     tools_offered: bool = False
+    #: Whether steps may come from spans, which leave a tool's arguments out if content is not captured.
+    traced: bool = False
 
 
 def find_unseen(trial: Trial, rubric: Sequence[Criterion], sight: Sight) -> Unseen | None:
@@ -48,7 +50,8 @@ def _cause(trial: Trial, criterion: Criterion, sight: Sight) -> UnseenCause | No
             return None
     elif not (missing := {*missing}.difference(sight.served, ["ask"])):
         return None
-    if sight.unread:
+    unknown = (step for step in trial.steps if step.kind == "tool" and step.input is None and not step.error)
+    if sight.unread or (sight.traced and any(step.name in (missing or ()) for step in unknown)):
         return "unread"
     only_served = sight.remote and bool(sight.served)
     # A call of a tool that does not exist fails, and also reaches only trialbook.

@@ -179,6 +179,7 @@ def _review_steps(context: RunContext, task: ReadyTask, state: TrialState) -> No
             remote=agent.tool_mode == "mcp",
             unread=recording.call_not_understood,
             tools_offered=recording.tools_offered,
+            traced=system.tracing is not None,
         )
         row.unseen = find_unseen(row, task.rubric, sight)
     if system.shows_steps or row.steps:

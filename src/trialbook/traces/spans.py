@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from trialbook.records.plain import as_text
 from trialbook.records.trial import FaultKind
 
 Attributes = dict[str, Any]
@@ -207,7 +208,7 @@ def parsed(value: Any) -> Any:
 
 
 def text_of(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
+    return None if value is None else as_text(value)
 
 
 def _take_error(span: Span, given: RawSpan) -> None:

@@ -135,7 +135,8 @@ def _arguments(values: Attributes) -> Any:
     match given:
         case {"args": list(positional), "kwargs": dict(named)}:
             schema = parsed(values.get("tool.parameters"))
-            names = list(schema.get("properties", schema)) if isinstance(schema, dict) else []
+            schema = schema.get("properties", schema) if isinstance(schema, dict) else None
+            names = list(schema) if isinstance(schema, dict) else []
             if len(positional) == 1 and isinstance(only := positional[0], dict) and only.keys() <= set(names):
                 return only | named
             if len(positional) <= len(names):

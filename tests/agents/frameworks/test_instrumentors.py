@@ -164,7 +164,8 @@ def test_a_command_in_the_sandbox_is_seen_twice_and_paid_for_once():
     system = {"agent": agent, "traces": True, "endpoint": {"openai": "MODEL_URL/v1"}}
     for trial in run(system, TICKETS[:2], sandbox={"mode": "required", "mounts": [str(packages())]}):
         assert [step.kind for step in trial.steps] == ["model", "tool"]
-        assert (trial.input_tokens, len(trial.messages)) == (int(trial.task), 2)
+        assert trial.input_tokens == int(trial.task)
+        assert [message.content for message in trial.messages].count(trial.prompt) == 1
 
 
 @pytest.mark.parametrize("endpoint", [{}, {"endpoint": {"openai": "MODEL_URL/v1"}}])
