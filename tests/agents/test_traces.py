@@ -70,7 +70,8 @@ def assert_each_has_its_own(trials, kinds=("agent", "model", "tool")):
     for trial in trials:
         assert (trial.status, trial.verdicts[0].met) == ("ok", True), (trial.error, trial.stderr)
         assert tuple(step.kind for step in trial.steps) == kinds
-        assert [message.content for message in trial.messages] == [trial.prompt, "ok"]
+        assert [message.content for message in trial.messages if message.content] == [trial.prompt, "ok"]
+        assert [call.arguments for m in trial.messages for call in m.tool_calls] == [{"order": trial.prompt}]
         assert (trial.input_tokens, trial.output_tokens, trial.cost_usd, trial.spent_usd) == (3, 1, 5, 5)
 
 
@@ -111,7 +112,7 @@ def test_messages_may_come_as_log_records():
         return "ok"
 
     trial = trial_of(solve, NO_REFUND, system=TRACED)
-    assert [message.role for message in trial.messages] == ["user", "assistant"]
+    assert [(m.content, len(m.tool_calls)) for m in trial.messages] == [("go", 0), (None, 1), ("ok", 0)]
     assert (trial.verdicts[0].met, trial.input_tokens) == (False, None)
 
 
