@@ -74,7 +74,7 @@ def test_messages_and_steps_are_one_list_with_nothing_twice():
           8. tool refund
              in: {"order": "A1"}
              error: No such order
-          9. assistant (the answer, big)
+          9. assistant (big, the answer)
              > I could not.
 
         Expected actions

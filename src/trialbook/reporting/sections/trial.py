@@ -284,12 +284,12 @@ class _LineWriter:
             yield _("continues from {number}", number=number)
 
     def _message_facts(self, message: ChatMessage, step: Step | None) -> Iterator[str]:
+        if step and step.kind == "model" and step.name != "model":
+            yield named(step.name)
         if message is self._prompt:
             yield _("the prompt, as above") if self._texts_above else _("the prompt")
         if message is self._answer:
             yield _("the answer, as above") if self._texts_above else _("the answer")
-        if step and step.kind == "model" and step.name != "model":
-            yield named(step.name)
 
     def _message_texts(self, message: ChatMessage) -> Iterator[tuple[str, str]]:
         limits = self._limits
