@@ -378,6 +378,6 @@ def _check_steps_are_seen(
             mistakes.add(
                 ("tasks", at, "criteria", position),
                 f"'{task.criteria[position].check}' looks at steps, and system '{stepless[0]}' records none. "
-                "Give it an `endpoint` or `traces`, give a Python agent the trial's handle, set `steps: true` "
-                "on an http agent, or check the result instead.",
+                "Give it an `endpoint` or `traces`, give a Python agent the trial's handle, set "
+                "`steps: true` on an http agent, or check the result instead.",
             )
