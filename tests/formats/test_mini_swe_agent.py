@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import trialbook
 from tests.formats.samples import KEY, codes, mini_trajectory, swe_report, write
 from trialbook.api.load import load, load_trials
 
@@ -112,7 +113,7 @@ def test_without_a_report_there_is_no_rate(cli, tmp_path):
     "place", ["logs/{0}/report.json", "trajs/{0}/report.json", "trajs/{0}/{0}.report.json"]
 )
 @pytest.mark.parametrize("wrapped", [False, True])
-def test_each_instance_counts_once_and_an_ungraded_one_not_at_all(tmp_path, place, wrapped):
+def test_each_instance_counts_once_and_one_without_a_report_is_kept(tmp_path, place, wrapped):
     entry = tmp_path / "entry"
     run(entry / "trajs", (ONE, TWO, "zoo__lib-1", THREE))
     for task, resolved in ((ONE, True), (TWO, False), ("zoo__lib-1", True)):
@@ -120,9 +121,14 @@ def test_each_instance_counts_once_and_an_ungraded_one_not_at_all(tmp_path, plac
     shutil.make_archive(entry, "zip", entry)
     for path in (entry, entry / "trajs", tmp_path / "entry.zip"):
         found = rows(path)
-        assert [row[1:] for row in found] == [(ONE, True, 0.5), (TWO, False, 0.5), ("zoo__lib-1", True, 0.5)]
+        assert {row[1]: row[2] for row in found} == {ONE: True, TWO: False, "zoo__lib-1": True, THREE: None}
+        assert [row[3] for row in found] == [0.5] * 4
         assert len({row[0] for row in found}) == 1
-    assert "ungraded-run" in codes(load(entry))
+    scored = trialbook.score(entry)
+    assert (scored.systems[0].score.value, "errors" in [notice.code for notice in scored.warnings]) == (
+        0.5,
+        True,
+    )
     assert rows(entry, entry) == rows(entry)
     (failed,) = load_trials(entry, task=TWO)
     assert (failed.verdicts[0].reason, len(failed.messages)) == ("Failed: test_x", 8)

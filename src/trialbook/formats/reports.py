@@ -17,6 +17,8 @@ def join_reports(frame: pl.DataFrame, origins: list[Origin], notices: list[Notic
     """Makes one trial of each trajectory and its report. A report that names its system keeps that name."""
     takers = {at for at, origin in enumerate(origins) if origin.format.takes_reports}
     givers = {at for at, origin in enumerate(origins) if origin.format.holds_reports}
+    graded_runs = {origins[at].run for at in takers if not origins[at].reading.ungraded}
+    _count_as_graded(origins, takers, graded_runs)
     if not takers or not givers:
         return frame
     concerned = pl.col("_origin").is_in([*takers, *givers])
@@ -33,8 +35,7 @@ def join_reports(frame: pl.DataFrame, origins: list[Origin], notices: list[Notic
         matches = _attempts_of(report, attempts[report["task"]], origins, notices)
         for attempt in matches:
             origin = origins[attempt["_origin"]]
-            origin.reading.ungraded = False
-            origin.reading.notices[:] = [n for n in origin.reading.notices if n.code != "no-outcomes"]
+            graded_runs.add(origin.run)
             if _is_nameless(report):
                 attempt |= {name: report[name] for name in _OUTCOME}
                 attempt |= {"_report": report.get("_detail")}
@@ -52,10 +53,21 @@ def join_reports(frame: pl.DataFrame, origins: list[Origin], notices: list[Notic
                 gone.add(id(attempt))
 
     kept = [row for row in rows if id(row) not in gone]
+    _count_as_graded(origins, takers, graded_runs)
     _name_the_rest(kept, names, origins)
     schema = pl.Schema({**frame.schema, "_detail": pl.UInt32(), "_report": pl.UInt32()})
     joined = pl.concat([frame.filter(~concerned), pl.DataFrame(kept, schema)], how="diagonal_relaxed")
     return joined.sort("_origin", maintain_order=True)
+
+
+def _count_as_graded(origins: list[Origin], takers: set[int], graded_runs: set[str | None]) -> None:
+    """Keeps every trajectory of a graded run, so that one without a report becomes a grader error.
+
+    The harness writes no report for an empty patch, so leaving such trajectories out would raise the score.
+    """
+    for reading in (origins[at].reading for at in takers if origins[at].run in graded_runs):
+        reading.ungraded = False
+        reading.notices[:] = [notice for notice in reading.notices if notice.code != "no-outcomes"]
 
 
 def _name_the_rest(rows: list[Row], names: dict[str, Row], origins: list[Origin]) -> None:
