@@ -5,7 +5,6 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 VENV := .venv/pyvenv.cfg
 PRODUCT := .venv/.product-installed
 DEV := .venv/.dev-installed
-LOCALES := src/trialbook/reporting/locale
 
 .PHONY: demo test test-all lint schema translations constraints
 
@@ -26,6 +25,9 @@ lint: $(DEV)
 
 schema: $(PRODUCT)
 	$(BIN)/trialbook schema > docs/suite.schema.json
+
+translations: $(DEV)
+	$(BIN)/python -m tests.reporting.catalogues
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -1,7 +1,7 @@
 """Writes text in the language of the page that is being made.
 
-English stands in the source. Every other language is a folder of gettext catalogues under `locale/`, which
-Babel extracts, updates and reads.
+English stands in the source. Every other language has a gettext catalogue under `locale/`, which Babel
+extracts, updates and reads.
 """
 
 import functools
@@ -25,7 +25,7 @@ _language = ContextVar("language", default=ENGLISH)
 
 
 def languages() -> list[str]:
-    return [ENGLISH, *sorted({catalogue.parent.name for catalogue in LOCALES.glob("*/*.po")})]
+    return [ENGLISH, *sorted({catalogue.parent.name for catalogue in LOCALES.glob("*/messages.po")})]
 
 
 def current_language() -> str:
@@ -91,15 +91,11 @@ def _catalogue(language: str) -> gettext.NullTranslations:
     """Compiled in memory, so that no build step is needed and no compiled file can be out of date."""
     if language == ENGLISH:
         return gettext.NullTranslations()
-    from babel.messages import Catalog, mofile, pofile
+    from babel.messages import mofile, pofile
 
-    catalogue, compiled = Catalog(language, fuzzy=False), io.BytesIO()
-    for path in sorted((LOCALES / language).glob("*.po")):
-        with path.open("rb") as file:
-            for message in pofile.read_po(file, language):
-                if message.id:
-                    catalogue[message.id] = message
-    mofile.write_mo(compiled, catalogue)
+    compiled = io.BytesIO()
+    with (LOCALES / language / "messages.po").open("rb") as file:
+        mofile.write_mo(compiled, pofile.read_po(file, language))
     compiled.seek(0)
     return gettext.GNUTranslations(compiled)
 
