@@ -79,6 +79,30 @@ def test_a_kept_book_has_its_labels_and_can_be_resumed(cli, version):
     assert (same, last.task, last.trial, last.status) == (before, "007", 2, "ok")
 
 
+def test_the_model_calls_that_format_1_counted_are_no_steps(cli):
+    restore(
+        1,
+        """INSERT INTO steps (trial_id, position, kind, name, error) VALUES
+               (1, 1, 'model', 'm', NULL), (1, 2, 'tool', 'pay', 'no'), (1, 3, 'person', 'user', NULL),
+               (2, 1, 'model', 'm', '429'), (3, 0, 'model', 'm', NULL), (4, 1, 'model', 'm', NULL);
+           UPDATE trials SET steps_total = 3, steps_correct = 2 WHERE id = 1;
+           UPDATE trials SET steps_total = 2, steps_correct = 1 WHERE id = 2;
+           UPDATE trials SET steps_total = 1, steps_correct = 1, step_rule = 'no_error' WHERE id = 3;
+           UPDATE trials SET steps_total = 4, step_rule = 'expected' WHERE id = 4;""",
+    )
+    right = [(2, 1, "no_error"), (4, 1, "expected"), (1, 1, "no_error"), (None,) * 3, (None,) * 3]
+
+    def counts():
+        whole = [(each.steps_total, each.steps_correct, each.step_rule) for each in read_trials(BOOK)]
+        assert trialbook.load(BOOK).frame.select("steps_total", "steps_correct", "step_rule").rows() == whole
+        return whole
+
+    stored = BOOK.read_bytes()
+    assert (counts(), BOOK.read_bytes()) == (right, stored)
+    assert cli("run", "--resume").code == 0
+    assert counts()[:5] == right
+
+
 @pytest.mark.parametrize("version", RELEASED[1:])
 def test_a_kept_transcript_opens_whole(version):
     with closing(sqlite3.connect("t.db")) as db:

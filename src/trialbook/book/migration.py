@@ -16,9 +16,26 @@ def _empty(columns: str) -> str:
 _MESSAGE_COLUMNS = "trial_id position role content reasoning tool_call_id is_error parent"
 _STEP_COLUMNS = "started parent input_tokens output_tokens cached_tokens cost_usd call_id message"
 
+#: Format 1 counted model calls as steps, except against expected steps. This selects what `is_action` does.
+_ACTIONS = """FROM main.steps s WHERE s.trial_id = trials.id
+    AND s.kind <> 'model' AND NOT (s.kind = 'person' AND s.name = 'user')"""
+_RECOUNTED = {
+    name: f"CASE WHEN step_rule = 'no_error' THEN (SELECT {value} {_ACTIONS}) ELSE {name} END"
+    for name, value in {
+        "steps_total": "nullif(count(*), 0)",
+        "steps_correct": "sum(s.error IS NULL)",
+        "step_rule": "CASE WHEN count(*) > 0 THEN 'no_error' END",
+    }.items()
+}
+_OTHER_TRIAL_COLUMNS = """id, system, task, trial, status, reward, objective, bound, faults, agent_faults,
+    interventions, seconds, cost_usd, input_tokens, output_tokens, cached_tokens, error, started, answer,
+    traceback, stderr, user_cost_usd, spent_usd, unkept, waiting, replaced"""
+_COUNTS = ", ".join(f"{value} AS {name}" for name, value in _RECOUNTED.items())
+
 #: What a book of format 1 lacks. A temporary view hides a table of the same name, and is not in the file.
 _STAND_INS = {
     **{name: f"SELECT *, NULL AS score FROM main.{name}" for name in ("criteria", "verdicts", "latest")},
+    "trials": f"SELECT {_OTHER_TRIAL_COLUMNS}, {_COUNTS} FROM main.trials",
     "steps": f"SELECT *, {_nulls(_STEP_COLUMNS)} FROM main.steps",
     "messages": _empty(_MESSAGE_COLUMNS),
     "openings": _empty(_MESSAGE_COLUMNS),
@@ -35,6 +52,8 @@ _STAND_INS = {
 _MIGRATION = f"""
 BEGIN IMMEDIATE;
 {" ".join(f"DROP VIEW temp.{name};" for name in _STAND_INS)}
+UPDATE trials SET {", ".join(f"{name} = {value}" for name, value in _RECOUNTED.items())}
+WHERE step_rule = 'no_error';
 ALTER TABLE criteria ADD COLUMN score REAL;
 ALTER TABLE verdicts ADD COLUMN score REAL;
 ALTER TABLE steps RENAME TO old_steps;
