@@ -19,12 +19,18 @@ def unkept_paths(folder: WorkFolder, kept: Mapping[str, bytes | None], keeping: 
     if not folder.made:
         return []
     found = list(islice(_unkept(folder, kept), _MOST_NAMED + 1)) if keeping else ["."]
-    return ["."] if len(found) > _MOST_NAMED else sorted(map(encodable, found))
+    return ["."] if len(found) > _MOST_NAMED else sorted(set(map(encodable, found)))
 
 
 def _unkept(folder: WorkFolder, kept: Mapping[str, bytes | None]) -> Iterator[str]:
     top, given = folder.path, folder.given()
     yield from (name for name in given if not os.path.lexists(top / name))
+    # Attachments are given as bytes. They are not the agent's work, and a restored folder lacks them.
+    yield from (
+        name
+        for name, source in given.items()
+        if isinstance(source, bytes) and name not in kept and os.path.lexists(top / name)
+    )
     folders = [top]
     for here in folders:
         try:

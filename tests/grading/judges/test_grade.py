@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -241,6 +242,22 @@ def test_no_check_runs_in_a_folder_that_differs_from_the_agents(act, keep_mib, l
     assert any(
         f"the book does not hold {lacks} as the agent left it" in note.message for note in graded.warnings
     )
+
+
+def test_attachments_are_not_the_agents_files_and_no_check_runs_without_them():
+    Path("a.png").write_bytes(b"PNG")
+
+    def suite(*criteria):
+        agent = {"command": ["cp", "attachments/1-a.png", "copy"]}
+        task = {"id": "a", "prompt": "Copy it.", "attachments": ["a.png"], "criteria": list(criteria)}
+        return {"systems": [{"name": "s", "agent": agent}], "tasks": [task]}
+
+    trialbook.run(suite({"command": ["cmp", "attachments/1-a.png", "copy"]}), book="b.db")
+    corrected = suite({"command": ["cmp", "copy", "attachments/1-a.png"]}, {"file": "copy", "equals": "PNG"})
+    graded = grade("b.db", suite=corrected)
+    (trial,) = read_trials(Path("b.db"))
+    assert (trial.files, [verdict.met for verdict in trial.verdicts]) == ({"copy": b"PNG"}, [True, True])
+    assert any("does not hold attachments/1-a.png" in note.message for note in graded.warnings)
 
 
 def test_a_suite_whose_tasks_the_agents_never_met_is_refused():
