@@ -190,6 +190,17 @@ def test_a_call_that_could_not_be_read_leaves_the_steps_unseen():
     assert "could not be read" in notice.message
 
 
+def test_a_column_of_the_users_own_is_not_taken_for_the_mark():
+    write("t.csv", "system,task,passed,steps_unseen\ns,a,1,3\ns,b,1,0\n")
+    assert trialbook.check("t.csv", min={"score": 0})
+    suite = suite_of(silent)
+    suite["tasks"][0]["columns"] = {"steps_unseen": "few"}
+    trialbook.run(suite, book="b.db")
+    assert trialbook.load("b.db").frame.select("source_steps_unseen", "steps_unseen").rows() == [
+        ("few", "nothing")
+    ]
+
+
 def test_check_fails_only_the_system_that_was_unseen():
     suite = suite_of(silent)
     suite["systems"].append({"name": "open", "agent": {"python": lambda prompt, trial: trial.step("look")}})

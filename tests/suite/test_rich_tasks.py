@@ -104,12 +104,13 @@ def test_a_python_agent_gets_the_messages_in_openais_shape():
     assert json.loads(plain.answer) == [{"role": "user", "content": "go"}]
 
 
-def test_with_only_text_prompts_the_parameters_type_decides():
+def test_with_only_text_prompts_a_function_gets_text_unless_the_suite_asks():
     def typed(messages: list[dict]):
-        return messages[0]["content"]
+        return repr(messages)
 
     assert trial_of(lambda messages: messages.upper()).answer == "GO"
-    assert trial_of(typed).answer == "go"
+    assert trial_of(typed).answer == "'go'"
+    assert trial_of({"python": typed, "messages": True}).answer == "[{'role': 'user', 'content': 'go'}]"
 
 
 @pytest.mark.parametrize(
@@ -170,7 +171,7 @@ def test_a_suite_holds_only_the_paths_and_workers_get_the_files():
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("t.csv", 'id,prompt,system_prompt,attachments,expect\na,Total?,Be brief.,"r.png, i.pdf",ok\n'),
+        ("t.csv", 'id,messages,system_prompt,attachments,expect\na,Total?,Be brief.,"r.png, i.pdf",ok\n'),
         ("t.jsonl", json.dumps({"id": "a", **TASK})),
         ("t.jsonl", json.dumps({"id": "a", **TASK}).replace('"prompt"', '"messages"')),
     ],
@@ -184,6 +185,22 @@ def test_task_files_have_them_too(name, text):
         "Be brief.",
         [PNG, PDF],
     )
+
+
+def test_beside_a_text_prompt_they_stay_columns_as_they_always_were():
+    own = dict.fromkeys(("system_prompt", "attachments", "messages", "attachment", "system_prompts"), "2")
+    write("t.csv", f"id,prompt,expect,{','.join(own)}\na,Total?,ok,{','.join(own.values())}\n")
+    suite = load_suite({**suite_of(TASK), "tasks": "t.csv"})
+    plain = {"id": "a", "prompt": "Total?", "expect": "ok", "columns": own}
+    assert identify(suite).tasks == identify(load_suite({**suite_of(TASK), "tasks": [plain]})).tasks
+    assert [notice.code for notice in suite.notices] == ["other-columns", "columns-not-given"]
+    assert "not given system_prompt, attachments, messages. To" in suite.notices[1].message
+
+
+def test_beside_messages_a_misspelt_one_is_refused():
+    write("t.csv", "id,messages,attachment,expect\na,Total?,r.png,ok\n")
+    with pytest.raises(TrialbookError, match="Did you mean 'attachments'"):
+        load_suite({**suite_of(TASK), "tasks": "t.csv"})
 
 
 def test_messages_in_a_csv_need_a_column_of_that_name():

@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -27,6 +26,8 @@ class PythonAgentSpec(AgentSpec):
     """A plain or async function from the prompt, and optionally the trial's handle, to the answer."""
     args: JsonObject = Field(default_factory=dict)
     """Keyword arguments for the function, such as a system prompt."""
+    messages: bool = False
+    """Always give the function a list of messages, in place of the prompt's text."""
 
     @property
     def function(self) -> Reference:
@@ -50,7 +51,7 @@ class PythonAgent(BaseAgent):
         self._answering = _awaited_answer if inspect.iscoroutinefunction(function) else _plain_answer
         self.converses = self._handle_as is not None
         self.records_steps = self.converses or self._router is not None
-        if _takes_messages(function, build):
+        if self.settings.messages or _takes_messages(function, build):
             self.prompt_parts = ALL_PROMPT_PARTS
 
     @property
@@ -108,15 +109,13 @@ def _text_of(returned: Any, caller: Caller) -> str:
 
 
 def _takes_messages(function: Callable[..., Any], build: BuildContext) -> bool:
-    """A first parameter called `messages` still gets text, unless its type or a task calls for a list."""
+    """A first parameter called `messages` still gets text, unless a task calls for a list."""
     try:
         first = next(iter(inspect.signature(function).parameters.values()), None)
     except ValueError:  # Some built-in functions have no signature.
         return False
     if first is None or first.name != "messages":
         return False
-    if re.search(r"\b(list|List|Sequence|Iterable)\b", str(first.annotation)):
-        return True
     return any(task.prompt_messages or task.prompt_parts() for task in build.suite.tasks)
 
 

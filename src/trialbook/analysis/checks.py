@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.tally import Tally
 from trialbook.records.messages import Message, Notice, joined
-from trialbook.records.trial import STEPS_UNSEEN
+from trialbook.records.trial import STEPS_UNSEEN, UnseenCause
 
 Kind = Literal["min", "min_low", "max", "max_cost", "no_regression", "finished", "unbiased", "steps_seen"]
 
@@ -57,7 +57,9 @@ def whole_run(which: Literal["run", "baseline"], notices: Sequence[Notice]) -> I
 def steps_seen(outcomes: Outcomes) -> Iterator[Condition]:
     """A failed condition for each system in which a check of steps had nothing to look at."""
     if outcomes.has(STEPS_UNSEEN):
-        blind = outcomes.frame.drop_nulls(STEPS_UNSEEN).group_by("system", maintain_order=True).len()
+        # A table may have a column of its own by this name, which then holds other values.
+        marked = pl.col(STEPS_UNSEEN).cast(pl.String).is_in(get_args(UnseenCause))
+        blind = outcomes.frame.filter(marked).group_by("system", maintain_order=True).len()
         for system, trials in blind.iter_rows():
             problem = Message("the steps of {trials:,} of its trials were not seen", trials=trials)
             yield Condition(system, "steps_seen", "steps", "rate", None, passed=False, problem=problem)

@@ -81,6 +81,7 @@ def _with_unseen(frame: pl.DataFrame, blind: dict[int, Blind]) -> pl.DataFrame:
     """Marks the graded trials whose steps were not seen. No such trial has a count of correct steps."""
     causes = {at: each.unseen.cause for at, each in blind.items() if each.graded}
     counts = pl.col("steps_total", "steps_correct", "step_rule")
+    frame = frame.rename({STEPS_UNSEEN: f"source_{STEPS_UNSEEN}"}, strict=False)  # A task's own column.
     return frame.with_columns(
         pl.when(~pl.col(_KEY).is_in(list(blind))).then(counts),
         pl.Series(STEPS_UNSEEN, [causes.get(at) for at in frame[_KEY]], pl.String),

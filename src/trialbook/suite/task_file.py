@@ -14,24 +14,14 @@ from trialbook.suite.tasks import TaskSpec
 from trialbook.tables.cells import parse_number
 from trialbook.tables.rows import read_rows
 
-_KEYS = frozenset(TaskSpec.model_fields) - {"prompt_messages"}
-#: A column whose name is close to one of these is refused as a typo.
-_OFTEN_MISSPELT = sorted(_KEYS - {"attachments", "system_prompt"})
+#: Beside a `prompt` of plain text these are columns for `--by`, so that older files keep their meaning.
+_WITH_MESSAGES = frozenset({"attachments", "system_prompt"})
+_KEYS = frozenset(TaskSpec.model_fields) - {"prompt_messages", *_WITH_MESSAGES}
 _NUMBERS = ("weight", "timeout", "bound")
 _LISTS = ("tags", "tools", "attachments")
 _MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content)"\s*:')
-_NESTED = (
-    "messages",
-    "criteria",
-    "context",
-    "files",
-    "grader_files",
-    "user",
-    "hints",
-    "columns",
-    "data",
-    *_LISTS,
-)
+_LIST_OF_MAPPINGS = re.compile(r"\s*\[\s*[{\]]")
+_NESTED = ("criteria", "context", "files", "grader_files", "user", "hints", "columns", "data", *_LISTS)
 
 
 class TaskFile:
@@ -47,6 +37,8 @@ class TaskFile:
         for _, cells in read.rows if self._has_messages else ():
             if "messages" in cells:
                 cells["prompt"] = cells.pop("messages")
+        rich = self._has_messages or any(isinstance(cells.get("prompt"), list) for _, cells in read.rows)
+        self._keys = _KEYS | _WITH_MESSAGES if rich else _KEYS
         self.lines = [line for line, _ in read.rows]
         self._others = self._other_columns(read.rows)
         self.tasks = [self._task(line, cells) for line, cells in read.rows]
@@ -64,14 +56,14 @@ class TaskFile:
         for line, cells in rows:
             for name in cells:
                 first_lines.setdefault(name, line)
-        others = [name for name in first_lines if name not in _KEYS]
+        others = [name for name in first_lines if name not in self._keys]
         if missing := [name for name in ("id", "prompt") if name not in first_lines]:
             raise TrialbookError(
                 f"{self.path}:1: there is no column '{missing[0]}', only {', '.join(first_lines)}. "
                 "A task needs id, prompt, and expect or criteria: rename a column or add one."
             )
         for name in others:
-            if fix := _fix_for(name):
+            if fix := _fix_for(name, self._keys):
                 raise TrialbookError(f"{self.path}:{first_lines[name]}: unknown column '{name}'. {fix}")
         if others and not self._keep_others:
             message = Message(
@@ -88,6 +80,14 @@ class TaskFile:
                 columns=", ".join(others),
             )
             self.notices.append(Notice("other-columns", message))
+        if unused := [name for name in others if name in (*_WITH_MESSAGES, "messages")]:
+            message = Message(
+                "{path}: the agent is not given {columns}. To give it `system_prompt` and `attachments`, or "
+                "a list of messages, have a column `messages` in place of `prompt`. It may hold plain text.",
+                path=str(self.path),
+                columns=", ".join(unused),
+            )
+            self.notices.append(Notice("columns-not-given", message))
         return others
 
     def _task(self, line: int, cells: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class TaskFile:
                 if name in self._others:
                     others[name] = cell if isinstance(cell, str) else json.dumps(cell)
                 elif name == "prompt" and self._has_messages and isinstance(cell, str):
-                    task[name] = _value("messages", cell)
+                    task[name] = _json(cell) if _LIST_OF_MAPPINGS.match(cell) else cell
                 else:
                     task[name] = _value(name, cell) if isinstance(cell, str) else cell
             except (ValueError, RecursionError) as error:
@@ -110,14 +110,21 @@ class TaskFile:
         return task
 
 
-def _fix_for(name: str) -> str | None:
+def _fix_for(name: str, keys: frozenset[str]) -> str | None:
     if name in CHECK_KEYS:
         return f'A check goes in the criteria column, as JSON: [{{"{name}": ...}}]'
-    if close := difflib.get_close_matches(name, _OFTEN_MISSPELT, n=1, cutoff=0.8):
+    if close := difflib.get_close_matches(name, sorted(keys), n=1, cutoff=0.8):
         return f"Did you mean '{close[0]}'? To keep it for --by, give it a less similar name."
     if name in RESERVED_COLUMNS:
         return "The trial table has a column of that name, so rename it."
     return None
+
+
+def _json(cell: str) -> Any:
+    try:
+        return json.loads(cell)
+    except ValueError as error:
+        raise ValueError(f"this cell must hold JSON ({error}).") from error
 
 
 def _value(name: str, cell: str) -> Any:
@@ -126,10 +133,7 @@ def _value(name: str, cell: str) -> Any:
     if name not in _NESTED:
         return cell
     if cell.lstrip().startswith(("[", "{")) or name not in ("data", "hints", *_LISTS):
-        try:
-            return json.loads(cell)
-        except ValueError as error:
-            raise ValueError(f"this cell must hold JSON ({error}).") from error
+        return _json(cell)
     if name in _LISTS:
         return [part.strip() for part in re.split(r"[,;|]", cell) if part.strip()]
     return [cell] if name == "hints" else cell
