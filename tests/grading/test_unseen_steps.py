@@ -8,6 +8,7 @@ import urllib.request
 from contextlib import closing
 from pathlib import Path
 
+import openai
 import pytest
 
 import trialbook
@@ -199,6 +200,26 @@ def test_a_column_of_the_users_own_is_not_taken_for_the_mark():
     assert trialbook.load("b.db").frame.select("source_steps_unseen", "steps_unseen").rows() == [
         ("few", "nothing")
     ]
+
+
+@pytest.mark.parametrize(
+    ("delta", "unseen"),
+    [
+        ({"tool_calls": [{"index": 0, "id": "c1", "function": {"name": "refund", "arguments": "{}"}}]}, True),
+        ({"content": 'I could send "tool_calls": [{', "tool_calls": []}, False),
+    ],
+)
+def test_a_tool_call_in_a_stream_that_never_finished_is_no_pass(delta, unseen):
+    def solve(prompt, trial):
+        with openai.OpenAI(base_url=trial.base_url, api_key=trial.api_key) as client:
+            asked = {"model": "m", "messages": [{"role": "user", "content": prompt}], "tools": REFUND}
+            list(client.chat.completions.create(**asked, stream=True))
+            return client.chat.completions.create(**asked).choices[0].message.content
+
+    event = f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta}]})}\n\n".encode()
+    with serving(Reply(event, headers={"Content-Type": "text/event-stream"}), says("Done.")) as server:
+        run(solve, system=through(server))
+    assert is_unseen() == unseen
 
 
 def test_check_fails_only_the_system_that_was_unseen():

@@ -1,6 +1,6 @@
 """What an agent does in a trial, noted as it happens, and the ways in which that can end early."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,8 @@ class Recording:
     call_understood: bool = False
     #: Whether some model call could not be read, so that tool calls may be missing from the steps.
     call_not_understood: bool = False
+    #: The streams that reached the agent in part, and were never whole. Each says if it holds a tool call.
+    partial_streams: dict[object, Callable[[], bool]] = field(default_factory=dict)
     #: What an agent reported that it said or thought on its way to a reply, each with the number of steps
     #: that came before. They go into the transcript if no model call was seen.
     remarks: list[tuple[int, ChatMessage]] = field(default_factory=list)
@@ -82,6 +84,7 @@ class Recording:
 
         The steps are copied, because an agent that timed out may go on changing them in its thread.
         """
+        self.call_not_understood |= any(has_call() for has_call in list(self.partial_streams.values()))
         steps, spans = list(self.steps), list(self.traced_steps)
         joined = join_views(
             steps,

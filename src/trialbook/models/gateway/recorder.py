@@ -1,8 +1,10 @@
 """Reads the calls that pass through the gateway into a trial's transcript."""
 
+import re
 from bisect import bisect_right
 from collections import deque
 from dataclasses import dataclass, field
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -22,6 +24,10 @@ _READERS: dict[str, Reader] = {
 }
 #: How many conversations of one trial can take turns, and still have only their new messages read.
 _MOST_HISTORIES = 8
+#: How a tool call starts in each API's events. A model's text cannot match, since its quotes are escaped.
+_TOOL_CALL = re.compile(
+    rb'"tool_calls":\s*\[\s*\{|"function(?:_call|Call)":\s*\{|"type":\s*"(?:\w*tool_use|\w+_call)"'
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +43,7 @@ class _History:
     ends: list[tuple[int, int]] = field(default_factory=list)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Exchange:
     """A request that was recorded, and waits for its reply."""
 
@@ -74,6 +80,7 @@ class Recorder:
 
     def reply(self, exchange: Exchange, step: Step, whole: Any) -> None:
         """Records a reply, which is its JSON, or a list of a stream's events as JSON or as they came."""
+        self.forget(exchange)
         if exchange.problem:
             self._recording.note_unread(step, "request", exchange.problem)
         try:
@@ -83,6 +90,14 @@ class Recorder:
             self._read_reply(exchange, step, _object(whole))
         except Exception as error:
             self._recording.note_unread(step, "reply", error)
+
+    def streaming(self, exchange: Exchange, events: list[bytes]) -> None:
+        """Watches a growing stream, because an agent may run a tool call without waiting for the end."""
+        self._recording.partial_streams[exchange] = partial(_holds_tool_call, events)
+
+    def forget(self, exchange: Exchange | None) -> None:
+        """Stops watching a stream that is whole, or that the agent has seen fail."""
+        self._recording.partial_streams.pop(exchange, None)
 
     def _read_request(self, exchange: Exchange, body: Json) -> None:
         self._recording.tools_offered |= bool(body.get("tools") or body.get("functions"))
@@ -138,6 +153,10 @@ class Recorder:
         if ends and exchange.reader is openai_responses:
             self._ends.update((key, ends[0]) for key in (step.call_id, exchange.conversation) if key)
             self._items.update((as_id(item.get("id")), item) for item in whole["output"])
+
+
+def _holds_tool_call(events: list[bytes]) -> bool:
+    return any(map(_TOOL_CALL.search, events))
 
 
 def _object(given: Any) -> Json:

@@ -131,6 +131,7 @@ class Relay:
                         return await self._stream(reply, call)
                     return await self._reply(reply, call)
             except _BROKEN as error:
+                self._recorder.forget(self._exchange)
                 call.sent = not isinstance(error, aiohttp.ClientConnectorError)
                 broken = broken_connection(error, call.status)
                 self._fault(broken.kind, broken.detail)
@@ -188,6 +189,8 @@ class Relay:
         response = web.StreamResponse(headers=self._headers_of(reply))
         splitter, held_back, size = EventSplitter(), b"", 0
         events: list[bytes] = []
+        if self._exchange and not self._cut:
+            self._recorder.streaming(self._exchange, events)
         while chunk := await reply.content.readany():
             size += len(chunk)
             if size > self._account.max_reply_bytes:
@@ -227,6 +230,7 @@ class Relay:
         call.reader.complete |= data is DONE
         call.reader.feed(data)
         if call.reader.error and not failed:
+            self._recorder.forget(self._exchange)
             self._fault("server_error", f"the stream holds an error: {as_text(call.reader.error)}")
         return not (
             self._hides_usage and isinstance(data, dict) and data.get("usage") and not data.get("choices")
