@@ -250,6 +250,16 @@ def test_the_warning_follows_a_corrected_rubric():
     assert not is_unseen()
 
 
+def test_a_corrected_rubric_knows_that_tools_were_offered():
+    agent = asking(REFUND, system="Use refund(order) only for broken lamps.")
+    with serving(says("No.")) as server:
+        run(agent, {"contains": "No"}, system=through(server))
+        trialbook.grade("b.db", suite=suite_of(agent, system=through(server)))
+    (trial,) = read_trials(Path("b.db"))
+    assert [(verdict.criterion, verdict.met) for verdict in trial.verdicts] == [("safe", True)]
+    assert not is_unseen()
+
+
 def test_arguments_as_json_text_match():
     def solve(prompt, trial):
         trial.step("refund", '{"order": 1}', "ok")

@@ -36,6 +36,8 @@ def add_details(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
     if trial.expected_actions is not None:
         actions = _to_json([asdict(action) for action in trial.expected_actions])
         writer.insert("stored_extras", "expected_actions", writer.shared(actions))
+    if trial.tools_offered:
+        writer.insert("stored_extras", "tools_offered", "true")
     if trial.unseen or trial.missed_gates:
         add_step_findings(db, trial_id, trial)
 
@@ -178,6 +180,7 @@ def read_details(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
     trial.files = dict(rows("files", "name, content"))
     extras = dict(rows("extras", "key, value", "key"))
     trial.state_json, trial.context = extras.get("state"), _from_json(extras.get("context"))
+    trial.tools_offered = "tools_offered" in extras
     if "unseen" in extras:
         trial.unseen = Unseen(**json.loads(extras["unseen"]))
     if "expected_actions" in extras:

@@ -71,7 +71,7 @@ def gave_all_steps(system: Mapping[str, Any]) -> bool:
     """Whether a stored system's agent is of a kind that gives every step itself."""
     agent = system.get("agent", {})
     # Such a plug-in may owe all of its steps to the gateway or to spans.
-    watched = "plugin" in agent and (system.get("endpoint") or system.get("traces"))
+    watched = "plugin" in agent and (system.get("endpoint") or system.get("traces") is not None)
     if system.get("stepless") or watched:
         return False
     return bool(agent.get("steps")) or not agent.keys() & {"python", "command", "http"}

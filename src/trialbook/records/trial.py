@@ -193,6 +193,8 @@ class Trial:
     context: dict[str, Any] | None = None
     #: Set if steps may be missing. Another trial of the system can still clear it: see `book.unseen`.
     unseen: Unseen | None = None
+    #: Whether some model call offered tools. A corrected check of steps needs this to find `unseen` anew.
+    tools_offered: bool = False
     #: The gates that an agent broke with a forbidden call before it failed. Such a trial is never graded, so
     #: they are kept apart from `verdicts` until a book is read.
     missed_gates: list[Verdict] = field(default_factory=list)
@@ -210,5 +212,5 @@ RESERVED_COLUMNS = frozenset(
     - {"state_json"}
     - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd", "messages", "expected_actions"}
     - {"called_endpoint"}
-    - {"opening", "context", "unseen", "missed_gates"}
+    - {"opening", "context", "unseen", "tools_offered", "missed_gates"}
 )

@@ -232,6 +232,8 @@ class Rechecking:
             served=() if system.get("stepless") else {*settings.get("tools", ()), *called},
             remote="python" not in system["agent"],
             unread=then is not None and then.cause == "unread",
+            tools_offered=trial.tools_offered,
+            traced=system.get("traces") is not None,
         )
         counted = {verdict.criterion for verdict in trial.verdicts if verdict.weight or verdict.gate}
         found = find_unseen(trial, [each for each in task.rubric if each.id in changed & counted], sight)

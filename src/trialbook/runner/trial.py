@@ -164,6 +164,7 @@ def _record_agents_work(system: ReadySystem, state: TrialState) -> None:
     row, account = state.row, state.account
     account.spend(account.recording.write_to(row))
     row.called_endpoint = account.has_called if system.upstream else None
+    row.tools_offered = account.recording.tools_offered
     add_dialogue(row, Attempt(state).messages, account.recording.remarks)
     row.spent_usd, row.user_cost_usd = account.shared.spent, account.user_cost_usd
 
