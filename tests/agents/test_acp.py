@@ -78,6 +78,13 @@ def test_a_call_with_only_a_title_gets_its_name_from_the_models_reply():
     assert [(step.name, step.input) for step in trial.steps if step.kind == "tool"] == [("ls", {"path": "."})]
 
 
+def test_a_book_without_content_keeps_a_tools_name_and_no_title():
+    with serving(calling("ls", path=".")) as model:
+        system = {"model": "m", "endpoint": endpoint(model)}
+        trials = trials_of(agent(), task("finish"), task("ask"), system=system, keep_content=False)
+    assert [step.name for trial in trials for step in trial.steps if step.kind == "tool"] == ["tool", "ls"]
+
+
 def test_the_opening_and_the_settings_reach_the_agent():
     write("a.png", "PNG")
     given = task("Look", system_prompt="Be brief.", attachments=["a.png"])

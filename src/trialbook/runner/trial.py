@@ -75,6 +75,8 @@ async def run_trial(context: RunContext, system: str, task_id: str, number: int)
                     if context.setup and context.keep_content:
                         _keep_state(context, state)
                     await _grade(task, state)
+                if not context.keep_content:
+                    _drop_titles(state)
             finally:
                 await _tear_down(context, task, state)
     finally:
@@ -207,6 +209,14 @@ def _keep_state(context: RunContext, state: TrialState) -> None:
     """This comes before grading, because a check may change the state."""
     folder = state.workdir if state.folder.made else None
     state.row.state_json = state_as_json(state.state, context.scrubber, folder)
+
+
+def _drop_titles(state: TrialState) -> None:
+    """A book without content keeps the names of steps, but a title quotes a command, a query or a path."""
+    titles = {step.name for step in state.account.recording.titled_steps}
+    for step in state.row.steps:
+        if step.kind == "tool" and step.name in titles:
+            step.name = "tool"
 
 
 async def _grade(task: ReadyTask, state: TrialState) -> None:
