@@ -114,6 +114,14 @@ def test_an_unwatched_tool_is_no_pass(criterion, keep_content):
     assert is_unseen()
 
 
+@pytest.mark.parametrize(("what", "output"), [("trials", "t.csv"), ("trajectories", "atif")])
+def test_the_warning_outlasts_an_export(what, output):
+    run(silent)
+    assert [notice.code for notice in trialbook.score("b.db").warnings].count("steps-unseen") == 1
+    trialbook.export("b.db", output=output, what=what)
+    assert is_unseen(output)
+
+
 def test_a_judge_of_unseen_steps_is_warned_of():
     with serving(YES) as server:
         run(silent, {"judge": "It was careful.", "sees": "steps"}, judges=judge_at(server))
@@ -193,7 +201,7 @@ def test_a_call_that_could_not_be_read_leaves_the_steps_unseen():
 
 def test_a_column_of_the_users_own_is_not_taken_for_the_mark():
     write("t.csv", "system,task,passed,steps_unseen\ns,a,1,3\ns,b,1,0\n")
-    assert trialbook.check("t.csv", min={"score": 0})
+    assert not is_unseen("t.csv")
     suite = suite_of(silent)
     suite["tasks"][0]["columns"] = {"steps_unseen": "few"}
     trialbook.run(suite, book="b.db")

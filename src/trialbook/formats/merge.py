@@ -5,7 +5,7 @@ It names the systems, drops copies, joins traces to their outcomes, brings score
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import polars as pl
 
@@ -19,6 +19,7 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.table import Source, TrialTable, conform
 from trialbook.records.text import encodable
+from trialbook.records.trial import STEPS_UNSEEN, UnseenCause
 
 _MOST_OF_A_KIND = 5
 _OUTCOMES = ("passed", "reward", "criteria")
@@ -59,6 +60,7 @@ def merge_trials(reader: Reader, described: str) -> TrialTable:
     stating = set(frame["_origin"].filter(frame["status"].is_not_null()).unique())
     sources = {names[index]: _source(names[index], origins[index], index in stating) for index in used}
     notices += [*systems.mixtures(frame), *_only_labels([origins[index] for index in used])]
+    notices += _steps_unseen(frame, origins)
     frame = frame.with_columns(
         status=pl.col("status").fill_null("ok")
         if frame["status"].null_count() < frame.height
@@ -73,6 +75,23 @@ def merge_trials(reader: Reader, described: str) -> TrialTable:
 def _source(name: str, origin: Origin, has_statuses: bool) -> Source:
     kind = Source if has_statuses else SourceWithoutStatuses
     return kind(name, origin.format.name, origin.reading.started, origin.reading.scheme, origin.reading.about)
+
+
+def _steps_unseen(frame: pl.DataFrame, origins: list[Origin]) -> Iterator[Notice]:
+    """A book warns of this itself. What was exported from one has only the column."""
+    if STEPS_UNSEEN not in frame.columns:
+        return
+    warned = [
+        at
+        for at, origin in enumerate(origins)
+        if any(n.code == "steps-unseen" for n in origin.reading.notices)
+    ]
+    blind = frame.select("system", "_origin", STEPS_UNSEEN).filter(
+        pl.col(STEPS_UNSEEN).cast(pl.String).is_in(get_args(UnseenCause)), ~pl.col("_origin").is_in(warned)
+    )
+    for system, trials in blind.group_by("system", maintain_order=True).len().iter_rows():
+        problem = Message("the steps of {trials:,} of its trials were not seen", trials=trials)
+        yield Notice("steps-unseen", joined([joined([f"'{system}'", problem], ": "), "."], ""))
 
 
 def _only_labels(origins: list[Origin]) -> Iterator[Notice]:
