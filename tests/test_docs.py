@@ -58,6 +58,8 @@ def test_links_lead_somewhere(page):
     ],
 )
 def test_suites_are_valid(page):
+    write("receipt.png", "a picture")
+    write("invoice.pdf", "%PDF-1.4")
     assert all(load_suite(suite).spec.tasks for suite in suites(page))
 
 
@@ -70,7 +72,7 @@ def test_the_task_file():
 def test_set_up_and_tear_down():
     write("shop.py", blocks("docs/reference/suites.md", "python")[0])
     write("my_agent.py", "def solve(prompt): return 'e'")
-    assert run_suite(suites("docs/reference/suites.md")[1])["pass@1"].value == 1
+    assert run_suite(suites("docs/reference/suites.md")[-1])["pass@1"].value == 1
 
 
 def test_the_python_agent_and_its_tool():

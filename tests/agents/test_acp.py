@@ -140,3 +140,9 @@ def test_mistakes_come_before_the_run(monkeypatch):
     monkeypatch.setitem(sys.modules, "acp", None)
     with pytest.raises(TrialbookError, match=r"pip install 'trialbook\[acp\]'"):
         trial_of(agent())
+
+
+def test_a_call_with_only_a_title_is_no_blind_pass():
+    checks = ({"not_called": "refund"}, {"called": "save"})
+    unsure, found = trials_of(agent(), *(task("finish", criteria=[check]) for check in checks))
+    assert (unsure.unseen.cause, found.unseen) == ("unnamed", None)

@@ -213,6 +213,7 @@ def test_usage_adds_up_and_survives_a_time_out():
         trial.usage(input_tokens=10, cost_usd=0.25)
         trial.usage(input_tokens=5, cost_usd=0.5)
         trial.step("think", kind="model")
+        trial.step("look")
         trial.fault("rate_limit")
         time.sleep(30)
 

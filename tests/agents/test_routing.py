@@ -474,3 +474,15 @@ def test_a_mistake_in_args_is_reported_before_the_run(args, error, here):
     with pytest.raises(trialbook.TrialbookError, match=error):
         trial_of({"python": styled, "args": args})
     assert not list(here.rglob("*.db"))
+
+
+def test_a_call_of_another_vendors_model_is_no_blind_pass(model, monkeypatch):
+    with serving(Reply({"content": []})) as other:
+        monkeypatch.setitem(DEFAULT_URLS, "anthropic", other.url)
+
+        def agent(prompt):
+            requests.post(f"{other.url}/v1/messages", json=body(prompt), timeout=30)
+            return ask(model, prompt)
+
+        result = run(agent, model, [{"id": "t", "prompt": "100", "criteria": [{"not_called": "refund"}]}])
+    assert {"calls-unmetered", "steps-unseen"} <= codes(result)

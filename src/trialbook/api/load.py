@@ -239,7 +239,10 @@ def _read(
     with ExitStack() as cleanup:
         cleanup.callback(reader.release)
         reader.read([Path(path).expanduser() for path in paths], cleanup)
-        yield _judged(merge_trials(reader, ", ".join(map(os.fspath, paths[:3]))), options), reader
+        yield (
+            _judged(merge_trials(reader, ", ".join([os.fspath(path) for path in paths[:3]])), options),
+            reader,
+        )
 
 
 def _judged(found: TrialTable, options: ReadOptions) -> TrialTable:

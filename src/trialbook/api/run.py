@@ -27,9 +27,10 @@ from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.result import Result
 from trialbook.reporting.translation import _
+from trialbook.runner.context import Prepared
 from trialbook.runner.executors.shared_state import can_move_to_child
 from trialbook.runner.options import FLAGS, RunOptions, one_book
-from trialbook.runner.run import Prepared, Progress, prepare, run_prepared
+from trialbook.runner.run import Progress, prepare, run_prepared
 from trialbook.suite.loading import MAX_SUITE_MIB, SuiteSource, load_suite
 from trialbook.suite.mistakes import Mistakes
 

@@ -23,6 +23,9 @@ _CAUSES: dict[UnseenCause, Message] = {
         "`endpoint` or `traces`."
     ),
     "unread": Message("Some model calls could not be read, so tool calls may be missing."),
+    "unnamed": Message(
+        "Some calls have a title in place of their tool's name. Give the system an `endpoint`."
+    ),
     "in_text": Message(
         "The model was offered no tools, and calls them from code or text that it writes. Give the system "
         "`traces`, or have the agent's tools record their calls."

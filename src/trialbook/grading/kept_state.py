@@ -17,7 +17,7 @@ from decimal import Decimal
 from enum import Enum
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -186,7 +186,7 @@ def _fields_of(cls: Any) -> list[str]:
         return list(cls._fields)  # type: ignore[attr-defined]
     if cls.__new__ is not object.__new__:
         raise StateLost
-    return [field.name for field in dataclasses.fields(cls)]
+    return [field.name for field in dataclasses.fields(cast(Any, cls))]
 
 
 def _describe_instance(instance: Any) -> dict[str, Any]:

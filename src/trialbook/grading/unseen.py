@@ -26,25 +26,29 @@ class Sight:
     tools_offered: bool = False
     #: Whether steps may come from spans, which leave a tool's arguments out if content is not captured.
     traced: bool = False
+    #: Whether some step has only a title, such as "Refunding order 7", and so may be a call of any tool.
+    titled: bool = False
 
 
 def find_unseen(trial: Trial, rubric: Sequence[Criterion], sight: Sight) -> Unseen | None:
     """Returns None if nothing can have been missed."""
-    if sight.complete:
-        return None
     causes = {
         criterion.id: cause
         for criterion in rubric
         if criterion.check.reads_steps and (criterion.weight or criterion.gate)
         if (cause := _cause(trial, criterion, sight))
     }
-    if sight.unread:
+    if sight.unread and not sight.complete:
         return Unseen("unread", list(causes))
     return Unseen(next(iter(causes.values())), list(causes)) if causes else None
 
 
 def _cause(trial: Trial, criterion: Criterion, sight: Sight) -> UnseenCause | None:
     missing = criterion.check.tools_not_found(trial.steps)
+    if sight.titled and {*(missing or ())}.difference(sight.served, ["ask"]):
+        return "unnamed"
+    if sight.complete:
+        return None
     if missing is None:
         if sight.served and not sight.unread:
             return None

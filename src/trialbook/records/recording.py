@@ -43,6 +43,8 @@ class Recording:
     call_understood: bool = False
     #: Whether some model call could not be read, so that tool calls may be missing from the steps.
     call_not_understood: bool = False
+    #: Whether the agent called another vendor's model past the gateway, which only spans can then show.
+    call_bypassed: bool = False
     #: The streams that reached the agent in part, and were never whole. Each says if it holds a tool call.
     partial_streams: dict[object, Callable[[], bool]] = field(default_factory=dict)
     #: What an agent reported that it said or thought on its way to a reply, each with the number of steps

@@ -21,9 +21,9 @@ TWIN_SUFFIX = "+faults"
 StepKind = Literal["model", "tool", "person", "action", "agent"]
 #: How `steps_correct` was counted: against the task's expected steps, or as steps without an error.
 StepRule = Literal["expected", "no_error"]
-#: No step was seen; only calls of the suite's tools were; a model call could not be read; or the model calls
-#: tools from its text.
-UnseenCause = Literal["nothing", "own_tools", "unread", "in_text"]
+#: No step was seen; only calls of the suite's tools were; a model call could not be read; the model calls
+#: tools from its text; or a step has a title in place of its tool's name.
+UnseenCause = Literal["nothing", "own_tools", "unread", "in_text", "unnamed"]
 #: The column of the trial table that holds this cause, in the trials where a check had nothing to look at.
 STEPS_UNSEEN = "steps_unseen"
 FaultKind = Literal["timeout", "connection", "rate_limit", "server_error", "cut_stream", "tool_outage"]

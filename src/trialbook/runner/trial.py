@@ -30,7 +30,7 @@ from trialbook.records.recording import AgentFailed, SystemStopped
 from trialbook.records.secrets import Scrubber
 from trialbook.records.text import shorten
 from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
-from trialbook.records.trial import Status, Trial, Verdict
+from trialbook.records.trial import Status, Step, Trial, Verdict
 from trialbook.runner.context import ReadySystem, ReadyTask, RunContext
 from trialbook.suite.tasks import TaskSpec
 
@@ -175,14 +175,16 @@ def _review_steps(context: RunContext, task: ReadyTask, state: TrialState) -> No
     """Counts the correct steps, and notes what the checks of steps could not see, or would not be asked."""
     system, row, recording = context.systems[state.system], state.row, state.account.recording
     agent = system.agent
-    if recording.call_not_understood or any(criterion.check.reads_steps for criterion in task.rubric):
+    unread = recording.call_not_understood or (recording.call_bypassed and not recording.traced_steps)
+    if unread or any(criterion.check.reads_steps for criterion in task.rubric):
         sight = Sight(
             complete=agent.gave_all_steps(Attempt(state)),
             served=context.toolbox.served if context.toolbox and agent.reaches_tools else (),
             remote=agent.tool_mode == "mcp",
-            unread=recording.call_not_understood,
+            unread=unread,
             tools_offered=recording.tools_offered,
             traced=system.tracing is not None,
+            titled=bool(_titled_steps(state)),
         )
         row.unseen = find_unseen(row, task.rubric, sight)
     if system.shows_steps or row.steps:
@@ -213,10 +215,14 @@ def _keep_state(context: RunContext, state: TrialState) -> None:
 
 def _drop_titles(state: TrialState) -> None:
     """A book without content keeps the names of steps, but a title quotes a command, a query or a path."""
+    for step in _titled_steps(state):
+        step.name = "tool"
+
+
+def _titled_steps(state: TrialState) -> list[Step]:
+    """The row's steps that have a title, because no view of the call gave the tool's name."""
     titles = {step.name for step in state.account.recording.titled_steps}
-    for step in state.row.steps:
-        if step.kind == "tool" and step.name in titles:
-            step.name = "tool"
+    return [step for step in state.row.steps if step.kind == "tool" and step.name in titles]
 
 
 async def _grade(task: ReadyTask, state: TrialState) -> None:

@@ -205,9 +205,12 @@ class Router:
         gateway = attempt.gateway
         return Redirect(f"http://127.0.0.1:{gateway.port}{route.path}{query and '?'}{query}", gateway.token)
 
-    def _note_unmetered(self, system: _System, method: str, address: Address) -> None:
+    def _note_unmetered(self, calls: "_Calls", method: str, address: Address) -> None:
         """Notes a call of another vendor's model, or of a service such as speech at the system's own."""
-        vendors = any(_route_below([default_base(v)], v, method, address) for v in VENDORS)
+        system = calls.system
+        vendors = [route for v in VENDORS if (route := _route_below([default_base(v)], v, method, address))]
+        if any(route.metered and not route.path.endswith("/embeddings") for route in vendors):
+            calls.attempt.recording.call_bypassed = True
         # A base with no path is a whole server, which may also hold the agent's own tools.
         own = any(base.path and address.below(base) for base in system.bases)
         billed = method == "POST" and (vendors or own) and not address.path.endswith("/traces/ingest")
@@ -233,7 +236,7 @@ def _decide(method: str, url: str, headers: Iterable[object]) -> Redirect | None
             return to_gateway
         if redirect := caller.calls.router._redirect(caller, method, url, address):
             return redirect
-        caller.calls.router._note_unmetered(caller.calls.system, method, address)
+        caller.calls.router._note_unmetered(caller.calls, method, address)
     elif caller is None or (caller.is_agent and caller.attempt is None):
         for router in tuple(_active):
             router._note_untied(caller is not None, method, address)
