@@ -14,11 +14,10 @@ from trialbook.analysis.outcomes import Outcomes, derive
 from trialbook.analysis.schemes import K_REPEATS, Scheme, checked, with_k
 from trialbook.api.load import Data, as_table
 from trialbook.api.schemes import SchemeName, find_scheme, is_file_name
-from trialbook.formats.base import status_stated
 from trialbook.records.drawing import DRAW
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice
-from trialbook.records.table import Source, TrialTable
+from trialbook.records.table import Source, TrialTable, status_stated
 
 DEFAULT_SCHEME = "pass@1"
 _CHOICES = ("weighting", "errors", "split", "pass_at", "gated_weights")

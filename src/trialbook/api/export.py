@@ -17,12 +17,11 @@ from trialbook.analysis.trial_value import with_outcomes
 from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, stream_in_full
 from trialbook.book.database import is_book
 from trialbook.formats import frames
-from trialbook.formats.base import status_stated
 from trialbook.formats.logs.atif_export import to_atif
 from trialbook.formats.table.writer import XLSX_LETTERS, write_table
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice, Plural
-from trialbook.records.table import TrialTable
+from trialbook.records.table import TrialTable, status_stated
 from trialbook.records.trial import Trial
 
 What = Literal["trials", "labels", "steps", "messages", "trajectories"]

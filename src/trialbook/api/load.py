@@ -1,32 +1,28 @@
-"""Reads books, tables and other tools' logs."""
+"""Reads books, tables and other tools' logs.
+
+The readers are imported where they are used, because a run scores its own table and needs none of them.
+"""
 
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict, Unpack
 
 import polars as pl
 
 from trialbook.analysis.trial_value import with_outcomes
-from trialbook.formats import frames
-from trialbook.formats.base import Reading
-from trialbook.formats.files import File
-from trialbook.formats.merge import merge_trials
-from trialbook.formats.options import Limits, Options
-from trialbook.formats.reader import Origin, Progress, Reader
-from trialbook.formats.table import columns as table_columns
-from trialbook.formats.table import format as table
-from trialbook.formats.table import labels
-from trialbook.formats.table.rows import typed_rows
-from trialbook.formats.table.sheet import Sheet
-from trialbook.formats.trial_rows import trial_of
+from trialbook.formats.options import Limits, Options, Progress
 from trialbook.records.errors import TrialbookError
 from trialbook.records.registry import FORMATS
 from trialbook.records.table import TrialTable, as_stated
 from trialbook.records.trial import Trial
 from trialbook.tables.encoding import check_encoding
+
+if TYPE_CHECKING:
+    from trialbook.formats.reader import Reader
+    from trialbook.formats.table.sheet import Sheet
 
 
 class HasTable(Protocol):
@@ -74,6 +70,8 @@ def load(
         limits: Other limits on the size of JSON documents and archives.
         progress: Called with the file that is being read and the number of trials read so far.
     """
+    from trialbook.formats import frames
+
     if not texts:
         return with_outcomes(as_table(_flat(paths), **options))
     with stream_in_full(_flat(paths), options) as (found, trials):
@@ -88,6 +86,8 @@ def load_steps(
     **options: Unpack[ReadOptions],
 ) -> pl.DataFrame:
     """A row for each step of the matching trials. `system`, `task` and `trial` join it to `load`'s table."""
+    from trialbook.formats import frames
+
     with stream_in_full(_flat(paths), options, system=system, task=task, trial=trial) as (_, trials):
         return pl.concat(frames.STEPS.batches(trials))
 
@@ -100,6 +100,8 @@ def load_messages(
     **options: Unpack[ReadOptions],
 ) -> pl.DataFrame:
     """As `load_steps`, with a row for each message."""
+    from trialbook.formats import frames
+
     with stream_in_full(_flat(paths), options, system=system, task=task, trial=trial) as (_, trials):
         return pl.concat(frames.MESSAGES.batches(trials))
 
@@ -117,12 +119,16 @@ def load_trials(
 
 def load_labels(*paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> TrialTable:
     """As `load`, but the frame is the label table: a row for each verdict."""
+    from trialbook.formats.table import labels
+
     with _read(_flat(paths), options, labels=True) as (found, _):
         return dataclasses.replace(found, frame=labels.label_table(found.frame))
 
 
 def as_labels(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
     """The label table of whatever `as_table` takes. A run's result leads back to its book."""
+    from trialbook.formats.table import labels
+
     if (paths := paths_in(data)) is not None:
         return load_labels(*paths, **options)
     found = _as_table(data, options, labels=True)
@@ -142,6 +148,8 @@ def as_table(data: Data, **options: Unpack[ReadOptions]) -> TrialTable:
 def _as_table(data: Data, options: ReadOptions, labels: bool) -> TrialTable:
     if isinstance(data, TrialTable):
         return dataclasses.replace(data, frame=as_stated(data.frame))
+    from trialbook.formats.table import format as table
+
     if isinstance(data, pl.DataFrame):
         return _from_sheet(table.sheet_of_frame(data, "The DataFrame"), options, labels)
     if isinstance(data, Sequence) and all(isinstance(row, Mapping) for row in data):
@@ -204,6 +212,8 @@ def stream_in_full(
 ) -> Iterator[tuple[TrialTable, Iterator[Trial]]]:
     """As `read_in_full`, but the trials come one at a time, in the table's order, while this is open."""
 
+    from trialbook.formats.trial_rows import trial_of
+
     def keep(trial: Trial) -> bool:
         # A trace learns its task only when it is joined to its row, and a log's id may be given a prefix.
         task = wanted.get("task")
@@ -221,7 +231,10 @@ def _read(
     options: ReadOptions,
     keep: Callable[[Trial], bool] | None = None,
     labels: bool = False,
-) -> Iterator[tuple[TrialTable, Reader]]:
+) -> Iterator[tuple[TrialTable, "Reader"]]:
+    from trialbook.formats.merge import merge_trials
+    from trialbook.formats.reader import Reader
+
     if not paths:
         raise TrialbookError(
             "Nothing to read. Give the path of a book, a table or a log, or of their folder."
@@ -246,12 +259,16 @@ def _read(
 
 
 def _judged(found: TrialTable, options: ReadOptions) -> TrialTable:
+    from trialbook.formats.table import labels
+
     if judge := options.get("judge"):
         labels.check_judge_counts(found.frame, judge)
     return found
 
 
 def _options(given: ReadOptions) -> Options:
+    from trialbook.formats.table import columns as table_columns
+
     if unknown := given.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -267,7 +284,14 @@ def _options(given: ReadOptions) -> Options:
     return options
 
 
-def _from_sheet(sheet: Sheet, options: ReadOptions, of_labels: bool) -> TrialTable:
+def _from_sheet(sheet: "Sheet", options: ReadOptions, of_labels: bool) -> TrialTable:
+    from trialbook.formats.base import Reading
+    from trialbook.formats.files import File
+    from trialbook.formats.merge import merge_trials
+    from trialbook.formats.reader import Origin, Reader
+    from trialbook.formats.table import labels
+    from trialbook.formats.table.rows import typed_rows
+
     reader = Reader(dataclasses.replace(_options(options), labels=of_labels))
     reading, file = Reading(reader.options, alone=True), File.in_memory("trials")
     rows = typed_rows(sheet, reading)

@@ -18,8 +18,6 @@ from trialbook.api.schemes import SchemeName, check_tasks, find_scheme
 from trialbook.records.messages import Message, Notice
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
-from trialbook.reporting.sections.schemes import all_schemes_page
-from trialbook.reporting.sections.score import score_page
 
 if TYPE_CHECKING:
     from trialbook.suite.tasks import TaskSpec
@@ -46,6 +44,10 @@ class Score(Result):
         return by_name[one_system(system, list(by_name))]
 
     def blocks(self) -> Sequence[Block]:
+        # JSON needs no page, so the sections are imported only here.
+        from trialbook.reporting.sections.schemes import all_schemes_page
+        from trialbook.reporting.sections.score import score_page
+
         if self.all_schemes:
             return list(all_schemes_page(self.scores, self.all_schemes))
         return list(score_page(self.scores))

@@ -16,7 +16,6 @@ from trialbook.formats.options import Options
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice
 from trialbook.records.registry import FORMATS
-from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import Trial
 
 
@@ -112,15 +111,6 @@ class Reading:
             )
 
 
-class SourceWithoutStatuses(Source):
-    """A source that does not say how its trials ended.
-
-    Their status is `ok`, which does not prove that none of them refused or timed out.
-    """
-
-    __slots__ = ()
-
-
 class WrongOptionError(TrialbookError):
     """An option does not fit a file that is itself sound, so `--skip-bad` must not skip the file."""
 
@@ -200,12 +190,6 @@ def validate_format(name: str, loaded: object) -> Format:
     if not found.spans_files and _own_method(found, "prepare"):
         raise TypeError("it has 'prepare', which is called only if it declares spans_files = True")
     return found
-
-
-def status_stated(table: TrialTable) -> pl.Expr:
-    """True for the trials whose source says how they ended."""
-    silent = [source.name for source in table.sources if isinstance(source, SourceWithoutStatuses)]
-    return ~pl.col("source_file").is_in(silent) if silent else pl.lit(True)
 
 
 def _adapt(loaded: object) -> Format:

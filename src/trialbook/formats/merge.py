@@ -10,14 +10,13 @@ from typing import Any, cast, get_args
 import polars as pl
 
 from trialbook.formats import duplicates, systems
-from trialbook.formats.base import SourceWithoutStatuses
 from trialbook.formats.duplicates import HAS_OUTCOME
 from trialbook.formats.options import Options
 from trialbook.formats.reader import Origin, Reader
 from trialbook.formats.reports import join_reports
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice, Plural, joined
-from trialbook.records.table import Source, TrialTable, conform
+from trialbook.records.table import Source, SourceWithoutStatuses, TrialTable, conform
 from trialbook.records.text import encodable
 from trialbook.records.trial import STEPS_UNSEEN, UnseenCause
 

@@ -3,10 +3,13 @@
 The command line imports this module at start-up, so it must import nothing heavy.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 GIB = 1 << 30
+
+#: Called with the file that is being read, and the number of trials read so far.
+Progress = Callable[[str, int], None]
 
 
 @dataclass(frozen=True, slots=True)

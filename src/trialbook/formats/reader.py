@@ -21,7 +21,7 @@ import polars as pl
 from trialbook.formats import folders
 from trialbook.formats.base import Format, Found, NoTrialsError, Reading, WrongOptionError, known_formats
 from trialbook.formats.files import File
-from trialbook.formats.options import Options
+from trialbook.formats.options import Options, Progress
 from trialbook.formats.plugins import CheckedFormat
 from trialbook.formats.settings import redact, split_secrets
 from trialbook.formats.table.format import is_plain_table
@@ -33,7 +33,7 @@ from trialbook.records.text import encodable
 from trialbook.records.trial import Trial
 
 #: Is called with the file that is being read, and the number of trials read so far.
-Progress = Callable[[str, int], None]
+
 
 #: What the standard library raises on a damaged file or archive.
 _DAMAGE = (

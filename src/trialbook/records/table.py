@@ -120,3 +120,18 @@ def as_stated(frame: pl.DataFrame) -> pl.DataFrame:
         pl.when(pl.any_horizontal(grounds)).then(value).otherwise(name).alias(name)
         for name, value in stated.items()
     ).drop(copies.values())
+
+
+class SourceWithoutStatuses(Source):
+    """A source that does not say how its trials ended.
+
+    Their status is `ok`, which does not prove that none of them refused or timed out.
+    """
+
+    __slots__ = ()
+
+
+def status_stated(table: TrialTable) -> pl.Expr:
+    """True for the trials whose source says how they ended."""
+    silent = [source.name for source in table.sources if isinstance(source, SourceWithoutStatuses)]
+    return ~pl.col("source_file").is_in(silent) if silent else pl.lit(True)
