@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from threading import Event
 from urllib.parse import urlencode, urlsplit
 
@@ -40,7 +41,10 @@ def run(book, tasks, **agents):
 @contextmanager
 def viewing(path):
     command = [sys.executable, "-m", "trialbook", "view", path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    # Tests that run as a shell's background job would otherwise pass on an ignored SIGINT.
+    heed_interrupt = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, preexec_fn=heed_interrupt, **pipes) as process:
         try:
             yield process.stdout.readline().strip()
         finally:
