@@ -39,12 +39,6 @@ def current_caller() -> Caller | None:
     return _caller.get() or (None if current_log.get() is None else SUITE)
 
 
-def current_attempt() -> Attempt | None:
-    """The attempt whose Python agent is running this code, if any. Its trial may have `ended`."""
-    caller = _caller.get()
-    return caller.attempt if caller else None
-
-
 @contextmanager
 def running_as(caller: Caller | None) -> Iterator[None]:
     before = _caller.get()
