@@ -11,7 +11,7 @@ import polars as pl
 from trialbook.analysis import sensitivity
 from trialbook.analysis.comparison import leaderboard
 from trialbook.analysis.counting import count
-from trialbook.analysis.diagnosis import diagnose
+from trialbook.analysis.diagnosis.weak_spots import weak_spots
 from trialbook.analysis.schemes import REPEATS, VALUES, Scheme
 from trialbook.analysis.sensitivity import Standing, bridges, route
 from trialbook.api.audit import audit_trials
@@ -89,7 +89,7 @@ def gather(request: Request) -> tuple[Score, tuple[Notice, ...], Contents]:
         effects=choice.score_effects,
         options=choice.options,
         judges=judged.audit if judged else None,
-        diagnosis=diagnose(trials.outcomes, counted, _MOST_LISTED),
+        weak_spots=weak_spots(trials.outcomes, counted, _MOST_LISTED),
         failed=_in_full(sample_failures(graded, systems), request, table),
         failures=graded.height - int(graded["_passed"].sum()),
         notices=[each for each in warnings if each.code not in covered],

@@ -72,11 +72,11 @@ class Run(Result):
         if not self.score:
             return [Paragraph(_("No trial finished, so there is no score."))]
         # JSON needs no page, so these are imported only here.
-        from trialbook.analysis.diagnosis import diagnose
+        from trialbook.analysis.diagnosis.weak_spots import weak_spots
         from trialbook.reporting.sections.run import MOST_NAMED, run_page
 
         trials = prepare_counting(self.table, {})
-        failures = diagnose(trials.outcomes, trials.scheme(DEFAULT_SCHEME), MOST_NAMED, pairs=False)
+        failures = weak_spots(trials.outcomes, trials.scheme(DEFAULT_SCHEME), MOST_NAMED, pairs=False)
         blocks = list(run_page(self.score.scores, failures))
         if cost := self.judge_cost_usd:
             judging = _(

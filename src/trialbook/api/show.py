@@ -9,7 +9,7 @@ import polars as pl
 
 from trialbook.analysis import trial_value
 from trialbook.analysis.caveats import data_caveats
-from trialbook.analysis.diagnosis import Diagnosis, diagnose
+from trialbook.analysis.diagnosis.weak_spots import WeakSpots, weak_spots
 from trialbook.analysis.outcomes import REWARD
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
 from trialbook.api.joining import together
@@ -19,7 +19,7 @@ from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.trial import Trial
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
-from trialbook.reporting.sections.failures import diagnosis_page
+from trialbook.reporting.sections.failures import weak_spots_page
 from trialbook.reporting.sections.trial import file_text, trial_page, trials_page
 
 
@@ -27,10 +27,10 @@ from trialbook.reporting.sections.trial import file_text, trial_page, trials_pag
 class Failures(Result):
     """The hardest and flakiest tasks, the criteria most missed, costly gates and coupled criteria."""
 
-    diagnosis: Diagnosis
+    diagnosis: WeakSpots
 
     def blocks(self) -> Sequence[Block]:
-        return list(diagnosis_page(self.diagnosis))
+        return list(weak_spots_page(self.diagnosis))
 
     def _entries(self) -> dict[str, Any]:
         return self.diagnosis.to_dict()
@@ -101,7 +101,7 @@ def show(
     scheme = trials.scheme(DEFAULT_SCHEME)
     if task is None:
         warnings = (*trials.table.notices, *data_caveats(trials.outcomes, scheme))
-        return Failures(diagnose(trials.outcomes, scheme, top), warnings=warnings)
+        return Failures(weak_spots(trials.outcomes, scheme, top), warnings=warnings)
     passed = trial_value.passes(scheme).cast(pl.Boolean)
     rows = _matching(trials, str(task), trial).with_columns(_passed=passed).sort("system", "trial")
     chosen = rows.sort("_passed", maintain_order=True).row(0, named=True)

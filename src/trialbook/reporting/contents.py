@@ -14,7 +14,7 @@ from trialbook.analysis.audit.examination import Examination
 from trialbook.analysis.choice.effects import Effects, Grid
 from trialbook.analysis.choice.options import Options
 from trialbook.analysis.comparison import Leaderboard
-from trialbook.analysis.diagnosis import Diagnosis
+from trialbook.analysis.diagnosis.weak_spots import WeakSpots
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.judges.audit import Audit
 from trialbook.analysis.outcomes import IS_ERROR, REWARD, Outcomes
@@ -85,7 +85,7 @@ class Contents:
     effects: Effects | None
     options: Options | None
     judges: Audit | None
-    diagnosis: Diagnosis
+    weak_spots: WeakSpots
     #: A sample of the failed trials, each with its reward, and how many failed in all.
     failed: Sequence[tuple[Trial, float]]
     failures: int

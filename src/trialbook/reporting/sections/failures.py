@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from trialbook.analysis.diagnosis import Diagnosis, TaskResult
+from trialbook.analysis.diagnosis.weak_spots import TaskResult, WeakSpots
 from trialbook.reporting import numbers
 from trialbook.reporting.document import Aside, Block, Cell, Heading, Paragraph, named, table
 from trialbook.reporting.sections.trial import IN_REPORT, trial_card
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from trialbook.reporting.contents import Contents
 
 
-def diagnosis_page(found: Diagnosis) -> Iterator[Block]:
+def weak_spots_page(found: WeakSpots) -> Iterator[Block]:
     who = found.systems[0] if len(found.systems) == 1 else numbers.counted(len(found.systems), "system")
     yield Heading(f"{who}: {numbers.counted(found.tasks, 'task')}, {numbers.counted(found.trials, 'trial')}")
     if found.hardest:
@@ -37,12 +37,12 @@ def failures_section(found: "Contents") -> Iterator[Block]:
     failed = ngettext(
         "{failed:,} of {count:,} trial failed.",
         "{failed:,} of {count:,} trials failed.",
-        count=found.diagnosis.trials,
+        count=found.weak_spots.trials,
         failed=found.failures,
     )
-    yield Paragraph(f"{failed} {_about_rates(found.diagnosis)}")
-    yield from _tasks(_("Hardest tasks"), found.diagnosis.hardest, named)
-    yield from _missed_criteria(found.diagnosis, named)
+    yield Paragraph(f"{failed} {_about_rates(found.weak_spots)}")
+    yield from _tasks(_("Hardest tasks"), found.weak_spots.hardest, named)
+    yield from _missed_criteria(found.weak_spots, named)
     cards = [trial_card(trial, False, reward or None, IN_REPORT) for trial, reward in found.failed]
     if not any(block for card in cards for block in card.parts):
         yield Aside(_("Single trials are left out: the data holds no answers, steps or verdicts for them."))
@@ -61,7 +61,7 @@ def failures_section(found: "Contents") -> Iterator[Block]:
     yield from cards
 
 
-def _about_rates(found: Diagnosis) -> str:
+def _about_rates(found: WeakSpots) -> str:
     if len(found.systems) > 1:
         return _("A task's rates are means over the systems.")
     return _("A task's spread is the reward of its best trial minus that of its worst.")
@@ -86,7 +86,7 @@ def _tasks(title: str, tasks: Sequence[TaskResult], shown: Callable[[str], str] 
     yield table([_("Task"), _("Passed"), "pass@1", _("Reward"), _("Spread"), _("Errors")], rows)
 
 
-def _missed_criteria(found: Diagnosis, shown: Callable[[str], str] = str) -> Iterator[Block]:
+def _missed_criteria(found: WeakSpots, shown: Callable[[str], str] = str) -> Iterator[Block]:
     rows: list[list[Cell | str]] = [
         [
             Cell(shown(each.criterion), _("gate") if each.gate else ""),
@@ -102,7 +102,7 @@ def _missed_criteria(found: Diagnosis, shown: Callable[[str], str] = str) -> Ite
         yield table([_("Criterion"), _("Missed"), _("Rate"), _("In tasks"), _("Most in")], rows, text=(0, 4))
 
 
-def _costly_gates(found: Diagnosis) -> Iterator[Block]:
+def _costly_gates(found: WeakSpots) -> Iterator[Block]:
     if rows := [
         [gate.criterion, numbers.count(gate.missed), numbers.change(-gate.cost)] for gate in found.gates
     ]:
@@ -110,7 +110,7 @@ def _costly_gates(found: Diagnosis) -> Iterator[Block]:
         yield table([_("Gate"), _("Missed"), _("Points")], rows)
 
 
-def _coupled_criteria(found: Diagnosis) -> Iterator[Block]:
+def _coupled_criteria(found: WeakSpots) -> Iterator[Block]:
     rows = [
         [
             pair.first,

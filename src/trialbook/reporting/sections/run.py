@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from trialbook.analysis.diagnosis import Diagnosis
+from trialbook.analysis.diagnosis.weak_spots import WeakSpots
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.records.registry import METRICS
@@ -23,7 +23,7 @@ _COSTS = ("cost_per_task", "cost_per_success", "seconds_per_task")
 MOST_NAMED = 3
 
 
-def run_page(scores: Scores, failures: Diagnosis) -> Iterator[Block]:
+def run_page(scores: Scores, failures: WeakSpots) -> Iterator[Block]:
     systems = scores.systems
     keys, equal = _folded(scores)
     keys += [key for key in (*_COSTS, *METRICS.plugins) if key != scores.scheme.name and _has(systems, key)]
@@ -81,7 +81,7 @@ def _several_systems(systems: Sequence[SystemScore], keys: Sequence[str]) -> Ite
     yield from footnote(rows)
 
 
-def _what_failed(systems: Sequence[SystemScore], found: Diagnosis) -> Iterator[Block]:
+def _what_failed(systems: Sequence[SystemScore], found: WeakSpots) -> Iterator[Block]:
     failing = [(system, tcr) for system in systems if (tcr := system.metrics.get("tcr")) and tcr.value < 1]
     for system, tcr in failing:
         failed = ngettext(

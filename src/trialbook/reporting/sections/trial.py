@@ -8,6 +8,7 @@ from typing import Any
 
 from trialbook.records.messages import Message
 from trialbook.records.text import shorten
+from trialbook.records.timeline import Entry, timeline
 from trialbook.records.transcript import Attachment, ChatMessage, Role
 from trialbook.records.trial import Step, Trial, Verdict
 from trialbook.reporting import numbers
@@ -28,7 +29,6 @@ from trialbook.reporting.document import (
     table,
 )
 from trialbook.reporting.terms import fault_name, status_name
-from trialbook.reporting.timeline import Entry, timeline
 from trialbook.reporting.translation import _, format_number, ngettext, pgettext, translate
 
 
@@ -202,27 +202,16 @@ def _error_output(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
 def _transcript(trial: Trial, limits: TrialLimits, texts_above: bool) -> Iterator[Block]:
     """The messages and the steps as one list. With `texts_above`, it only points to the prompt and answer."""
     entries = timeline(trial)
-    followed = {entry.follows for entry in entries}
-    entries = [entry for entry in entries if entry in followed or _says_something(entry)]
     shown = entries
     if len(entries) > limits.items:
         # Both ends are kept, because how a trial ended says as much as how it began.
         shown = entries[: limits.items // 2] + entries[-limits.items // 2 :]
     if not shown:
         return
-    writer = _LineWriter(trial, entries, limits, texts_above)
+    writer = _LineWriter(trial, limits, texts_above)
     yield Heading(_("Transcript") if trial.messages else _("Steps"))
     yield Steps([writer.line(entry) for entry in shown])
     yield from _left_out(len(entries) - len(shown), "entry" if trial.messages else "step")
-
-
-def _says_something(entry: Entry) -> bool:
-    """A reply that only calls tools needs no line, since its calls have theirs."""
-    message = entry.message
-    if message is None or message.role != "assistant" or not message.tool_calls or entry.branches:
-        return True
-    facts = entry.step and (entry.step.error or entry.depth or any(_step_facts(entry.step)))
-    return bool(message.content or message.reasoning or message.attachments or facts)
 
 
 def _prompt_message(trial: Trial) -> ChatMessage | None:
@@ -242,9 +231,8 @@ def _first_saying(messages: Iterable[ChatMessage], role: Role, text: str | None)
 class _LineWriter:
     """Words the entries of one trial's timeline."""
 
-    def __init__(self, trial: Trial, entries: list[Entry], limits: TrialLimits, texts_above: bool) -> None:
+    def __init__(self, trial: Trial, limits: TrialLimits, texts_above: bool) -> None:
         self._limits, self._texts_above = limits, texts_above
-        self._numbers = {entry: number for number, entry in enumerate(entries, 1)}
         self._prompt, self._answer = _prompt_message(trial), _answer_message(trial)
         self._said = {message.content for message in trial.messages}
 
@@ -268,7 +256,7 @@ class _LineWriter:
         if message and message.attachments:
             texts.append((_("files"), _attached(message.attachments, self._limits)))
         return StepLine(
-            self._numbers[entry],
+            entry.number,
             kind,
             shorten(name, self._limits.step),
             ", ".join([*self._branch(entry), *facts, *(_step_facts(step) if step else ())]),
@@ -280,8 +268,8 @@ class _LineWriter:
     def _branch(self, entry: Entry) -> Iterator[str]:
         if entry.branches and entry.follows is None:
             yield _("starts another conversation")
-        elif entry.follows and (number := self._numbers[entry.follows]) != self._numbers[entry] - 1:
-            yield _("continues from {number}", number=number)
+        elif entry.follows and entry.follows.number != entry.number - 1:
+            yield _("continues from {number}", number=entry.follows.number)
 
     def _message_facts(self, message: ChatMessage, step: Step | None) -> Iterator[str]:
         if step and step.kind == "model" and step.name != "model":
@@ -339,8 +327,9 @@ def _prompt(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
 def _expected_actions(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
     if trial.expected_actions is None:
         return
-    entries = [Entry(call=action) for action in trial.expected_actions[: limits.items // 3]]
-    writer = _LineWriter(trial, entries, limits, texts_above=False)
+    shown = trial.expected_actions[: limits.items // 3]
+    entries = [Entry(call=action, number=number) for number, action in enumerate(shown, 1)]
+    writer = _LineWriter(trial, limits, texts_above=False)
     yield Heading(_("Expected actions"))
     yield (
         Steps([writer.line(entry) for entry in entries])

@@ -70,7 +70,7 @@ class CoupledPair:
 
 
 @dataclass(frozen=True, slots=True)
-class Diagnosis:
+class WeakSpots:
     systems: tuple[str, ...]
     tasks: int
     trials: int
@@ -85,7 +85,7 @@ class Diagnosis:
         return {**asdict(self), "systems": list(self.systems)}
 
 
-def diagnose(outcomes: Outcomes, scheme: Scheme, top: int, pairs: bool = True) -> Diagnosis:
+def weak_spots(outcomes: Outcomes, scheme: Scheme, top: int, pairs: bool = True) -> WeakSpots:
     """The first `top` of each list. `scheme` says which trials count and what passes.
 
     The search for coupled `pairs` is the slow part, so a caller that does not show them can leave it out.
@@ -96,7 +96,7 @@ def diagnose(outcomes: Outcomes, scheme: Scheme, top: int, pairs: bool = True) -
     evenness = (pl.col("reward") - 0.5).abs().round(9)
     flakiest = tasks.filter("flaky").sort(-pl.col("spread"), evenness, "task")
     verdicts = _verdicts(counted) if outcomes.has("criteria") else None
-    return Diagnosis(
+    return WeakSpots(
         systems=tuple(outcomes.systems),
         tasks=tasks.height,
         trials=counted.height,

@@ -12,7 +12,7 @@ from typing import Any
 
 from trialbook.records.plain import plain
 from trialbook.records.transcript import ChatMessage, ToolUse
-from trialbook.records.trial import Step, Trial
+from trialbook.records.trial import Step, Trial, is_action
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +29,27 @@ class Entry:
     branches: bool = False
     #: The entry that it then goes on from. None for the start of another conversation.
     follows: "Entry | None" = None
+    #: Its place in the timeline, from 1. Pages, links and citations name an entry by it.
+    number: int = 0
+    #: The position in the trial's messages of its message, or of the message that asked for its call.
+    position: int | None = None
+
+    @property
+    def action(self) -> ToolUse | None:
+        """What the agent did here, if it called a tool or took another action."""
+        if self.call is None and self.step and is_action(self.step):
+            return ToolUse(self.step.call_id, self.step.name, self.step.input)
+        return self.call
+
+    @property
+    def result(self) -> Any:
+        """What the action gave back, as text or as a JSON value."""
+        return self.message.content if self.message else self.step.output if self.step else None
+
+    @property
+    def failed(self) -> bool:
+        """Whether the source marks it as an error. A result may also say so in its text alone."""
+        return bool((self.step and self.step.error) or (self.message and self.message.is_error))
 
 
 def timeline(trial: Trial) -> list[Entry]:
@@ -42,7 +63,22 @@ def timeline(trial: Trial) -> list[Entry]:
             loose.append(Entry(step=step, depth=depth))
         else:
             home.depth, before[home], loose = depth, loose, []
-    return [*_merged(_inside_their_calls(entries, trial.steps, homes), before), *loose]
+    entries = [*_merged(_inside_their_calls(entries, trial.steps, homes), before), *loose]
+    followed = {entry.follows for entry in entries}
+    entries = [entry for entry in entries if entry in followed or _says_something(entry)]
+    for number, entry in enumerate(entries, 1):
+        entry.number = number
+    return entries
+
+
+def _says_something(entry: Entry) -> bool:
+    """A reply that only calls tools needs no entry, since its calls have theirs."""
+    message, step = entry.message, entry.step
+    if message is None or message.role != "assistant" or not message.tool_calls or entry.branches:
+        return True
+    measured = step and (step.seconds is not None or step.cost_usd is not None)
+    facts = step and (measured or step.error or entry.depth or step.input_tokens or step.output_tokens)
+    return bool(message.content or message.reasoning or message.attachments or facts)
 
 
 def _conversation(messages: Sequence[ChatMessage]) -> tuple[list[Entry], list[Entry]]:
@@ -61,14 +97,14 @@ def _conversation(messages: Sequence[ChatMessage]) -> tuple[list[Entry], list[En
             entry.message = message
             turns.append(turn)
         else:
-            entry = Entry(message, branches=turn != latest_turn)
+            entry = Entry(message, branches=turn != latest_turn, position=position)
             entry.follows = at_position[parent] if entry.branches and parent is not None else None
             entries.append(entry)
             latest_turn = position
             turns.append(position)
         at_position.append(entry)
         for call in message.tool_calls:
-            entries.append(Entry(call=call))
+            entries.append(Entry(call=call, position=position))
             unanswered[position, call.id].append(entries[-1])
     return entries, at_position
 

@@ -1,0 +1,1 @@
+"""Why trials fail, and which tasks to doubt."""
