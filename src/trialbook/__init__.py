@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from trialbook.api.check import check
     from trialbook.api.choose import choose
     from trialbook.api.compare import compare
+    from trialbook.api.diagnose import diagnose
     from trialbook.api.dry_run import dry_run
     from trialbook.api.evaluators import AgentEvaluator, CoTEvaluator, StepResult
     from trialbook.api.export import export
@@ -48,6 +49,7 @@ __all__ = [
     "check",
     "choose",
     "compare",
+    "diagnose",
     "dry_run",
     "export",
     "grade",
@@ -76,6 +78,7 @@ _HOMES = {
     "check": "api.check",
     "choose": "api.choose",
     "compare": "api.compare",
+    "diagnose": "api.diagnose",
     "dry_run": "api.dry_run",
     "export": "api.export",
     "grade": "api.grade",

@@ -10,6 +10,7 @@ COMMAND_GROUPS = {
     "Read the results": {
         "score": "Give every figure, each with its interval.",
         "show": "List the hardest tasks, or print one trial.",
+        "diagnose": "Say why trials fail, and which tasks not to trust.",
         "view": "Browse a book's trials, also while it is being written.",
         "report": "Write it all on one page to share.",
         "export": "Write trials, labels or tasks as a table, or trajectories.",

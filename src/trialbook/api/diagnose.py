@@ -1,0 +1,133 @@
+"""`diagnose`: why trials fail, and which tasks to doubt."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import fspath
+from typing import Any, Unpack
+
+import polars as pl
+
+from trialbook.analysis import trial_value
+from trialbook.analysis.caveats import data_caveats
+from trialbook.analysis.diagnosis.reading import Diagnosed, SystemDiagnosis, diagnose_systems, read_facts
+from trialbook.analysis.outcomes import Outcomes
+from trialbook.analysis.schemes import Scheme
+from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
+from trialbook.api.joining import together
+from trialbook.api.load import Data, ReadOptions, as_table, files_of, paths_in, stream_in_full
+from trialbook.api.schemes import SchemeName
+from trialbook.formats.trial_rows import trial_of
+from trialbook.records.errors import TrialbookError
+from trialbook.records.messages import Message, Notice
+from trialbook.records.table import TrialTable
+from trialbook.records.trial import Trial
+from trialbook.reporting.contents import graded_trials
+from trialbook.reporting.document import Block
+from trialbook.reporting.result import Result
+from trialbook.reporting.sections.diagnosis.page import diagnosis_page
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Diagnosis(Diagnosed, Result):
+    """Each system's failed trials, grouped by cause."""
+
+    #: The length of each list on the page. JSON and the frame hold the whole lists.
+    top: int = 10
+    #: What was read, for the commands that the page suggests. It is empty if that was no file.
+    paths: tuple[str, ...] = ()
+
+    def blocks(self) -> Sequence[Block]:
+        return list(diagnosis_page(self, self.top, self.paths))
+
+    def _entries(self) -> dict[str, Any]:
+        return {
+            "scheme": self.scheme.to_dict(),
+            "systems": [system.to_dict() for system in self.systems],
+        }
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [{"system": each.system, **cause.to_dict()} for each in self.systems for cause in each.causes]
+
+
+def diagnose(
+    data: Data,
+    *more: Data,
+    system: str | Iterable[str] | None = None,
+    scheme: SchemeName | None = None,
+    top: int = 10,
+    reading: ReadOptions | None = None,
+    **counting: Unpack[Counting],
+) -> Diagnosis:
+    """Group each system's failed trials by cause, with the points that fixing each could win.
+
+    Transcripts and the graders' reasons are read from files, so give paths or runs. `top` is the length of
+    each list on the page, and `reading` holds the keywords of `load`.
+    """
+    if top < 1:
+        raise TrialbookError(f"--top must be 1 or more, not {top}.")
+    data = together(data, more)
+    with _in_full(data, reading or {}) as (table, whole):
+        trials = prepare(table, counting, system)
+        headline, fallback = _scheme(trials, scheme)
+        facts = read_facts(_counted(trials.outcomes, headline, whole))
+    systems = diagnose_systems(facts, trials.outcomes, headline)
+    warnings = (*table.notices, *fallback, *data_caveats(trials.outcomes, headline), *_unseen(systems))
+    return Diagnosis(
+        scheme=headline,
+        systems=systems,
+        top=top,
+        paths=tuple(map(fspath, files_of(data, table))),
+        warnings=warnings,
+    )
+
+
+@contextmanager
+def _in_full(data: Data, reading: ReadOptions) -> Iterator[tuple[TrialTable, Iterable[Trial]]]:
+    """The table, and those of its trials that files hold in full."""
+    if (paths := paths_in(data)) is not None and not hasattr(data, "table"):
+        with stream_in_full(paths, reading) as both:
+            yield both
+        return
+    table = as_table(data, **reading)
+    if not (paths := files_of(data, table)):
+        yield table, ()
+        return
+    with stream_in_full(paths, reading) as (_, whole):
+        yield table, whole
+
+
+def _scheme(trials: Trials, name: SchemeName | None) -> tuple[Scheme, tuple[Notice, ...]]:
+    """A suite may be scored by its cost, of which a fixed trial wins no points."""
+    scheme, notices = trials.one_headline(name)
+    if scheme.own_metric is None and scheme.higher_is_better:
+        return scheme, notices
+    if name is None:
+        return trials.scheme(DEFAULT_SCHEME), notices
+    raise TrialbookError(
+        f"'{scheme.name}' does not say what a passed trial is worth. Use a scheme such as pass@1 or reward."
+    )
+
+
+def _counted(
+    outcomes: Outcomes, scheme: Scheme, whole: Iterable[Trial]
+) -> Iterator[tuple[Trial, bool, float]]:
+    """Each trial that counts, whether it passed, and its value. One that no file holds comes from its row."""
+    rows = graded_trials(outcomes, scheme).with_columns(_value=trial_value.earned(scheme))
+    keys = rows["system", "task", "trial"].iter_rows()
+    places = {key: at for at, key in enumerate(keys)}
+    passed, values = rows["_passed"].to_list(), rows["_value"].to_list()
+    for trial in whole:
+        if (at := places.pop((trial.system, trial.task, trial.trial), None)) is not None:
+            yield trial, passed[at], values[at]
+    for row in rows[pl.Series(list(places.values()), dtype=pl.UInt32)].iter_rows(named=True):
+        yield trial_of(row, None), row["_passed"], row["_value"]
+
+
+def _unseen(systems: Sequence[SystemDiagnosis]) -> Iterator[Notice]:
+    if not any(system.transcripts for system in systems):
+        message = Message(
+            "These trials have no transcripts, so nothing is said of what the agents did. The causes rest on "
+            "statuses, errors and verdicts alone."
+        )
+        yield Notice("no-transcripts", message)

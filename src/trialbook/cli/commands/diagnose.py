@@ -1,0 +1,38 @@
+from typing import Annotated
+
+import typer
+
+from trialbook.cli.counting import CountingFlags, SchemeFlag, SystemsFlag
+from trialbook.cli.flags import Json
+from trialbook.cli.output import emit
+from trialbook.cli.sources import Paths, SourceFlags
+
+
+def command(
+    paths: Paths,
+    *,
+    system: SystemsFlag = None,
+    top: Annotated[int, typer.Option(metavar="N", help="The length of each list.")] = 10,
+    scheme: SchemeFlag = None,
+    counting: CountingFlags,
+    source: SourceFlags,
+    as_json: Json = False,
+) -> None:
+    """Say why trials fail, and which tasks not to trust. It needs no model and no key.
+
+    \b
+    Example:
+      trialbook diagnose runs/first.db --system ours
+    """
+    from trialbook.api.diagnose import diagnose
+
+    with source.options() as reading:
+        result = diagnose(
+            paths,
+            system=system,
+            scheme=scheme,
+            top=top,
+            reading=reading,
+            **counting.choices(),
+        )
+    emit(result, as_json)
