@@ -33,13 +33,15 @@ class Entry:
     number: int = 0
     #: The position in the trial's messages of its message, or of the message that asked for its call.
     position: int | None = None
+    #: Whether the call is the user's. A simulated user can have tools of its own.
+    by_user: bool = False
 
     @property
     def action(self) -> ToolUse | None:
         """What the agent did here, if it called a tool or took another action."""
         if self.call is None and self.step and is_action(self.step):
             return ToolUse(self.step.call_id, self.step.name, self.step.input)
-        return self.call
+        return None if self.by_user else self.call
 
     @property
     def result(self) -> Any:
@@ -104,7 +106,7 @@ def _conversation(messages: Sequence[ChatMessage]) -> tuple[list[Entry], list[En
             turns.append(position)
         at_position.append(entry)
         for call in message.tool_calls:
-            entries.append(Entry(call=call, position=position))
+            entries.append(Entry(call=call, position=position, by_user=message.role == "user"))
             unanswered[position, call.id].append(entries[-1])
     return entries, at_position
 
