@@ -217,7 +217,7 @@ def stream_in_full(
 ) -> Iterator[tuple[TrialTable, Iterator[Trial]]]:
     """As `read_in_full`, but the trials come one at a time, in the table's order, while this is open."""
 
-    from trialbook.formats.trial_rows import trial_of
+    from trialbook.formats.homes import Homes
 
     def keep(trial: Trial) -> bool:
         # A trace learns its task only when it is joined to its row, and a log's id may be given a prefix.
@@ -227,7 +227,7 @@ def stream_in_full(
     with _read(paths, options, keep) as (found, reader):
         matches = [pl.col(name) == value for name, value in wanted.items() if value is not None]
         rows = found.frame.filter(*matches) if matches else found.frame
-        yield _public(found), (trial_of(row, reader.details_of(row)) for row in rows.iter_rows(named=True))
+        yield _public(found), map(Homes(reader).whole, rows.iter_rows(named=True))
 
 
 @contextmanager

@@ -68,7 +68,8 @@ class TrialDetail(Result):
                 listed["attachments"] = [each.to_dict() for each in message.attachments]
         # The first is only for the budget, and is 0 where the cost is unknown, which would mislead. The
         # second is in an encoding that only `grade` reads.
-        del entry["spent_usd"], entry["state_json"], entry["tools_offered"]
+        del entry["spent_usd"], entry["state_json"], entry["tools_offered"], entry["home"]
+        entry["annotations"] = [each.to_dict() for each in self.trial.annotations]
         return {"trial": _finite(entry) | self.outcome, "trials": self.outcomes}
 
     def _rows(self) -> list[dict[str, Any]]:

@@ -104,6 +104,11 @@ class Header:
     def keeps_content(self) -> bool:
         return bool(self.settings.get("keep_content", True))
 
+    @property
+    def only_annotates(self) -> bool:
+        """Whether this is no run, but a book of annotations on the trials of other files."""
+        return bool(self.settings.get("only_annotations"))
+
     def require_content(self, path: Path, purpose: str) -> None:
         if not self.keeps_content:
             raise TrialbookError(

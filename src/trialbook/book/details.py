@@ -4,10 +4,12 @@ import json
 import sqlite3
 import zlib
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from trialbook.book.schema import ANSWER, REPLY
+from trialbook.records.annotation import Annotation, standing
 from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 from trialbook.records.trial import Fault, Step, Trial, Unseen, Verdict
 
@@ -181,10 +183,27 @@ def read_details(db: sqlite3.Connection, trial_id: int, trial: Trial) -> None:
     extras = dict(rows("extras", "key, value", "key"))
     trial.state_json, trial.context = extras.get("state"), _from_json(extras.get("context"))
     trial.tools_offered = "tools_offered" in extras
+    trial.annotations = read_annotations(db, trial_id)
     if "unseen" in extras:
         trial.unseen = Unseen(**json.loads(extras["unseen"]))
     if "expected_actions" in extras:
         trial.expected_actions = [ToolUse(**action) for action in json.loads(extras["expected_actions"])]
+
+
+def read_annotations(db: sqlite3.Connection, trial_id: int) -> list[Annotation]:
+    return standing([annotation for _, annotation in annotation_rows(db, trial_id)])
+
+
+def annotation_rows(db: sqlite3.Connection, trial_id: int | None = None) -> Iterator[tuple[int, Annotation]]:
+    """Those of one trial or of all, the earliest first, each with its trial's id."""
+    query = f"""SELECT trial_id, kind, name, (SELECT text FROM wordings WHERE id = wording), judge, met,
+                       score, value, reason, cited, sample, cost_usd, input_tokens, output_tokens, given
+                FROM annotations {"" if trial_id is None else "WHERE trial_id = :trial"} ORDER BY id"""
+    for at, kind, name, wording, judge, met, score, value, reason, cited, *rest in db.execute(
+        query, {"trial": trial_id}
+    ):
+        said = None if met is None else bool(met), score, _from_json(value), reason
+        yield at, Annotation(kind, name, wording, judge, *said, tuple(_from_json(cited) or ()), *rest)
 
 
 def _from_json(text: str | None) -> Any:

@@ -212,9 +212,10 @@ def sample_ids(db: sqlite3.Connection) -> list[int]:
 
 
 def samples_in(db: sqlite3.Connection) -> list[dict[str, Any]]:
+    """The draws for labels on criteria. Those for annotations have no rows in `sampled`."""
     rows = db.execute(
         """SELECT method, seed, (SELECT count(*) FROM sampled WHERE sample = samples.id), population, drawn
-           FROM samples ORDER BY id"""
+           FROM samples WHERE id IN (SELECT sample FROM sampled) ORDER BY id"""
     )
     return [dict(zip(("method", "seed", "size", "population", "drawn"), row, strict=True)) for row in rows]
 

@@ -82,14 +82,14 @@ class BookWriter:
 
         Each comes with whether it replaces an earlier attempt, which then stays, uncounted.
         """
-        with self._changing():
-            return [self._add_trial(trial, replace) for trial, replace in trials]
+        with self.changing():
+            return [self.add_trial(trial, replace) for trial, replace in trials]
 
     def regrade(self, trial: Trial, given: Iterable[Verdict] = ()) -> None:
         """Stores which verdicts now count in the trial, and adds those just given to all the earlier ones."""
         if self._bare:
             trial, given = no_content.bare_trial(trial), map(no_content.bare_verdict, given)
-        with self._changing() as db:
+        with self.changing() as db:
             trial_id = id_of(db, trial)
             db.execute(_UPDATE_TRIAL, (*(getattr(trial, name) for name in _GRADED), trial_id))
             db.execute("DELETE FROM criteria WHERE trial_id = ?", (trial_id,))
@@ -98,36 +98,37 @@ class BookWriter:
 
     def give_up_waiting(self) -> None:
         """Sets aside the trials that await a judge, so that they run again. What they cost still counts."""
-        with self._changing() as db:
+        with self.changing() as db:
             db.execute("UPDATE trials SET replaced = 1 WHERE waiting")
 
     def revise_step_findings(self, trial_id: int, trial: Trial) -> None:
         """Stores the trial's `unseen` and `missed_gates` under a corrected rubric."""
-        with self._changing() as db:
+        with self.changing() as db:
             add_step_findings(db, trial_id, trial)
 
     def add_labels(self, labels: Iterable[tuple[int, Verdict]]) -> None:
         """People's verdicts, each with its trial's id. All are stored, or none."""
-        with self._changing():
+        with self.changing():
             for trial_id, verdict in labels:
                 self._append_verdicts(trial_id, [verdict])
 
     def add_judges(self, specs: Mapping[str, Mapping[str, Any]]) -> None:
         if self._bare:
             specs = {name: no_content.only(no_content.JUDGE_KEYS, spec) for name, spec in specs.items()}
-        with self._changing() as db:
+        with self.changing() as db:
             rows = [(name, spec["model"], as_json(spec)) for name, spec in specs.items()]
             db.executemany("INSERT OR REPLACE INTO judges VALUES (?, ?, ?)", rows)
 
-    def add_sample(self, seed: int, population: int, trial_ids: Iterable[int]) -> None:
-        with self._changing() as db:
+    def add_sample(self, seed: int, population: int, trial_ids: Iterable[int]) -> int:
+        with self.changing() as db:
             row = ("random", seed, population, time.time())
             sample = db.execute("INSERT INTO samples VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
             db.executemany("INSERT INTO sampled VALUES (NULL, ?, ?)", ((sample, at) for at in trial_ids))
+        return int(sample or 0)
 
     def correct_tasks(self, tasks: Iterable[Mapping[str, Any]]) -> None:
         """Stores the tasks' new specs and the header in one transaction."""
-        with self._changing() as db:
+        with self.changing() as db:
             db.executemany("UPDATE tasks SET spec = ? WHERE id = ?", ((as_json(t), t["id"]) for t in tasks))
             put_header(db, self.header)
 
@@ -145,15 +146,16 @@ class BookWriter:
         """Writes this one key of the header. A book that cannot be written says so at its next trial."""
         if usd != getattr(self.header, key):
             setattr(self.header, key, usd)
-            with suppress(BookWriteError), self._changing() as db:
+            with suppress(BookWriteError), self.changing() as db:
                 db.execute("REPLACE INTO header VALUES (?, ?)", (key, json.dumps(usd)))
 
     def save_header(self) -> None:
-        with self._changing() as db:
+        with self.changing() as db:
             put_header(db, self.header)
 
     @contextmanager
-    def _changing(self) -> Iterator[sqlite3.Connection]:
+    def changing(self) -> Iterator[sqlite3.Connection]:
+        """One transaction. It, `add_trial` and `wording_id` are for the writers of this package."""
         try:
             with self.db:
                 # The migration waits for the first change, so that a refused command leaves the format alone.
@@ -167,7 +169,7 @@ class BookWriter:
                 raise _unwritable(self.path, error) from error
             raise
 
-    def _add_trial(self, trial: Trial, replace: bool) -> int:
+    def add_trial(self, trial: Trial, replace: bool) -> int:
         if self._bare:
             trial = no_content.bare_trial(trial)
         if replace:
@@ -179,7 +181,7 @@ class BookWriter:
         add_details(self.db, trial_id, trial)
         return trial_id
 
-    def _wording(self, text: str) -> int:
+    def wording_id(self, text: str) -> int:
         if text not in self._wordings:
             added = self.db.execute("INSERT OR IGNORE INTO wordings VALUES (NULL, ?)", (text,))
             known = "SELECT id FROM wordings WHERE text = ?"
@@ -190,7 +192,7 @@ class BookWriter:
 
     def _verdict_values(self, v: Verdict) -> tuple[Any, ...]:
         met = None if v.met is None else int(v.met)  # sqlite3 is slow to bind a bool.
-        return v.criterion, self._wording(v.wording), met, v.weight, int(v.gate), v.judge, v.reason
+        return v.criterion, self.wording_id(v.wording), met, v.weight, int(v.gate), v.judge, v.reason
 
     def _add_criteria(self, trial_id: int, verdicts: Iterable[Verdict]) -> None:
         for position, verdict in enumerate(verdicts):

@@ -67,6 +67,8 @@ class Reading:
     named_by_file: bool = False
     #: Set for a label table, whose trials are often those of a trial table beside it.
     of_labels: bool = False
+    #: Set for a book that holds only annotations of other files' trials.
+    only_annotates: bool = False
     #: What `load_details` keeps open between its calls. It is closed once another file's trial is wanted.
     kept_open: ExitStack = field(default_factory=ExitStack)
 

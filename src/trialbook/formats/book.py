@@ -29,6 +29,9 @@ class BookFormat(Format):
                 f"{file.name} was archived while its run was open. Unpack the archive to read it."
             )
         try:
+            if books.read_header(file.local).only_annotates:
+                reading.only_annotates = True
+                return
             table = read_table(file.local, reading.options.judge, reading.options.labels)
         except TrialbookError as error:
             raise TrialbookError(str(error).replace(str(file.local), file.name)) from None

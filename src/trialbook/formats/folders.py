@@ -16,11 +16,12 @@ from typing import IO, cast
 
 from trialbook.formats.files import File, Opener, Place, open_member
 from trialbook.formats.options import Options
+from trialbook.records.annotation import ANNOTATIONS_ENDING
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Notice
 
 _NEVER_RESULTS = ("__MACOSX", "__pycache__", "node_modules")
-_COMPANIONS = ("-wal", "-shm", "-journal", ".lock")
+_COMPANIONS = ("-wal", "-shm", "-journal", ".lock", ANNOTATIONS_ENDING)
 # These files may own their folder, so they are listed before the rest of it.
 _FIRST = ("result.json", "config.json", "results.json", "output.jsonl", ".aider.results.json")
 #: Some tools hide their results.

@@ -11,6 +11,7 @@ import polars as pl
 
 from trialbook.formats import duplicates, systems
 from trialbook.formats.duplicates import HAS_OUTCOME
+from trialbook.formats.homes import with_places
 from trialbook.formats.options import Options
 from trialbook.formats.reader import Origin, Reader
 from trialbook.formats.reports import join_reports
@@ -43,11 +44,14 @@ def merge_trials(reader: Reader, described: str) -> TrialTable:
         if not why and reader.ignored:
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in reader.ignored.most_common(5))
             why = f"It holds only other files ({kinds}). Give a book, a table or a log, or their folder."
+        if not why and reader.annotation_books:
+            why = "It holds only annotations. Give the log or the table that they are about."
         raise TrialbookError(
             f"No trials in {described}. {why or 'Give a book, a table or a log, or their folder.'}"
         )
     notices: list[Notice] = []
     frame = conform(frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed"))
+    frame = with_places(frame) if reader.keep else frame
     frame = join_reports(systems.name_from_parts(frame), origins, notices)
     frame = duplicates.drop_copied_files(frame, origins, notices)
     frame = _join_outcomes(frame, origins, notices)

@@ -85,6 +85,8 @@ class Reader:
     #: How many files of prose, code and the like were met, by their ending.
     ignored: Counter[str] = field(default_factory=Counter)
     count: int = 0
+    #: The books of annotations among the files. They add no trials.
+    annotation_books: list[Path] = field(default_factory=list)
     _owned_folders: set[PurePosixPath] = field(default_factory=set)
     _current: File | None = None
     _fetching: Reading | None = None
@@ -256,6 +258,8 @@ class Reader:
         if rows.frames:
             self.rows.flush().extend(rows.frames)
         self.rows.extend(pending)
+        if reading.only_annotates and file.path:
+            self.annotation_books.append(file.path)
         if not origins:
             self.notices += reading.notices
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from trialbook.records import rules
+from trialbook.records.annotation import Annotation, Home
 from trialbook.records.transcript import ChatMessage, ToolUse
 
 Status = Literal["ok", "timeout", "refused", "agent_error", "infra_error", "grader_error"]
@@ -225,6 +226,16 @@ class Trial:
     #: they are kept apart from `verdicts` until a book is read.
     missed_gates: list[Verdict] = field(default_factory=list)
 
+    #: What models and people have said about the trial, and where more can be stored. Both are set when it is
+    #: read in full from a file: see `book.annotations`.
+    annotations: list[Annotation] = field(default_factory=list)
+    home: Home | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def exchange(self) -> tuple[str | None, str | None]:
+        """The prompt and the answer, which a table has among its other columns."""
+        return self.prompt or self.columns.get("prompt"), self.answer or self.columns.get("answer")
+
     @property
     def verdicts_count(self) -> bool:
         """Whether the verdicts decide the trial, as they do if it was graded after its own failure."""
@@ -244,5 +255,5 @@ RESERVED_COLUMNS = frozenset(
     - {"state_json"}
     - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd", "messages", "expected_actions"}
     - {"called_endpoint", "outage"}
-    - {"opening", "context", "unseen", "tools_offered", "missed_gates"}
+    - {"opening", "context", "unseen", "tools_offered", "missed_gates", "annotations", "home"}
 )

@@ -1,0 +1,101 @@
+"""What a model or a person says about a trial outside its grading. It counts in no score."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["answer", "label", "note"]
+
+#: The book that holds the annotations of a log, a table or a folder has its name, and this ending.
+ANNOTATIONS_ENDING = ".annotations.db"
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """A model's `answer` to a question, a person's `label` on a question or a criterion, or a `note`."""
+
+    kind: Kind
+    #: The question, or the criterion's id. A note needs none.
+    name: str | None = None
+    #: `question_wording(name)`, or the `wording` of the criterion's verdict.
+    wording: str | None = field(default=None, repr=False)
+    #: A model judge's name, `human` or `human:NAME`.
+    judge: str | None = None
+    #: None where the judge could not say, and `reason` then says why.
+    met: bool | None = None
+    score: float | None = None
+    #: A JSON value. An answer has its `model`, and under `entries` the numbers of the entries that it cites.
+    value: Any = None
+    #: The reason, or a note's text.
+    reason: str | None = None
+    #: The positions in the trial's messages of those that it relies on.
+    cited: tuple[int, ...] = ()
+    #: The random draw that chose the trial. None for a trial that was picked by hand.
+    sample: int | None = None
+    cost_usd: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    #: Seconds since 1970, UTC. The book sets it.
+    given: float | None = field(default=None, compare=False)
+
+    @property
+    def is_on_question(self) -> bool:
+        return self.name is not None and self.wording == question_wording(self.name)
+
+    @property
+    def entries(self) -> list[int]:
+        """The numbers of the timeline's entries that it cites."""
+        return list(self.fact("entries") or ())
+
+    @property
+    def author(self) -> tuple[str | None, str | None, str | None]:
+        """The judge's name, model and effort. One name may have stood for several models."""
+        return self.judge, self.fact("model"), self.fact("effort")
+
+    def fact(self, key: str) -> Any:
+        return self.value.get(key) if isinstance(self.value, dict) else None
+
+    def to_dict(self) -> dict[str, Any]:
+        shown = asdict(self) | {"cited": list(self.cited), "entries": self.entries}
+        return {key: value for key, value in shown.items() if key != "wording"}
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """One drawing of a random sample."""
+
+    seed: int
+    #: How many trials it was drawn from.
+    population: int
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """Where a trial that was read from a file has its annotations."""
+
+    #: The path of the book that takes new ones. It need not exist yet.
+    book: str
+    #: The trial's place in its file, which does not depend on what else is read, or how.
+    place: str
+    #: The system, task and number under which `book` holds the trial. None if it only annotates it.
+    key: tuple[str, str, int] | None = None
+    #: Other books of annotations that may speak of the trial.
+    others: tuple[str, ...] = ()
+
+
+def question_wording(question: str) -> str:
+    return json.dumps({"question": question})
+
+
+def standing(annotations: list[Annotation]) -> list[Annotation]:
+    """Every note, and each author's latest answer or label on each wording.
+
+    A label on a sampled trial and one that was given by hand never replace each other.
+    """
+    latest: dict[object, Annotation] = {}
+    for at, each in enumerate(annotations):
+        by_hand = each.kind == "label" and each.sample is None
+        latest[at if each.kind == "note" else (each.kind, each.name, each.wording, each.author, by_hand)] = (
+            each
+        )
+    return [each for each in latest.values() if each.judge is not None or each.kind == "note"]
