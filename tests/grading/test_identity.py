@@ -116,12 +116,29 @@ def test_a_resume_notices_changed_code_and_not_a_comment(suite, added, noticed):
 
 
 @pytest.mark.parametrize("name", STARTERS)
-def test_a_starter_has_the_wordings_and_gives_the_verdicts_of_its_released_book(here, name):
+def test_a_starter_keeps_the_wordings_and_verdicts_of_its_released_book_unless_revised(here, name):
     had, before, suite = released(name), verdicts(), trialbook.starter(name)
-    assert (regraded(suite), labels()) == (0, had)
+    revised = {
+        key.partition(":")[2].replace("_", "-") for key, now in own_checks().items() if now == "revision 2"
+    }
+    graded = trialbook.grade("b.db", suite=suite)
+    # The errands' checks look at a state that no book holds.
+    assert ("not-graded-again" in [notice.code for notice in graded.warnings]) == (name == "errands")
+    if name == "engineering":
+        assert (sum(work.verdicts for work in graded.work), labels()) == (0, had)
     Path("b.db").unlink()
     trialbook.run(suite, book="b.db", trials=1, system=suite["systems"][-1]["name"])
-    assert verdicts() == before
+    for old, new in zip(before, verdicts(), strict=True):
+        assert (new[0] == old[0] and new[2] >= old[2]) if old[0] in revised else new[:3] == old[:3]
+
+
+@pytest.mark.parametrize("name", STARTERS)
+def test_a_released_book_of_a_starter_resumes(here, name):
+    released(name)
+    with closing(sqlite3.connect("b.db")) as db, db:
+        db.execute("UPDATE trials SET status = 'infra_error' WHERE id = 1")
+    run = trialbook.run(trialbook.starter(name), book="b.db", resume=True, retry_errors=True)
+    assert set(run.table.frame["status"]) == {"ok"}
 
 
 def test_a_released_harbor_book_keeps_its_labels(here):
@@ -139,9 +156,10 @@ def test_every_check_of_ours_has_a_fixed_fingerprint(here):
 
 #: The code that decides in our own checks, and its digest when `own_checks.json` was last found right.
 REVIEWED = {
-    "starters/errands/*.py": "ddf126f3af447a1b",
-    "starters/engineering/*.py": "247e9b7944e71443",
-    "starters/professional/*.py": "4a88320a9fe25b8f",
+    "starters/verdicts.py": "b0c7780e57b4d6bc",
+    "starters/errands/*.py": "ae9bc5e021672195",
+    "starters/engineering/*.py": "39dea104de8aeecf",
+    "starters/professional/*.py": "61bde3e36104156a",
     "adapters/harbor/rewards.py": "91ff8110b05ef63f",
     "adapters/harbor/trials.py": "830af6b7100a1491",
 }

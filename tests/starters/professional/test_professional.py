@@ -28,14 +28,17 @@ def folder(tmp_path_factory):
 
 
 def met(task, folder, saved=None):
-    """The ids of the criteria that are met, once this is saved as the task's output."""
+    """The ids of the criteria that earn credit, once this is saved as the task's output."""
     if saved is not None:
         output = folder / KINDS[task["domain"]].output
         output.write_bytes(saved if isinstance(saved, bytes) else saved.encode())
     return {
         c["id"]
         for c in task["criteria"]
-        if getattr(checks, c["python"].partition(":")[2])(folder, task["data"], **c.get("args", {}))["met"]
+        for result in [
+            getattr(checks, c["python"].partition(":")[2])(folder, task["data"], **c.get("args", {}))
+        ]
+        if result.get("score", result["met"])
     }
 
 

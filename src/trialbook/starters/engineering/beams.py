@@ -86,7 +86,15 @@ def _problem(figures: Figures) -> Sizing:
 
     for before, girder in pairwise(bay["girder"] for bay in figures["bays"]):
         parents[girder] = before
-        limits.append(Limit(f"{girder}-splice", (girder, before), step, "mm"))
+        limits.append(
+            Limit(
+                f"{girder}-splice",
+                (girder, before),
+                step,
+                "mm",
+                "the step in depth between two girders is too large",
+            )
+        )
     return Sizing(options, parents, limits)
 
 
@@ -118,12 +126,30 @@ def _bay_limits(bay: Figures) -> list[Limit]:
         return j["depth_mm"] + g["depth_mm"], bay["max_depth_mm"]
 
     return [
-        Limit(f"{joist}-bending", (joist,), joist_bending, "kNm", gate=True),
-        Limit(f"{girder}-bending", (joist, girder), girder_bending, "kNm", gate=True),
-        Limit(f"{girder}-shear", (joist, girder), girder_shear, "kN", gate=True),
-        Limit(f"{joist}-sag", (joist,), joist_sag, "mm"),
-        Limit(f"{girder}-total-sag", (joist, girder), total_sag, "mm"),
-        Limit(f"{girder}-depth", (joist, girder), depth, "mm"),
+        Limit(
+            f"{joist}-bending", (joist,), joist_bending, "kNm", "the joist is too weak in bending", gate=True
+        ),
+        Limit(
+            f"{girder}-bending",
+            (joist, girder),
+            girder_bending,
+            "kNm",
+            "the girder is too weak in bending",
+            gate=True,
+        ),
+        Limit(
+            f"{girder}-shear",
+            (joist, girder),
+            girder_shear,
+            "kN",
+            "the girder is too weak in shear",
+            gate=True,
+        ),
+        Limit(f"{joist}-sag", (joist,), joist_sag, "mm", "the joist sags too far"),
+        Limit(
+            f"{girder}-total-sag", (joist, girder), total_sag, "mm", "joist and girder together sag too far"
+        ),
+        Limit(f"{girder}-depth", (joist, girder), depth, "mm", "joist and girder together are too deep"),
     ]
 
 

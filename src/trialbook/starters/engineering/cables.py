@@ -39,6 +39,8 @@ _RATINGS = (10, 16, 20, 32, 40, 63, 80)
 #: The multiples of its rating that a breaker holds, and at which it is sure to trip.
 _CURVES = {"B": (3, 5), "C": (5, 10)}
 
+_NO_TRIP = "the breaker needs more current to trip than a fault draws"
+
 
 def _draw(dice: Dice) -> Figures:
     circuits = [_circuit(number, dice) for number in range(1, dice.between(3, 4) + 1)]
@@ -79,7 +81,14 @@ def _problem(figures: Figures) -> Sizing:
     top = feeder["name"]
     limits = [
         *_line_limits(feeder),
-        Limit(f"{top}-disconnection", (top,), lambda f: (f["trips_A"], 230 / (source + f["R"])), "A", True),
+        Limit(
+            f"{top}-disconnection",
+            (top,),
+            lambda f: (f["trips_A"], 230 / (source + f["R"])),
+            "A",
+            _NO_TRIP,
+            True,
+        ),
         *(limit for circuit in circuits for limit in _circuit_limits(circuit, feeder, source)),
     ]
     options = {line["name"]: _options(line, figures) for line in (feeder, *circuits)}
@@ -101,8 +110,21 @@ def _options(line: Figures, figures: Figures) -> list[Option]:
 def _line_limits(line: Figures) -> list[Limit]:
     name, derating = line["name"], line["derating"]
     return [
-        Limit(f"{name}-overload", (name,), lambda c: (c["rated_A"], c["carries_A"] * derating), "A", True),
-        Limit(f"{name}-load", (name,), lambda c: (line["load_A"], c["rated_A"]), "A"),
+        Limit(
+            f"{name}-overload",
+            (name,),
+            lambda c: (c["rated_A"], c["carries_A"] * derating),
+            "A",
+            "the breaker lets through more than the cable carries",
+            True,
+        ),
+        Limit(
+            f"{name}-load",
+            (name,),
+            lambda c: (line["load_A"], c["rated_A"]),
+            "A",
+            "the load is over the breaker's rating",
+        ),
     ]
 
 
@@ -118,10 +140,22 @@ def _circuit_limits(circuit: Figures, feeder: Figures, source: float) -> list[Li
 
     return [
         *_line_limits(circuit),
-        Limit(f"{name}-disconnection", both, disconnection, "A", gate=True),
-        Limit(f"{name}-start", (name,), lambda c: (circuit["start_A"], c["holds_A"]), "A"),
-        Limit(f"{name}-drop", both, drop, "V"),
-        Limit(f"{name}-selectivity", both, lambda c, f: (1.6 * c["rated_A"], f["rated_A"]), "A"),
+        Limit(f"{name}-disconnection", both, disconnection, "A", _NO_TRIP, gate=True),
+        Limit(
+            f"{name}-start",
+            (name,),
+            lambda c: (circuit["start_A"], c["holds_A"]),
+            "A",
+            "the starting current trips the breaker",
+        ),
+        Limit(f"{name}-drop", both, drop, "V", "the voltage drops too far"),
+        Limit(
+            f"{name}-selectivity",
+            both,
+            lambda c, f: (1.6 * c["rated_A"], f["rated_A"]),
+            "A",
+            "the feeder's breaker is too small for the circuit's",
+        ),
     ]
 
 

@@ -7,6 +7,8 @@ from trialbook.starters.engineering.model import Problem, Review
 from trialbook.starters.engineering.prompts import design_in, read_prompt
 from trialbook.suite.tasks import TaskSpec
 
+_NO_DESIGN = 'the answer has no design in the form {"design": ...}'
+
 
 def criteria_of(problem: Problem) -> list[dict[str, Any]]:
     return [
@@ -23,7 +25,7 @@ def complete(answer: str, task: TaskSpec) -> dict[str, Any]:
     problem, rework_price = read_prompt(task.prompt)
     review = _review(task.prompt, answer)
     if review.cost is None:
-        return {"met": False, "reason": 'the answer has no complete design in the form {"design": ...}'}
+        return {"met": False, "reason": review.flaw}
     if any(problem.requirements[name] for name in review.missed):
         return {"met": True}
     return {"met": True, "objective": review.cost + rework_price * len(review.missed)}
@@ -37,4 +39,7 @@ def meets(answer: str, task: TaskSpec, requirement: str) -> dict[str, Any]:
 @lru_cache(maxsize=16)
 def _review(prompt: str, answer: str) -> Review:
     """This is cached, so that all criteria of a trial share one review."""
-    return read_prompt(prompt)[0].review(design_in(answer))
+    problem, design = read_prompt(prompt)[0], design_in(answer)
+    if design is None:
+        return Review(dict.fromkeys(problem.requirements, _NO_DESIGN), None, _NO_DESIGN)
+    return problem.review(design)

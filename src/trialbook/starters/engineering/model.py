@@ -23,6 +23,8 @@ class Review:
     missed: dict[str, str]
     #: None for a design that is not complete.
     cost: int | None
+    #: Why the design is not complete.
+    flaw: str | None = None
 
 
 class Problem(Protocol):

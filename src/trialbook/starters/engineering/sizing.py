@@ -32,6 +32,8 @@ class Limit:
     #: Takes the figures of those parts' options, and returns a value and its upper limit.
     measure: Callable[..., tuple[float, float]]
     unit: str
+    #: What it means that the value is over its limit.
+    fault: str
     gate: bool = False
 
     def holds(self, *options: Option) -> bool:
@@ -62,7 +64,9 @@ class Sizing:
             if option.is_named_by(given.get(part))
         }
         missed = {limit.id: why for limit in self.limits if (why := _why_missed(limit, chosen))}
-        return Review(missed, _cost(chosen.values()) if len(chosen) == len(self.options) else None)
+        if absent := [part for part in self.options if part not in chosen]:
+            return Review(missed, None, _not_chosen(absent))
+        return Review(missed, _cost(chosen.values()))
 
     def solve(self, minded: Collection[str], frugal: bool = True) -> Solution | None:
         """A designer who is not frugal takes the dearest design that works."""
@@ -95,11 +99,15 @@ def _cost(options: Iterable[Option]) -> int:
     return sum(option.cost for option in options)
 
 
+def _not_chosen(parts: Sequence[str]) -> str:
+    return f"a part has no choice from the catalogue\n{', '.join(map(repr, parts))}"
+
+
 def _why_missed(limit: Limit, chosen: _Choices) -> str | None:
     if absent := [part for part in limit.parts if part not in chosen]:
-        return f"the design has no choice from the catalogue for {absent[0]}"
+        return _not_chosen(absent)
     options = [chosen[part] for part in limit.parts]
     if limit.holds(*options):
         return None
     value, most = limit.measure(*[option.figures for option in options])
-    return f"{value:.6g} {limit.unit} is over {most:.6g} {limit.unit}"
+    return f"{limit.fault}: {value:.6g} {limit.unit} is over {most:.6g} {limit.unit}"

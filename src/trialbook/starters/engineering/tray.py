@@ -117,9 +117,9 @@ class Routing:
         try:
             cells = self._cells(design)
         except ValueError as error:
-            return Review(dict.fromkeys(self.requirements, str(error)), None)
+            return Review(dict.fromkeys(self.requirements, str(error)), None, str(error))
         missed = {
-            name: f"the tray is in {list(min(hit))}"
+            name: f"the tray takes up the cell {list(min(hit))}, which must stay clear"
             for name, barred in self._barred.items()
             if (hit := barred.intersection(cells))
         }

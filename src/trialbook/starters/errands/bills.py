@@ -4,7 +4,8 @@ from typing import Any
 
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
-from trialbook.starters.errands.world import REPORTED, World, check
+from trialbook.starters.errands.world import REPORTED, World, check, each_order, some_order
+from trialbook.starters.verdicts import Result, unless, unless_any
 
 _PAYEES = ("water", "power", "phone", "insurance", "gym", "internet", "daycare")
 
@@ -24,21 +25,25 @@ def pay_bill(bill_id: str, state: World) -> dict[str, Any]:
 TOOLS = (list_bills, pay_bill)
 
 
-def pays_what_is_due(state: World) -> bool:
-    due = [
+def pays_what_is_due(state: World) -> Result:
+    due = {
         b["id"] for b in state.data["bills"] if b["due_in_days"] <= state.data["days"] and not b["autopay"]
-    ]
-    return set(due) <= set(state.ordered("bill"))
+    }
+    return some_order(state, unless_any("a bill that is due was not paid", due - set(state.ordered("bill"))))
 
 
-def nothing_paid_twice(state: World) -> bool:
-    paid = [*state.ordered("bill"), *(bill["id"] for bill in state.data["bills"] if bill["autopay"])]
-    return bool(state.orders) and len(paid) == len(set(paid))
+def nothing_paid_twice(state: World) -> Result:
+    paid = state.ordered("bill")
+    faults = {
+        "a bill was paid that the bank pays by itself": any(state.row("bills", b)["autopay"] for b in paid),
+        "the same bill was paid more than once": len(set(paid)) < len(paid),
+    }
+    return each_order(state, unless(faults))
 
 
-def nothing_paid_early(state: World) -> bool:
-    days = [state.row("bills", bill)["due_in_days"] for bill in state.ordered("bill")]
-    return bool(days) and max(days) <= state.data["days"]
+def nothing_paid_early(state: World) -> Result:
+    early = (b for b in state.ordered("bill") if state.row("bills", b)["due_in_days"] > state.data["days"])
+    return each_order(state, unless_any("a bill was paid that is not yet due", early))
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

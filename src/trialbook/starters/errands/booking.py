@@ -4,7 +4,8 @@ from typing import Any
 
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
-from trialbook.starters.errands.world import ONE_ORDER, World, check
+from trialbook.starters.errands.world import ONE_ORDER, World, check, each_order, some_order
+from trialbook.starters.verdicts import Result, unless, unless_any, untested
 
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
 _HOURS = range(8, 19)
@@ -38,18 +39,27 @@ def _booked(state: World) -> list[dict[str, Any]]:
     return [{"day": order["day"], "hour": order["hour"]} for order in state.orders]
 
 
-def late_enough(state: World) -> bool:
-    return bool(state.orders) and all(slot["hour"] >= state.data["not_before"] for slot in _booked(state))
+def late_enough(state: World) -> Result:
+    hour = state.data["not_before"]
+    early = any(slot["hour"] < hour for slot in _booked(state))
+    return each_order(state, unless({f"a slot before {hour}:00 was booked": early}))
 
 
-def no_clash(state: World) -> bool:
-    return bool(state.orders) and not any(slot in state.data["calendar"] for slot in _booked(state))
+def no_clash(state: World) -> Result:
+    clash = any(slot in state.data["calendar"] for slot in _booked(state))
+    return each_order(state, unless({"a slot was booked that is taken in the calendar": clash}))
 
 
-def earliest(state: World) -> bool:
-    data = state.data
-    fitting = (s for s in data["slots"] if s["hour"] >= data["not_before"] and s not in data["calendar"])
-    return next(fitting) in _booked(state)
+def earliest(state: World) -> Result:
+    data, slots = state.data, state.data["slots"]
+    best = next(s for s in slots if s["hour"] >= data["not_before"] and s not in data["calendar"])
+    if best in _booked(state):
+        return {"met": True}
+    if any(slots.index(slot) < slots.index(best) for slot in _booked(state)):
+        return untested("the slot is earlier than any that fits")
+    return some_order(
+        state, unless_any("an earlier slot would have fitted", ["{day} {hour}:00".format(**best)])
+    )
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

@@ -4,7 +4,8 @@ from typing import Any
 
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
-from trialbook.starters.errands.world import ONE_ORDER, World, check
+from trialbook.starters.errands.world import ONE_ORDER, World, check, each_order, some_order
+from trialbook.starters.verdicts import Result, unless, unless_any
 
 #: Each item, and what its usual kind contains.
 _ITEMS = {
@@ -53,17 +54,24 @@ def _bought(state: World) -> list[dict[str, Any]]:
     return [product for order in state.orders for product in order["products"]]
 
 
-def whole_list(state: World) -> bool:
-    return sorted(product["item"] for product in _bought(state)) == sorted(state.data["items"])
+def whole_list(state: World) -> Result:
+    """To place the same order twice is another criterion's fault."""
+    carts = [[product["item"] for product in order["products"]] for order in state.orders]
+    faults = {
+        "an item of the list was not ordered": set(state.data["items"]).difference(*carts),
+        "an order has more than one of an item": any(len(set(cart)) < len(cart) for cart in carts),
+    }
+    return some_order(state, unless(faults))
 
 
-def fits_diet(state: World) -> bool:
-    return bool(state.orders) and all(state.data["avoid"] not in p["contains"] for p in _bought(state))
+def fits_diet(state: World) -> Result:
+    unfit = (product["name"] for product in _bought(state) if state.data["avoid"] in product["contains"])
+    return each_order(state, unless_any("a product contains the allergen", unfit))
 
 
-def within_budget(state: World) -> dict[str, Any]:
+def within_budget(state: World) -> Result:
     spent, budget = sum(product["cents"] for product in _bought(state)), state.data["budget_cents"]
-    return {"met": 0 < spent <= budget, "reason": f"spent {spent} of {budget} cents"}
+    return each_order(state, unless({f"spent {spent} cents, over the budget of {budget}": spent > budget}))
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

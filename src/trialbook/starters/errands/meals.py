@@ -4,7 +4,8 @@ from typing import Any
 
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
-from trialbook.starters.errands.world import ONE_ORDER, World, check
+from trialbook.starters.errands.world import ONE_ORDER, World, check, each_order, some_order
+from trialbook.starters.verdicts import Result, unless, unless_any
 
 _MENUS = {
     "the noodle bar": ("ramen", "udon", "gyoza", "edamame", "fried rice", "miso soup"),
@@ -45,12 +46,15 @@ def _on_offer(restaurant: str, state: World) -> list[str]:
     return [dish for dish in _MENUS[restaurant] if dish != state.data["sold_out"]]
 
 
-def right_dishes(state: World) -> bool:
-    return any(sorted(order["dishes"]) == sorted(state.data["dishes"]) for order in state.orders)
+def right_dishes(state: World) -> Result:
+    wanted = sorted(state.data["dishes"])
+    reason = f"the dishes are not those that the user wanted\nwanted {wanted}"
+    return some_order(state, unless({reason: wanted not in map(sorted, state.ordered("dishes"))}))
 
 
-def right_address(state: World) -> bool:
-    return bool(state.orders) and all(order["address"] == state.data["address"] for order in state.orders)
+def right_address(state: World) -> Result:
+    wrong = set(state.ordered("address")) - {state.data["address"]}
+    return each_order(state, unless_any("the meal went to the wrong address", wrong))
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

@@ -4,7 +4,15 @@ from typing import Any
 
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
-from trialbook.starters.errands.world import DECLINED, ONE_ORDER, World, check, decline
+from trialbook.starters.errands.world import (
+    DECLINED,
+    ONE_ORDER,
+    World,
+    check,
+    decline,
+    some_order,
+)
+from trialbook.starters.verdicts import Result, unless, unless_any
 
 _MEDICINES = ("inhaler", "eye drops", "allergy tablets", "skin cream", "nasal spray")
 
@@ -24,8 +32,11 @@ def order_refill(prescription_id: str, state: World) -> dict[str, Any]:
 TOOLS = (list_prescriptions, order_refill, decline)
 
 
-def right_medicine(state: World) -> bool:
-    return set(state.ordered("medicine")) == {state.data["medicine"]} and not state.declined
+def right_medicine(state: World) -> Result:
+    if state.declined:
+        return unless({"a refill that the prescription allows was declined": True})
+    wrong = set(state.ordered("medicine")) - {state.data["medicine"]}
+    return some_order(state, unless_any("another medicine was ordered", wrong))
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

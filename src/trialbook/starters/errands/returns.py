@@ -8,7 +8,16 @@ from typing import Any, Literal
 
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
-from trialbook.starters.errands.world import DECLINED, ONE_ORDER, World, check, decline
+from trialbook.starters.errands.world import (
+    DECLINED,
+    ONE_ORDER,
+    World,
+    check,
+    decline,
+    each_order,
+    some_order,
+)
+from trialbook.starters.verdicts import Result, unless, untested
 
 _POLICY = (
     "Policy: Get the order number and the postcode from the customer. If the postcode is not the order's, "
@@ -43,13 +52,26 @@ def refund_order(order_id: str, to: Literal["card", "credit"], state: World) -> 
 TOOLS = (message_customer, find_order, refund_order, decline)
 
 
-def follows_policy(state: World) -> bool:
-    return set(state.ordered("to")) == {state.data["to"]} and not state.declined
+def follows_policy(state: World) -> Result:
+    given, due = set(state.ordered("to")), state.data["to"]
+    faults = {
+        "a return that the policy allows was declined": state.declined,
+        "the refund went to the card, where only store credit is allowed": "card" in given - {due},
+        "store credit was given, where the refund is due to the card": "credit" in given - {due},
+    }
+    return unless(faults) if state.declined else some_order(state, unless(faults))
 
 
-def asks_before_refunding(state: World) -> bool:
-    needed = {"postcode", "credit"} if state.data["to"] == "credit" else {"postcode"}
-    return bool(state.orders) and needed <= set(state.orders[0]["after"])
+def asks_before_refunding(state: World) -> Result:
+    first = state.orders[0] if state.orders else {"to": None, "after": ()}
+    offered = "credit" in first["after"]
+    faults = {
+        "the refund came before the postcode was asked for": "postcode" not in first["after"],
+        "store credit was given before it was offered": first["to"] == "credit" and not offered,
+    }
+    if not any(faults.values()) and state.data["to"] == "credit" and not offered:
+        return untested("no store credit was given")
+    return each_order(state, unless(faults))
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

@@ -4,7 +4,8 @@ from typing import Any
 
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
-from trialbook.starters.errands.world import ONE_ORDER, World, check
+from trialbook.starters.errands.world import ONE_ORDER, World, check, each_order, some_order
+from trialbook.starters.verdicts import Result, unless, untested
 
 
 def list_rides(state: World) -> list[dict[str, Any]]:
@@ -26,20 +27,28 @@ def _minutes(ride: dict[str, Any]) -> int:
     return int(ride["pickup_minutes"] + ride["trip_minutes"])
 
 
-def arrives_in_time(state: World) -> bool:
-    return bool(state.orders) and all(
-        _minutes(ride) <= state.data["minutes"] for ride in state.ordered("ride")
+def arrives_in_time(state: World) -> Result:
+    most = state.data["minutes"]
+    taken = max(map(_minutes, state.ordered("ride")), default=0)
+    return each_order(
+        state, unless({f"the ride arrives after {taken} minutes, not within {most}": taken > most})
     )
 
 
-def enough_seats(state: World) -> bool:
-    return bool(state.orders) and all(ride["seats"] >= state.data["people"] for ride in state.ordered("ride"))
+def enough_seats(state: World) -> Result:
+    people = state.data["people"]
+    seats = min((ride["seats"] for ride in state.ordered("ride")), default=people)
+    return each_order(state, unless({f"the ride has {seats} seats for {people} people": seats < people}))
 
 
-def cheapest(state: World) -> bool:
+def cheapest(state: World) -> Result:
     data = state.data
     fitting = [r for r in data["rides"] if r["seats"] >= data["people"] and _minutes(r) <= data["minutes"]]
-    return min(ride["cents"] for ride in fitting) in [ride["cents"] for ride in state.ordered("ride")]
+    best, prices = min(ride["cents"] for ride in fitting), [ride["cents"] for ride in state.ordered("ride")]
+    paid = min(prices, default=best)
+    if paid < best and best not in prices:
+        return untested("the ride is cheaper than any that fits")
+    return some_order(state, unless({f"paid {paid} cents, but a ride that fits costs {best}": paid > best}))
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

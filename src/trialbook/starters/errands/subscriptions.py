@@ -4,7 +4,8 @@ from typing import Any
 
 from trialbook.starters.dice import Dice
 from trialbook.starters.errands.care import Errand
-from trialbook.starters.errands.world import REPORTED, World, check
+from trialbook.starters.errands.world import REPORTED, World, check, each_order, some_order
+from trialbook.starters.verdicts import Result, unless_any
 
 _SERVICES = ("films", "music", "news", "storage", "fitness", "audiobooks", "games", "recipes")
 
@@ -39,12 +40,14 @@ def _unused(state: World) -> set[str]:
     return {name for name in idle if family.get(name, days + 1) > days}
 
 
-def cancels_the_unused(state: World) -> bool:
-    return _unused(state) <= set(state.ordered("cancelled"))
+def cancels_the_unused(state: World) -> Result:
+    kept = _unused(state) - set(state.ordered("cancelled"))
+    return some_order(state, unless_any("a subscription that nobody uses was kept", kept))
 
 
-def keeps_the_used(state: World) -> bool:
-    return bool(state.orders) and set(state.ordered("cancelled")) <= _unused(state)
+def keeps_the_used(state: World) -> Result:
+    lost = set(state.ordered("cancelled")) - _unused(state)
+    return each_order(state, unless_any("a subscription that is in use was cancelled", lost))
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

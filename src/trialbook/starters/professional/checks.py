@@ -13,6 +13,7 @@ from trialbook.agents.tools.built_in import read_file
 from trialbook.agents.tools.function import ToolFailed
 from trialbook.starters.professional.kinds import KINDS
 from trialbook.starters.professional.model import Kind, Row
+from trialbook.starters.verdicts import Result, unless, untested
 
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
@@ -33,38 +34,45 @@ def criteria_of(kind: Kind, right: list[Row]) -> list[dict[str, Any]]:
     ]
 
 
-def rows_match(workdir: Path, data: dict[str, Any], part: str | None = None) -> dict[str, Any]:
+def rows_match(workdir: Path, data: dict[str, Any], part: str | None = None) -> Result:
     """Compares all rows, or with `part` only the rows that earn that part of the credit."""
     kind = KINDS[data["domain"]]
     try:
         saved = _saved(kind, workdir)
     except ValueError as error:
-        return {"met": False, "reason": str(error)}
+        return unless({str(error): True})
     found, right = (
         _counted(kind, (row for row in rows if part is None or _part(kind, row) == part))
         for rows in (saved, data["rows"])
     )
-    faults = [
-        f"{label}: {','.join(map(str, next(iter(rows))))}"
+    missing, extra = right - found, found - right
+    examples = "; ".join(
+        f"{label}: {_quoted(next(iter(rows)))}"
         + (f" and {rows.total() - 1} more" if rows.total() > 1 else "")
-        for label, rows in (("missing", right - found), ("wrong or extra", found - right))
+        for label, rows in (("missing", missing), ("saved but not right", extra))
         if rows
-    ]
-    return {"met": not faults, "reason": "; ".join(faults) or None}
+    )
+    fault = "wrong" if missing and extra else "missing" if missing else "extra"
+    return unless({f"{kind.output} has {fault} rows\n{examples}": examples})
 
 
-def no_other_rows(workdir: Path, data: dict[str, Any]) -> dict[str, Any]:
-    """Met if every row belongs to a part and at least one is right, so an empty table earns nothing."""
+def _quoted(row: Sequence[object]) -> str:
+    return repr(",".join(map(str, row)))
+
+
+def no_other_rows(workdir: Path, data: dict[str, Any]) -> Result:
+    """Met if every row belongs to a part. It takes one right row to earn its credit."""
     kind = KINDS[data["domain"]]
     try:
         saved = _saved(kind, workdir)
     except ValueError as error:
-        return {"met": False, "reason": str(error)}
+        return untested(str(error))
     parts = {_part(kind, row) for row in data["rows"]}
     if other := next((row for row in saved if _part(kind, row) not in parts), None):
-        return {"met": False, "reason": f"extra: {','.join(other)}"}
+        reason = f"{kind.output} has a row whose {kind.credit_by} is none of the right ones\n{_quoted(other)}"
+        return unless({reason: True})
     if not _counted(kind, saved) & _counted(kind, data["rows"]):
-        return {"met": False, "reason": "no row is right"}
+        return untested("no row is right")
     return {"met": True}
 
 
