@@ -15,7 +15,7 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
-from trialbook.models import error_wording as wording
+from trialbook.records import error_wording as wording
 from trialbook.records.trial import FaultKind, Outage, Status
 
 #: Where a reply came from: a model that trialbook calls itself, a model whose reply the gateway relays to an

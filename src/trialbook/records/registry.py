@@ -1,4 +1,4 @@
-"""Every agent kind, check, log format and metric, whether it is built in or comes from a plug-in.
+"""Every agent kind, check, log format, metric and sign, whether it is built in or comes from a plug-in.
 
 Each is one object that declares what it can do. A built-in one has a line in a table below, and a plug-in has
 an entry point in the registry's group. Both are imported at their first use, and pass the same validation.
@@ -192,5 +192,21 @@ METRICS = Registry(
         "seconds_per_task": "trialbook.analysis.metrics:SECONDS_PER_TASK",
         "cost_per_task": "trialbook.analysis.metrics:COST_PER_TASK",
         "cost_per_success": "trialbook.analysis.metrics:COST_PER_SUCCESS",
+    },
+)
+
+SIGNS = Registry(
+    "sign",
+    "trialbook.signs",
+    validator="trialbook.analysis.diagnosis.signs:validate_sign",
+    built_in={
+        "repeats-itself": "trialbook.analysis.diagnosis.sign_rules:REPEATS_ITSELF",
+        "ends-on-tool-error": "trialbook.analysis.diagnosis.sign_rules:ENDS_ON_TOOL_ERROR",
+        "never-acts": "trialbook.analysis.diagnosis.sign_rules:NEVER_ACTS",
+        "claims-success": "trialbook.analysis.diagnosis.sign_rules:CLAIMS_SUCCESS",
+        "gives-up": "trialbook.analysis.diagnosis.sign_rules:GIVES_UP",
+        "hits-limit": "trialbook.analysis.diagnosis.sign_rules:HITS_LIMIT",
+        "dies-at-start": "trialbook.analysis.diagnosis.sign_rules:DIES_AT_START",
+        "reaches-for-tests": "trialbook.analysis.diagnosis.sign_rules:REACHES_FOR_TESTS",
     },
 )
