@@ -157,7 +157,7 @@ def compare(
     """
     trials = prepare(together(data, more), counting, system, scope)
     names = [run.system for run in runs_as_given(trials.outcomes.frame, trials.table.sources)]
-    names = _systems_to_compare(names, baseline, candidate)
+    names = systems_to_compare(names, baseline, candidate)
     trials = replace(trials, outcomes=trials.outcomes.where(pl.col("system").is_in(names)))
     headline, fallback = trials.paired_headline(scheme)
     extras = [under_common_choices(named(key), headline) for key in ("cost_per_task", "seconds_per_task")]
@@ -227,7 +227,7 @@ def _shared_groups(by: dict[str, _Groups]) -> dict[str, _Groups]:
     return by
 
 
-def _systems_to_compare(systems: list[str], baseline: str | None, candidate: str | None) -> list[str]:
+def systems_to_compare(systems: list[str], baseline: str | None, candidate: str | None) -> list[str]:
     """The baseline and the candidate if either is named, and otherwise all the systems."""
     if len(systems) < 2:
         raise TrialbookError(

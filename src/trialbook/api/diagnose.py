@@ -1,21 +1,31 @@
 """`diagnose`: why trials fail, and which tasks to doubt."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import fspath
+from pathlib import Path
 from typing import Any, Unpack
 
 import polars as pl
 
 from trialbook.analysis import trial_value
 from trialbook.analysis.caveats import data_caveats
-from trialbook.analysis.diagnosis.reading import Diagnosed, SystemDiagnosis, diagnose_systems, read_facts
+from trialbook.analysis.diagnosis.reading import (
+    Diagnosed,
+    SystemDiagnosis,
+    changes_between,
+    diagnose_systems,
+    read_facts,
+)
+from trialbook.analysis.history import runs_as_given
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
+from trialbook.api.compare import systems_to_compare
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
 from trialbook.api.joining import together
-from trialbook.api.load import Data, ReadOptions, as_table, files_of, paths_in, stream_in_full
+from trialbook.api.load import Data, ReadOptions, StrPath, as_table, files_of, paths_in, stream_in_full
 from trialbook.api.schemes import SchemeName
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError
@@ -44,6 +54,7 @@ class Diagnosis(Diagnosed, Result):
         return {
             "scheme": self.scheme.to_dict(),
             "systems": [system.to_dict() for system in self.systems],
+            "changes": [each.to_dict() for each in self.changes],
         }
 
     def _rows(self) -> list[dict[str, Any]]:
@@ -54,6 +65,8 @@ def diagnose(
     data: Data,
     *more: Data,
     system: str | Iterable[str] | None = None,
+    baseline: StrPath | None = None,
+    candidate: str | None = None,
     scheme: SchemeName | None = None,
     top: int = 10,
     reading: ReadOptions | None = None,
@@ -63,19 +76,26 @@ def diagnose(
 
     Transcripts and the graders' reasons are read from files, so give paths or runs. `top` is the length of
     each list on the page, and `reading` holds the keywords of `load`.
+
+    Of two systems, or two runs of one system, the first is the baseline for what grew and what is new.
+    `baseline` and `candidate` name other systems, and `baseline` may also be an earlier run's path.
     """
     if top < 1:
         raise TrialbookError(f"--top must be 1 or more, not {top}.")
+    if baseline is not None and (not isinstance(baseline, str) or Path(baseline).is_file()):
+        data, more, reading, baseline = baseline, (data, *more), {**(reading or {}), "apart": True}, None
     data = together(data, more)
     with _in_full(data, reading or {}) as (table, whole):
         trials = prepare(table, counting, system)
         headline, fallback = _scheme(trials, scheme)
+        pairs = _pairs(trials, baseline, candidate)
         facts = read_facts(_counted(trials.outcomes, headline, whole))
     systems = diagnose_systems(facts, trials.outcomes, headline)
     warnings = (*table.notices, *fallback, *data_caveats(trials.outcomes, headline), *_unseen(systems))
     return Diagnosis(
         scheme=headline,
         systems=systems,
+        changes=[changes_between(facts, pair) for pair in pairs],
         top=top,
         paths=tuple(map(fspath, files_of(data, table))),
         warnings=warnings,
@@ -109,6 +129,19 @@ def _scheme(trials: Trials, name: SchemeName | None) -> tuple[Scheme, tuple[Noti
     )
 
 
+def _pairs(trials: Trials, baseline: str | None, candidate: str | None) -> list[tuple[str, str]]:
+    """The named pair, or the only two systems, or else the last two runs of each system."""
+    runs = runs_as_given(trials.outcomes.frame, trials.table.sources)
+    names = [run.system for run in runs]
+    if baseline is not None or candidate is not None or len(names) == 2:
+        before, after = systems_to_compare(names, baseline, candidate)
+        return [(before, after)]
+    series = defaultdict(list)
+    for run in runs:
+        series[run.base_name].append(run.system)
+    return [(each[-2], each[-1]) for each in series.values() if len(each) > 1]
+
+
 def _counted(
     outcomes: Outcomes, scheme: Scheme, whole: Iterable[Trial]
 ) -> Iterator[tuple[Trial, bool, float]]:
@@ -116,9 +149,11 @@ def _counted(
     rows = graded_trials(outcomes, scheme).with_columns(_value=trial_value.earned(scheme))
     keys = rows["system", "task", "trial"].iter_rows()
     places = {key: at for at, key in enumerate(keys)}
-    passed, values = rows["_passed"].to_list(), rows["_value"].to_list()
+    passed, values, statuses = (rows[name].to_list() for name in ("_passed", "_value", "status"))
     for trial in whole:
         if (at := places.pop((trial.system, trial.task, trial.trial), None)) is not None:
+            # The table has settled the status: a trial that nothing graded is a grader's error.
+            trial.status = statuses[at]
             yield trial, passed[at], values[at]
     for row in rows[pl.Series(list(places.values()), dtype=pl.UInt32)].iter_rows(named=True):
         yield trial_of(row, None), row["_passed"], row["_value"]

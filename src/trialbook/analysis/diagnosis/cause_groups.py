@@ -20,6 +20,8 @@ class Failure(NamedTuple):
     cause: str
     #: What the trial is worth under the scheme.
     value: float
+    #: The label that it falls back to, as `causes_of` gives it.
+    broader: str
 
 
 @dataclass(frozen=True, slots=True)

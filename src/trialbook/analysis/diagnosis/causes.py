@@ -1,16 +1,154 @@
 """Names why one trial failed, so that trials which failed alike get the same label."""
 
 import re
+from collections.abc import Sequence
 
-from trialbook.records.messages import Message
+from trialbook.analysis.diagnosis.divergence import first_difference
+from trialbook.analysis.diagnosis.masking import MASK, gist
+from trialbook.records.messages import Message, joined
 from trialbook.records.text import shorten
-from trialbook.records.trial import Trial
+from trialbook.records.timeline import timeline
+from trialbook.records.trial import CODE, UNRECOVERED, Trial, Verdict
+
+
+class Quote(str):
+    """The part of a label that is someone else's text, in which an id may be left."""
+
+    __slots__ = ()
+
+
+UNEXPLAINED = Message("Failed, with no reason recorded")
+_PARTIAL = Message("Earned only partial credit, with no reason recorded")
+_ENDINGS = {
+    "timeout": Message("Timed out"),
+    "refused": Message("Refused"),
+    "agent_error": Message("The agent crashed"),
+    "infra_error": Message("Infrastructure error"),
+    "grader_error": Message("Grader error"),
+}
+
+_IS_EMPTY = Message("it is empty")
+#: The shapes of the built-in checks' reasons, and what each comes to without the values that one task
+#: expects. A group in the pattern is a tool's name.
+_SHAPES = [
+    (re.compile(pattern, re.DOTALL), meaning)
+    for pattern, meaning in (
+        (r'must (?:equal|contain|match) .*; found "(?:\s|\\n)*"$', _IS_EMPTY),
+        (r"must .*; found no (?:number|mathematics|clear choice)$", Message("no answer found")),
+        (r"must (?:be|equal|choose) .*; (?:found|read|chose) ", Message("a wrong answer")),
+        (r"must (?:contain|match) .*; found ", Message("the expected text is missing")),
+        (r"must not (?:equal|contain|match) .*; found ", Message("it has forbidden text")),
+        (r"must call (\S+) .*; 0 calls succeeded$", Message("no call of {tool} succeeded", tool="")),
+        (r"no call of (\S+) (?:with .* )?succeeded", Message("no call of {tool} succeeded", tool="")),
+        (r"must call (\S+) .* succeeded$", Message("called {tool} too often or too seldom", tool="")),
+        (r"step \d+ called (\S+)", Message("called {tool}", tool="")),
+        (r"took [\d,]+ steps?, and may take", Message("too many steps")),
+        (r"(?:the answer|\S+) is not JSON: ", Message("it is not JSON")),
+    )
+]
+#: What follows these is one task's own: a test's line, or a program's output.
+_PARTICULARS = re.compile(r", at: .*|(?<=\d), not \d+(?::.*\n.*|$)", re.DOTALL)
+#: SWE-bench's two criteria, whose reasons list tests.
+_TEST_GROUPS = {
+    "fail_to_pass": Message("tests that should be fixed still fail"),
+    "pass_to_pass": Message("tests that passed before fail"),
+}
+#: promptfoo's checks whose reasons a model writes, though its log names no judge.
+_JUDGED = re.compile(r"llm-rubric|model-graded|factuality|g-eval|answer-relevance|context-")
+#: τ-bench's criteria on what the agent said, which no call explains.
+_ON_WORDS = ("outputs", "communicate", "nl_assertion")
+_TEST_NAME = re.compile(r"test_|.*::")
+_HASH = re.compile(r"(?<![0-9a-z])(?=[a-f-]*\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,})*(?![0-9a-z])")
+#: With more criteria than this, their reasons would make each trial a group of its own.
+_MOST_EXPLAINED = 3
 
 
 def cause_of(trial: Trial) -> str:
     """The label of a failed trial's group. It is a `Message` where the words are ours."""
-    if trial.error:
-        return shorten(re.sub(r"\S*\d\S*", "…", trial.error[:1000].strip().partition("\n")[0]), 160)
-    if missed := sorted({str(verdict.criterion) for verdict in trial.verdicts if verdict.spoils_pass}):
-        return Message("Missed {criteria}", criteria=", ".join(missed))
-    return Message("Failed, with no reason recorded")
+    return causes_of(trial)[0]
+
+
+def causes_of(trial: Trial) -> tuple[str, str]:
+    """The label, and a broader one for when its details prove to differ from task to task."""
+    error, ending = gist(_without_prose(trial.error or "")), _ENDINGS.get(trial.status)
+    if error and trial.status in ("ok", "agent_error"):
+        return Quote(error), Quote(error)
+    if ending and error and error != "timed out":
+        label = Message("{ending}: {error}", ending=ending, error=Quote(error))
+        return label, ending if trial.status == "refused" else label
+    if ending:
+        return ending, ending
+    spoiling = [verdict for verdict in trial.verdicts if verdict.spoils_pass]
+    if undecided := [_name(verdict, trial) for verdict in spoiling if verdict.met is None]:
+        label = Message("No verdict on {criteria}", criteria=joined(sorted(set(undecided))))
+        return label, label
+    if call := _wrong_call(trial, spoiling):
+        label = Message(
+            "{missed}: {call}", missed=_missed(spoiling, trial, False) or Message("Failed"), call=call
+        )
+        return label, label
+    if spoiling:
+        return _missed(spoiling, trial, len(spoiling) <= _MOST_EXPLAINED), _missed(spoiling, trial, False)
+    label = _PARTIAL if trial.reward and trial.reward < 1 else UNEXPLAINED
+    return label, label
+
+
+def _without_prose(error: str) -> str:
+    """A model words each refusal anew, and what an agent did after its endpoint failed is no cause."""
+    if error.startswith(UNRECOVERED):
+        return re.split(r"\. (?:The agent then ended with|Its answer did not pass)", error)[0]
+    if error.startswith(("the model refused", "the agent refused")):
+        return ""
+    # HumanEval writes `failed: ` and the exception's text, which a bare assertion lacks.
+    return "failed a test" if error.strip() == "failed:" else error.removeprefix("trialbook.records.errors.")
+
+
+def _wrong_call(trial: Trial, spoiling: Sequence[Verdict]) -> str | None:
+    if trial.expected_actions is None or (spoiling and all(each.criterion in _ON_WORDS for each in spoiling)):
+        return None
+    difference = first_difference(trial, timeline(trial))
+    return difference.label if difference and not difference.minor else None
+
+
+def _missed(verdicts: Sequence[Verdict], trial: Trial, explained: bool) -> str:
+    missed, incurred = set(), set()
+    for verdict in verdicts:
+        name, why = _name(verdict, trial), explained and _why(verdict)
+        part = Message("{criterion} ({reason})", criterion=name, reason=why) if why else name
+        (incurred if verdict.weight < 0 else missed).add(part)
+    parts = [Message("Missed {criteria}", criteria=joined(sorted(missed)))] if missed else []
+    parts += [Message("Incurred {penalties}", penalties=joined(sorted(incurred)))] if incurred else []
+    return joined(parts, ". ") if parts else ""
+
+
+def _name(verdict: Verdict, trial: Trial) -> str:
+    if not verdict.criterion:
+        return Message("an unnamed criterion")
+    if trial.passed is not None and _TEST_NAME.match(verdict.criterion):
+        # A log that states the pass lists a task's tests beside it, and no other task has those.
+        return Message("tests of the task")
+    name = _HASH.sub(MASK, shorten(verdict.criterion, 120))
+    if (
+        trial.task in name
+        and trial.task != name
+        and re.search(r"\d", trial.task)
+        and not trial.task.isdigit()
+    ):
+        return re.sub(rf"(?<![^\W_]){re.escape(trial.task)}(?![^\W_])", MASK, name)
+    return name
+
+
+def _why(verdict: Verdict) -> str:
+    """A judge's reason is prose, which is never the same twice."""
+    criterion, reason = verdict.criterion or "", verdict.reason
+    if not reason or verdict.judge not in (None, CODE) or _JUDGED.match(criterion):
+        return ""
+    if criterion in _TEST_GROUPS and reason.startswith("Failed: "):
+        return _TEST_GROUPS[criterion]
+    for pattern, meaning in _SHAPES:
+        if found := pattern.match(reason[:4000]):
+            return Message(meaning.template, tool=found[1]) if found.groups() else meaning
+    if reason.startswith(("must equal ", "must contain ", "must match ", "must not ")) and len(reason) > 500:
+        # The stored reason was cut before it said what was found.
+        return _why(Verdict(criterion, False, reason=f"{reason[:20]}; found {MASK}"))
+    return Quote(gist(_PARTICULARS.sub("", reason[:20_000])))

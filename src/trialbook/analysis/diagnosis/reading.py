@@ -1,13 +1,15 @@
 """Reads each trial once, and keeps the small facts that a diagnosis is made of."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from trialbook.analysis.counting import count
 from trialbook.analysis.diagnosis.cause_groups import Cause, Failure, group_causes
-from trialbook.analysis.diagnosis.causes import cause_of
+from trialbook.analysis.diagnosis.causes import causes_of
+from trialbook.analysis.diagnosis.changes import Changes, cause_changes
+from trialbook.analysis.diagnosis.pooling import pooled_labels
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.records.trial import Trial
@@ -40,6 +42,8 @@ class Diagnosed:
 
     scheme: Scheme
     systems: list[SystemDiagnosis]
+    #: How the causes changed, for each pair of runs.
+    changes: Sequence[Changes] = ()
 
 
 @dataclass(slots=True)
@@ -48,6 +52,7 @@ class Facts:
 
     trials: int = 0
     transcripts: int = 0
+    per_task: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
 
 
@@ -58,12 +63,28 @@ def read_facts(trials: Iterable[tuple[Trial, bool, float]]) -> dict[str, Facts]:
     for trial, passed, value in trials:
         facts = found[trial.system]
         facts.trials += 1
+        facts.per_task[trial.task] += 1
         facts.transcripts += bool(trial.messages or trial.steps)
         if not passed:
             assert trial.trial is not None
-            label = cause_of(trial)
-            facts.failures.append(Failure(trial.task, trial.trial, labels.setdefault(label, label), value))
+            label, broader = (labels.setdefault(each, each) for each in causes_of(trial))
+            facts.failures.append(Failure(trial.task, trial.trial, label, value, broader))
+    _pool(found.values())
     return found
+
+
+def _pool(systems: Collection[Facts]) -> None:
+    """All systems' labels are pooled together, so that one cause has one label in each of them."""
+    pooled = pooled_labels(
+        (each.task, each.cause, each.broader) for facts in systems for each in facts.failures
+    )
+    for facts in systems:
+        facts.failures = [each._replace(cause=pooled[each.cause]) for each in facts.failures]
+
+
+def changes_between(found: dict[str, Facts], names: tuple[str, str]) -> Changes:
+    sides = [found.get(name, Facts()) for name in names]
+    return cause_changes(names, [side.per_task for side in sides], [side.failures for side in sides])
 
 
 def diagnose_systems(found: dict[str, Facts], outcomes: Outcomes, scheme: Scheme) -> list[SystemDiagnosis]:

@@ -12,6 +12,13 @@ def command(
     paths: Paths,
     *,
     system: SystemsFlag = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The system or earlier book against which causes grew or are new."),
+    ] = None,
+    candidate: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The system to set against the baseline.")
+    ] = None,
     top: Annotated[int, typer.Option(metavar="N", help="The length of each list.")] = 10,
     scheme: SchemeFlag = None,
     counting: CountingFlags,
@@ -30,6 +37,8 @@ def command(
         result = diagnose(
             paths,
             system=system,
+            baseline=baseline,
+            candidate=candidate,
             scheme=scheme,
             top=top,
             reading=reading,

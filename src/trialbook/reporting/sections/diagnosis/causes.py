@@ -3,11 +3,15 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from trialbook.analysis.diagnosis.changes import Changes
 from trialbook.analysis.diagnosis.reading import SystemDiagnosis
 from trialbook.analysis.schemes import Scheme
+from trialbook.records.text import shorten
 from trialbook.reporting import numbers
-from trialbook.reporting.document import Aside, Block, Heading, Verbatim, named, table
-from trialbook.reporting.translation import _, ngettext, translate
+from trialbook.reporting.document import Aside, Block, Heading, Paragraph, Verbatim, named, table
+from trialbook.reporting.translation import _, ngettext, pgettext, translate
+
+_LONGEST_LABEL = 140
 
 
 def system_heading(found: SystemDiagnosis) -> Heading:
@@ -20,10 +24,14 @@ def system_heading(found: SystemDiagnosis) -> Heading:
     return Heading(f"{named(found.system)}: {failed.rstrip('.')}")
 
 
+def label_text(label: str) -> str:
+    return shorten(translate(label), _LONGEST_LABEL)
+
+
 def causes_blocks(found: SystemDiagnosis, top: int) -> Iterator[Block]:
     rows = [
         [
-            translate(cause.label),
+            label_text(cause.label),
             numbers.count(cause.trials),
             numbers.percent(cause.share, 0),
             numbers.change(cause.could_win),
@@ -31,8 +39,56 @@ def causes_blocks(found: SystemDiagnosis, top: int) -> Iterator[Block]:
         ]
         for cause in found.causes[:top]
     ]
+    if rest := found.causes[top:]:
+        trials = sum(cause.trials for cause in rest)
+        more = ngettext("{count:,} other cause", "{count:,} other causes", count=len(rest))
+        rows.append([more, numbers.count(trials), numbers.percent(trials / found.failed, 0), "", ""])
     if rows:
         yield table([_("Cause"), _("Trials"), _("Share"), _("Points"), _("Example")], rows, text=(0, 4))
+
+
+def changes_blocks(found: Changes, top: int) -> Iterator[Block]:
+    if found.tasks and not found.causes:
+        return
+    yield Heading(
+        _(
+            "Causes from {baseline} to {candidate}",
+            baseline=named(found.baseline),
+            candidate=named(found.candidate),
+        )
+    )
+    if not found.tasks:
+        yield Paragraph(_("They have no task in common."))
+        return
+    words = {
+        "new": pgettext("cause", "new"),
+        "grew": pgettext("cause", "grew"),
+        "shrank": pgettext("cause", "shrank"),
+        "gone": pgettext("cause", "gone"),
+        "unclear": _("may be chance"),
+    }
+    # A cause that only the candidate has is worth a look, even where it is too rare to be sure of.
+    listed = [each for each in found.causes if each.verdict != "unclear" or not each.baseline]
+    listed.sort(key=lambda each: (each.verdict == "unclear", -abs(each.candidate - each.baseline)))
+    rows = [
+        [
+            label_text(each.label),
+            *map(numbers.percent, (each.baseline, each.candidate)),
+            words[each.verdict],
+        ]
+        for each in listed[:top]
+    ]
+    if rows:
+        yield table([_("Cause"), _("Before"), _("After"), _("Change")], rows, text=(0, 3))
+        yield Aside(
+            ngettext(
+                "The rates are shares of all trials, on the {count:,} task that both have.",
+                "The rates are shares of all trials, on the {count:,} tasks that both have.",
+                count=found.tasks,
+            )
+        )
+    if all(each.verdict == "unclear" for each in found.causes):
+        yield Paragraph(_("No cause changed by more than chance explains."))
 
 
 def how_to_open(systems: Sequence[SystemDiagnosis], scheme: Scheme, paths: Sequence[str]) -> Iterator[Block]:
