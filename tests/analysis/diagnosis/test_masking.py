@@ -29,7 +29,7 @@ CAUSES = {
     "order {n} not found": "order … not found",
     "the command exited with code 1 after {n}.5s": "the command exited with code 1 after …",
     "the command exited with code 137 after {n} ms": "the command exited with code 137 after …",
-    "Command '['ls', '{word}']' returned non-zero exit status 2.": "Command … returned non-zero exit status 2",
+    "Command '['ls', '{word}']' gave exit status 2.": "Command … gave exit status 2",
     "OSError: [Errno 2] No such file: '/tmp/{word}/a b.txt'": "OSError: [Errno 2] No such file: …",
     "cannot open C:\\Users\\{word}\\in.txt, data/{word}.csv or /var/{word}": "cannot open …",
     "request {uuid} of {word}@mail.org failed": "request … of … failed",
@@ -44,10 +44,10 @@ CAUSES = {
     "AttributeError: 'dict' object has no attribute 'id'": None,
     "ModuleNotFoundError: No module named 'yaml'": None,
     "urllib3.exceptions.ProtocolError: bad utf-8 and/or I/O": None,
-    "Error code: 400 - {{'error': {{'message': '{n} tokens are too many', 'code': 'too_long'}}, 'id': '{hex}'}}": (
-        "Error code: 400 - … tokens are too many; too_long"
+    "Error code: 400 - {{'error': {{'message': '{n} is too many', 'code': 'long'}}, 'id': '{hex}'}}": (
+        "Error code: 400 - … is too many; long"
     ),
-    'Error code: 400 - {{"error": {{"message": "No tool.", "param": "{word}"}}}}': "Error code: 400 - No tool",
+    'Error code: 400 - {{"error": {{"message": "No.", "param": "{word}"}}}}': "Error code: 400 - No",
     TRACEBACK.replace("{raised}", "IndexError: no row {n}"): "IndexError: no row …",
     "it crashed: " + TRACEBACK.replace("{raised}", "EOFError\nbye {word}"): "it crashed: EOFError",
     "TypeError: no cart\n    at pay (/app/{word}.js:{n}:3)\n    at run (x.js:1:2)": "TypeError: no cart",

@@ -18,7 +18,11 @@ _LEAST_WORDS, _FEW_TASKS = 5, 3
 #: A word that is in so many times more tasks than the typical one is a cause of its own.
 _STANDS_OUT = 4
 #: A quoted name, a name of several capitalised words, or a word. Codes and types of exception are none.
-_WORD = re.compile(r"'[^' ]++'|`[^` ]++`|(?<![\w.'`-])(?:[A-ZÀ-Þ][^\W\dA-Z]++ ){0,2}[^\W\d][\w-]*+(?![.:]\w)")
+_CAPITALISED = r"[A-ZÀ-Þ][^\W\dA-Z]++"
+_WORD = re.compile(
+    rf"'[^' ]++'|`[^` ]++`|(?<=[^:] ){_CAPITALISED}(?: {_CAPITALISED}){{1,2}}\b"
+    r"|(?<![\w.'`-])[^\W\d][\w-]*+(?![.:]\w)"
+)
 _NO_PARTICULAR = re.compile(r"\d|(?:Error|Exception|Warning)$")
 
 
