@@ -12,6 +12,7 @@ import polars as pl
 
 from trialbook.analysis import trial_value
 from trialbook.analysis.caveats import data_caveats
+from trialbook.analysis.diagnosis.partings import WrongTurns
 from trialbook.analysis.diagnosis.reading import (
     Diagnosed,
     SystemDiagnosis,
@@ -53,7 +54,7 @@ class Diagnosis(Diagnosed, Result):
     def _entries(self) -> dict[str, Any]:
         return {
             "scheme": self.scheme.to_dict(),
-            "systems": [system.to_dict() for system in self.systems],
+            "systems": [each.to_dict() | self.went_wrong[each.system].to_dict() for each in self.systems],
             "changes": [each.to_dict() for each in self.changes],
         }
 
@@ -89,13 +90,15 @@ def diagnose(
         trials = prepare(table, counting, system)
         headline, fallback = _scheme(trials, scheme)
         pairs = _pairs(trials, baseline, candidate)
-        facts = read_facts(_counted(trials.outcomes, headline, whole))
+        turns = WrongTurns(graded_trials(trials.outcomes, headline), top)
+        facts = read_facts(turns.watching(_counted(trials.outcomes, headline, whole)))
     systems = diagnose_systems(facts, trials.outcomes, headline)
     warnings = (*table.notices, *fallback, *data_caveats(trials.outcomes, headline), *_unseen(systems))
     return Diagnosis(
         scheme=headline,
         systems=systems,
         changes=[changes_between(facts, pair) for pair in pairs],
+        went_wrong={each.system: turns.of(each.system) for each in systems},
         top=top,
         paths=tuple(map(fspath, files_of(data, table))),
         warnings=warnings,

@@ -9,16 +9,21 @@ import polars as pl
 
 from trialbook.analysis import trial_value
 from trialbook.analysis.caveats import data_caveats
+from trialbook.analysis.diagnosis.divergence import Difference, first_difference
+from trialbook.analysis.diagnosis.partings import MOST_COMPARED, Parting, closest_parting
 from trialbook.analysis.diagnosis.weak_spots import WeakSpots, weak_spots
-from trialbook.analysis.outcomes import REWARD
+from trialbook.analysis.figures import stated
+from trialbook.analysis.outcomes import IS_ERROR, REWARD
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
 from trialbook.api.joining import together
-from trialbook.api.load import Data, ReadOptions, as_table, files_of, load_trials
+from trialbook.api.load import Data, ReadOptions, as_table, files_of, stream_in_full
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError, suggest
-from trialbook.records.trial import Trial
+from trialbook.records.timeline import timeline
+from trialbook.records.trial import ERROR_STATUSES, Trial
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
+from trialbook.reporting.sections.diagnosis.partings import trial_departures
 from trialbook.reporting.sections.failures import weak_spots_page
 from trialbook.reporting.sections.trial import file_text, trial_page, trials_page
 
@@ -47,6 +52,13 @@ class TrialDetail(Result):
     trial: Trial
     outcomes: list[dict[str, Any]]
     full: bool = False
+    #: Where it parts from a trial of the same system and task that had the other outcome.
+    parting: Parting | None = None
+
+    @property
+    def first_difference(self) -> Difference | None:
+        """How its calls first differ from those that its task expects."""
+        return first_difference(self.trial, timeline(self.trial))
 
     @property
     def outcome(self) -> dict[str, Any]:
@@ -55,7 +67,9 @@ class TrialDetail(Result):
 
     def blocks(self) -> Sequence[Block]:
         others = trials_page(self.trial.task, self.outcomes) if len(self.outcomes) > 1 else ()
-        return [*others, *trial_page(self.trial, self.outcome, self.full)]
+        difference = None if self.outcome["passed"] else self.first_difference
+        page = trial_page(self.trial, self.outcome, self.full)
+        return [*others, *page, *trial_departures(difference, self.parting)]
 
     def _entries(self) -> dict[str, Any]:
         entry = asdict(self.trial)
@@ -70,7 +84,8 @@ class TrialDetail(Result):
         # second is in an encoding that only `grade` reads.
         del entry["spent_usd"], entry["state_json"], entry["tools_offered"], entry["home"]
         entry["annotations"] = [each.to_dict() for each in self.trial.annotations]
-        return {"trial": _finite(entry) | self.outcome, "trials": self.outcomes}
+        departures = stated(first_difference=self.first_difference, parting=self.parting)
+        return {"trial": _finite(entry) | self.outcome, "trials": self.outcomes, **departures}
 
     def _rows(self) -> list[dict[str, Any]]:
         return self.outcomes
@@ -104,15 +119,16 @@ def show(
         warnings = (*trials.table.notices, *data_caveats(trials.outcomes, scheme))
         return Failures(weak_spots(trials.outcomes, scheme, top), warnings=warnings)
     passed = trial_value.passes(scheme).cast(pl.Boolean)
-    rows = _matching(trials, str(task), trial).with_columns(_passed=passed).sort("system", "trial")
+    every = _of_task(trials, str(task)).with_columns(_passed=passed).sort("system", "trial")
+    rows = every if trial is None else _numbered(every, str(task), trial)
     chosen = rows.sort("_passed", maintain_order=True).row(0, named=True)
     outcomes = rows.select("system", "task", "trial", "status", passed="_passed", reward=REWARD).to_dicts()
-    return TrialDetail(
-        _in_full(chosen, data, trials, reading or {}), outcomes, full, warnings=trials.table.notices
-    )
+    shown, others = _in_full(chosen, _opposites(every, chosen), data, trials, reading or {})
+    parting = closest_parting(others, [shown]) if chosen["_passed"] else closest_parting([shown], others)
+    return TrialDetail(shown, outcomes, full, parting, warnings=trials.table.notices)
 
 
-def _matching(trials: Trials, task: str, trial: int | None) -> pl.DataFrame:
+def _of_task(trials: Trials, task: str) -> pl.DataFrame:
     frame = trials.outcomes.frame
     rows = frame.filter(pl.col("task") == task)
     if (
@@ -123,18 +139,35 @@ def _matching(trials: Trials, task: str, trial: int | None) -> pl.DataFrame:
         rows = ending
     if rows.is_empty():
         raise TrialbookError(f"There is no task '{task}'. {suggest(task, frame['task'].unique().sort())}")
-    if trial is not None and trial not in rows["trial"]:
+    return rows
+
+
+def _numbered(rows: pl.DataFrame, task: str, trial: int) -> pl.DataFrame:
+    if trial not in rows["trial"]:
         numbers = ", ".join(map(str, rows["trial"].unique().sort().head(20)))
         raise TrialbookError(f"The task '{task}' has no trial {trial}. Its trials are: {numbers}.")
-    return rows if trial is None else rows.filter(pl.col("trial") == trial)
+    return rows.filter(pl.col("trial") == trial)
 
 
-def _in_full(row: dict[str, Any], data: Data, trials: Trials, reading: ReadOptions) -> Trial:
-    paths = files_of(data, trials.table)
-    wanted = {name: row[name] for name in ("system", "task", "trial")}
-    if paths and (found := load_trials(*paths, **wanted, **reading)):
-        return found[0]
-    return trial_of({name: cell for name, cell in row.items() if not name.startswith("_")}, None)
+def _opposites(rows: pl.DataFrame, chosen: dict[str, Any]) -> list[int]:
+    """The numbers of a few trials of the same system that had the other outcome."""
+    if chosen["status"] in ERROR_STATUSES or chosen["_passed"] is None:
+        return []
+    opposite = rows.filter(~IS_ERROR, system=chosen["system"], _passed=not chosen["_passed"])
+    return opposite["trial"].head(MOST_COMPARED).to_list()
+
+
+def _in_full(
+    row: dict[str, Any], others: Sequence[int], data: Data, trials: Trials, reading: ReadOptions
+) -> tuple[Trial, list[Trial]]:
+    """The row's trial, and the trials of its system and task that have these numbers."""
+    found: dict[int | None, Trial] = {}
+    if paths := files_of(data, trials.table):
+        only = None if others else row["trial"]
+        with stream_in_full(paths, reading, system=row["system"], task=row["task"], trial=only) as (_, whole):
+            found = {each.trial: each for each in whole if each.trial in (row["trial"], *others)}
+    public = {name: cell for name, cell in row.items() if not name.startswith("_")}
+    return found.pop(row["trial"], None) or trial_of(public, None), list(found.values())
 
 
 def _text(data: bytes | None) -> dict[str, str]:

@@ -11,6 +11,7 @@ from difflib import SequenceMatcher
 from itertools import islice, zip_longest
 from typing import Any, Literal
 
+from trialbook.analysis.diagnosis.acts import Act
 from trialbook.records.messages import Message, joined
 from trialbook.records.plain import plain
 from trialbook.records.text import shorten
@@ -18,10 +19,11 @@ from trialbook.records.timeline import Entry
 from trialbook.records.transcript import ToolUse
 from trialbook.records.trial import Trial
 
-_LOOKS = re.compile(r"(get|list|search|find|read|view|think|calculate|transfer_to_human)(?![a-z])")
 #: A text of so many words, such as a summary for a colleague, is not expected word for word.
 _PROSE_WORDS = 8
 _MOST_ARGUMENTS = 50
+#: The characters that are shown of a value, and those of them that come before its first difference.
+_SHOWN, _LEAD = 60, 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,8 +114,7 @@ def _aligned(
         return
     left, right = list(map(keys[0], first)), list(map(keys[0], second))
     # difflib starts from the longest match, which could pull a common opening apart where entries repeat.
-    unequal = (at for at, (one, other) in enumerate(zip_longest(left, right)) if one != other)
-    start = next(unequal, len(left))
+    start = _common_start(left, right)
     yield from zip(first[:start], second[:start], strict=True)
     first, second = first[start:], second[start:]
     for change, a, b, c, d in SequenceMatcher(None, left[start:], right[start:], False).get_opcodes():
@@ -123,6 +124,10 @@ def _aligned(
             yield from _aligned(first[a:b], second[c:d], keys[1:])
         else:
             yield from zip_longest(first[a:b], second[c:d])
+
+
+def _common_start(left: Sequence[Hashable], right: Sequence[Hashable]) -> int:
+    return next((at for at, (one, other) in enumerate(zip_longest(left, right)) if one != other), len(left))
 
 
 def _kind(entry: Entry) -> Hashable:
@@ -152,7 +157,7 @@ def _acts_differently(pair: Pair) -> bool:
 
 def _deed(entry: Entry | None) -> Hashable:
     """A call of a tool for thinking is only more wording."""
-    if entry is None or entry.action is None or entry.action.name == "think":
+    if entry is None or entry.action is None or Act(entry.number, entry.action).kind == "note":
         return None
     return _content(entry), entry.failed
 
@@ -177,15 +182,20 @@ class ExpectedRow:
         return "unexpected" if self.expected is None else "wrong-arguments" if self.arguments else "same"
 
     @property
-    def tool(self) -> str:
+    def action(self) -> ToolUse:
         action = self.expected or (self.entry and self.entry.action)
-        return action.name if action else ""
+        assert action is not None
+        return action
+
+    @property
+    def tool(self) -> str:
+        return self.action.name
 
     @property
     def minor(self) -> bool:
         """Whether the difference is unlikely to change any data, as with a look-up or a hand-over."""
         slight = bool(self.arguments) and all(argument.minor for argument in self.arguments)
-        return slight or bool(_LOOKS.match(self.tool))
+        return slight or Act(0, self.action).kind != "change"
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,8 +231,8 @@ class Difference:
             Message(
                 "{path} is {actual}, expected {expected}",
                 path=each.path or Message("the argument"),
-                actual=shown_value(each.actual),
-                expected=shown_value(each.expected),
+                actual=shown_value(each.actual, each.expected),
+                expected=shown_value(each.expected, each.actual),
             )
             for each in self.arguments[:3]
         ]
@@ -233,11 +243,23 @@ class Difference:
         arguments = [
             {"path": each.path, "expected": each.expected, "actual": each.actual} for each in self.arguments
         ]
-        return {"kind": self.kind, "tool": self.tool, "at": self.at, "arguments": arguments}
+        return {
+            "kind": self.kind,
+            "tool": self.tool,
+            "at": self.at,
+            "arguments": arguments,
+            "minor": self.minor,
+        }
 
 
-def shown_value(value: Any) -> str:
-    return Message("absent") if value is None else shorten(json.dumps(value, ensure_ascii=False), 80)
+def shown_value(value: Any, other: Any = None) -> str:
+    """The value as short JSON. A long one starts near where it differs from `other`."""
+    if value is None:
+        return Message("absent")
+    text, beside = (json.dumps(plain(each), ensure_ascii=False) for each in (value, other))
+    start = _common_start(text, beside) - _LEAD
+    skips = start > 0 and max(len(text), len(beside)) > _SHOWN and text != beside
+    return shorten("…" + text[start:] if skips else text, _SHOWN)
 
 
 def against_expected(trial: Trial, entries: Sequence[Entry]) -> list[ExpectedRow]:

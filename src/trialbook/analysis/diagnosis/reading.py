@@ -1,7 +1,7 @@
 """Reads each trial once, and keeps the small facts that a diagnosis is made of."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from trialbook.analysis.counting import count
 from trialbook.analysis.diagnosis.cause_groups import Cause, Failure, group_causes
 from trialbook.analysis.diagnosis.causes import causes_of
 from trialbook.analysis.diagnosis.changes import Changes, cause_changes
+from trialbook.analysis.diagnosis.partings import WentWrong
 from trialbook.analysis.diagnosis.pooling import pooled_labels
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
@@ -44,6 +45,8 @@ class Diagnosed:
     systems: list[SystemDiagnosis]
     #: How the causes changed, for each pair of runs.
     changes: Sequence[Changes] = ()
+    #: For each system, where its failed trials first went another way.
+    went_wrong: Mapping[str, WentWrong] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

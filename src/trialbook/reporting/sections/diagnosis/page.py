@@ -10,12 +10,18 @@ from trialbook.reporting.sections.diagnosis.causes import (
     how_to_open,
     system_heading,
 )
+from trialbook.reporting.sections.diagnosis.partings import not_decisive, went_wrong_blocks
 
 
 def diagnosis_page(found: Diagnosed, top: int, paths: Sequence[str]) -> Iterator[Block]:
+    # A place takes up to three lines, where a cause takes one.
+    places = max(top // 3, 1)
     for system in found.systems:
         yield system_heading(system)
         yield from causes_blocks(system, top)
+        yield from went_wrong_blocks(found.went_wrong[system.system], places)
     for changes in found.changes:
         yield from changes_blocks(changes, top)
+    if any(each.partings or each.differences for each in found.went_wrong.values()):
+        yield not_decisive()
     yield from how_to_open(found.systems, found.scheme, paths)
