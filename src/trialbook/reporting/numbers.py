@@ -12,6 +12,7 @@ _NOUNS: dict[str, Callable[[int], str]] = {
     "domain": lambda n: ngettext("{count:,} domain", "{count:,} domains", count=n),
     "entry": lambda n: ngettext("{count:,} entry", "{count:,} entries", count=n),
     "fault": lambda n: ngettext("{count:,} fault", "{count:,} faults", count=n),
+    "file": lambda n: ngettext("{count:,} file", "{count:,} files", count=n),
     "finding": lambda n: ngettext("{count:,} finding", "{count:,} findings", count=n),
     "intervention": lambda n: ngettext("{count:,} intervention", "{count:,} interventions", count=n),
     "model": lambda n: ngettext("{count:,} model", "{count:,} models", count=n),

@@ -2,12 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from trialbook.records.messages import Message
-from trialbook.records.text import shorten
+from trialbook.records.text import both_ends, shorten
 from trialbook.records.timeline import Entry, timeline
 from trialbook.records.transcript import Attachment, ChatMessage, Role
 from trialbook.records.trial import Step, Trial, Verdict
@@ -51,6 +51,7 @@ class TrialLimits:
     full_flag: bool = False
 
 
+WHOLE = TrialLimits()
 IN_TERMINAL = TrialLimits(text=4_000, message=1_000, step=300, reason=4_000, files=20, full_flag=True)
 IN_REPORT = TrialLimits(text=2_000, message=450, step=300, reason=300, items=30, files=30)
 IN_VIEWER = TrialLimits(text=200_000, message=30_000, step=20_000, reason=20_000, items=2_000, files=2_000)
@@ -94,15 +95,15 @@ def trials_page(task: str, rows: Sequence[Mapping[str, Any]]) -> Iterator[Block]
 
 def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator[Block]:
     """The trial in the order in which things happened."""
-    limits = TrialLimits() if full else IN_TERMINAL
+    limits = WHOLE if full else IN_TERMINAL
     title = _("{system}, task {task}, trial {trial}", system=trial.system, task=trial.task, trial=trial.trial)
     yield Heading(f"{title}: {outcome_word('ok', outcome['passed'])}")
     status = _("Status {status}", status=outcome["status"])
-    yield Paragraph(", ".join([status, *_facts(trial, outcome["reward"])]) + ".")
-    if not _prompt_message(trial):
+    yield Paragraph(", ".join([status, *trial_facts(trial, outcome["reward"])]) + ".")
+    if not prompt_message(trial):
         yield from _prompt(trial, limits)
     yield from _transcript(trial, limits, texts_above=False)
-    if not _answer_message(trial):
+    if not answer_message(trial):
         yield from _answer(trial, limits)
     yield from _expected_actions(trial, limits)
     yield from _files(trial.files, limits)
@@ -129,7 +130,7 @@ def trial_card(trial: Trial, passed: bool, reward: float | None, limits: TrialLi
         mark=outcome_mark(trial.status, passed),
         outcome=outcome_word(trial.status, passed),
         missed=[shorten(each.criterion or "?", 60) for each in trial.verdicts if each.spoils_pass][:3],
-        facts=list(_facts(trial, reward)),
+        facts=list(trial_facts(trial, reward)),
         parts=[opening, grading, list(_transcript(trial, limits, texts_above=True)), closing],
     )
 
@@ -157,7 +158,7 @@ def file_text(data: bytes | None) -> str | None:
         return None
 
 
-def _facts(trial: Trial, reward: float | None) -> Iterator[str]:
+def trial_facts(trial: Trial, reward: float | None) -> Iterator[str]:
     if reward is not None:
         yield _("reward {reward}", reward=numbers.percent(reward))
     if trial.seconds is not None:
@@ -214,11 +215,11 @@ def _transcript(trial: Trial, limits: TrialLimits, texts_above: bool) -> Iterato
     yield from _left_out(len(entries) - len(shown), "entry" if trial.messages else "step")
 
 
-def _prompt_message(trial: Trial) -> ChatMessage | None:
+def prompt_message(trial: Trial) -> ChatMessage | None:
     return _first_saying(trial.messages, "user", trial.prompt)
 
 
-def _answer_message(trial: Trial) -> ChatMessage | None:
+def answer_message(trial: Trial) -> ChatMessage | None:
     return _first_saying(reversed(trial.messages), "assistant", trial.answer)
 
 
@@ -233,17 +234,15 @@ class _LineWriter:
 
     def __init__(self, trial: Trial, limits: TrialLimits, texts_above: bool) -> None:
         self._limits, self._texts_above = limits, texts_above
-        self._prompt, self._answer = _prompt_message(trial), _answer_message(trial)
+        self._prompt, self._answer = prompt_message(trial), answer_message(trial)
         self._said = {message.content for message in trial.messages}
 
     def line(self, entry: Entry) -> StepLine:
         message, step = entry.message, entry.step
-        if message and not entry.call and (step is None or step.kind in ("model", "person")):
-            kind, name = "", translate(_ROLES.get(message.role, message.role))
+        kind, name = kind_and_name(entry)
+        if message and is_speech(entry):
             facts, texts = [*self._message_facts(message, step)], [*self._message_texts(message)]
         else:
-            kind = translate(_STEP_KINDS.get(step.kind, step.kind) if step else _STEP_KINDS["tool"])
-            name = entry.call.name if entry.call else step.name if step else ""
             facts, texts = [], [*self._step_texts(entry)]
         error = step.error if step else None
         if message and message.is_error and not error:
@@ -259,17 +258,11 @@ class _LineWriter:
             entry.number,
             kind,
             shorten(name, self._limits.step),
-            ", ".join([*self._branch(entry), *facts, *(_step_facts(step) if step else ())]),
+            ", ".join([*branch_facts(entry), *facts, *(step_facts(step) if step else ())]),
             texts,
             failed=bool(error or (message and message.is_error)),
             depth=min(entry.depth, _DEEPEST),
         )
-
-    def _branch(self, entry: Entry) -> Iterator[str]:
-        if entry.branches and entry.follows is None:
-            yield _("starts another conversation")
-        elif entry.follows and entry.follows.number != entry.number - 1:
-            yield _("continues from {number}", number=entry.follows.number)
 
     def _message_facts(self, message: ChatMessage, step: Step | None) -> Iterator[str]:
         if step and step.kind == "model" and step.name != "model":
@@ -288,16 +281,47 @@ class _LineWriter:
             yield "", _cut(message.content.strip("\n"), limits.text if is_main else limits.message, limits)
 
     def _step_texts(self, entry: Entry) -> Iterator[tuple[str, str]]:
-        step = entry.step or Step("tool", "")
-        given = entry.call.arguments if entry.call else step.input
-        result = entry.message.content if entry.message else step.output
-        for title, each in ((pgettext("step", "in"), given), (pgettext("step", "out"), result)):
-            repeats = step.kind not in ("tool", "action") and not entry.call and _as_text(each) in self._said
-            if each not in (None, "", {}) and not repeats:
+        titles = pgettext("step", "in"), pgettext("step", "out")
+        for title, each in zip(titles, input_and_output(entry, self._said), strict=True):
+            if each is not None:
                 yield title, _cut(_as_text(each), self._limits.step, self._limits)
 
 
-def _step_facts(step: Step) -> Iterator[str]:
+def is_speech(entry: Entry) -> bool:
+    """Whether the entry is something that was said, as against something that was done."""
+    return bool(
+        entry.message and not entry.call and (not entry.step or entry.step.kind in ("model", "person"))
+    )
+
+
+def kind_and_name(entry: Entry) -> tuple[str, str]:
+    """A message has no kind, and its role is its name."""
+    message, step = entry.message, entry.step
+    if message and is_speech(entry):
+        return "", translate(_ROLES.get(message.role, message.role))
+    kind = translate(_STEP_KINDS.get(step.kind, step.kind) if step else _STEP_KINDS["tool"])
+    return kind, entry.call.name if entry.call else step.name if step else ""
+
+
+def input_and_output(entry: Entry, said: Container[str | None]) -> tuple[Any, Any]:
+    """Each is None if it is empty, or if it only repeats one of the messages in `said`."""
+    step = entry.step or Step("tool", "")
+    may_repeat = step.kind not in ("tool", "action") and not entry.call
+    given, result = (
+        None if each in (None, "", {}) or (may_repeat and _as_text(each) in said) else each
+        for each in (entry.call.arguments if entry.call else step.input, entry.result)
+    )
+    return given, result
+
+
+def branch_facts(entry: Entry) -> Iterator[str]:
+    if entry.branches and entry.follows is None:
+        yield _("starts another conversation")
+    elif entry.follows and entry.follows.number != entry.number - 1:
+        yield _("continues from {number}", number=entry.follows.number)
+
+
+def step_facts(step: Step) -> Iterator[str]:
     if step.seconds is not None:
         yield numbers.seconds(step.seconds)
     yield from _token_facts(step)
@@ -350,7 +374,7 @@ def _verdicts(verdicts: Sequence[Verdict], limits: TrialLimits) -> Iterator[Bloc
     if len(verdicts) > limits.items:
         # The task's own order keeps two trials comparable, but a cut must not hide what failed.
         shown = sorted(verdicts, key=lambda verdict: not verdict.spoils_pass)[: limits.items]
-    lines = [_verdict_line(verdict, limits) for verdict in shown]
+    lines = [verdict_line(verdict, limits) for verdict in shown]
     rows: list[list[Cell | str]] = [
         [
             Cell(line.criterion, _("gate") if verdict.gate else ""),
@@ -372,7 +396,7 @@ def _score(verdict: Verdict) -> str:
     return "" if verdict.score is None else format_number(verdict.score, ".4g")
 
 
-def _verdict_line(verdict: Verdict, limits: TrialLimits) -> VerdictLine:
+def verdict_line(verdict: Verdict, limits: TrialLimits = WHOLE) -> VerdictLine:
     is_penalty = verdict.weight < 0
     if verdict.met is None:
         outcome = _("not graded")
@@ -433,8 +457,6 @@ def _cut(text: str, most: int, limits: TrialLimits) -> str:
     """Keeps both ends, since a traceback or a log says most at its end."""
     if len(text) <= most + _SLACK:
         return text
-    if limits.full_flag:
-        gap = _("{count:,} characters; --full shows them", count=len(text) - most)
-    else:
-        gap = _("{count:,} characters left out", count=len(text) - most)
-    return f"{text[: most // 2]} [… {gap} …] {text[-most // 2 :]}"
+    end, start = both_ends(text, most, lines=False)
+    gap = _("{count:,} characters; --full shows them", count=start - end)
+    return f"{text[:end]} [… {gap} …] {text[start:]}"

@@ -1,0 +1,75 @@
+"""Two trials side by side, with their steps paired in rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from trialbook.analysis.diagnosis.divergence import Pair, argument_differences, paired, parting
+from trialbook.reporting.document import VerdictLine
+from trialbook.reporting.render.html import render
+from trialbook.reporting.render.transcript.texts import Text
+from trialbook.reporting.render.transcript.turns import Turn
+from trialbook.reporting.render.transcript.view import TrialView
+
+_Verdict = tuple[VerdictLine, Text | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    turns: tuple[Turn | None, Turn | None]
+    same: bool
+    is_first_difference: bool = False
+    #: The paths of the arguments in which two calls of one tool differ.
+    paths: Sequence[str] = ()
+
+
+def side_by_side(first: TrialView, second: TrialView, names: Sequence[Markup]) -> Markup:
+    """The two views need different prefixes. `names` has the heading of each column."""
+    rows = list(_rows(first, second))
+    return Markup(
+        render(
+            "transcript_pair.html",
+            views=(first, second),
+            names=names,
+            rows=rows,
+            has_difference=any(row.is_first_difference for row in rows),
+            verdicts=_verdict_rows(first, second),
+        )
+    )
+
+
+def _rows(first: TrialView, second: TrialView) -> Iterator[Row]:
+    left, right = ({turn.anchor: turn for turn in view.turns} for view in (first, second))
+    pairs = paired(first.entries, second.entries)
+    parted = parting(pairs)
+
+    def loose(anchor: str, may_part: bool) -> Iterator[Row]:
+        if any(turns := (left.get(anchor), right.get(anchor))):
+            same = len({turn and turn.said for turn in turns}) == 1
+            yield Row(turns, same, may_part and not same)
+
+    yield from loose("prompt", False)
+    for at, pair in enumerate(pairs):
+        one, other = (entry and f"m{entry.number}" for entry in (pair.first, pair.second))
+        yield Row((left.get(one or ""), right.get(other or "")), pair.same, at == parted, _paths(pair))
+    yield from loose("answer", parted is None)
+
+
+def _paths(pair: Pair) -> list[str]:
+    one, other = (entry and entry.action for entry in (pair.first, pair.second))
+    if pair.same or not (one and other and one.name == other.name):
+        return []
+    return [each.path for each in argument_differences(one.arguments, other.arguments)]
+
+
+def _verdict_rows(*views: TrialView) -> list[list[_Verdict | None]]:
+    """One row for each criterion, or several where a trial has several verdicts on it."""
+    rows: dict[str, list[list[_Verdict | None]]] = {}
+    for side, view in enumerate(views):
+        for verdict in view.findings.verdicts:
+            alike = rows.setdefault(verdict[0].criterion, [])
+            if not (row := next((each for each in alike if each[side] is None), None)):
+                alike.append(row := [None, None])
+            row[side] = verdict
+    return [row for alike in rows.values() for row in alike]
