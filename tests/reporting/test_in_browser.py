@@ -144,7 +144,7 @@ def check_demo(page, systems, bridge):
     passes = sum(round(each["metrics"]["tcr"]["value"] * each["trials"]) for each in systems.values())
     trials = sum(each["trials"] for each in systems.values())
     assert (page.locator(".tasks i").count(), page.locator(".tasks .pass").count()) == (trials, passes)
-    assert page.locator(".trial .verdicts .fail").count() and page.locator(".trial .steps li").count()
+    assert page.locator(".trial .verdict .fail").count() and page.locator(".trial .turn").count()
 
 
 def test_markup_shows_as_text(browser, here):
@@ -167,5 +167,5 @@ def test_markup_shows_as_text(browser, here):
         assert "system </script>" in (drawn := page.locator("#leaderboard .wide").text_content())
         assert "$x^2$" in drawn
         assert page.locator(".tasks span").first.get_attribute("title") == f"{task}2: 2 of 2"
-        assert page.locator(".trial pre").first.text_content() == answer
+        assert page.locator(".trial-error pre").first.text_content() == answer
         assert json.loads(page.locator("#score").text_content())["systems"][0]["model"] == system

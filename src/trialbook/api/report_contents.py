@@ -28,6 +28,7 @@ from trialbook.records.messages import Message, Notice
 from trialbook.records.table import TrialTable
 from trialbook.records.text import shorten
 from trialbook.records.trial import CODE, Trial
+from trialbook.records.where import conditions_of
 from trialbook.reporting.contents import (
     Alternative,
     BridgeSteps,
@@ -94,6 +95,7 @@ def gather(request: Request) -> tuple[Score, tuple[Notice, ...], Contents]:
         failures=graded.height - int(graded["_passed"].sum()),
         notices=[each for each in warnings if each.code not in covered],
         folders=_folders(request.data, table),
+        arguments=_arguments(request, table),
     )
     return scored, tuple(warnings), contents
 
@@ -191,6 +193,21 @@ def _title(data: Data, table: TrialTable) -> str:
         names = [read_header(book).name for book in books]
     names = list(dict.fromkeys(names))
     return ", ".join(names[:3]) + (", …" if names[3:] else "")
+
+
+def _arguments(request: Request, table: TrialTable) -> list[str]:
+    """A report is passed on, so a path outside the working folder is given by its last part alone."""
+    here, reading = Path.cwd(), request.reading
+    paths = [Path(path).expanduser().absolute() for path in files_of(request.data, table)]
+    words = [str(path.relative_to(here)) if path.is_relative_to(here) else path.name for path in paths]
+    flags = [f"--{name.replace('_', '-')}" for name in ("merge", "apart", "skip_bad") if reading.get(name)]
+    values = [
+        *(("--column", f"{ours}={theirs}") for ours, theirs in (reading.get("columns") or {}).items()),
+        *(("--where", condition) for condition in conditions_of(reading.get("where"))),
+        *((f"--{name}", reading.get(name)) for name in ("scorer", "judge", "encoding")),
+        ("--score-range", ":".join(format(end, "g") for end in reading.get("score_range") or ())),
+    ]
+    return words and [*words, *flags, *(str(word) for pair in values if pair[1] for word in pair)]
 
 
 def _folders(data: Data, table: TrialTable) -> list[str]:

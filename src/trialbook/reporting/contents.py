@@ -92,6 +92,8 @@ class Contents:
     notices: Sequence[Notice]
     #: The folders of the files that were read. A report is passed on, so its notices do not name them.
     folders: Sequence[str]
+    #: The paths and flags with which another command reads the same trials. Empty for data in memory.
+    arguments: Sequence[str]
 
     @property
     def systems(self) -> Sequence[SystemScore]:

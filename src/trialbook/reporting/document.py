@@ -268,7 +268,25 @@ class TrialCard:
     parts: Sequence[Sequence["Block"]]
 
 
-RichBlock = Aside | Chart | Folded | Switcher | Question | Cards | Steps | Verdicts | TrialCard
+@dataclass(frozen=True, slots=True)
+class FoldedTrial:
+    """One trial, which the report folds away behind its task and its outcome."""
+
+    task: str
+    subtitle: str
+    #: As in `VerdictLine`.
+    mark: str
+    outcome: str
+    #: The first few criteria that made the trial fail.
+    missed: Sequence[str]
+    facts: Sequence[str]
+    #: The transcript view, which only an HTML page shows.
+    html: str
+    #: The command that prints the whole trial, if there is one.
+    command: str = ""
+
+
+RichBlock = FoldedTrial | Aside | Chart | Folded | Switcher | Question | Cards | Steps | Verdicts | TrialCard
 Block = BasicBlock | RichBlock
 
 
@@ -348,6 +366,11 @@ def _fallback(block: RichBlock) -> Sequence[Block]:
             return [Verbatim("\n".join(row for step in lines for row in _step_rows(step)), hanging=True)]
         case Verdicts():
             return [block.table]
+        case FoldedTrial():
+            return [
+                Heading(f"{block.task} ({block.subtitle})"),
+                Paragraph(", ".join([block.outcome, *block.facts])),
+            ]
         case TrialCard():
             title, facts = f"{block.task} ({block.subtitle})", ", ".join([block.outcome, *block.facts])
             return [Heading(title), Paragraph(facts), *(each for part in block.parts for each in part)]

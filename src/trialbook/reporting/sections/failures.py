@@ -1,16 +1,33 @@
 """Where systems fail: the page of `show`, and the report's section with some failed trials in full."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from trialbook.analysis.diagnosis.weak_spots import TaskResult, WeakSpots
+from trialbook.records.text import shorten
+from trialbook.records.trial import Trial
 from trialbook.reporting import numbers
-from trialbook.reporting.document import Aside, Block, Cell, Heading, Paragraph, named, table
-from trialbook.reporting.sections.trial import IN_REPORT, trial_card
+from trialbook.reporting.document import (
+    Aside,
+    Block,
+    Cell,
+    FoldedTrial,
+    Heading,
+    Paragraph,
+    Verbatim,
+    named,
+    table,
+)
+from trialbook.reporting.sections.trial import outcome_mark, outcome_word, trial_facts, trial_name
 from trialbook.reporting.translation import _, ngettext
 
 if TYPE_CHECKING:
     from trialbook.reporting.contents import Contents
+
+#: What one failed trial may add to the report, and what the images of all of them may.
+_TRIAL_BYTES, _IMAGE_BYTES = 180_000, 1_500_000
+_LONGEST_COMMAND = 10_000
 
 
 def weak_spots_page(found: WeakSpots) -> Iterator[Block]:
@@ -43,22 +60,55 @@ def failures_section(found: "Contents") -> Iterator[Block]:
     yield Paragraph(f"{failed} {_about_rates(found.weak_spots)}")
     yield from _tasks(_("Hardest tasks"), found.weak_spots.hardest, named)
     yield from _missed_criteria(found.weak_spots, named)
-    cards = [trial_card(trial, False, reward or None, IN_REPORT) for trial, reward in found.failed]
-    if not any(block for card in cards for block in card.parts):
+    if not any(map(_has_content, (trial for trial, _reward in found.failed))):
         yield Aside(_("Single trials are left out: the data holds no answers, steps or verdicts for them."))
         return
     yield Heading(_("Failed trials in detail"))
-    text = _("Open one to read it as it was recorded.")
-    if rest := found.failures - len(cards):
-        text += " " + _(
-            "These {shown} are from the tasks that each system failed most often. Left out: {rest:,} more, "
-            "which `trialbook {command}` shows.",
-            shown=len(cards),
-            rest=rest,
-            command="view" if any(source.format == "book" for source in found.sources) else "show --task",
+    sentences = [_("Open one to read it as it was recorded.")]
+    if rest := found.failures - len(found.failed):
+        sentences.append(
+            _(
+                "These {shown} are from the tasks that each system failed most often. "
+                "Left out: {rest:,} more.",
+                shown=len(found.failed),
+                rest=rest,
+            )
         )
-    yield Aside(text)
-    yield from cards
+    if command := _command("view", found):
+        sentences.append(_("This command shows every trial in full, with its images and files:"))
+    yield Aside(" ".join(sentences))
+    if command:
+        yield Verbatim(command)
+    for at, (trial, reward) in enumerate(found.failed, 1):
+        yield _folded(trial, reward or None, f"t{at}-", found)
+
+
+def _has_content(trial: Trial) -> bool:
+    texts = trial.prompt, trial.error, trial.traceback, trial.stderr, trial.answer is not None
+    lists = trial.messages, trial.steps, trial.verdicts, trial.fault_log, trial.files, trial.expected_actions
+    return any((*texts, *lists))
+
+
+def _folded(trial: Trial, reward: float | None, prefix: str, found: "Contents") -> FoldedTrial:
+    # Markdown and Pygments take long to import, and `show` needs neither.
+    from trialbook.reporting.render.transcript.view import embedded
+
+    number = [] if trial.trial is None else ["--trial", str(trial.trial)]
+    return FoldedTrial(
+        task=named(trial.task),
+        subtitle=trial_name(named(trial.system), trial.trial),
+        mark=outcome_mark(trial.status, False),
+        outcome=outcome_word(trial.status, False),
+        missed=[shorten(each.criterion or "?", 60) for each in trial.verdicts if each.spoils_pass][:3],
+        facts=list(trial_facts(trial, reward)),
+        html=embedded(trial, prefix, _TRIAL_BYTES, _IMAGE_BYTES // len(found.failed)),
+        command=_command("show", found, "--system", trial.system, "--task", trial.task, *number, "--full"),
+    )
+
+
+def _command(name: str, found: "Contents", *flags: str) -> str:
+    command = shlex.join(["trialbook", name, *found.arguments, *flags])
+    return command if found.arguments and len(command) <= _LONGEST_COMMAND else ""
 
 
 def _about_rates(found: WeakSpots) -> str:

@@ -1,4 +1,4 @@
-"""What is said about a trial beside its transcript: verdicts, cause, signs, expected actions and annotations."""
+"""What stands beside a trial's transcript: verdicts, cause, signs, expected actions and annotations."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

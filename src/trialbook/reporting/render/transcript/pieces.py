@@ -1,4 +1,4 @@
-"""Turns recorded text, code and JSON into coloured pieces, and pieces into HTML with a search's hits marked."""
+"""Turns recorded text, code and JSON into coloured pieces, and those into HTML with a search's hits."""
 
 import functools
 import html
@@ -23,10 +23,11 @@ _TERMINAL_CODE = re.compile(
     r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])"
 )
 #: An agent chooses the language of its code, and some of Pygments' rarer lexers never finish on some texts.
-_LANGUAGES = frozenset(
-    "bash c console cpp csharp css diff docker go html ini java javascript json kotlin make php pycon python "
-    "pytb ruby rust sql swift toml typescript xml yaml".split()
-)
+_LANGUAGES = {
+    *("bash", "console", "diff", "docker", "make", "python", "pycon", "pytb", "sql"),
+    *("c", "cpp", "csharp", "go", "java", "javascript", "kotlin", "php", "ruby", "rust", "typescript"),
+    *("css", "html", "ini", "json", "toml", "xml", "yaml"),
+}
 _COLOURS = {
     token.Comment: "c",
     token.Keyword: "k",
@@ -42,7 +43,7 @@ _COLOURS = {
     token.Generic.Subheading: "c",
 }
 _LONGEST_CODE, _LONGEST_CODE_LINE = 40_000, 1_000
-_JSON_WIDTH, _DEEPEST_JSON = 80, 30
+_JSON_WIDTH, _DEEPEST_JSON = 96, 30
 
 
 class TooSlow(Exception):

@@ -1,6 +1,6 @@
 """Renders the Markdown that users and agents write, so that it can neither act nor lose what it says.
 
-There is no raw HTML, no image and no link but to a web page or a mailbox. Much of this text was never meant as
+There is no raw HTML, no image and no link but to a web page or a mailbox. Much of this text was not meant as
 Markdown, so the rules that would swallow a backslash, an entity, an underscore or an indentation are off.
 """
 

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
+from trialbook.records.thinking import split_thinking
 from trialbook.records.timeline import Entry
 from trialbook.records.transcript import Attachment
 from trialbook.records.trial import Step, Trial
@@ -47,6 +49,8 @@ class Turn:
     #: Says that it starts a branch, and which entry that goes on from.
     branch: str = ""
     follows: int | None = None
+    #: Whether the same speaker goes on from the turn before, so that the name need not be shown again.
+    continues: bool = False
     reasoning: Text | None = None
     said: Text | None = None
     #: The name is empty where the arguments are one value.
@@ -88,6 +92,10 @@ class Conversation:
         #: From the first step's start to the last one's end. It is 0 where the steps have no times.
         self.seconds = 0.0 if blind else max((end for _start, end in times), default=0.0) - self._start
         self.turns = [*self._loose_prompt(), *map(self._turn, entries), *self._loose_answer()]
+        for before, turn in pairwise(self.turns):
+            alike = (before.look, before.name, before.depth) == ("assistant", turn.name, turn.depth)
+            is_plain = not turn.branch and bool(turn.said or turn.reasoning)
+            turn.continues = alike and is_plain and turn.notes in ([], before.notes)
 
     def _loose_prompt(self) -> Iterator[Turn]:
         trial = self._trial
@@ -140,10 +148,13 @@ class Conversation:
             turn.result = Text(f"{turn.anchor}-out", message.content) if message.content else None
             return
         turn.look = message.role if message.role in ("system", "assistant") else "user"
-        if message.content and message.content.strip():
-            turn.said = Text(turn.anchor, message.content, MARKDOWN)
-        if message.reasoning and message.reasoning.strip():
-            turn.reasoning = Text(f"{turn.anchor}-reasoning", message.reasoning, MARKDOWN)
+        said, reasoning = message.content or "", message.reasoning
+        if message.role == "assistant" and not reasoning:
+            said, reasoning = split_thinking(said)
+        if said.strip():
+            turn.said = Text(turn.anchor, said, MARKDOWN)
+        if reasoning and reasoning.strip():
+            turn.reasoning = Text(f"{turn.anchor}-reasoning", reasoning, MARKDOWN)
         if step and step.kind == "model" and step.name != "model" and not self._blind:
             turn.notes.append(step.name)
         if message is self._prompt:

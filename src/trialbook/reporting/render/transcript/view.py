@@ -104,8 +104,9 @@ class TrialView:
 
     def with_gaps(self) -> Iterator[Turn | int]:
         """The turns that are shown, and between them the number of those that are not."""
-        for is_shown, turns in itertools.groupby(self.conversation.turns, set(self.turns).__contains__):
-            yield from turns if is_shown else [len(list(turns))]
+        for is_shown, group in itertools.groupby(self.conversation.turns, set(self.turns).__contains__):
+            turns = list(group)
+            yield from turns if is_shown else [len(turns)]
 
     def _texts(self) -> Iterator[Text]:
         yield from (text for turn in self.conversation.turns for text in turn.texts())
@@ -114,7 +115,7 @@ class TrialView:
         yield from (each[-1] for each in (*self.outputs, *self.faults))
 
     def _fitting(self, most: int) -> list[Turn]:
-        """Whole turns are left out from the middle, because how a trial ended says as much as how it began."""
+        """Turns are left out from the middle, because how a trial ended says as much as how it began."""
         turns = self.conversation.turns
         if self.room.items is None:
             return turns
