@@ -11,7 +11,7 @@ from trialbook.analysis import intervals
 from trialbook.analysis.diagnosis.conduct import Conduct
 from trialbook.analysis.diagnosis.signs import OwnSign, Sign, all_signs
 from trialbook.analysis.figures import Figure, tidy
-from trialbook.analysis.intervals import Floats, Ints, StudentT
+from trialbook.analysis.intervals import Floats, Ints
 from trialbook.records.timeline import Entry
 from trialbook.records.trial import Trial
 
@@ -59,7 +59,7 @@ class SignRates:
 
 @dataclass(slots=True)
 class _Marks:
-    """One system's trials. Each has a row of `cells`: its task, whether it passed, and a mark for each sign."""
+    """One system's trials. Each is a row of `cells`: its task, whether it passed, and each sign's mark."""
 
     cells: "array[int]" = field(default_factory=lambda: array("i"))
     tasks: dict[str, int] = field(default_factory=dict)
@@ -120,13 +120,10 @@ def _rates(sign: Sign, marks: _Marks, column: Ints, task: Ints, passed: Ints, cl
 
     failures, passes = by_task(False), by_task(True)
     units = None if len(clusters) == clusters.max(initial=-1) + 1 else clusters
-    in_failed, in_passed = (
-        _figure(intervals.padded_t(*side, clusters=units), side[1], 0) if side[1].any() else None
-        for side in (failures, passes)
-    )
-    difference = None
+    in_failed, in_passed, difference = _rate(*failures, units), _rate(*passes, units), None
     if in_failed and in_passed:
-        difference = _figure(difference_t(failures, passes, units), failures[1] + passes[1], -1)
+        bounds = difference_bounds(failures, passes, units)
+        difference = _figure(in_failed.value - in_passed.value, bounds, failures[1] + passes[1])
     examples = [
         example
         for outcome in (False, True)
@@ -137,13 +134,40 @@ def _rates(sign: Sign, marks: _Marks, column: Ints, task: Ints, passed: Ints, cl
     return SignRates(sign.name, sign.label, sign.meaning, in_failed, in_passed, difference, unknown, examples)
 
 
-def difference_t(
+def difference_bounds(
     failures: tuple[Floats, Floats], passes: tuple[Floats, Floats], clusters: Ints | None = None
-) -> StudentT:
-    """The first rate minus the second. Each side has, for every task, its trials with the sign and in all."""
-    return intervals.paired_t(passes, failures, intervals.RATE_DIFFERENCE, clusters)
+) -> tuple[Floats, Floats]:
+    """Bounds on the first rate minus the second. Each side has every task's trials with the sign, and in all.
+
+    The two rates' own intervals are added in squares (Zou and Donner's MOVER), since one side may have far
+    fewer trials than the other. Tasks that both pass and fail tie the two together, so the sum allows for the
+    correlation between tasks, or clusters.
+    """
+    fits = [intervals.padded_t(*side, clusters=clusters) for side in (failures, passes)]
+    first, second = (
+        (hits - fit.value[..., None] * trials) / trials.sum(axis=-1, keepdims=True)
+        for (hits, trials), fit in zip((failures, passes), fits, strict=True)
+    )
+    if clusters is not None:
+        first, second = intervals.pool(first, clusters), intervals.pool(second, clusters)
+    # The errors include the padding, so a correlation that rests on a few tasks counts for little.
+    correlation = np.clip((first * second).sum(axis=-1) / (fits[0].error * fits[1].error), -1, 1)
+    (down, up), (other_down, other_up) = (np.abs(np.array(fit.bounds(0, 1)) - fit.value) for fit in fits)
+    below, above = (
+        np.sqrt(np.maximum(one**2 + other**2 - 2 * correlation * one * other, 0))
+        for one, other in ((down, other_up), (up, other_down))
+    )
+    value = fits[0].value - fits[1].value
+    return np.maximum(value - below, -1), np.minimum(value + above, 1)
 
 
-def _figure(fit: StudentT, trials: Floats, floor: float) -> Figure:
-    low, high = fit.bounds(floor, 1)
-    return Figure(tidy(fit.value), tidy(low), tidy(high), int(np.count_nonzero(trials)), int(trials.sum()))
+def _figure(value: Any, bounds: tuple[Floats, Floats], trials: Floats) -> Figure:
+    low, high = map(tidy, bounds)
+    return Figure(tidy(value), low, high, int(np.count_nonzero(trials)), int(trials.sum()))
+
+
+def _rate(hits: Floats, trials: Floats, clusters: Ints | None) -> Figure | None:
+    if not trials.any():
+        return None
+    fit = intervals.padded_t(hits, trials, clusters=clusters)
+    return _figure(fit.value, fit.bounds(0, 1), trials)
