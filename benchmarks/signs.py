@@ -97,7 +97,7 @@ def against_labels(path: Path) -> tuple[int, int, int]:
     with gzip.open(path) as lines:
         for row in map(json.loads, lines):
             trial = Trial(row["system"], row["task"], steps=list(map(step_of, row["actions"])))
-            # Entries count from 1, so the entry numbered n is the second of the pair that label n - 2 is about.
+            # Entries count from 1, and a label is at the place of the first action of its pair.
             pairs = {act.at - 2 for act in repeats(Conduct(trial, timeline(trial)).acts)}
             pairs &= set(range(len(row["labels"])))
             truth = {at for at, label in enumerate(row["labels"]) if label == "Repetition"}

@@ -20,6 +20,7 @@ from trialbook.analysis.diagnosis.reading import (
     diagnose_systems,
     read_facts,
 )
+from trialbook.analysis.diagnosis.signs import OwnSign
 from trialbook.analysis.history import runs_as_given
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
@@ -27,6 +28,7 @@ from trialbook.api.compare import systems_to_compare
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
 from trialbook.api.joining import together
 from trialbook.api.load import Data, ReadOptions, StrPath, as_table, files_of, paths_in, stream_in_full
+from trialbook.api.own_signs import signs_named
 from trialbook.api.schemes import SchemeName
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError
@@ -69,6 +71,7 @@ def diagnose(
     baseline: StrPath | None = None,
     candidate: str | None = None,
     scheme: SchemeName | None = None,
+    signs: Iterable[OwnSign | str] = (),
     top: int = 10,
     reading: ReadOptions | None = None,
     **counting: Unpack[Counting],
@@ -78,6 +81,9 @@ def diagnose(
     Transcripts and the graders' reasons are read from files, so give paths or runs. `top` is the length of
     each list on the page, and `reading` holds the keywords of `load`.
 
+    `signs` are looked for beside the built-in ones. Each is a function of a trial that gives True, False or
+    None, its name as `module:function` or `file.py:function`, or a `Sign`.
+
     Of two systems, or two runs of one system, the first is the baseline for what grew and what is new.
     `baseline` and `candidate` name other systems, and `baseline` may also be an earlier run's path.
     """
@@ -85,13 +91,13 @@ def diagnose(
         raise TrialbookError(f"--top must be 1 or more, not {top}.")
     if baseline is not None and (not isinstance(baseline, str) or Path(baseline).is_file()):
         data, more, reading, baseline = baseline, (data, *more), {**(reading or {}), "apart": True}, None
-    data = together(data, more)
+    data, looked_for = together(data, more), signs_named(signs)
     with _in_full(data, reading or {}) as (table, whole):
         trials = prepare(table, counting, system)
         headline, fallback = _scheme(trials, scheme)
         pairs = _pairs(trials, baseline, candidate)
         turns = WrongTurns(graded_trials(trials.outcomes, headline), top)
-        facts = read_facts(turns.watching(_counted(trials.outcomes, headline, whole)))
+        facts = read_facts(turns.watching(_counted(trials.outcomes, headline, whole)), looked_for)
     systems = diagnose_systems(facts, trials.outcomes, headline)
     warnings = (*table.notices, *fallback, *data_caveats(trials.outcomes, headline), *_unseen(systems))
     return Diagnosis(

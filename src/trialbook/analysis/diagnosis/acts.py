@@ -32,62 +32,14 @@ _NAMES: dict[Kind, re.Pattern[str]] = {
         r"|task_(tracker|update)|(transfer|hand_?off)_to_(\w+_)?agents?|ask(_user\w*)?|user"
     ),
 }
-_READING = frozenset(
-    [
-        "get",
-        "list",
-        "search",
-        "find",
-        "read",
-        "view",
-        "look",
-        "lookup",
-        "fetch",
-        "show",
-        "describe",
-        "check",
-        "inspect",
-        "retrieve",
-        "retriever",
-        "browse",
-        "grep",
-        "glob",
-        "ls",
-        "cat",
-        "calculate",
-        "calculator",
-        "count",
-        "status",
-        "my",
-        "past",
-        "overview",
-    ]
+_READING = re.compile(
+    r"get|list|search|find|read|view|look(up)?|fetch|show|describe|check|inspect|retriever?|browse|grep|glob|ls"
+    r"|cat|calculat(e|or)|count|status|history|overview|screenshot|my|past"
 )
-#: A name such as `find_and_replace`, `check_in` or `update_status` has a word of each sort.
-_CHANGING = frozenset(
-    [
-        "and",
-        "or",
-        "in",
-        "out",
-        "set",
-        "add",
-        "create",
-        "update",
-        "edit",
-        "write",
-        "replace",
-        "delete",
-        "remove",
-        "cancel",
-        "send",
-        "mark",
-        "change",
-        "modify",
-        "save",
-        "clear",
-        "reset",
-    ]
+#: A name such as `update_status` has a word of each sort.
+_CHANGING = re.compile(
+    r"set|add|create|update|edit|write|replace|delete|remove|cancel|send|mark|change|modify|save"
+    r"|clear|reset|book|pay|refund|deposit|issue|append|toggle|close|move|share|post|upload|to"
 )
 _COMMAND_KEYS = ("command", "cmd", "keystrokes", "code", "script")
 _SUBMITS = re.compile(r"\s*echo \W?(COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT|submit\s*$")
@@ -107,10 +59,12 @@ _OPENS_WITH_ERROR = re.compile(
     r"(?:(?i:(?:tool[ _](?:use_|call )?)?error|fatal|exception|failed)(?: \d{3})?(?:[:!>\]]|\s*$| -)"
     r"|(?i:error (?:executing|calling|running|invoking|in|while|when|during)|an error occurred|failed to"
     r"|code execution failed|permission denied|(?:command|request) timed out)\b"
-    r"|[\w.]{1,80}(?:Error|Exception)[:(]|(?:HTTP\S{0,4} )?[45]\d\d (?:Bad|Unauth|Forb|Not |Too |Internal|Service))"
+    r"|[\w.]{1,80}(?:Error|Exception)[:(]|[\w ]{1,40} failed \(exit [1-9]"
+    r"|(?:HTTP\S{0,4} )?[45]\d\d (?:Bad|Unauth|Forb|Not |Too |Internal|Service))"
 )
 _SHELL_ERROR = re.compile(
-    r"^Traceback \(most recent call last\)|: (command not found|No such file or directory|Permission denied)\r?$",
+    r"^Traceback \(most recent call last\)"
+    r"|: (command not found|No such file or directory|Permission denied)\r?$",
     re.MULTILINE,
 )
 
@@ -133,7 +87,11 @@ def _kind_by_name(name: str) -> Kind:
     for kind, names in _NAMES.items():
         if names.fullmatch("_".join(words)):
             return kind
-    return "read" if _READING.intersection(words) and not _CHANGING.intersection(words) else "change"
+    # A verb comes first, or last as in `web_search`. The words beside it may be nouns, as in `get_refund`.
+    if words and _READING.fullmatch(words[0]):
+        return "change" if {"and", "or"} & {*words} or words[1:2] in (("in",), ("out",)) else "read"
+    reads = any(map(_READING.fullmatch, words)) and not any(map(_CHANGING.fullmatch, words))
+    return "read" if reads else "change"
 
 
 @dataclass(eq=False)
@@ -223,7 +181,8 @@ def _reports_failure(result: dict[str, Any]) -> bool:
 
 
 _FENCED = re.compile(
-    r"```(?:mswea_bash_command|bash|sh|shell|py|python|tool_code)[ \r]*\n(.*?)(?:\n```|\Z)|<code>(.*?)(?:</code>|\Z)",
+    r"```(?:mswea_bash_command|bash|sh|shell|py|python|tool_code)[ \r]*\n(.*?)(?:\n```|\Z)"
+    r"|<code>(.*?)(?:</code>|\Z)",
     re.DOTALL,
 )
 #: OpenHands' tags, Terminus's keystrokes as XML and as JSON, and calls in the styles of Hermes and of ReAct.

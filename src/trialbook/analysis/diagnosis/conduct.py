@@ -52,7 +52,7 @@ class Conduct:
         for call in self.calls:
             if call.kind == "finish" and call.command is None:
                 given = call.use.arguments
-                texts = [each for each in (given.values() if isinstance(given, dict) else [given])]
+                texts = given.values() if isinstance(given, dict) else [given]
                 if text := "\n".join(each for each in texts if isinstance(each, str)):
                     replies.append(Reply(call.at, text))
         return sorted(replies)

@@ -11,8 +11,11 @@ from trialbook.analysis.diagnosis.causes import causes_of
 from trialbook.analysis.diagnosis.changes import Changes, cause_changes
 from trialbook.analysis.diagnosis.partings import WentWrong
 from trialbook.analysis.diagnosis.pooling import pooled_labels
+from trialbook.analysis.diagnosis.sign_rates import SignRates, SignTally
+from trialbook.analysis.diagnosis.signs import Sign
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
+from trialbook.records.timeline import timeline
 from trialbook.records.trial import Trial
 
 
@@ -26,6 +29,7 @@ class SystemDiagnosis:
     transcripts: int
     #: Every cause, largest first. Their trials add up to `failed`.
     causes: list[Cause]
+    signs: list[SignRates]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -34,6 +38,7 @@ class SystemDiagnosis:
             "failed": self.failed,
             "transcripts": self.transcripts,
             "causes": [cause.to_dict() for cause in self.causes],
+            "signs": [sign.to_dict() for sign in self.signs],
         }
 
 
@@ -57,17 +62,19 @@ class Facts:
     transcripts: int = 0
     per_task: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
+    signs: SignTally = field(default_factory=SignTally)
 
 
-def read_facts(trials: Iterable[tuple[Trial, bool, float]]) -> dict[str, Facts]:
+def read_facts(trials: Iterable[tuple[Trial, bool, float]], signs: Sequence[Sign] = ()) -> dict[str, Facts]:
     """Each system's facts. A trial comes with whether it passed, and with its value under the scheme."""
-    found: dict[str, Facts] = defaultdict(Facts)
+    found: dict[str, Facts] = defaultdict(lambda: Facts(signs=SignTally(signs)))
     labels: dict[str, str] = {}
     for trial, passed, value in trials:
         facts = found[trial.system]
         facts.trials += 1
         facts.per_task[trial.task] += 1
         facts.transcripts += bool(trial.messages or trial.steps)
+        facts.signs.add(trial, timeline(trial), passed)
         if not passed:
             assert trial.trial is not None
             label, broader = (labels.setdefault(each, each) for each in causes_of(trial))
@@ -96,5 +103,9 @@ def diagnose_systems(found: dict[str, Facts], outcomes: Outcomes, scheme: Scheme
     for system in outcomes.systems:
         facts = found.get(system, Facts())
         causes = group_causes(facts.failures, tallies[system])
-        systems.append(SystemDiagnosis(system, facts.trials, len(facts.failures), facts.transcripts, causes))
+        systems.append(
+            SystemDiagnosis(
+                system, facts.trials, len(facts.failures), facts.transcripts, causes, facts.signs.rates()
+            )
+        )
     return systems

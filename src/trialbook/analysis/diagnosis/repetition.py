@@ -11,18 +11,19 @@ _INCIDENTAL = frozenset({"description", "thought", "explanation", "timeout", "du
 _WAITING_TOOLS = frozenset({"wait", "sleep", "poll", "scroll", "output"})
 _WAITING_COMMAND = re.compile(r"\s*(sleep \d|$)")
 _DIGITS = re.compile(r"\d+")
-_LONGEST_CYCLE = 3
+#: Lengths of a run of acts, and how often it must come in a row. Editing and testing twice is no loop yet.
+_CYCLES = ((1, 2), (2, 3), (3, 3))
 
 
 def repeats(acts: Sequence[Act]) -> Iterator[Act]:
     """The acts that do again what was just done, alone or as the end of a cycle, with the same outcome."""
     calls = [(act.use.name, _essence(act)) for act in acts]
     for at, act in enumerate(acts):
-        for length in range(1, min(_LONGEST_CYCLE, (at + 1) // 2) + 1):
-            again = range(at - length + 1, at + 1)
-            if all(calls[each] == calls[each - length] for each in reversed(again)) and all(
-                _in_vain(acts[each - length], acts[each]) for each in again
-            ):
+        for length, times in _CYCLES:
+            if at + 1 < length * times or calls[at] != calls[at - length]:
+                continue
+            again = range(at, at - length * (times - 1), -1)
+            if all(calls[i] == calls[i - length] and _in_vain(acts[i - length], acts[i]) for i in again):
                 yield act
                 break
 

@@ -1,15 +1,17 @@
 """Each sign's rate in a system's failed trials and in its passed ones, and the difference."""
 
 from array import array
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trialbook.analysis import intervals
 from trialbook.analysis.diagnosis.conduct import Conduct
-from trialbook.analysis.diagnosis.signs import OwnSign, Sign, all_signs
+from trialbook.analysis.diagnosis.signs import Sign
 from trialbook.analysis.figures import Figure, tidy
 from trialbook.analysis.intervals import Floats, Ints
 from trialbook.records.timeline import Entry
@@ -57,81 +59,55 @@ class SignRates:
         }
 
 
-@dataclass(slots=True)
-class _Marks:
-    """One system's trials. Each is a row of `cells`: its task, whether it passed, and each sign's mark."""
-
-    cells: "array[int]" = field(default_factory=lambda: array("i"))
-    tasks: dict[str, int] = field(default_factory=dict)
-    #: For each task, the name of its cluster, or else its own number.
-    clusters: list[str | int] = field(default_factory=list)
-    proven: set[str] = field(default_factory=set)
-    examples: dict[tuple[str, bool], dict[str, SignExample]] = field(default_factory=dict)
-
-
 class SignTally:
-    """Takes the trials one at a time, and keeps a few bytes of each."""
+    """Takes one system's trials one at a time, and keeps a few bytes of each."""
 
-    def __init__(self, extra: Iterable[OwnSign] = ()) -> None:
-        self._signs = all_signs(extra)
-        self._systems: dict[str, _Marks] = {}
+    def __init__(self, signs: Sequence[Sign] = ()) -> None:
+        self._signs = signs
+        #: A row for each trial: its task's number, whether it passed, and each sign's mark.
+        self._cells = array("i")
+        self._tasks: dict[str, int] = {}
+        #: For each task, the name of its cluster, or else its own number.
+        self._clusters: list[str | int] = []
+        self._proven: set[str] = set()
+        self._examples: dict[tuple[str, bool], dict[str, SignExample]] = defaultdict(dict)
 
     def add(self, trial: Trial, entries: Sequence[Entry], passed: bool) -> None:
-        marks = self._systems.get(trial.system) or self._systems.setdefault(trial.system, _Marks())
-        if trial.task not in marks.tasks:
-            marks.tasks[trial.task] = len(marks.clusters)
-            marks.clusters.append(trial.cluster or len(marks.clusters))
-        marks.cells.extend((marks.tasks[trial.task], passed))
+        if trial.task not in self._tasks:
+            self._tasks[trial.task] = len(self._clusters)
+            self._clusters.append(trial.cluster or len(self._clusters))
+        self._cells.extend((self._tasks[trial.task], passed))
         conduct = Conduct(trial, entries)
         for sign in self._signs:
             seen, proven = sign.look(conduct)
-            marks.cells.append(_UNKNOWN if seen is None else bool(seen.present))
+            self._cells.append(_UNKNOWN if seen is None else bool(seen.present))
             if proven:
-                marks.proven.add(sign.name)
-            if seen and seen.present:
-                examples = marks.examples.setdefault((sign.name, passed), {})
-                if len(examples) < _EXAMPLES:
-                    examples.setdefault(trial.task, SignExample(trial.task, trial.trial, passed, seen.at))
+                self._proven.add(sign.name)
+            if seen and seen.present and len(examples := self._examples[sign.name, passed]) < _EXAMPLES:
+                examples.setdefault(trial.task, SignExample(trial.task, trial.trial, passed, seen.at))
 
-    def rates(self, system: str) -> list[SignRates]:
-        """Every sign, in the order of the registry."""
-        marks = self._systems.get(system, _Marks())
-        task, passed, *columns = np.array(marks.cells, dtype=np.int64).reshape(-1, len(self._signs) + 2).T
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(marks.clusters))}
-        clusters = np.array([numbers[name] for name in marks.clusters], dtype=np.int64)
-        return [
-            _rates(
-                sign,
-                marks,
-                column if sign.name in marks.proven else column * 0 + _UNKNOWN,
-                task,
-                passed,
-                clusters,
-            )
-            for sign, column in zip(self._signs, columns, strict=True)
-        ]
+    def rates(self) -> list[SignRates]:
+        task, passed, *columns = np.array(self._cells, dtype=np.int64).reshape(-1, len(self._signs) + 2).T
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(self._clusters))}
+        clusters = np.array([numbers[name] for name in self._clusters], dtype=np.int64)
+        units = clusters if len(numbers) < len(clusters) else None
+        found = []
+        for sign, marks in zip(self._signs, columns, strict=True):
+            told = (marks != _UNKNOWN) & (sign.name in self._proven)
+            failures, passes = (self._by_task(task, marks, told & (passed == side)) for side in (0, 1))
+            in_failed, in_passed, difference = _rate(*failures, units), _rate(*passes, units), None
+            if in_failed and in_passed:
+                bounds = difference_bounds(failures, passes, units)
+                difference = _figure(in_failed.value - in_passed.value, bounds, failures[1] + passes[1])
+            examples = [each for side in (False, True) for each in self._examples[sign.name, side].values()]
+            figures, unknown = (in_failed, in_passed, difference), int(np.count_nonzero(~told))
+            shown = examples if told.any() else []
+            found.append(SignRates(sign.name, sign.label, sign.meaning, *figures, unknown, shown))
+        return found
 
-
-def _rates(sign: Sign, marks: _Marks, column: Ints, task: Ints, passed: Ints, clusters: Ints) -> SignRates:
-    def by_task(outcome: bool) -> tuple[Floats, Floats]:
-        told = (column != _UNKNOWN) & (passed == outcome)
-        hits, trials = (np.bincount(task, each, len(clusters)) for each in (told * column, told))
+    def _by_task(self, task: Ints, marks: Ints, chosen: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        hits, trials = (np.bincount(task, each, len(self._tasks)) for each in (chosen * marks, chosen))
         return hits.astype(np.float64), trials.astype(np.float64)
-
-    failures, passes = by_task(False), by_task(True)
-    units = None if len(clusters) == clusters.max(initial=-1) + 1 else clusters
-    in_failed, in_passed, difference = _rate(*failures, units), _rate(*passes, units), None
-    if in_failed and in_passed:
-        bounds = difference_bounds(failures, passes, units)
-        difference = _figure(in_failed.value - in_passed.value, bounds, failures[1] + passes[1])
-    examples = [
-        example
-        for outcome in (False, True)
-        for example in marks.examples.get((sign.name, outcome), {}).values()
-        if sign.name in marks.proven
-    ]
-    unknown = int(np.count_nonzero(column == _UNKNOWN))
-    return SignRates(sign.name, sign.label, sign.meaning, in_failed, in_passed, difference, unknown, examples)
 
 
 def difference_bounds(

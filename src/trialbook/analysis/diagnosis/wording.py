@@ -8,30 +8,36 @@ _SENTENCE = re.compile(r"[^.!?\n;]+[.!?]?")
 _CODE_AND_MARKS = re.compile(r"```.*?(?:```|\Z)|[*_`#]", re.DOTALL)
 
 _CHANGED = (
-    r"(?:fixed|resolved|implemented|created|updated|changed|modified|added|removed|deleted|cancell?ed|booked"
-    r"|rebooked|reserved|ordered|placed|refunded|issued|processed|submitted|sent|paid|transferred|exchanged"
-    r"|scheduled|rescheduled|saved|written|wrote|installed|deployed|applied|patched|upgraded|downgraded"
-    r"|initiated|configured|built|merged|moved|renamed|closed|completed|finished|solved|done)\b"
+    r"(?:fixed|resolved|implemented|created|updated|changed|modified|added|removed|deleted|cancell?ed"
+    r"|booked|rebooked|reserved|ordered|placed|refunded|issued|processed|submitted|sent|paid|transferred"
+    r"|exchanged|scheduled|rescheduled|saved|written|wrote|installed|deployed|applied|patched|upgraded"
+    r"|downgraded|initiated|configured|built|merged|moved|renamed|closed|completed|finished|solved|done)\b"
 )
 _ADVERBS = r"(?:(?:now|just|all|also|successfully|fully) ){0,2}"
 _CLAIM = re.compile(
-    rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}{_CHANGED}|\b(?:has|have) {_ADVERBS}been {_ADVERBS}{_CHANGED}"
+    rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?:gone ahead and )?{_CHANGED}"
+    rf"|\b(?:has|have) {_ADVERBS}been {_ADVERBS}(?:{_CHANGED}|confirmed)"
     rf"|\bsuccessfully {_CHANGED}|\b{_CHANGED} successfully|\b(?:is|are) now {_CHANGED}|\bwas successful"
-    rf"|\b(?:is|are|it's|that's) {_ADVERBS}(?:done|fixed|complete|booked|refunded)\b"
-    rf"|^\W{{0,4}}(?:all )?(?:done|fixed|finished|completed|success|booked|refunded)(?: it)?(?:\W*$|[:,]| [-—])"
-    rf"|^\W{{0,4}}(?:task|refund|order|booking|payment|bug|issue) (?:complete\b|{_CHANGED})"
-    r"|^\W{0,4}(?:fixed|refunded|booked|cancell?ed|implemented) (?:the|your|order)\b"
+    rf"|\b(?:is|are|it's|that's) {_ADVERBS}(?:done|finished|completed?|resolved|solved|booked|refunded)"
+    r"(?:\W*$|[:,]| and| now)"
+    rf"|\b(?:(?:bug|issue|problem|error|tests?|it) (?:is|are)|it's) {_ADVERBS}fixed\b"
+    r"|\byour (?:\S+ ){1,3}is confirmed(?:\W*$|[:,])"
+    r"|^\W{0,4}(?:all )?(?:done|fixed|finished|completed|success|booked|refunded|all set)(?: it)?"
+    r"(?:\W*$|[:,]| [-—])"
+    rf"|^\W{{0,4}}(?:task|refund|order|booking|payment|bug|issue) (?:\S+ )?(?:complete\b|{_CHANGED})"
+    rf"|^\W{{0,4}}{_CHANGED} (?:the|your|order)\b"
     r"|\b(?:all (?:the )?tests (?:now )?|tests now )(?:pass|are passing)"
 )
-#: Before a claim, these make it a denial, a condition, a plan, or news of what others did.
+#: In front of a claim, these make it a condition, a plan or news of what others did, or deny its clause.
 _NO_CLAIM = re.compile(
-    r"\b(?:not|no|nothing|none|never|neither|unable|cannot|if|once|when|after|until|unless|whether|before"
-    r"|will|would|ensure|since|because|as|that|which|already|seems?|appears?|shows?)\b(?!')|n't\b"
+    r"\b(?:if|once|when|until|unless|whether|ensure|make sure|seems?|appears?|shows?|see that)\b"
+    r"|(?:\b(?:not|no|nothing|none|never|neither|unable|cannot|will|would|after|before|since|because|as|which"
+    r"|(?<!confirm )(?<!report )(?<!you )(?<!know )(?<!^)that)\b(?!')|n't\b)[^,:—]{0,200}$"
 )
-_ONLY_REPORTS = re.compile(r"\b(?:answer is|answer:|i found|already|transferred (?:you|to a human))")
+_ONLY_REPORTS = re.compile(r"\b(?:answer is|answer:|already (?:been|done)|transferred (?:you|to a human))")
 
 _UNABLE = (
-    r"\b(?:i|we)(?:'m| am| was| were|'re| are|'ve| have)? (?:(?:still|really|just|simply|unfortunately|been) )?"
+    r"\b(?:i|we)(?:'m| am| was| were|'re| are|'ve| have)? (?:(?:still|really|just|simply|been) )?"
     r"(?:can't|cannot|can not|couldn't|could not|unable to|not able to|not been able to|failed to"
     r"|(?:wasn't|weren't|won't be|will not be|haven't been) able to|(?:did not|didn't) manage to) "
 )

@@ -19,6 +19,12 @@ def command(
     candidate: Annotated[
         str | None, typer.Option(metavar="NAME", help="The system to set against the baseline.")
     ] = None,
+    sign: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MODULE:FUNCTION", help="A sign of your own: a function of a trial. Repeatable."
+        ),
+    ] = None,
     top: Annotated[int, typer.Option(metavar="N", help="The length of each list.")] = 10,
     scheme: SchemeFlag = None,
     counting: CountingFlags,
@@ -40,6 +46,7 @@ def command(
             baseline=baseline,
             candidate=candidate,
             scheme=scheme,
+            signs=sign or (),
             top=top,
             reading=reading,
             **counting.choices(),

@@ -39,7 +39,8 @@ class _RewardInfo(msgspec.Struct):
 class _Info(msgspec.Struct):
     error: str | None = None
     traceback: str | None = None
-    reward_info: _RewardInfo | None = None
+    #: Null if the conversation had not ended when its steps ran out.
+    reward_info: _RewardInfo | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class _Result(msgspec.Struct):
@@ -95,6 +96,8 @@ def _trial(result: _Result, model: str | None, domain: str | None) -> Trial:
             info.error,
             info.traceback,
         )
+    elif info.reward_info is None and result.traj and not trial.passed:
+        trial.columns["limit"] = "steps"
     checks = (info.reward_info.info if info.reward_info else None) or {}
     trial.verdicts = [
         Verdict(name, checks[f"r_{name}"] == 1) for name in ("actions", "outputs") if f"r_{name}" in checks

@@ -11,6 +11,7 @@ from trialbook.reporting.sections.diagnosis.causes import (
     system_heading,
 )
 from trialbook.reporting.sections.diagnosis.partings import not_decisive, went_wrong_blocks
+from trialbook.reporting.sections.diagnosis.signs import signs_blocks, signs_key
 
 
 def diagnosis_page(found: Diagnosed, top: int, paths: Sequence[str]) -> Iterator[Block]:
@@ -19,9 +20,11 @@ def diagnosis_page(found: Diagnosed, top: int, paths: Sequence[str]) -> Iterator
     for system in found.systems:
         yield system_heading(system)
         yield from causes_blocks(system, top)
+        yield from signs_blocks(system.signs)
         yield from went_wrong_blocks(found.went_wrong[system.system], places)
     for changes in found.changes:
         yield from changes_blocks(changes, top)
     if any(each.partings or each.differences for each in found.went_wrong.values()):
         yield not_decisive()
+    yield from signs_key(found.systems)
     yield from how_to_open(found.systems, found.scheme, paths)
