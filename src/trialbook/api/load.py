@@ -230,6 +230,24 @@ def stream_in_full(
         yield _public(found), map(Homes(reader).whole, rows.iter_rows(named=True))
 
 
+def rows_in_full(rows: pl.DataFrame, data: Data, table: TrialTable, options: ReadOptions) -> Iterator[Trial]:
+    """The trial of each of these rows of the table, in their order, with its steps where a file has them."""
+    from trialbook.formats.trial_rows import trial_of
+
+    key, paths, tasks = ("system", "task", "trial"), files_of(data, table), set(rows["task"])
+    if not (paths and tasks and any(source.format != "table" for source in table.sources)):
+        yield from (trial_of(row, None) for row in rows.iter_rows(named=True))
+        return
+    # Loading may have put a prefix before a log's task id, and a trace has no task id at all.
+    tasks |= {task[at + 1 :] for task in tasks for at, sign in enumerate(task) if sign == "/"}
+    with _read(paths, options, lambda t: t.task in tasks or "trace_id" in t.columns) as (found, reader):
+        wanted = found.frame.join(rows.select(key), on=key)
+        places = {each: at for at, each in enumerate(wanted.select(key).iter_rows())}
+        for row in rows.iter_rows(named=True):
+            at = places.get(tuple(row[name] for name in key))
+            yield trial_of(row, None if at is None else reader.details_of(wanted.row(at, named=True)))
+
+
 @contextmanager
 def _read(
     paths: Sequence[StrPath],

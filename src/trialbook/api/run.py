@@ -73,11 +73,12 @@ class Run(Result):
             return [Paragraph(_("No trial finished, so there is no score."))]
         # JSON needs no page, so these are imported only here.
         from trialbook.analysis.diagnosis.weak_spots import weak_spots
+        from trialbook.api.top_causes import top_causes_of
         from trialbook.reporting.sections.run import MOST_NAMED, run_page
 
         trials = prepare_counting(self.table, {})
         failures = weak_spots(trials.outcomes, trials.scheme(DEFAULT_SCHEME), MOST_NAMED, pairs=False)
-        blocks = list(run_page(self.score.scores, failures))
+        blocks = list(run_page(self.score.scores, failures, top_causes_of(self, trials, MOST_NAMED)))
         if cost := self.judge_cost_usd:
             judging = _(
                 "The judges cost {cost}, which is no part of any system's cost.", cost=numbers.dollars(cost)

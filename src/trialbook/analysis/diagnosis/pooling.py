@@ -6,8 +6,9 @@ word can. Likewise, reasons that differ in every task are prose, and name no cau
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median
+from typing import NamedTuple
 
 from trialbook.analysis.diagnosis.causes import Quote
 from trialbook.analysis.diagnosis.masking import MASK
@@ -45,6 +46,25 @@ def pooled_labels(failures: Iterable[tuple[str, str, str]]) -> dict[str, str]:
         if len({task for label in labels for task in tasks[label]}) >= _LEAST_WORDS:
             pooled |= dict.fromkeys(labels, broad)
     return pooled
+
+
+class TopCauses(NamedTuple):
+    #: The labels with their trials, largest first.
+    causes: list[tuple[str, int]]
+    #: How many failed trials were read.
+    trials: int
+
+
+def top_causes(failures: Sequence[tuple[str, str, str, str]], most: int) -> dict[str, TopCauses]:
+    """Each system's largest causes. A failure is its system, and then as in `pooled_labels`."""
+    pooled = pooled_labels(failure[1:] for failure in failures)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for system, _, label, _ in failures:
+        counts[system][pooled[label]] += 1
+    return {
+        system: TopCauses(sorted(own.items(), key=lambda each: (-each[1], each[0]))[:most], own.total())
+        for system, own in counts.items()
+    }
 
 
 def _without_particulars(tasks: Mapping[str, set[str]]) -> dict[str, str]:

@@ -23,7 +23,9 @@ def command(
     Example:
       trialbook demo --seed 7
     """
+    from trialbook.api.counting import prepare
     from trialbook.api.report import report
+    from trialbook.api.top_causes import top_causes_of
     from trialbook.reporting.render.terminal import Terminal
     from trialbook.reporting.sections.demo import demo_page, next_steps
     from trialbook.starters.errands.baselines import DESCRIPTIONS
@@ -38,4 +40,6 @@ def command(
     if as_json or run.score is None:
         emit(run, as_json)
         return
-    show(Terminal([*demo_page(run.score.scores, DESCRIPTIONS, suite["trials"]), next_steps(page, run.book)]))
+    causes = top_causes_of(run, prepare(run.table, {}), 1)
+    story = demo_page(run.score.scores, DESCRIPTIONS, suite["trials"], causes)
+    show(Terminal([*story, next_steps(page, run.book)]))

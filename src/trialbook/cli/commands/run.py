@@ -154,4 +154,4 @@ def command(
         return
     run = run_to_the_end(source, as_json, ["run", suite, *as_words(ready_made)], RunOptions(**given))
     emit(run, as_json)
-    say(_("To see where it fails: {command}", command=shlex.join(["trialbook", "show", str(run.book)])))
+    say(_("To see why it fails: {command}", command=shlex.join(["trialbook", "diagnose", str(run.book)])))

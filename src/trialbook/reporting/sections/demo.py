@@ -4,13 +4,17 @@ from collections.abc import Iterator, Mapping
 from itertools import permutations
 from pathlib import Path
 
+from trialbook.analysis.diagnosis.pooling import TopCauses
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Heading, Paragraph, Verbatim, table
+from trialbook.reporting.sections.diagnosis.causes import label_text
 from trialbook.reporting.translation import _
 
 
-def demo_page(scores: Scores, descriptions: Mapping[str, str], k: int) -> Iterator[Block]:
+def demo_page(
+    scores: Scores, descriptions: Mapping[str, str], k: int, causes: Mapping[str, TopCauses]
+) -> Iterator[Block]:
     systems = scores.systems
     columns = {
         "reward": _("Partial credit"),
@@ -61,12 +65,19 @@ def demo_page(scores: Scores, descriptions: Mapping[str, str], k: int) -> Iterat
             k=k,
         )
     )
+    rows = [
+        [system.system, label_text(cause), numbers.out_of(count, top.trials)]
+        for system in systems
+        if (top := causes.get(system.system))
+        for cause, count in top.causes
+    ]
+    yield table([_("Agent"), _("Top cause of failure"), _("Failed trials")], rows, text=(0, 1))
 
 
 def next_steps(report: Path, book: Path) -> Block:
     steps = {
         _("The report:"): str(report),
-        _("Where they fail:"): f"trialbook show {book}",
+        _("Why they fail:"): f"trialbook diagnose {book}",
         _("Your own agent:"): "trialbook run starter:errands --agent my_agent:solve",
     }
     width = max(map(len, steps))

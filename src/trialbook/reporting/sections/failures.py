@@ -45,7 +45,7 @@ def weak_spots_page(found: WeakSpots) -> Iterator[Block]:
     yield from _missed_criteria(found)
     yield from _costly_gates(found)
     yield from _coupled_criteria(found)
-    yield Paragraph(_("To read one trial, add --task ID."))
+    yield Paragraph(_("To read one trial, add --task ID. `trialbook diagnose` says why trials fail."))
 
 
 def failures_section(found: "Contents") -> Iterator[Block]:

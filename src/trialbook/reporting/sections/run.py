@@ -1,14 +1,16 @@
 """The page after a run: the headline, reliability, cost, time and what failed. `score` has every figure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from trialbook.analysis.diagnosis.pooling import TopCauses
 from trialbook.analysis.diagnosis.weak_spots import WeakSpots
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import Scores, SystemScore
 from trialbook.records.registry import METRICS
 from trialbook.reporting import numbers
-from trialbook.reporting.document import Block, Paragraph, side_by_side, table
+from trialbook.reporting.document import Block, Bullets, Paragraph, side_by_side, table
 from trialbook.reporting.sections.completion import recovery_blocks
+from trialbook.reporting.sections.diagnosis.causes import label_text
 from trialbook.reporting.sections.groups import group_blocks
 from trialbook.reporting.sections.repeats import typical_points
 from trialbook.reporting.sections.score import about_intervals, footnote, headline_blocks, metric_cell
@@ -23,7 +25,7 @@ _COSTS = ("cost_per_task", "cost_per_success", "seconds_per_task")
 MOST_NAMED = 3
 
 
-def run_page(scores: Scores, failures: WeakSpots) -> Iterator[Block]:
+def run_page(scores: Scores, failures: WeakSpots, causes: Mapping[str, TopCauses]) -> Iterator[Block]:
     systems = scores.systems
     keys, equal = _folded(scores)
     keys += [key for key in (*_COSTS, *METRICS.plugins) if key != scores.scheme.name and _has(systems, key)]
@@ -34,7 +36,7 @@ def run_page(scores: Scores, failures: WeakSpots) -> Iterator[Block]:
     yield from _one_system(systems[0], keys) if len(systems) == 1 else _several_systems(systems, keys)
     yield from recovery_blocks(scores)
     yield from group_blocks(scores)
-    yield from _what_failed(systems, failures)
+    yield from _what_failed(systems, failures, causes)
     rest = _("`trialbook score` gives every figure.")
     yield Paragraph(f"{about_intervals(each.score for each in systems)} {rest}")
 
@@ -81,21 +83,32 @@ def _several_systems(systems: Sequence[SystemScore], keys: Sequence[str]) -> Ite
     yield from footnote(rows)
 
 
-def _what_failed(systems: Sequence[SystemScore], found: WeakSpots) -> Iterator[Block]:
+def _what_failed(
+    systems: Sequence[SystemScore], found: WeakSpots, causes: Mapping[str, TopCauses]
+) -> Iterator[Block]:
     failing = [(system, tcr) for system in systems if (tcr := system.metrics.get("tcr")) and tcr.value < 1]
     for system, tcr in failing:
         failed = ngettext(
             "{system} failed {failed:,} of {count:,} trial",
             "{system} failed {failed:,} of {count:,} trials",
             count=tcr.trials,
-            failed=round(tcr.trials * (1 - tcr.value)),
+            failed=(count := round(tcr.trials * (1 - tcr.value))),
             system=system.system,
         )
         statuses = system.facts.statuses.items()
         ended = ", ".join(
-            f"{status_name(name)}: {numbers.count(count)}" for name, count in statuses if name != "ok"
+            f"{status_name(name)}: {numbers.count(each)}" for name, each in statuses if name != "ok"
         )
-        yield Paragraph(f"{failed} ({ended})." if ended else f"{failed}.")
+        failed = f"{failed} ({ended})." if ended else f"{failed}."
+        if not (top := causes.get(system.system)):
+            yield Paragraph(failed)
+            continue
+        if top.trials < count:
+            lead = _("The top causes, in a random sample of {count:,} of them:", count=top.trials)
+        else:
+            lead = _("The top causes:")
+        yield Paragraph(f"{failed} {lead}")
+        yield Bullets([f"{numbers.count(trials)} × {label_text(cause)}" for cause, trials in top.causes])
     sentences = []
     if tasks := [_with_count(task.task, task.trials - task.passes, task.trials) for task in found.hardest]:
         sentences.append(_("Tasks that failed most: {tasks}.", tasks=", ".join(tasks)))
