@@ -68,6 +68,11 @@ CASES = {
         case(with_status("timeout")),
     ),
     "errors": (case(with_status("grader_error")), "In 1 of 4 trials", case(with_status("agent_error"))),
+    "suspect-tasks": (
+        case([*passing(20, 30), *[{"task": "x", "status": "grader_error"}] * 4]),
+        "1 of 31 tasks may be faulty: “x”. Its grader often errs: in 4 of 4 trials.",
+        case([*passing(20, 30), {"task": "x", "status": "grader_error"}]),
+    ),
     "single-run": (case(tries("1", "0")), "“a” had one try", case(tries("11", "00"))),
     "best-of-headline": (
         case(tries("10", "10"), scheme="pass@2"),

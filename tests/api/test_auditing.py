@@ -69,7 +69,7 @@ def test_a_books_judges_are_unchecked_until_a_person_labels(panel):
         ("terminal-bench-2-csv", "unequal-trials flaky-tasks rank-flips"),
         (
             "openhands-index",
-            "errors single-run domain-imbalance different-task-sets rank-flips harness-differs",
+            "errors suspect-tasks single-run domain-imbalance different-task-sets rank-flips harness-differs",
         ),
     ],
 )

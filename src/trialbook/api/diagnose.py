@@ -21,11 +21,14 @@ from trialbook.analysis.diagnosis.reading import (
     read_facts,
 )
 from trialbook.analysis.diagnosis.signs import OwnSign
+from trialbook.analysis.diagnosis.suspects import review_tasks
+from trialbook.analysis.figures import stated
 from trialbook.analysis.history import runs_as_given
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.api.compare import systems_to_compare
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
+from trialbook.api.human_time import horizons_of
 from trialbook.api.joining import together
 from trialbook.api.load import Data, ReadOptions, StrPath, as_table, files_of, paths_in, stream_in_full
 from trialbook.api.own_signs import signs_named
@@ -57,6 +60,8 @@ class Diagnosis(Diagnosed, Result):
         return {
             "scheme": self.scheme.to_dict(),
             "systems": [each.to_dict() | self.went_wrong[each.system].to_dict() for each in self.systems],
+            **(self.review.to_dict() if self.review else {}),
+            **stated(time_horizons=tuple(self.horizons)),
             "changes": [each.to_dict() for each in self.changes],
         }
 
@@ -73,6 +78,7 @@ def diagnose(
     scheme: SchemeName | None = None,
     signs: Iterable[OwnSign | str] = (),
     top: int = 10,
+    human_time: str | None = None,
     reading: ReadOptions | None = None,
     **counting: Unpack[Counting],
 ) -> Diagnosis:
@@ -83,6 +89,9 @@ def diagnose(
 
     `signs` are looked for beside the built-in ones. Each is a function of a trial that gives True, False or
     None, its name as `module:function` or `file.py:function`, or a `Sign`.
+
+    It also ranks the tasks for review. Where they have a person's time, in `human_minutes` or the column that
+    `human_time` names, it gives each system's time horizon.
 
     Of two systems, or two runs of one system, the first is the baseline for what grew and what is new.
     `baseline` and `candidate` name other systems, and `baseline` may also be an earlier run's path.
@@ -96,15 +105,24 @@ def diagnose(
         trials = prepare(table, counting, system)
         headline, fallback = _scheme(trials, scheme)
         pairs = _pairs(trials, baseline, candidate)
+        horizons, untimed = horizons_of(trials.outcomes, headline, human_time)
         turns = WrongTurns(graded_trials(trials.outcomes, headline), top)
         facts = read_facts(turns.watching(_counted(trials.outcomes, headline, whole)), looked_for)
     systems = diagnose_systems(facts, trials.outcomes, headline)
-    warnings = (*table.notices, *fallback, *data_caveats(trials.outcomes, headline), *_unseen(systems))
+    warnings = (
+        *table.notices,
+        *fallback,
+        *untimed,
+        *data_caveats(trials.outcomes, headline),
+        *_unseen(systems),
+    )
     return Diagnosis(
         scheme=headline,
         systems=systems,
         changes=[changes_between(facts, pair) for pair in pairs],
         went_wrong={each.system: turns.of(each.system) for each in systems},
+        review=review_tasks(trials.outcomes, headline),
+        horizons=horizons,
         top=top,
         paths=tuple(map(fspath, files_of(data, table))),
         warnings=warnings,

@@ -18,6 +18,7 @@ from trialbook.analysis.audit.findings import Answer, Finding, Runs, Success, We
 from trialbook.analysis.audit.parties import SystemProfile
 from trialbook.analysis.comparison import difference
 from trialbook.analysis.counting import count
+from trialbook.analysis.diagnosis.suspects import could_flag, review_tasks
 from trialbook.analysis.figures import Figure, tidy
 from trialbook.analysis.outcomes import CRITERION, HELD, REWARD, Outcomes
 from trialbook.analysis.scoring import Scores, SystemScore
@@ -173,6 +174,14 @@ def _errors(_: Outcomes, scores: Scores) -> Finding | None:
     return findings.Errors(names, errors, _all_trials(scores), excluded, worst.score, without)
 
 
+def _suspect_tasks(outcomes: Outcomes, scores: Scores) -> Finding | None:
+    if not (could_flag(outcomes) and (review := review_tasks(outcomes, scores.scheme)).flagged):
+        return None
+    names = tuple(task.task for task in review.flagged)
+    reasons = review.flagged[0].reasons
+    return findings.SuspectTasks(review.systems, names, len(review.tasks), reasons, review.reranking)
+
+
 def _single_run(_: Outcomes, scores: Scores) -> Finding | None:
     found = _affected(scores, lambda system: system.trials_per_task[2] == 1)
     return findings.SingleRun(found[0]) if found else None
@@ -322,6 +331,7 @@ RULES: tuple[Callable[[Outcomes, Scores], Finding | None], ...] = (
     _gate_failures,
     _refusals,
     _errors,
+    _suspect_tasks,
     _single_run,
     _best_of_headline,
     _unequal_trials,

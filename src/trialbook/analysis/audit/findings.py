@@ -7,6 +7,7 @@ that it touches, and lists the worst first.
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
+from trialbook.analysis.diagnosis.reranking import Reranking
 from trialbook.analysis.figures import Figure, stated
 from trialbook.analysis.groups import Group
 from trialbook.analysis.schemes import Scheme
@@ -134,6 +135,16 @@ class Errors(Finding, code="errors", question="success"):
     excluded: bool
     score: Figure | None
     without: Figure | None
+
+
+@dataclass(frozen=True)
+class SuspectTasks(Finding, code="suspect-tasks", question="success"):
+    #: Most suspect first.
+    flagged: tuple[str, ...]
+    tasks: int
+    #: The reasons of the first.
+    reasons: tuple[str, ...]
+    ranking: Reranking | None
 
 
 @dataclass(frozen=True)

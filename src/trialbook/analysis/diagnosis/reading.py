@@ -9,10 +9,12 @@ from trialbook.analysis.counting import count
 from trialbook.analysis.diagnosis.cause_groups import Cause, Failure, group_causes
 from trialbook.analysis.diagnosis.causes import causes_of
 from trialbook.analysis.diagnosis.changes import Changes, cause_changes
+from trialbook.analysis.diagnosis.horizon import SystemHorizon
 from trialbook.analysis.diagnosis.partings import WentWrong
 from trialbook.analysis.diagnosis.pooling import pooled_labels
 from trialbook.analysis.diagnosis.sign_rates import SignRates, SignTally
 from trialbook.analysis.diagnosis.signs import Sign
+from trialbook.analysis.diagnosis.suspects import TaskReview
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.records.timeline import timeline
@@ -48,6 +50,8 @@ class Diagnosed:
 
     scheme: Scheme
     systems: list[SystemDiagnosis]
+    review: TaskReview | None = None
+    horizons: Sequence[SystemHorizon] = ()
     #: How the causes changed, for each pair of runs.
     changes: Sequence[Changes] = ()
     #: For each system, where its failed trials first went another way.

@@ -26,6 +26,12 @@ def command(
         ),
     ] = None,
     top: Annotated[int, typer.Option(metavar="N", help="The length of each list.")] = 10,
+    human_time: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The column with a person's time for a task, if not human_minutes."
+        ),
+    ] = None,
     scheme: SchemeFlag = None,
     counting: CountingFlags,
     source: SourceFlags,
@@ -48,6 +54,7 @@ def command(
             scheme=scheme,
             signs=sign or (),
             top=top,
+            human_time=human_time,
             reading=reading,
             **counting.choices(),
         )

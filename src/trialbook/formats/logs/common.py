@@ -100,9 +100,10 @@ def parsed(arguments: Any) -> Any:
 
 
 def take_metadata(trial: Trial, metadata: Mapping[str, Any] | None) -> None:
-    """Keeps a task's short labels for `--by`."""
+    """Keeps a task's short labels for `--by`, and a person's time for it, which may have decimals."""
     for key, value in (metadata or {}).items():
-        if not isinstance(value, str | int) or not 0 < len(str(value)) <= _LONGEST_LABEL:
+        kinds = (str, int, float) if str(key).startswith("human_") else (str, int)
+        if not isinstance(value, kinds) or not 0 < len(str(value)) <= _LONGEST_LABEL:
             continue
         name, text = normal_header(key), str(value).lower() if isinstance(value, bool) else str(value)
         if is_secret(name):

@@ -25,7 +25,8 @@ _USUAL = {
     "trial": "trial_number trial_no trial_index attempt epoch repeat repetition run run_number run_index",
     "domain": "category",
     "weight": "task_weight",
-    "passed": "success pass resolved correct solved is_success is_correct is_resolved succeeded successful",
+    "passed": "success pass resolved correct solved is_success is_correct is_resolved succeeded successful "
+    "score_binarized",
     "reward": "score partial_credit",
     "seconds": "execution_time_sec duration_seconds duration_sec duration_s elapsed_seconds elapsed_sec "
     "elapsed_s time_seconds time_sec time_s latency_seconds latency_s runtime_seconds runtime_s "
@@ -38,6 +39,8 @@ _USUAL = {
     "judge": "grader rater annotator labeller labeler",
     "met": "satisfied verdict label",
 }
+#: METR's names for its runs. They count only beside its `score_binarized`, as other tables mean other things.
+_METR = {"system": "alias", "cluster": "task_family"}
 LABEL_ROLES = ("criterion", "judge", "met", "score")
 ROLES = (*(name for name in SCHEMA if name != "source_file"), "trial_id", "trace_id", *LABEL_ROLES)
 #: Columns that hold the outcome in some tables and something else in others: their cells decide.
@@ -84,6 +87,8 @@ def assign(header: list[str], chosen: Mapping[str, str], name: str) -> dict[str,
         usual = (column for column in _USUAL.get(role, "").split() if column in free)
         if role not in roles and (column := next(usual, None)):
             roles[role] = column
+        elif role not in roles and "score_binarized" in free and _METR.get(role) in free:
+            roles[role] = _METR[role]
     if (
         "criteria" not in roles
         and roles.get("criterion") == "criterion"

@@ -12,8 +12,9 @@ from trialbook.analysis.audit.findings import Finding
 from trialbook.analysis.figures import Figure
 from trialbook.reporting import numbers
 from trialbook.reporting.numbers import listed, percent, quoted
+from trialbook.reporting.sections.diagnosis.suspects import ranking_sentence
 from trialbook.reporting.terms import label
-from trialbook.reporting.translation import _, ngettext
+from trialbook.reporting.translation import _, ngettext, translate
 
 
 @dataclass(frozen=True, slots=True)
@@ -489,6 +490,19 @@ def _cost_unknown(it: kinds.CostUnknown) -> _Words:
     )
 
 
+def _suspect_tasks(it: kinds.SuspectTasks) -> _Words:
+    found = ngettext(
+        "{count:,} of {tasks:,} tasks may be faulty: {first}.",
+        "{count:,} of {tasks:,} tasks may be faulty, above all {first}.",
+        count=len(it.flagged),
+        tasks=it.tasks,
+        first=quoted(it.flagged[0]),
+    )
+    advice = _("`trialbook diagnose` lists the suspect tasks. Read their prompts, tests and failed trials.")
+    sentences = [found, *map(translate, it.reasons), ranking_sentence(it.ranking)]
+    return _Words(_("Some tasks may be faulty"), sentences, advice)
+
+
 def _saturated(it: kinds.Saturated) -> _Words:
     found = _(
         "The two leaders, {systems}, score {scores}, and these tasks cannot tell them apart.",
@@ -509,6 +523,7 @@ _WORDINGS: dict[type[Finding], Callable[[Any], _Words]] = {
     kinds.TooFewTasks: _too_few_tasks,
     kinds.RankFlips: _rank_flips,
     kinds.JudgeUnchecked: _judge_unchecked,
+    kinds.SuspectTasks: _suspect_tasks,
     kinds.Saturated: _saturated,
     kinds.SingleRun: _single_run,
     kinds.FlakyTasks: _flaky_tasks,

@@ -10,8 +10,10 @@ from trialbook.reporting.sections.diagnosis.causes import (
     how_to_open,
     system_heading,
 )
+from trialbook.reporting.sections.diagnosis.horizon import horizon_blocks
 from trialbook.reporting.sections.diagnosis.partings import not_decisive, went_wrong_blocks
 from trialbook.reporting.sections.diagnosis.signs import signs_blocks, signs_key
+from trialbook.reporting.sections.diagnosis.suspects import suspects_blocks
 
 
 def diagnosis_page(found: Diagnosed, top: int, paths: Sequence[str]) -> Iterator[Block]:
@@ -28,3 +30,6 @@ def diagnosis_page(found: Diagnosed, top: int, paths: Sequence[str]) -> Iterator
         yield not_decisive()
     yield from signs_key(found.systems)
     yield from how_to_open(found.systems, found.scheme, paths)
+    if found.review:
+        yield from suspects_blocks(found.review, top)
+    yield from horizon_blocks(found.horizons)
