@@ -13,6 +13,7 @@ from trialbook.analysis.figures import Figure
 from trialbook.api.bridge import bridge
 from trialbook.api.check import check
 from trialbook.api.compare import compare
+from trialbook.api.diagnose import diagnose
 from trialbook.api.history import history
 from trialbook.api.plan import plan
 from trialbook.api.score import score
@@ -46,6 +47,8 @@ RESULTS = {
     "all few": lambda: score(THREE, scheme="all"),
     "all many": lambda: score(MANY, scheme="all"),
     "show": lambda: show(TWO),
+    "diagnose": lambda: diagnose(TWO),
+    "diagnose many": lambda: diagnose(MANY),
     "trial": lambda: show(TWO, task=f"{ODD}1"),
     "compare": lambda: compare(TWO),
     "rank": lambda: compare(MANY),

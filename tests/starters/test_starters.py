@@ -27,6 +27,7 @@ def test_the_demo_tells_its_story_on_one_screen(cli):
     ran = cli("demo")
     assert len(ran.out.splitlines()) <= 24
     assert "With partial credit chatty beats hasty. Counting whole passes, hasty beats chatty." in ran.out
+    assert "Missed card-private (the answer has the card number)" in ran.out
     (book,), (page,) = Path("runs").glob("*.db"), Path("runs").glob("*.html")
     assert str(page) in ran.out
 
