@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import trialbook
 from tests.conftest import ROOT
+from tests.viewer.viewing import listed, served
 from trialbook.book.database import Header
 from trialbook.book.reading import read_trials
 from trialbook.book.schema import FORMAT_VERSION
-from trialbook.book.search import Filter, matching
 from trialbook.book.table import read_table
 from trialbook.book.verdicts import as_condition
 from trialbook.book.writing import BookWriteError, Contents, writing
@@ -128,5 +128,6 @@ def test_the_search_finds_text_in_messages(tmp_path, text):
         "s'; --", "007", 1, messages=[ChatMessage("assistant", "said", "thought", (file,), (call,))]
     )
     with writing(tmp_path / "b.db", contents()) as writer:
-        ids = writer.add_all([(trial, False)])
-        assert [matching(writer.db, Filter(search=each)) for each in (text, "other")] == [ids, []]
+        writer.add_all([(trial, False)])
+        with served(tmp_path / "b.db") as address:
+            assert [listed(address, search=each) for each in (text, "other")] == [["s'; -- 007"], []]

@@ -10,12 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.book.test_formats import BOOK, OF_PATHS, restore
-from trialbook.book import search
-from trialbook.book.database import reading
+from tests.viewer.viewing import found, page_at, served
 from trialbook.book.reading import read_trials
 from trialbook.book.schema import FORMAT_VERSION, TABLES
 from trialbook.book.writing import BookWriteError, writing
-from trialbook.viewer.pages import list_page, trials_page
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -43,10 +41,9 @@ def test_reading_changes_no_byte(cli):
         ran = cli(*command.replace("old/book.db", str(BOOK)).split(), BOOK)
         assert "cannot be read" not in ran.err
         assert ran.code == 0 or command.split()[0] in ("compare", "choose", "history", "check"), ran.err
-    with reading(BOOK) as db:
-        assert search.matching(db, search.Filter(search="1042", task="refund")) == [1, 4]
-        assert "refund" in list_page(db, {})
-        assert "find_order" in trials_page(db, ["1"])
+    with served(BOOK) as address:
+        assert found(address, search="1042", task="refund") == 2
+        assert "find_order" in page_at(address, "/trials", id=1)
     assert (BOOK.read_bytes(), set(BOOK.parent.iterdir())) == (before, beside)
 
 

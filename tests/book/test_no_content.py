@@ -8,9 +8,8 @@ import pytest
 import trialbook
 from tests.grading.judges.judged import COST, DOWN, PRICES, asked, codes, judge_at, value, verdict
 from tests.runs import Reply, serving, write
-from trialbook.book.database import reading
+from tests.viewer.viewing import page_at, served
 from trialbook.book.reading import read_trials
-from trialbook.viewer.pages import trials_page
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -160,8 +159,8 @@ def test_commands_say_why_they_have_nothing(cli):
         assert ran.code == 0, ran.err
         assert command.startswith("report") or "keep_content" in ran.out + ran.err, command
     assert cli("check", "b.db", "--min", "pass@1=0").code == 0
-    with reading(Path("b.db")) as db:
-        assert "keep_content: false" in trials_page(db, ["1"])
+    with served("b.db") as address:
+        assert "keep_content: false" in page_at(address, "/trials", id=1)
 
 
 def test_a_trial_that_no_judge_saw_runs_again_on_resume():

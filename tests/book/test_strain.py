@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.runs import wait_until, write
-from tests.viewer.test_viewer import fetch, viewing
+from tests.viewer.viewing import fetch, viewing
 from trialbook.book.reading import read_finished
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -95,7 +95,7 @@ def test_a_book_that_is_being_written_can_be_read_and_not_written(cli):
             assert "of its 4,000 trials" in Path("r.html").read_text()
             with viewing("b.db") as address:
                 status, page = fetch(address)
-                assert (status, bool(re.search(r"id=\d+\">t0<", page))) == (200, True)
+                assert (status, bool(re.search(r'">t0</a>', page))) == (200, True)
                 wait_until(lambda: fetch(address)[1] != page)
             assert process.poll() is None
         finally:

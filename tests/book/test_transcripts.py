@@ -15,7 +15,7 @@ import trialbook
 from tests.book.test_book import contents, full_trial
 from tests.manual import blocks
 from tests.runs import Reply, serving, write
-from trialbook.book import search
+from tests.viewer.viewing import found, served
 from trialbook.book.database import reading
 from trialbook.book.reading import read_trials
 from trialbook.book.verdicts import given_verdicts
@@ -112,8 +112,8 @@ def test_texts_with_one_checksum_are_told_apart():
 def test_the_viewer_finds_text_in_steps_and_messages():
     said = replace(full_trial(), messages=[ChatMessage("assistant", "x", 'so "süß"' * 10)])
     store(said, replace(full_trial(), steps=[Step("tool", "t", {"a": 'so "süß"'})]), full_trial())
-    with reading(BOOK) as db:
-        assert search.matching(db, search.Filter(search='"süß"')) == [1, 2]
+    with served(BOOK) as address:
+        assert found(address, search='"süß"') == 2
 
 
 def test_a_key_is_taken_out_of_every_place():

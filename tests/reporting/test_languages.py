@@ -1,6 +1,5 @@
 """Every page is in both languages, with no English left in the German one."""
 
-import asyncio
 import gettext
 import html
 import json
@@ -8,11 +7,11 @@ import re
 import shlex
 from pathlib import Path
 
-import aiohttp
 import numpy as np
 import pytest
 
 import trialbook
+from tests.viewer.viewing import fetch, served
 from trialbook.analysis.audit.findings import Finding
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.schemes import PUBLISHED
@@ -25,7 +24,6 @@ from trialbook.records.trial import STATUSES
 from trialbook.reporting import numbers, translation
 from trialbook.reporting.sections.notices import notice_lines, notice_text
 from trialbook.reporting.translation import using_language
-from trialbook.viewer.server import serving
 
 WORD = r"(?<![\w-])[A-Za-z][\w+:-]*\w"
 TRIALS = "x1.jsonl x2.jsonl"
@@ -217,13 +215,19 @@ def test_no_english_is_left_in_the_report(data, pseudo):
 
 
 def test_no_english_is_left_in_the_viewer(data, pseudo, recorded):
-    async def read(paths):
-        with using_language("de"):
-            async with serving(Path("x3.db")) as address, aiohttp.ClientSession(address) as browser:
-                return [await (await browser.get(path)).text() for path in paths]
-
-    paths = ["/", "/?search=none1", "/trials?id=1", "/trials?id=3&id=5", "/trials", "/trials?id=99", "/none"]
-    for page in asyncio.run(read(paths)):
+    paths = [
+        "/",
+        "/?search=none1",
+        "/causes",
+        "/trials?id=1",
+        "/trials?id=3&id=5",
+        "/trials",
+        "/trials?id=99",
+        "/none",
+    ]
+    with using_language("de"), served("x3.db") as address:
+        pages = [fetch(address, path)[1] for path in paths]
+    for page in pages:
         assert '<html lang="de">' in page and english_in(text_of(page), recorded) == {}
 
 

@@ -103,7 +103,7 @@ def diagnose(
     data, looked_for = together(data, more), signs_named(signs)
     with _in_full(data, reading or {}) as (table, whole):
         trials = prepare(table, counting, system)
-        headline, fallback = _scheme(trials, scheme)
+        headline, fallback = diagnosis_scheme(trials, scheme)
         pairs = _pairs(trials, baseline, candidate)
         horizons, untimed = horizons_of(trials.outcomes, headline, human_time)
         turns = WrongTurns(graded_trials(trials.outcomes, headline), top)
@@ -144,7 +144,7 @@ def _in_full(data: Data, reading: ReadOptions) -> Iterator[tuple[TrialTable, Ite
         yield table, whole
 
 
-def _scheme(trials: Trials, name: SchemeName | None) -> tuple[Scheme, tuple[Notice, ...]]:
+def diagnosis_scheme(trials: Trials, name: SchemeName | None) -> tuple[Scheme, tuple[Notice, ...]]:
     """A suite may be scored by its cost, of which a fixed trial wins no points."""
     scheme, notices = trials.one_headline(name)
     if scheme.own_metric is None and scheme.higher_is_better:

@@ -255,7 +255,18 @@ def _read(
     keep: Callable[[Trial], bool] | None = None,
     labels: bool = False,
 ) -> Iterator[tuple[TrialTable, "Reader"]]:
-    from trialbook.formats.merge import merge_trials
+    with open_reader(paths, options, keep, labels) as reader:
+        yield merged_table(reader, paths, options), reader
+
+
+@contextmanager
+def open_reader(
+    paths: Sequence[StrPath],
+    options: ReadOptions,
+    keep: Callable[[Trial], bool] | None = None,
+    labels: bool = False,
+) -> Iterator["Reader"]:
+    """A reader that has read the paths. While open, it gives the trials that `keep` chose in full."""
     from trialbook.formats.reader import Reader
 
     if not paths:
@@ -275,8 +286,16 @@ def _read(
     with ExitStack() as cleanup:
         cleanup.callback(reader.release)
         reader.read([Path(path).expanduser() for path in paths], cleanup)
-        found = _judged(merge_trials(reader, ", ".join([os.fspath(path) for path in paths[:3]])), options)
-        yield _refined(found, options, paths if labels else None), reader
+        yield reader
+
+
+def merged_table(reader: "Reader", paths: Sequence[StrPath], options: ReadOptions) -> TrialTable:
+    """The table of what the reader has read, still with its own columns, which begin with an underscore."""
+    from trialbook.formats.merge import merge_trials
+
+    options = {**options, "judge": reader.options.judge}
+    found = _judged(merge_trials(reader, ", ".join([os.fspath(path) for path in paths[:3]])), options)
+    return _refined(found, options, paths if reader.options.labels else None)
 
 
 def _refined(found: TrialTable, options: ReadOptions, labels_of: Data | None = None) -> TrialTable:

@@ -1,129 +1,92 @@
-"""The viewer's queries, which find trials without reading the whole book into memory."""
+"""The viewer's index of trials' text, in a temporary database of its own.
+
+SQLite keeps a database without a name in a file that only this process can open, and that is gone when the
+process ends, even by a kill.
+"""
 
 import json
-import re
+import operator
 import sqlite3
-from dataclasses import asdict, dataclass
-from typing import NamedTuple
+import string
+import threading
+import zlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from trialbook.book.database import TRIALS_IN_ORDER
-from trialbook.book.verdicts import PASSED, SPOILERS, as_condition
+import numpy as np
+from numpy.typing import NDArray
 
-PAGE = 100
+from trialbook.records.errors import TrialbookError
 
-# An undecided criterion is not listed as missed: the trial's status already says that its grader failed.
-_MISSED = as_condition(lambda verdict: verdict.met is not None and verdict.missed)
-_OUTCOMES = {"passed": PASSED, "failed": f"NOT t.waiting AND NOT {PASSED}", "waiting": "t.waiting"}
-
-
-def _holds(*columns: str, pattern: str = ":pattern") -> str:
-    return " OR ".join(f"{column} LIKE {pattern} ESCAPE '\\'" for column in columns)
-
-
-# A step's input and output are stored as JSON, where quotes, line breaks and accents are spelled differently.
-# Steps from format 1 have their accents escaped, and later ones do not.
-_FOUND = f"""(
-    {_holds("t.task", "t.system", "t.answer", "t.error", "t.stderr", "json_extract(k.spec, '$.prompt')")}
-    OR EXISTS (SELECT 1 FROM criteria c WHERE c.trial_id = t.id AND ({_holds("c.criterion", "c.reason")}))
-    OR EXISTS (SELECT 1 FROM steps p WHERE p.trial_id = t.id AND (
-        {_holds("p.name", "p.error", "p.input", "p.output")}
-        OR {_holds("p.input", "p.output", pattern=":as_json")}
-        OR :as_ascii <> :as_json AND ({_holds("p.input", "p.output", pattern=":as_ascii")})))
-    OR EXISTS (SELECT 1 FROM messages m WHERE m.trial_id = t.id AND (
-        {_holds("m.content", "m.reasoning")}))
-    OR EXISTS (SELECT 1 FROM tool_calls u WHERE u.trial_id = t.id AND (
-        {_holds("u.name", "u.arguments")} OR {_holds("u.arguments", pattern=":as_json")}))
-    OR EXISTS (SELECT 1 FROM attachments a WHERE a.trial_id = t.id AND {_holds("a.name")}))"""
+#: Trigrams find any text of three characters or more. `pairs` lists the shorter ones that a document has.
+_TABLES = """
+PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -32000;
+CREATE TABLE documents (id INTEGER PRIMARY KEY, stored BLOB NOT NULL);
+CREATE VIRTUAL TABLE trigrams USING fts5(
+    text, content = '', columnsize = 0, tokenize = 'trigram case_sensitive 1'
+);
+CREATE VIRTUAL TABLE pairs USING fts5(text, content = '', columnsize = 0, detail = none, tokenize = 'ascii');
+"""
+#: The tokenizer of `pairs` splits at ASCII signs. Folded text has none of their full-width forms.
+_WIDE_SIGNS = {ord(sign): ord(sign) + 0xFEE0 for sign in string.punctuation}
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
-    """An empty field lets every trial through."""
+class Document(NamedTuple):
+    """What the index takes of a trial. Making one needs no lock, so searches go on meanwhile."""
 
-    system: str = ""
-    task: str = ""
-    #: A trial's status, or `passed`, `failed` or `waiting`.
-    status: str = ""
-    #: A criterion that the trial missed.
-    criterion: str = ""
-    search: str = ""
+    text: str
+    pairs: str
+    stored: bytes
 
-
-class Row(NamedTuple):
-    id: int
-    system: str
-    task: str
-    trial: int
-    status: str
-    waiting: bool
-    passed: bool
-    seconds: float | None
-    cost_usd: float | None
-    missed: str | None
-    error: str | None
+    @classmethod
+    def of(cls, text: str, stored: Any) -> "Document":
+        """`text` is folded, and `stored` is any JSON value, which `SearchIndex.stored` gives back."""
+        distinct = " ".join(set(text.split())).translate(_WIDE_SIGNS)
+        pairs = {*distinct, *map(operator.add, distinct, distinct[1:])}
+        return cls(text, " ".join(pairs), zlib.compress(json.dumps(stored).encode(), 1))
 
 
-class Progress(NamedTuple):
-    system: str
-    planned: int
-    finished: int
-    passed: int
+class SearchIndex:
+    """Documents are numbered from 1 and never change. Threads can share it."""
 
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._lock = threading.Lock()
+        self.size = 0
+        try:
+            self._db.executescript(_TABLES)
+        except sqlite3.Error as error:
+            raise TrialbookError(f"The viewer needs SQLite 3.34 or later, with FTS5 ({error}).") from None
 
-def matching(db: sqlite3.Connection, wanted: Filter) -> list[int]:
-    """The ids of the trials that get through the filter, in the suite's order."""
-    conditions = {
-        "system": "t.system = :system",
-        "task": "t.task = :task",
-        "status": _OUTCOMES.get(wanted.status, "t.status = :status AND NOT t.waiting"),
-        "criterion": f"t.id IN (SELECT trial_id FROM criteria c WHERE criterion = :criterion AND {_MISSED})",
-        "search": _FOUND,
-    }
-    given = asdict(wanted)
-    narrowing = "".join(f" AND {condition}" for name, condition in conditions.items() if given[name])
-    patterns = {
-        "pattern": _pattern(wanted.search),
-        "as_json": _pattern(json.dumps(wanted.search, ensure_ascii=False)[1:-1]),
-        "as_ascii": _pattern(json.dumps(wanted.search)[1:-1]),
-    }
-    return [
-        found for (found,) in db.execute(f"SELECT t.id {TRIALS_IN_ORDER.format(narrowing)}", given | patterns)
-    ]
+    def add(self, documents: Iterable[Document]) -> range:
+        """The numbers that the documents were given."""
+        rows = [{"id": number, **each._asdict()} for number, each in enumerate(documents, self.size + 1)]
+        try:
+            with self._lock, self._db:
+                self._db.executemany("INSERT INTO documents VALUES (:id, :stored)", rows)
+                self._db.executemany("INSERT INTO trigrams (rowid, text) VALUES (:id, :text)", rows)
+                self._db.executemany("INSERT INTO pairs (rowid, text) VALUES (:id, :pairs)", rows)
+        except sqlite3.Error as error:
+            raise TrialbookError(
+                f"The index cannot be written: {error}. Set TMPDIR to a folder with more room."
+            ) from None
+        self.size += len(rows)
+        return range(self.size - len(rows) + 1, self.size + 1)
 
+    def holding(self, word: str, after: int = 0, most: int = -1) -> NDArray[np.int64]:
+        """The numbers above `after` of the first documents whose text has the folded word, in order."""
+        table, word = ("trigrams", word) if len(word) > 2 else ("pairs", word.translate(_WIDE_SIGNS))
+        query = f"""SELECT group_concat(rowid) FROM (
+            SELECT rowid FROM {table} WHERE {table} MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?)"""
+        with self._lock:
+            (found,) = self._db.execute(query, ('"' + word.replace('"', '""') + '"', after, most)).fetchone()
+        return np.fromstring(found or "", np.int64, sep=",")
 
-def _pattern(text: str) -> str:
-    return "%" + re.sub(r"[\\%_]", r"\\\g<0>", text) + "%"
+    def stored(self, number: int) -> Any:
+        with self._lock:
+            (packed,) = self._db.execute("SELECT stored FROM documents WHERE id = ?", (number,)).fetchone()
+        return json.loads(zlib.decompress(packed))
 
-
-def rows(db: sqlite3.Connection, ids: list[int]) -> list[Row]:
-    query = f"""SELECT id, system, task, trial, status, waiting, {PASSED}, seconds, cost_usd,
-                       (SELECT group_concat(c.criterion, ', ') {SPOILERS}), substr(error, 1, 300)
-                FROM trials t WHERE id = ? AND NOT replaced"""
-    return [Row(*row) for each in ids for row in db.execute(query, (each,))]
-
-
-def progress(db: sqlite3.Connection, trials: int) -> list[Progress]:
-    """`trials` is the number of attempts that the run makes at each task."""
-    found = db.execute(
-        f"""SELECT s.name, ? * (SELECT count(*) FROM plan WHERE system = s.name), count(t.id),
-                   count(t.id) FILTER (WHERE {PASSED})
-            FROM systems s LEFT JOIN trials t ON t.system = s.name AND NOT t.replaced AND NOT t.waiting
-            GROUP BY s.rowid ORDER BY s.rowid""",
-        (trials,),
-    )
-    return [Progress(*row) for row in found]
-
-
-def finished(db: sqlite3.Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM trials WHERE NOT replaced AND NOT waiting").fetchone()[0])
-
-
-def task_ids(db: sqlite3.Connection, most: int) -> list[str]:
-    return [task for (task,) in db.execute("SELECT id FROM tasks ORDER BY rowid LIMIT ?", (most,))]
-
-
-def missed_criteria(db: sqlite3.Connection, most: int) -> list[str]:
-    """The criteria that some trial missed, the most often missed first."""
-    query = f"""SELECT criterion FROM criteria c WHERE {_MISSED}
-                GROUP BY criterion ORDER BY count(*) DESC, criterion LIMIT ?"""
-    return [criterion for (criterion,) in db.execute(query, (most,))]
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()

@@ -38,10 +38,18 @@ class Homes:
         self._around = cache(self._existing_around)
 
     def whole(self, row: dict[str, Any]) -> Trial:
-        trial = trial_of(row, self._reader.details_of(row))
+        return self.with_details(row, self._reader.details_of(row))
+
+    def with_details(self, row: dict[str, Any], details: Trial | None) -> Trial:
+        trial = trial_of(row, details)
         trial.home = self._home(row)
         trial.annotations = self._shelf.annotations_of(trial, trial.annotations)
         return trial
+
+    def has_books(self, origin: int) -> bool:
+        """Whether a book of annotations may speak of this origin's trials."""
+        own = _is_own(self._reader.origins[origin])
+        return any(Path(book).is_file() for book in self._books(origin)[own:])
 
     def _home(self, row: Mapping[str, Any]) -> Home:
         origin: Origin = self._reader.origins[row["_origin"]]

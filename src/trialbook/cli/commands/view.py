@@ -3,45 +3,67 @@ from typing import Annotated
 
 import typer
 
+from trialbook.cli.counting import CountingFlags, SchemeFlag, SystemsFlag
 from trialbook.cli.output import say
+from trialbook.cli.sources import SourceFlags
 from trialbook.records.errors import TrialbookError
 from trialbook.reporting.translation import _
 
 
 def command(
-    book: Annotated[
-        Path, typer.Argument(metavar="BOOK", help="A book, or a folder for its newest one.", readable=False)
-    ] = Path("runs"),
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="PATH",
+            help="Books, tables, other tools' logs, or folders and archives of them. By default `runs`.",
+            readable=False,
+            show_default=False,
+        ),
+    ] = None,
+    *,
     port: Annotated[
         int, typer.Option(metavar="N", min=0, max=65535, help="By default any free port.", show_default=False)
     ] = 0,
+    system: SystemsFlag = None,
+    scheme: SchemeFlag = None,
+    counting: CountingFlags,
+    source: SourceFlags,
 ) -> None:
-    """Browse a book's trials: filter, search, and read two side by side. The run may still be going.
+    """Browse trials: filter, search, and read two side by side. Their runs may still be going.
 
-    It only reads, and answers only on this machine. Ctrl-C ends it.
+    It only reads, and answers only on this machine. A folder of books opens at its newest. Ctrl-C ends it.
 
     \b
     Example:
       trialbook view runs/first.db
     """
     import asyncio
-    from contextlib import suppress
+    from contextlib import closing, suppress
 
+    from trialbook.viewer.library import Library
     from trialbook.viewer.server import serving
+    from trialbook.viewer.sources import Wanted
 
-    chosen = _book(book.expanduser())
+    if not paths and not Path("runs").exists():
+        raise TrialbookError("runs: there is no such book. `trialbook run` and `trialbook demo` write one.")
+    paths = [path.expanduser() for path in paths or [Path("runs")]]
+    with source.options() as reading:
+        # A stray file among the books must not keep the newest run from being watched.
+        reading["skip_bad"] = source.skip_bad or (len(paths) == 1 and _holds_books(paths[0]))
+        library = Library(Wanted(paths, reading, counting.choices(), system, scheme))
 
     async def serve() -> None:
-        async with serving(chosen, port) as address:
-            say(_("Serving {book} until Ctrl-C, at", book=chosen))
+        async with serving(library, port) as address:
+            say(_("Serving {book} until Ctrl-C, at", book=", ".join(map(str, paths))))
             print(address, flush=True)
             await asyncio.Event().wait()
 
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), closing(library):
         asyncio.run(serve())
 
 
-def _book(path: Path) -> Path:
+def _holds_books(folder: Path) -> bool:
+    """A book that cannot be opened is an error, since it may be the newest."""
     from trialbook.book.reading import read_header
     from trialbook.records.book_files import is_book
 
@@ -49,16 +71,8 @@ def _book(path: Path) -> Path:
         with file.open("rb") as opened:
             return is_book(opened.read(100))
 
-    if not path.exists():
-        raise TrialbookError(
-            f"{path}: there is no such book. `trialbook run` and `trialbook demo` write one."
-        )
     try:
-        files = path.iterdir() if path.is_dir() else [path]
-        books = [file for file in files if file.is_file() and holds_book(file)]
+        books = [file for file in folder.glob("*") if file.is_file() and holds_book(file)]
     except OSError as error:
         raise TrialbookError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    if not books:
-        what = "holds no book" if path.is_dir() else "is not a book"
-        raise TrialbookError(f"{path} {what}. For tables and other tools' logs, use `report` or `show`.")
-    return max(books, key=lambda book: read_header(book).started)
+    return False in {read_header(book).only_annotates for book in books}

@@ -75,7 +75,12 @@ def _svg(plot: IntervalPlot | CurvePlot | WaterfallPlot | ScatterPlot, narrow: b
 @functools.cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.ChoiceLoader(
+            [
+                jinja2.PackageLoader(__package__),
+                jinja2.PrefixLoader({"viewer": jinja2.PackageLoader("trialbook", "viewer/templates")}),
+            ]
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_printable,

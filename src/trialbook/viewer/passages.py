@@ -1,0 +1,134 @@
+"""All the text of a trial that a search covers, and the excerpts that show why a trial was found."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from trialbook.records.messages import Message
+from trialbook.records.search_words import folded, spans
+from trialbook.records.text import printable
+from trialbook.records.timeline import Entry
+from trialbook.records.transcript import ChatMessage
+from trialbook.records.trial import Trial
+from trialbook.reporting.sections.trial import file_text
+from trialbook.reporting.translation import translate
+
+#: Where a passage can stand.
+PLACES = {
+    "names": Message("names"),
+    "system": Message("system prompt"),
+    "user": Message("user"),
+    "assistant": Message("assistant"),
+    "tool": Message("tool result"),
+    "reasoning": Message("reasoning"),
+    "call": Message("tool call"),
+    "step": Message("step"),
+    "prompt": Message("prompt"),
+    "answer": Message("answer"),
+    "error": Message("error"),
+    "fault": Message("fault"),
+    "verdict": Message("verdict"),
+    "expected": Message("expected action"),
+    "context": Message("context"),
+    "file": Message("file"),
+    "note": Message("note"),
+}
+_MOST_EXCERPTS = 3
+#: The characters of an excerpt before and after its first word.
+_BEFORE, _AFTER = 50, 130
+#: A long passage is looked through in parts of this many characters.
+_PART = 2_000
+
+
+class Passage(NamedTuple):
+    #: A key of `PLACES`.
+    place: str
+    #: The number of its entry in the trial's timeline, or 0 if it stands outside.
+    entry: int
+    text: str
+
+
+class Excerpt(NamedTuple):
+    place: str
+    entry: int
+    #: Plain and highlighted text in turn, starting with plain text.
+    parts: list[str]
+
+
+def passages_of(trial: Trial, entries: Sequence[Entry]) -> list[Passage]:
+    """Each text once, at the first place where it stands, and spelled as a page spells it."""
+    found: dict[str, Passage] = {}
+    for place, entry, value in (*_in_timeline(entries), *((at, 0, each) for at, each in _around(trial))):
+        if text := printable(_text(value)).strip():
+            found.setdefault(text, Passage(place, entry, text))
+    return list(found.values())
+
+
+def searchable(passages: Sequence[Passage]) -> str:
+    """No folded word has a line break, so a phrase cannot run from one passage into the next."""
+    return "\n".join(folded(passage.text) for passage in passages)
+
+
+def excerpts(passages: Sequence[Passage], words: Sequence[str]) -> list[Excerpt]:
+    """The first few places that show all the words between them."""
+    left, found = list(words), list[Excerpt]()
+    overlap = 2 * max(map(len, words))
+    for place, entry, text in passages:
+        for start in range(0, len(text), _PART):
+            part = text[start : start + _PART + overlap]
+            whole = folded(part)
+            while any(word in whole for word in left) and (hits := spans(part, left)):
+                first, last = start + hits[0][0], start + hits[0][1]
+                begin, end = max(first - _BEFORE, 0), last + _AFTER
+                shown = "…" * (begin > 0) + text[begin:end] + "…" * (end < len(text))
+                cuts = [0, *(cut for span in spans(shown, words) for cut in span), len(shown)]
+                found.append(Excerpt(place, entry, [shown[a:b] for a, b in pairwise(cuts)]))
+                left = [word for word in left if word not in folded(shown)]
+                if not left or len(found) == _MOST_EXCERPTS:
+                    return found
+    return found
+
+
+def _in_timeline(entries: Sequence[Entry]) -> Iterator[tuple[str, int, Any]]:
+    for entry in entries:
+        if entry.call:
+            yield "call", entry.number, [entry.call.name, entry.call.arguments]
+        if entry.message:
+            yield from ((place, entry.number, each) for place, each in _said(entry.message))
+        if step := entry.step:
+            yield "error", entry.number, step.error
+            yield "step", entry.number, step.name if entry.call else [step.name, step.input]
+            if not (entry.message and step.kind == "model"):
+                yield "tool" if entry.action else "step", entry.number, step.output
+
+
+def _said(message: ChatMessage) -> Iterator[tuple[str, Any]]:
+    yield message.role, message.content
+    yield "reasoning", message.reasoning
+    yield from (("file", [each.name, each.url]) for each in message.attachments)
+
+
+def _around(trial: Trial) -> Iterator[tuple[str, Any]]:
+    yield from (("prompt", trial.prompt), ("answer", trial.answer))
+    yield from (said for message in trial.opening for said in _said(message))
+    yield from (("error", text) for text in (trial.error, trial.traceback, trial.stderr))
+    yield from (("verdict", [each.criterion, each.judge, each.reason]) for each in trial.verdicts)
+    yield from (("fault", [each.kind, each.detail]) for each in trial.fault_log)
+    yield from (("expected", [each.name, each.arguments]) for each in trial.expected_actions or ())
+    yield from (("note", [each.name, each.judge, each.reason]) for each in trial.annotations)
+    yield "context", trial.context
+    yield from (("file", [name, file_text(data)]) for name, data in trial.files.items())
+    yield "file", trial.unkept
+    names = [trial.task, trial.system, trial.model, trial.harness, trial.effort, trial.domain, trial.split]
+    yield "names", [*names, trial.cluster, trial.tags, list(trial.columns.values())]
+
+
+def _text(value: Any) -> str:
+    """A JSON value without the quotes and escapes of JSON, which nobody would type in a search."""
+    if isinstance(value, str):
+        return translate(value)
+    if isinstance(value, Mapping):
+        return " ".join(f"{key}: {_text(inner)}" for key, inner in value.items())
+    if isinstance(value, list | tuple):
+        return " ".join(filter(None, map(_text, value)))
+    return "" if value is None else str(value)
