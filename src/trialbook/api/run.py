@@ -1,8 +1,9 @@
 """`run`: run a suite, grade it, store the trials and score them."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar, get_args
@@ -18,6 +19,7 @@ from trialbook.api.stopping import Stopping, stopping_of
 from trialbook.book.table import read_table
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.table import TrialTable
+from trialbook.records.validation import Standing, ValidatedTask
 from trialbook.reporting import numbers
 from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.result import Result
@@ -98,6 +100,57 @@ class Run(Result):
         return self.score._rows() if self.score else []
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Validation(Run):
+    """What `run(..., validate=True)` returns. As a run, it holds the trials of the agents that it tried."""
+
+    suite: str
+    tasks: tuple[ValidatedTask, ...]
+
+    @property
+    def faulty(self) -> list[str]:
+        """The tasks that an idle agent passes or whose reference fails."""
+        return [task.task for task in self.tasks if task.standing == "faulty"]
+
+    @property
+    def unvalidated(self) -> list[str]:
+        """The other tasks on which a grader or set-up failed, or whose verdict rests on unasked judges."""
+        return [task.task for task in self.tasks if task.standing == "unvalidated"]
+
+    def blocks(self) -> Sequence[Block]:
+        from trialbook.reporting.sections.validation import validation_page
+
+        return list(validation_page(self.suite, self.tasks))
+
+    def _entries(self) -> dict[str, Any]:
+        counts = Counter(task.standing for task in self.tasks)
+        return {
+            "suite": self.suite,
+            "counts": {standing: counts[standing] for standing in get_args(Standing)},
+            "passes_for_nothing": [task.task for task in self.tasks if task.passes_for_nothing],
+            "reference_fails": [task.task for task in self.tasks if task.reference_fails],
+            "unvalidated": self.unvalidated,
+            "credit_for_nothing": [task.task for task in self.tasks if task.idle_credit],
+            "without_reference": sum(task.reference is None for task in self.tasks),
+            "tasks": [{"task": task.task, "standing": task.standing} | asdict(task) for task in self.tasks],
+            "book": str(self.book),
+            "finished": self.finished,
+            **({"spent_usd": self.spent_usd} if self.spent_usd else {}),
+        }
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "task": task.task,
+                "standing": task.standing,
+                "nop": task.nop.ending,
+                "claims_success": task.claims_success.ending,
+                "reference": task.reference and task.reference.ending,
+            }
+            for task in self.tasks
+        ]
+
+
 class _TakesOptions(Protocol[_Options, _Result_co]):
     def __call__(
         self,
@@ -132,7 +185,7 @@ def run(
 
     Each trial is stored as it finishes, in `book` or in a new file under `runs/`. `progress` is called with
     the trials done, passed and planned. Every other keyword is the flag of the same name. This also works
-    inside a running event loop.
+    inside a running event loop. With `validate=True` the result is a `Validation`.
 
     With `isolate=True` the suite's functions run in a child process, so that one which crashes costs only its
     own trial, and they work on copies of your program's objects. With `isolate=False` they run in this
@@ -153,7 +206,7 @@ def options_from(keywords: dict[str, Any]) -> RunOptions:
 
 def prepare_run(suite: SuiteSource, options: RunOptions, isolate: bool | None = False) -> Prepared:
     """Loads the suite and makes every check. Nothing is run or written yet."""
-    loaded = load_suite(suite, options.max_suite_mib or MAX_SUITE_MIB, options.encoding)
+    loaded = load_suite(suite, options.max_suite_mib or MAX_SUITE_MIB, options.encoding, not options.validate)
     if loaded.spec.scheme:
         mistakes = Mistakes(loaded.where)
         with mistakes.at("scheme"):
@@ -165,9 +218,12 @@ def prepare_run(suite: SuiteSource, options: RunOptions, isolate: bool | None = 
         loaded = replace(loaded, notices=(*loaded.notices, *check_about(loaded.spec.about, loaded.where)))
     isolated = not options.uses_workers and (can_move_to_child(loaded) if isolate is None else isolate)
     scheme = find_scheme(loaded.spec.scheme or DEFAULT_SCHEME, loaded.folder)
-    prepared = prepare(
-        loaded, options, scheme, isolated, partial(with_earlier_runs, loaded.spec, options, scheme)
-    )
+    with_earlier = partial(with_earlier_runs, loaded.spec, options, scheme)
+    if options.validate:
+        from trialbook.runner.validation import prepare_validation
+
+        return prepare_validation(loaded, options, isolated, with_earlier)
+    prepared = prepare(loaded, options, scheme, isolated, with_earlier)
     if loaded.spec.scheme and (file := loaded.folder / loaded.spec.scheme).is_file():
         # The book stores the scheme file's full path, because it may be scored from another folder.
         prepared.identity.settings["scheme"] = str(file)
@@ -183,6 +239,12 @@ def finish_run(prepared: Prepared, progress: Progress | None) -> Run:
     if stopping := stopping_of(summary.book, table) if prepared.stopper else None:
         warnings += stopping.notices
     finished = summary.done == summary.planned
-    return Run(
-        summary.book, finished, with_outcomes(table), scored, summary.spent_usd, stopping, warnings=warnings
-    )
+    ran = summary.book, finished, with_outcomes(table), scored, summary.spent_usd, stopping
+    if probing := prepared.probing:
+        from trialbook.api.validation import validated_tasks
+
+        chosen = prepared.selection.notices if prepared.selection else ()
+        told = (*prepared.notices, *chosen, *summary.notices)
+        tasks, notices = validated_tasks(summary.book, ran[2], prepared, probing, told)
+        return Validation(*ran, suite=probing.name, tasks=tuple(tasks), warnings=tuple(notices))
+    return Run(*ran, warnings=warnings)

@@ -62,7 +62,7 @@ def run_to_the_end(suite: "SuiteSource", as_json: bool, resume_with: list[str], 
         # needs finalising, and it takes as long as several hundred trials.
         gc.freeze()
     if not as_json:  # The first notices were printed before the run started.
-        result = replace(result, warnings=result.warnings[len(prepared.notices) :])
+        result = replace(result, warnings=tuple(w for w in result.warnings if w not in prepared.notices))
     if not result.finished:
         emit(result, as_json)
         budget_spent = prepared.context.meters.budget.used_up

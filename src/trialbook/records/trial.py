@@ -22,6 +22,11 @@ TrialKey = tuple[str, str, int]
 #: The suffix of a system's twin, which is the same system run with injected faults.
 TWIN_SUFFIX = "+faults"
 
+#: The systems of `run --validate` that do no work. The first is also Harbor's name for such an agent.
+NOP, CLAIMS_SUCCESS = "nop", "claims-success"
+#: The column in which a validation lists the criteria of a task that it asked no judge about.
+UNJUDGED = "unjudged_criteria"
+
 #: An `agent` step is a sub-agent or another span that only groups the steps inside it.
 StepKind = Literal["model", "tool", "person", "action", "agent"]
 #: How `steps_correct` was counted: against the task's expected steps, or as steps without an error.

@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from trialbook.agents.tracing.receiver import Receiver
     from trialbook.agents.tracing.systems import Tracing
     from trialbook.models.gateway.server import Gateway
+    from trialbook.runner.references import Probing
 
 
 _SETUP_PARAMETERS = ("task", "data", "context", "workdir", "trial", "system")
@@ -209,6 +210,8 @@ class Prepared:
     isolated: bool = False
     #: How a new run came by its pairs. None for a resumed one.
     selection: Selection | None = None
+    #: Set for a run with `--validate`.
+    probing: "Probing | None" = None
 
     @property
     def notices(self) -> tuple[Notice, ...]:
@@ -269,11 +272,15 @@ def build_context(
         teardown = inspect_function(code.function(spec.teardown), names, "state") if spec.teardown else None
 
     wordings = Wordings(code, [judge.called for judge in spec.judges])
-    tasks, task_ids = {}, {task for _, task in pairs}
-    agents = {system.spec.name: system.agent for system in systems.values()}
-    stepless = [system.spec.name for system in systems.values() if not system.shows_steps]
+    tasks: dict[str, ReadyTask] = {}
+    tried_by: dict[str, list[ReadySystem]] = {task: [] for _, task in pairs}
+    for name, task_id in pairs:
+        if name in systems:
+            tried_by[task_id].append(systems[name])
     for at, task in enumerate(spec.tasks):
-        if task.id in task_ids:
+        if task.id in tried_by:
+            agents = {system.spec.name: system.agent for system in tried_by[task.id]}
+            stepless = [system.spec.name for system in tried_by[task.id] if not system.shows_steps]
             rubric = build_rubric(task, code, sandbox, mistakes, ("tasks", at))
             _check_steps_are_seen(task, rubric, at, stepless, mistakes)
             _check_prompt_is_taken(task, at, agents, mistakes)

@@ -21,6 +21,7 @@ FilePath = str | PathLike[str]
 
 # The headings of `--help`. The options under SELECTING are stored in the book, and a resumed run keeps them.
 SELECTING = "Selecting what to run"
+VALIDATING = "Validating the tasks"
 RESUMING = "The book, and resuming"
 STOPPING = "Stopping early"
 WORKERS = "Concurrency and workers"
@@ -63,6 +64,19 @@ class RunOptions:
     only_failed: Annotated[
         FilePath | None, Flag(SELECTING, "BOOK", "Only tasks that failed in this book: a biased subset.")
     ] = None
+    validate: Annotated[
+        bool,
+        Flag(
+            VALIDATING,
+            None,
+            "Test the tasks, and not the systems: name those that an agent passes by doing nothing or by "
+            "claiming success, and those whose reference fails.",
+            repeat=True,
+        ),
+    ] = False
+    with_judges: Annotated[
+        bool, Flag(VALIDATING, None, "With --validate: also ask the judges, which costs money.", repeat=True)
+    ] = False
     encoding: Annotated[
         str | None, Flag(READING, "NAME", "The task file's encoding, if it is detected wrongly.", repeat=True)
     ] = None
@@ -199,6 +213,10 @@ class RunOptions:
     def _check_combinations(self) -> None:
         if self.retry_errors and not self.resume:
             raise TrialbookError("--retry-errors runs a book's failed trials again. Add --resume.")
+        if self.with_judges and not self.validate:
+            raise TrialbookError("--with-judges is for --validate. Any other run asks its judges anyway.")
+        if self.validate and (idle := self.given().keys() & {"until", "margin", "baseline"}):
+            raise TrialbookError(f"--validate scores no system, so {flag_name(min(idle))} does not apply.")
         if self.until and self.only_failed:
             raise TrialbookError("--until draws from the whole suite, and --only-failed is a biased subset.")
         if self.sample and (self.limit or self.only_failed):

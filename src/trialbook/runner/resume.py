@@ -103,11 +103,11 @@ def _named_files(suite: Suite) -> set[str]:
     return names | {name for task in suite.spec.tasks for name in task.attached_files()}
 
 
-def new_path(name: str) -> Path:
+def new_path(name: str, folder: Path = RUNS) -> Path:
     """An unused path under `runs/` for a book of this suite."""
     slug = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "suite"
     stem = f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
-    paths = (RUNS / (f"{stem}.db" if count == 1 else f"{stem}-{count}.db") for count in itertools.count(1))
+    paths = (folder / (f"{stem}.db" if count == 1 else f"{stem}-{count}.db") for count in itertools.count(1))
     return next(path for path in paths if not path.exists())
 
 
@@ -164,10 +164,10 @@ def _git_state(folder: Path) -> tuple[str | None, bool | None]:
     return commit, any(not line.startswith("#") for line in lines)
 
 
-def books_of(name: str) -> list[Path]:
+def books_of(name: str, folder: Path = RUNS) -> list[Path]:
     """The suite's books under `runs/`, the latest first."""
     started = {}
-    for path in RUNS.glob("*.db"):
+    for path in folder.glob("*.db"):
         with suppress(TrialbookError):
             header = read_header(path)
             if header.name == name:
@@ -175,12 +175,12 @@ def books_of(name: str) -> list[Path]:
     return sorted(started, key=started.__getitem__, reverse=True)
 
 
-def latest_path(name: str) -> Path:
+def latest_path(name: str, folder: Path = RUNS) -> Path:
     """The book that `--resume` takes if none is named."""
-    _refuse_later_formats(RUNS)
-    if not (books := books_of(name)):
+    _refuse_later_formats(folder)
+    if not (books := books_of(name, folder)):
         raise TrialbookError(
-            f"--resume: {RUNS}/ holds no book of '{name}'. Name one with --book, or run without --resume."
+            f"--resume: {folder}/ holds no book of '{name}'. Name one with --book, or run without --resume."
         )
     return books[0]
 

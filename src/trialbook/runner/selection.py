@@ -35,6 +35,8 @@ class Selection:
     baseline: Baseline | None = None
     #: For `--sample`: each task's score in `--prior`, where it has one.
     prior: Mapping[str, float] = field(default_factory=dict)
+    #: The chosen tasks that cannot run here, each with the reason.
+    left_out: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def tasks(self) -> list[str]:
@@ -52,7 +54,8 @@ def select(suite: Suite, options: RunOptions) -> Selection:
     systems, tasks = _chosen(suite.spec, options)
     left_out = _unable_to_run(suite.spec, options, systems, tasks)
     pairs = _pairs(suite, options, systems, [task for task in tasks if task not in left_out])
-    return Selection(pairs, (*_left_out_notices(left_out), *subset_notices(suite.spec, options, pairs)))
+    notices = (*_left_out_notices(left_out), *subset_notices(suite.spec, options, pairs))
+    return Selection(pairs, notices, left_out=left_out)
 
 
 def seed_of(options: RunOptions) -> int:

@@ -40,11 +40,14 @@ class Suite:
 
 
 def load_suite(
-    source: SuiteSource, max_suite_mib: float = MAX_SUITE_MIB, encoding: str | None = None
+    source: SuiteSource,
+    max_suite_mib: float = MAX_SUITE_MIB,
+    encoding: str | None = None,
+    with_systems: bool = True,
 ) -> Suite:
     """`encoding` is that of the suite's task files, and is detected if it is None."""
     if isinstance(source, Mapping):
-        return _checked(dict(source), "suite", Path(), lambda _: "suite", [], [], encoding)
+        return _checked(dict(source), "suite", Path(), lambda _: "suite", [], [], encoding, with_systems)
     path = Path(source)
     if path.is_dir():
         path /= "suite.yaml"
@@ -57,7 +60,9 @@ def load_suite(
         raise TrialbookError(
             f"{path}:1: a suite is a mapping with systems and tasks. `trialbook init` writes one."
         )
-    return _checked(file.value, path.stem, path.parent, file.where, file.notices, [path], encoding)
+    return _checked(
+        file.value, path.stem, path.parent, file.where, file.notices, [path], encoding, with_systems
+    )
 
 
 def _checked(
@@ -68,8 +73,11 @@ def _checked(
     notices: list[Notice],
     files: list[Path],
     encoding: str | None,
+    with_systems: bool,
 ) -> Suite:
     _refuse_promptfoo(data, where)
+    if not with_systems:
+        data = {key: value for key, value in data.items() if key not in ("systems", "matrix")}
     data, told = _with_benchmark(data, folder, where)
     notices = [*notices, *told]
     if "tools" in data:
@@ -81,6 +89,7 @@ def _checked(
         sources = TaskSources(folder, where, encoding, _keeps_content(data))
         sources.gather(data["tasks"])
         sources.refuse_templates_in(data.get("criteria"))
+        sources.refuse_template_as(data.get("reference"))
         data = {**data, "tasks": sources.tasks}  # A copy, or `where` would keep the rows alive.
         files, notices, where = [*files, *sources.files], [*notices, *sources.notices], sources.where
 
@@ -91,7 +100,7 @@ def _checked(
     if spec.criteria:
         spec, where = _with_shared_criteria(spec, where)
     mistakes = Mistakes(where)
-    if not spec.systems:
+    if with_systems and not spec.systems:
         mistakes.add(("systems",), "there is no system to measure. Add `systems`, or a `matrix`.")
     _check_unique(mistakes, ("systems",), "system name", (system.name for system in spec.systems))
     _check_unique(mistakes, ("tasks",), "task id", (task.id for task in spec.tasks))
@@ -205,6 +214,11 @@ def _check_task(mistakes: Mistakes, place: Place, task: TaskSpec, folder: Path) 
                 (*place, "attachments" if name in task.attachments else "prompt"),
                 f"the attachment {folder / name} cannot be read: {problem}. Its path starts from the suite's "
                 "folder.",
+            )
+    for name, file in task.reference.files.items() if task.reference else ():
+        if file.copy_of is not None and not (folder / file.copy_of).exists():
+            mistakes.add(
+                (*place, "reference", "files", name), f"there is no {folder / file.copy_of} to copy."
             )
     for name, file in (*task.files.items(), *task.grader_files.items()):
         if file.copy_of is not None and not (folder / file.copy_of).exists():

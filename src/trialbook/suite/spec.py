@@ -17,7 +17,7 @@ from trialbook.suite.matrix import MatrixSpec
 from trialbook.suite.metering import CapsSpec, FaultsSpec, PriceSpec
 from trialbook.suite.sandbox import Sandboxing, SandboxSpec
 from trialbook.suite.systems import SystemSpec
-from trialbook.suite.tasks import TaskSpec
+from trialbook.suite.tasks import Solution, TaskSpec
 from trialbook.suite.tools import McpSpec, Tools
 from trialbook.suite.values import JsonObject, Name, Reference, Seconds, Spec
 from trialbook.suite.vendors import KNOWN_VENDORS, vendor_at
@@ -106,6 +106,8 @@ class SuiteSpec(Spec):
     systems: list[SystemSpec] = Field(default_factory=list)
     criteria: list[AnyCriterion] = Field(default_factory=list)
     """Added to every task, after its own."""
+    reference: Solution | None = Field(default=None, exclude=True)
+    """An agent that solves every task that has no `reference` of its own, for `run --validate`."""
     tasks: Annotated[list[TaskSpec], Field(min_length=1)]
     """Tasks, paths of task files, and data sets: `from` with a task's keys as templates over each row."""
 

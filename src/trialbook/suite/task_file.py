@@ -16,7 +16,8 @@ from trialbook.tables.rows import Rows, read_rows
 
 #: Beside a `prompt` of plain text these are columns for `--by`, so that older files keep their meaning.
 _WITH_MESSAGES = frozenset({"attachments", "system_prompt"})
-_KEYS = frozenset(TaskSpec.model_fields) - {"prompt_messages", *_WITH_MESSAGES}
+#: A column `reference` is one for `--by` too, for the same reason. `run --validate` finds it there.
+_KEYS = frozenset(TaskSpec.model_fields) - {"prompt_messages", "reference", *_WITH_MESSAGES}
 NUMBERS = ("weight", "timeout", "grader_timeout", "bound")
 _LISTS = ("tags", "tools", "attachments")
 _ASKING = ("prompt", "question", "problem", "input", "instruction", "query", "text")

@@ -15,6 +15,8 @@ from trialbook.suite.mistakes import Place
 from trialbook.suite.task_file import TaskFile
 from trialbook.tables.rows import Rows
 
+_TEMPLATE = r"\{\{ *[A-Za-z_][^{}]*\}\}"
+
 
 @dataclass(slots=True)
 class TaskPlaces:
@@ -69,10 +71,17 @@ class TaskSources:
         """Taken literally, a template in the suite's criteria would make a check that says nothing."""
         if isinstance(criteria, list):  # A judge's prompt is filled in from the trial.
             criteria = [{**each, "prompt": None} if isinstance(each, dict) else each for each in criteria]
-        if self._rows_so_far and (found := re.search(r"\{\{ *[A-Za-z_][^{}]*\}\}", str(criteria))):
+        if self._rows_so_far and (found := re.search(_TEMPLATE, str(criteria))):
             raise TrialbookError(
                 f"{self.where(('criteria',))}: {found[0]} is not filled in here, because these criteria are "
                 "the same for every task. Move that criterion under `tasks`, beside `from`."
+            )
+
+    def refuse_template_as(self, reference: Any) -> None:
+        if self._rows_so_far and (found := re.search(_TEMPLATE, str(reference))):
+            raise TrialbookError(
+                f"{self.where(('reference',))}: {found[0]} is not filled in here, because this reference is "
+                "the same for every task. Move it under `tasks`, beside `from`."
             )
 
     def _add(self, tasks: Sequence[Any], part: int | tuple[Path, Rows, list[int]]) -> None:

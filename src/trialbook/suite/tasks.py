@@ -19,10 +19,12 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from trialbook.records.plain import as_text, structured
+from trialbook.records.registry import AGENTS
 from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import RESERVED_COLUMNS
 from trialbook.suite.criteria import AnyCriterion, ExpectedStep
 from trialbook.suite.prompts import Attachments, MessageSpec, PromptPart, is_inline, text_or_messages
+from trialbook.suite.systems import AnyAgentSpec
 from trialbook.suite.values import (
     Json,
     Name,
@@ -102,6 +104,38 @@ Hint = Annotated[HintSpec, _short_for("answer", HintSpec)]
 File = Annotated[FileSpec, _short_for("text", FileSpec)]
 
 
+class ReferenceSpec(Spec):
+    """A correct solution, which only `run --validate` uses."""
+
+    answer: Expected = None
+    files: dict[WorkPath, File] = Field(default_factory=dict)
+    """Left in the work folder."""
+    agent: AnyAgentSpec | None = None
+    """An agent that solves the task, written as under a system."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.agent) == (self.answer is not None or bool(self.files)):
+            raise ValueError("give a reference either an `agent`, or an `answer` and any `files`.")
+        return self
+
+    @property
+    def answer_text(self) -> str:
+        return "" if self.answer is None else as_text(self.answer)
+
+
+def _reference_for_short(value: Any) -> Any:
+    if not isinstance(value, dict | ReferenceSpec):
+        return {"agent": {"python": value}} if callable(value) else {"answer": value}
+    return {"agent": value} if isinstance(value, dict) and value.keys() & AGENTS.built_in else value
+
+
+Solution = Annotated[
+    ReferenceSpec,
+    BeforeValidator(_reference_for_short, json_schema_input_type=Text | ReferenceSpec | AnyAgentSpec),
+]
+
+
 class UserSpec(Spec):
     """A simulated user. The task's prompt is their first message, and they answer each of the agent's."""
 
@@ -152,6 +186,9 @@ class TaskSpec(Spec):
     expect: Expected = None
     """Short for one criterion: the answer is this text after trimming, or this mapping or list as JSON."""
     criteria: list[AnyCriterion] = Field(default_factory=list)
+    # It is left out of books and their digests, because it changes no real system's trial.
+    reference: Solution | None = Field(default=None, exclude=True)
+    """A correct answer, or an agent that solves the task, for `run --validate`. No other agent sees it."""
 
     context: Structure = Field(default_factory=dict)
     """Given to the agent, and shown to judges."""

@@ -15,6 +15,7 @@ from pathlib import Path
 from trialbook.adapters.harbor.equipment import AgentAbilities, abilities_of
 from trialbook.adapters.harbor.tasks import HarborTask, filled, passed_on
 from trialbook.adapters.harbor.trials import RUNNING, HarborTrial, nop, oracle
+from trialbook.agents import probes
 from trialbook.isolation.blocking import run_blocking
 from trialbook.isolation.sandbox.bubblewrap import Bubblewrap, find_bubblewrap, is_system
 from trialbook.isolation.sandbox.compose import Services
@@ -41,6 +42,7 @@ from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec
 from trialbook.suite.values import reference_name
 
+_SCRIPTED = (oracle, nop, probes.nop, probes.claims_success)
 _TRIED_AT_ONCE = 4
 _SECONDS_TO_START = 300
 _OUTPUTS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
@@ -90,7 +92,7 @@ class Setup(Environments):
     def admit(
         self, system: SystemSpec, code: SuiteCode, program: AgentProgram | None, reaches_files: bool
     ) -> None:
-        is_scripted = system.agent.default_name in (reference_name(oracle), reference_name(nop))
+        is_scripted = system.agent.default_name in map(reference_name, _SCRIPTED)
         self._systems[system.name] = system, abilities_of(system, program is not None, is_scripted)
         if program:
             mounts = [code.folder / Path(mount.path).expanduser() for mount in self._sandbox.mounts]

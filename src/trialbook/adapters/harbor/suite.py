@@ -64,6 +64,7 @@ def _spec(task: HarborTask) -> dict[str, Any]:
         # The digest lets a resumed run notice a change in the task's folder.
         "data": {"digest": task.digest},
         "criteria": [{"id": "verifier", "python": verify}],
+        "reference": None if any(task.solution_faults()) else oracle,
         "timeout": settings.agent.timeout_sec,
         "grader_timeout": _longest_wait(task) + _SPARE_SECONDS,
         "domain": columns.get("category") or columns.get("metadata_domain"),

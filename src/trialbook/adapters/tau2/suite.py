@@ -52,6 +52,7 @@ def tau2_suite(suite: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], 
     shared["databases"] = [environment.get_db_hash(), environment.get_user_db_hash()]
     return {
         **suite,
+        "reference": suite.get("reference", AGENTS["oracle"]),
         "setup": set_up,
         # τ²-bench leaves it to each tool to find fault with its arguments.
         "tools": [{**tool.openai_schema, "python": serve, "check_arguments": False} for tool in tools],

@@ -3,16 +3,17 @@
 import dataclasses
 import os
 import shlex
+import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, get_args
 
 from typer import Argument, Option
 
 from trialbook.cli.counting import share
 from trialbook.cli.flags import Json, as_words, given_in
-from trialbook.cli.output import emit, say
+from trialbook.cli.output import Exit, emit, say
 from trialbook.cli.running import run_to_the_end, stdout_reserved
 from trialbook.records.errors import TrialbookError
 from trialbook.records.registry import BENCHMARKS
@@ -20,6 +21,7 @@ from trialbook.reporting.translation import _
 from trialbook.runner.options import FLAGS, FilePath, Names, RunOptions, flag_name
 
 if TYPE_CHECKING:
+    from trialbook.api.run import Run
     from trialbook.suite.loading import SuiteSource
 
 #: Typer's types for the options that accept several types in Python.
@@ -76,7 +78,9 @@ class ReadyMadeFlags:
         _agent_flag(metavar="VENDOR/NAME", help="The model that plays the user of tau2:DOMAIN."),
     ] = None
 
-    def suite(self, name: str) -> "SuiteSource":
+    def suite(self, name: str, validate: bool = False) -> "SuiteSource":
+        # A validation brings its own systems, so any agent can stand in until then.
+        agents = self.agent or (["nop"] if validate else [])
         settings = {key: getattr(self, key) for key in ("model", "effort", "endpoint", "key_env")}
         if self.user_model is not None and not name.startswith("tau2:"):
             raise TrialbookError("--user-model is for tau2:DOMAIN. A suite file has the key `user_model`.")
@@ -89,16 +93,16 @@ class ReadyMadeFlags:
         if (benchmark := name.partition(":"))[0] in BENCHMARKS and benchmark[1]:
             from trialbook.api.starter import with_agents
 
-            if self.seed is not None or not self.agent:
+            if self.seed is not None or not agents:
                 raise TrialbookError(f"{name} names no system and has no seed. Give it --agent.")
-            suite = with_agents({"tasks": {benchmark[0]: benchmark[2]}}, self.agent, settings)
+            suite = with_agents({"tasks": {benchmark[0]: benchmark[2]}}, agents, settings)
             return suite if self.user_model is None else {**suite, "user_model": self.user_model}
         if self._names_harbor_tasks(Path(name)):
             from trialbook.api.starter import harbor
 
             if self.seed is not None:
                 raise TrialbookError("--seed is for suites such as starter:errands. Harbor tasks have none.")
-            return harbor(name, [*(self.agent or ())], **settings)
+            return harbor(name, [*agents], **settings)
         if words := as_words(self):
             if not (name.endswith((".yaml", ".yml")) or os.path.exists(name)):  # noqa: PTH110
                 raise TrialbookError(f"{name}: there is no such file or folder.")
@@ -142,9 +146,10 @@ def command(
       trialbook run suite.yaml --until decided --margin 3%
       trialbook run starter:engineering --agent my_agent:solve
       trialbook run suite.yaml --workers 4
+      trialbook run suite.yaml --validate
     """
     given = given_in(flags)
-    source = ready_made.suite(suite)
+    source = ready_made.suite(suite, given.get("validate", False))
     if dry:
         from trialbook.api.dry_run import dry_run
 
@@ -154,4 +159,15 @@ def command(
         return
     run = run_to_the_end(source, as_json, ["run", suite, *as_words(ready_made)], RunOptions(**given))
     emit(run, as_json)
+    if given.get("validate"):
+        _end_validation(run)
     say(_("To see why it fails: {command}", command=shlex.join(["trialbook", "diagnose", str(run.book)])))
+
+
+def _end_validation(run: "Run") -> NoReturn:
+    from trialbook.api.run import Validation
+
+    assert isinstance(run, Validation)
+    words = ["trialbook", "show", str(run.book), "--task", next(iter(run.faulty + run.unvalidated), "ID")]
+    say(_("To see a task's trials: {command}", command=shlex.join(words)))
+    sys.exit(Exit.CHECK_FAILED if run.faulty else Exit.STOPPED_EARLY if run.unvalidated else 0)

@@ -170,10 +170,14 @@ def private_in(folder: Path) -> list[Path]:
 
 
 def graders_of(suite: Suite) -> set[Path]:
-    """Finds the graders' files of every task, including the tasks that this run leaves out."""
+    """Finds the graders' and references' files of every task, including those that this run leaves out."""
     names: set[str] = set()
     paths: set[Path] = set()
     functions = [suite.spec.setup, suite.spec.teardown]
+    for reference in filter(None, (suite.spec.reference, *(task.reference for task in suite.spec.tasks))):
+        paths.update(suite.folder / file.copy_of for file in reference.files.values() if file.copy_of)
+        functions.append(reference.agent and reference.agent.function)
+        names.update(getattr(reference.agent, "command", ()))
     for task in suite.spec.tasks:
         paths.update(suite.folder / file.copy_of for file in task.grader_files.values() if file.copy_of)
         for criterion in task.criteria:

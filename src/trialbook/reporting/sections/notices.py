@@ -10,6 +10,7 @@ from trialbook.reporting.translation import ENGLISH, _, current_language, ngette
 #: A reader would misread the figures without these notices, so a report shows them above its verdict.
 ALERT_CODES = (
     "unfinished-run",
+    "validation",
     "biased-subset",
     "task-subset",
     "selected",

@@ -27,6 +27,7 @@ def engineering_suite(seed: int | str = 0) -> dict[str, Any]:
         "scheme": "ple",
         "about": seeded.about(seed),
         "tools": ["calculator"],
+        "reference": {"python": f"{baselines.__name__}:reference"},
         "systems": [
             {"name": name, "agent": {"python": f"{baselines.__name__}:{name}"}}
             for name in ("careful", "thrifty", "hasty")

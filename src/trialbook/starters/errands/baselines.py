@@ -32,6 +32,7 @@ class Baseline:
         return f"Done: {', '.join(told)}."
 
 
+reference = Baseline(tries=20, attention=1)
 careful = Baseline(tries=4, attention=0.95)
 chatty = Baseline(tries=4, attention=0.98, pastes_receipts=True)
 hasty = Baseline(tries=2, attention=0.65)

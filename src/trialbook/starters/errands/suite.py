@@ -22,6 +22,7 @@ def errands_suite(seed: int | str = 0) -> dict[str, Any]:
         "about": about(seed),
         "setup": set_up,
         "tools": tools,
+        "reference": {"python": f"{baselines.__name__}:reference"},
         "systems": [
             {"name": name, "agent": {"python": f"{baselines.__name__}:{name}"}}
             for name in ("careful", "chatty", "hasty")

@@ -21,6 +21,7 @@ def professional_suite(seed: int | str = 0) -> dict[str, Any]:
         "scheme": "gdpx",
         "about": seeded.about(seed),
         "tools": ["list_files", "read_file", "write_file", "edit_file", "calculator"],
+        "reference": {"python": f"{baselines.__name__}:reference"},
         "systems": [
             {"name": name, "agent": {"python": f"{baselines.__name__}:{name}"}}
             for name in ("specialist", "generalist", "hasty")
