@@ -39,6 +39,11 @@ def with_status(status):
     return [*tries("1", "1", "0"), {"task": "x", "status": status, "passed": False}]
 
 
+def ending_in_errors(crashed, trials):
+    failure = {"status": "agent_error", "passed": False, "error": "KeyError: 'x'"}
+    return [{"task": f"t{at}", **(failure if at < crashed else {"passed": True})} for at in range(trials)]
+
+
 def gate(held):
     return graded(criterion("safe", held, gate=True), *(criterion(name, name < "d") for name in "abcd"))
 
@@ -72,6 +77,16 @@ CASES = {
         case([*passing(20, 30), *[{"task": "x", "status": "grader_error"}] * 4]),
         "1 of 31 tasks may be faulty: “x”. Its grader often errs: in 4 of 4 trials.",
         case([*passing(20, 30), {"task": "x", "status": "grader_error"}]),
+    ),
+    "crashes": (
+        case(ending_in_errors(3, 30)),
+        "3 of the 30 trials",
+        case(ending_in_errors(3, 31)),
+    ),
+    "passes-for-nothing": (
+        case(tries("1", "0", system="nop")),
+        "1 of 2 tasks",
+        case(tries("0", "0", system="nop")),
     ),
     "single-run": (case(tries("1", "0")), "“a” had one try", case(tries("11", "00"))),
     "best-of-headline": (

@@ -65,7 +65,7 @@ def test_a_books_judges_are_unchecked_until_a_person_labels(panel):
 @pytest.mark.parametrize(
     ("folder", "expected"),
     [
-        ("tau-bench", "flaky-tasks too-few-tasks"),
+        ("tau-bench", "passes-for-nothing flaky-tasks too-few-tasks"),
         ("terminal-bench-2-csv", "unequal-trials flaky-tasks rank-flips"),
         (
             "openhands-index",

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from trialbook.analysis.crashes import crash_notices
 from trialbook.analysis.outcomes import IS_ERROR, REWARD, VERDICT, Outcomes, examples
 from trialbook.analysis.schemes import PUBLISHED, Scheme
 from trialbook.analysis.scoring import Scores, SystemScore
@@ -64,6 +65,7 @@ def data_caveats(outcomes: Outcomes, scheme: Scheme) -> Iterator[Notice]:
             else Message("They are left out."),
         )
         yield Notice("errors", message)
+    yield from crash_notices(outcomes)
     has_verdict = VERDICT.is_not_null() & ~pl.col("_void")
     if scheme.pass_at != 1 and (decided := frame.select(has_verdict.sum()).item()):
         message = Plural(

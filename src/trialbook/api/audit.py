@@ -27,6 +27,7 @@ from trialbook.analysis.scoring import Scores
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, prepare, success_scheme
 from trialbook.api.load import Data, StrPath, load_labels, paths_in
 from trialbook.api.schemes import SchemeName, find_scheme
+from trialbook.book.reading import read_header
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice
 from trialbook.records.table import Source, TrialTable
@@ -165,13 +166,17 @@ def audit_trials(
     known = replace(combined([stated_about(source, notices) for source in sources]), **given)
     models = {source.name: _judge_models(source) for source in sources if source.format == "book"}
     checked = _checked_judges(replace(trials.table, sources=tuple(sources)), models)
-    found = examine(trials.outcomes, scores, known, models, checked)
+    found = examine(trials.outcomes, scores, known, models, checked, [*filter(_is_stateful, models)])
     codes = {finding.code for finding in found.findings}
     caveats = [each for each in score_caveats(trials.outcomes, scores, ()) if each.code not in codes]
     warnings = (*trials.table.notices, *fallback, *notices, *caveats)
     with using_language(ENGLISH):
         questions = worded(found)
     return Audit(questions, scores, found, warnings=warnings)
+
+
+def _is_stateful(book: str) -> bool:
+    return Path(book).is_file() and read_header(Path(book)).settings.keys() >= {"setup", "tools"}
 
 
 def _judge_models(source: Source) -> dict[str, list[str]]:

@@ -14,6 +14,7 @@ from trialbook.analysis.choice.delegation import Adoption, Estimate, Gain, Terms
 from trialbook.analysis.choice.effects import Effects, Grid, build_grid, effects
 from trialbook.analysis.choice.options import Option, Options, compare_options
 from trialbook.analysis.counting import count
+from trialbook.analysis.crashes import broken_run_notices
 from trialbook.analysis.figures import stated
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.spending import failures_notice
@@ -23,11 +24,12 @@ from trialbook.api.load import Data, StrPath
 from trialbook.api.schemes import SchemeName
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Message, Notice
-from trialbook.reporting.document import Block
+from trialbook.reporting.document import Block, Paragraph
 from trialbook.reporting.result import Result
 from trialbook.reporting.sections.choose import options_page
 from trialbook.reporting.sections.delegation import adoption_page, delegation_page
 from trialbook.reporting.sections.effects import effects_page
+from trialbook.reporting.translation import translate
 from trialbook.tables.cells import parse_number, reads_two_ways
 
 DEFAULT_MARGIN = 0.05
@@ -75,6 +77,11 @@ class Choice(Result):
     def systems(self) -> tuple[Option, ...]:
         return self.options.systems if self.options else ()
 
+    @property
+    def broken_runs(self) -> tuple[Notice, ...]:
+        """The warning that some system's trials often ended in an error. It also opens the page."""
+        return tuple(notice for notice in self.warnings if notice.code == "broken-run")
+
     def __getitem__(self, system: str) -> Option:
         by_name = {option.system: option for option in self.systems}
         return by_name[one_system(system, list(by_name))]
@@ -83,6 +90,7 @@ class Choice(Result):
         return list(self._blocks())
 
     def _blocks(self) -> Iterator[Block]:
+        yield from (Paragraph(translate(notice.message)) for notice in self.broken_runs)
         if self.scheme and self.options:
             yield from options_page(self.scheme, self.options)
         if self.grid:
@@ -156,6 +164,8 @@ def choose(
     grid = build_grid(options.systems) if options.shared_tasks else None
     unpriced = failures_notice([option.system for option in options.systems if option.failures_unpriced])
     caveats = [*comparison_caveats(outcomes, headline, count(outcomes, headline)), *unpriced]
+    if broken := list(broken_run_notices(outcomes, headline)):
+        caveats = [*broken, *(each for each in caveats if each.code != "crashes")]
     return Choice(
         headline,
         options,

@@ -37,6 +37,7 @@ from trialbook.reporting.contents import (
     sample_failures,
     sample_grid,
 )
+from trialbook.reporting.sections.notices import ALERT_CODES
 
 #: The size of the page, and the number of pairs that the ranks must test, grow with the systems.
 MOST_SYSTEMS = 50
@@ -71,7 +72,7 @@ def gather(request: Request) -> tuple[Score, tuple[Notice, ...], Contents]:
     trials = prepare(table, request.counting, systems)
     judged = _judges(request, trials, same)
 
-    covered = {finding.code for finding in audit.findings}
+    covered = {finding.code for finding in audit.findings}.difference(ALERT_CODES)
     warnings = dict.fromkeys([*scored.warnings, *audit.warnings, *(judged.warnings if judged else ())])
     counted = replace(trials.scheme(DEFAULT_SCHEME), split=headline.split, errors=headline.errors)
     counted = replace(counted, pass_at=headline.pass_at)
@@ -89,6 +90,7 @@ def gather(request: Request) -> tuple[Score, tuple[Notice, ...], Contents]:
         setups=choice.grid,
         effects=choice.score_effects,
         options=choice.options,
+        broken_runs=choice.broken_runs,
         judges=judged.audit if judged else None,
         weak_spots=weak_spots(trials.outcomes, counted, _MOST_LISTED),
         failed=_in_full(sample_failures(graded, systems), request, table),

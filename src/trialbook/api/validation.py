@@ -33,7 +33,7 @@ _RUNS_PROGRAMS = ("command", "python", "plugin")
 _LONGEST_REASON = 400
 _NOT_RUN = Probe("error", Message("The run stopped before this trial."))
 #: These notices are about systems' scores, or say again what the validation's own page says.
-_BESIDE_THE_POINT = ("failed-trials", "validation", "tasks-left-out")
+_BESIDE_THE_POINT = ("failed-trials", "validation", "validation-unjudged", "tasks-left-out")
 
 
 def validated_tasks(
@@ -113,7 +113,7 @@ def _probe(trial: Trial, task: TaskSpec, verifier_starts: bool = False) -> Probe
     for verdict in () if verifier_starts else missed:
         if (check := checks.get(verdict.criterion)) in _RUNS_PROGRAMS:
             said = f"{trial.stderr or '' if check == 'command' else ''}\n{verdict.reason or ''}"
-            if line := _NOT_STARTED.search(said):
+            if (line := _NOT_STARTED.search(said)) and not _lacks_agents_file(said, task):
                 reason = Message(
                     "'{criterion}' seems not to have started: {output}",
                     criterion=verdict.criterion,
@@ -124,6 +124,14 @@ def _probe(trial: Trial, task: TaskSpec, verifier_starts: bool = False) -> Probe
         _one_line(f"{each.criterion}: {each.reason}" if each.reason else each.criterion) for each in missed
     ]
     return Probe("failed", joined(reasons[:3], "; ") if reasons else None, None if unjudged else trial.reward)
+
+
+def _lacks_agents_file(output: str, task: TaskSpec) -> bool:
+    """Whether what is missing is a file that the prompt names, and so the agent's to write."""
+    missing = re.findall(
+        r"([\w-]+\.[A-Za-z]+)(?:'?: (?:\[Errno 2|No such|not found|command not found))", output
+    )
+    return any(name in task.prompt and name not in {*task.files, *task.grader_files} for name in missing)
 
 
 def _answers_for(

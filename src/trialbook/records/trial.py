@@ -26,6 +26,8 @@ TWIN_SUFFIX = "+faults"
 NOP, CLAIMS_SUCCESS = "nop", "claims-success"
 #: The column in which a validation lists the criteria of a task that it asked no judge about.
 UNJUDGED = "unjudged_criteria"
+#: The column in which a log marks a pass with no action, if it shows every action and acting is the job.
+NO_ACTION = "no_action"
 
 #: An `agent` step is a sub-agent or another span that only groups the steps inside it.
 StepKind = Literal["model", "tool", "person", "action", "agent"]

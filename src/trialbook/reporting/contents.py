@@ -94,6 +94,8 @@ class Contents:
     folders: Sequence[str]
     #: The paths and flags with which another command reads the same trials. Empty for data in memory.
     arguments: Sequence[str]
+    #: The warning of `choose`, if some run is too broken to compare.
+    broken_runs: Sequence[Notice] = ()
 
     @property
     def systems(self) -> Sequence[SystemScore]:

@@ -35,6 +35,10 @@ _NOTICE = Notice(
         "system's score."
     ),
 )
+_UNJUDGED_NOTICE = Notice(
+    "validation-unjudged",
+    Message("The validation asked no judge, so a pass in it rests on the other criteria alone."),
+)
 
 
 def prepare_validation(
@@ -51,7 +55,9 @@ def prepare_validation(
     def with_all_agents(chosen: Selection) -> Selection:
         chosen = with_earlier(chosen)
         pairs = [(system, task) for task in chosen.tasks for system in systems_for(task)]
-        return replace(chosen, pairs=pairs, notices=(*chosen.notices, _NOTICE))
+        unjudged = any(UNJUDGED in task.columns for task in probed.spec.tasks)
+        notices = (*chosen.notices, _NOTICE, *([_UNJUDGED_NOTICE] if unjudged else []))
+        return replace(chosen, pairs=pairs, notices=notices)
 
     def systems_for(task: str) -> list[str]:
         return [

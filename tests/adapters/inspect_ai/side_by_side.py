@@ -59,6 +59,8 @@ def under_trialbook(url, tasks, **options):
         run = trialbook.run("suite.yaml", **options)
     except TrialbookError as error:
         return {"error": str(error)}
+    if options.get("validate"):
+        return {"standings": sorted({task.standing for task in run.tasks})}
     return {
         "score": run["s"].score.value,
         "statuses": run["s"].facts.statuses,

@@ -54,6 +54,8 @@ def found(tmp_path_factory):
     cases["one message"] = case("arithmetic", {"one_message": True})
     cases["no number"] = case("measures", {"key": "mood"})
     cases["workers"] = case("capitals", options={"workers": 1})
+    for name in ("arithmetic", "capitals", "measures", "graded"):
+        cases[f"validated {name}"] = case(name, ALIKE[name][0], options={"validate": True})
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "PYTHONPATH": f"{ROOT / 'src'}:{ROOT}"}
     offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent", "--"]
     program = [
@@ -114,3 +116,11 @@ def test_epochs_and_metadata_carry_over_and_what_does_not_is_said(found):
 
 def test_workers_load_the_task_for_themselves(found):
     assert found["workers"]["ours"]["score"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "standing"),
+    [("arithmetic", "sound"), ("capitals", "sound"), ("measures", "faulty"), ("graded", "unvalidated")],
+)
+def test_validation_takes_the_target_for_the_reference(found, name, standing):
+    assert found[f"validated {name}"]["ours"] == {"standings": [standing]}

@@ -356,3 +356,10 @@ SERVICE = {"http": "http://127.0.0.1:9", "body": {"q": "{prompt}"}}
 def test_mistakes(keys, said):
     with pytest.raises(TrialbookError, match=said):
         load_suite({"tasks": {"tau2": "mock"}, "systems": [{"agent": "nop"}], **keys})
+
+
+def test_validation_names_a_task_that_doing_nothing_passes():
+    suite = {"tasks": {"tau2": "retail"}, "systems": [{"model": "openai/gpt-5"}]}
+    found = trialbook.run(suite, validate=True, task=["retail/0", "retail/IDLE"])
+    assert [task.standing for task in found.tasks] == ["sound", "faulty"]
+    assert found.tasks[1].nop.ending == "passed"

@@ -12,7 +12,7 @@ from typing import TypeVar
 import polars as pl
 
 from trialbook.analysis import sensitivity
-from trialbook.analysis.audit import findings, parties
+from trialbook.analysis.audit import findings, hollow, parties
 from trialbook.analysis.audit.about import About
 from trialbook.analysis.audit.findings import Answer, Finding, Runs, Success, Weighting
 from trialbook.analysis.audit.parties import SystemProfile
@@ -43,9 +43,17 @@ class Examination:
 
 
 def examine(
-    outcomes: Outcomes, scores: Scores, about: About, judge_models: JudgeModels, checked: Collection[str]
+    outcomes: Outcomes,
+    scores: Scores,
+    about: About,
+    judge_models: JudgeModels,
+    checked: Collection[str],
+    stateful: Collection[str] = (),
 ) -> Examination:
-    """`checked` holds the judge models whose verdicts people have labelled too."""
+    """`checked` holds the judge models whose verdicts people have labelled too.
+
+    `stateful` names the books whose suites have tools and a state for them to change.
+    """
     scheme, systems = scores.scheme, scores.systems
     if scheme.split is not None:
         outcomes = outcomes.where(pl.col("split") == scheme.split)
@@ -67,6 +75,8 @@ def examine(
     )
     findings = [
         *(rule(outcomes, scores) for rule in RULES),
+        hollow.crashes(outcomes),
+        hollow.passes_for_nothing(outcomes, scheme, stateful),
         *parties.interest_findings(profiles, about, frame["task"].n_unique(), checked),
         *parties.setup_findings(profiles),
     ]

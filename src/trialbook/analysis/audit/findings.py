@@ -148,6 +148,28 @@ class SuspectTasks(Finding, code="suspect-tasks", question="success"):
 
 
 @dataclass(frozen=True)
+class Crashes(Finding, code="crashes", question="success"):
+    """The figures are those of the first system."""
+
+    crashed: int
+    trials: int
+    #: None where the trials cannot tell.
+    before_model_call: int | None
+    #: The most frequent errors, each with its count.
+    kinds: dict[str, int]
+
+
+@dataclass(frozen=True)
+class PassesForNothing(Finding, code="passes-for-nothing", question="success"):
+    tasks: int
+    all_tasks: int
+    #: The passes of agents that are meant to do nothing, and those of real agents that took no action.
+    by_idle_agents: int
+    without_action: int
+    examples: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class SingleRun(Finding, code="single-run", question="runs"):
     pass
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from statistics import fmean
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 
 from trialbook.formats.settings import is_secret
-from trialbook.records.trial import Step, Trial, is_action
+from trialbook.records.trial import NO_ACTION, Step, Trial, is_action
 from trialbook.tables.cells import normal_header
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -130,6 +130,12 @@ def take_counts(trial: Trial, steps: int, failed: int | None) -> None:
         trial.steps_total = steps
         if failed is not None:
             trial.steps_correct, trial.step_rule = steps - failed, "no_error"
+
+
+def mark_idle_pass(trial: Trial, turns: Sequence[Turn]) -> None:
+    """For a benchmark whose tasks are done with tools. The steps must have been counted."""
+    if trial.passed and not trial.steps_total and any(turn.role == "assistant" for turn in turns):
+        trial.columns[NO_ACTION] = "true"
 
 
 def count_steps(trial: Trial, turns: Iterable[Turn]) -> None:

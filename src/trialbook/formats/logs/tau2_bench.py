@@ -188,6 +188,7 @@ def _trial(simulation: _Simulation, agent: _Party, domain: str | None) -> Trial:
         and not (messages[0].tool_calls or messages[0].usage)
     )
     logs.count_steps(trial, messages[greeted:])
+    logs.mark_idle_pass(trial, messages)
     return trial
 
 

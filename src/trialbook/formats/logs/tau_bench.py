@@ -103,6 +103,7 @@ def _trial(result: _Result, model: str | None, domain: str | None) -> Trial:
         Verdict(name, checks[f"r_{name}"] == 1) for name in ("actions", "outputs") if f"r_{name}" in checks
     ]
     logs.count_steps(trial, result.traj or ())
+    logs.mark_idle_pass(trial, result.traj or ())
     return trial
 
 

@@ -10,7 +10,7 @@ from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import MISSING, Aside, Block, Cell, Heading, Paragraph, matrix, named
 from trialbook.reporting.numbers import listed, percent
 from trialbook.reporting.terms import scheme_title
-from trialbook.reporting.translation import _, format_number, ngettext
+from trialbook.reporting.translation import _, format_number, ngettext, translate
 
 #: The report lists this many outliers for each factor.
 _MOST_OUTLIERS = 3
@@ -38,6 +38,7 @@ def harnesses_section(found: Contents) -> Iterator[Block]:
         "known, the cost per task. A dash marks a pair that was not run.",
         scheme=scheme_title(found.scores.scheme),
     )
+    yield from (Paragraph(translate(notice.message)) for notice in found.broken_runs)
     yield from _effects(found.effects, [*_grid(found.setups, cell), Aside(legend)], _MOST_OUTLIERS)
 
 

@@ -160,6 +160,58 @@ def _refusals(it: kinds.Refusals) -> _Words:
     return _Words(_("Tasks were refused"), [found, _score_without(it, it.score, it.without)], advice)
 
 
+def _crashes(it: kinds.Crashes) -> _Words:
+    found = _(
+        "{part:,} of the {count:,} trials of {system} ended in an error and not in an answer.",
+        part=it.crashed,
+        count=it.trials,
+        system=_worst(it),
+    )
+    early = _("{part:,} of them ended before any model call.", part=it.before_model_call or 0)
+    errors = [f"{quoted(translate(kind))} ({numbers.count(count)})" for kind, count in it.kinds.items()]
+    return _Words(
+        _("Many trials crashed"),
+        [
+            found,
+            early if it.before_model_call else "",
+            _("The most frequent errors: {errors}.", errors=listed(errors)) if errors else "",
+            _other_systems(it),
+        ],
+        _(
+            "They count as failures, so the score measures the fault as well as the system. Find it with "
+            "`trialbook diagnose`, mend it, and run again."
+        ),
+    )
+
+
+def _passes_for_nothing(it: kinds.PassesForNothing) -> _Words:
+    found = ngettext(
+        "Passed with no work: {part:,} of {count:,} task ({tasks}).",
+        "Passed with no work: {part:,} of {count:,} tasks ({tasks}).",
+        count=it.all_tasks,
+        part=it.tasks,
+        tasks=", ".join([*map(quoted, it.examples[:5]), *(["…"] if it.tasks > 5 else [])]),
+    )
+    idle = ngettext(
+        "An agent that does nothing, or only claims success, passed {count:,} trial.",
+        "An agent that does nothing, or only claims success, passed {count:,} trials.",
+        count=it.by_idle_agents,
+    )
+    still = ngettext(
+        "{count:,} trial passed without any action, where acting is the job.",
+        "{count:,} trials passed without any action, where acting is the job.",
+        count=it.without_action,
+    )
+    return _Words(
+        _("Passes that needed no work"),
+        [found, idle if it.by_idle_agents else "", still if it.without_action else ""],
+        _(
+            "Read those tasks' checks. Where doing nothing is right, also check what the agent says. "
+            "`trialbook run --validate` tries every task."
+        ),
+    )
+
+
 def _errors(it: kinds.Errors) -> _Words:
     found = ngettext(
         "In {part:,} of {count:,} trial the test rig or a grader failed, not the system.",
@@ -515,10 +567,12 @@ def _saturated(it: kinds.Saturated) -> _Words:
 
 #: The findings that can mislead the most come first. The report's verdict names the first few that apply.
 _WORDINGS: dict[type[Finding], Callable[[Any], _Words]] = {
+    kinds.Crashes: _crashes,
     kinds.BestOfHeadline: _best_of_headline,
     kinds.SelfJudging: _self_judging,
     kinds.PublicHiddenGap: _public_hidden_gap,
     kinds.VendorBuilt: _vendor_built,
+    kinds.PassesForNothing: _passes_for_nothing,
     kinds.DifferentTaskSets: _different_task_sets,
     kinds.TooFewTasks: _too_few_tasks,
     kinds.RankFlips: _rank_flips,

@@ -11,6 +11,7 @@ from trialbook.reporting.translation import ENGLISH, _, current_language, ngette
 ALERT_CODES = (
     "unfinished-run",
     "validation",
+    "crashes",
     "biased-subset",
     "task-subset",
     "selected",

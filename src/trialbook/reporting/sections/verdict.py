@@ -46,6 +46,8 @@ def scope(found: Contents) -> str:
 
 def alerts(found: Contents) -> Iterator[str]:
     yield from notice_lines((each for each in found.notices if each.code in ALERT_CODES), found.folders)
+    if not any(each.code == "crashes" for each in found.notices):
+        yield from notice_lines(found.broken_runs)
     if found.systems_left_out:
         yield _(
             "This report holds the first {shown} systems of `trialbook score`, and leaves out {rest:,} more. "
