@@ -1,7 +1,7 @@
 """`diagnose`: why trials fail, and which tasks to doubt."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import fspath
@@ -26,6 +26,7 @@ from trialbook.analysis.figures import stated
 from trialbook.analysis.history import runs_as_given
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
+from trialbook.api.ask import Answers, Asking, questions_of, with_saved
 from trialbook.api.compare import systems_to_compare
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
 from trialbook.api.human_time import horizons_of
@@ -52,6 +53,8 @@ class Diagnosis(Diagnosed, Result):
     top: int = 10
     #: What was read, for the commands that the page suggests. It is empty if that was no file.
     paths: tuple[str, ...] = ()
+    #: False if a budget or the judge's endpoint stopped the questions. The same call then goes on.
+    finished: bool = True
 
     def blocks(self) -> Sequence[Block]:
         return list(diagnosis_page(self, self.top, self.paths))
@@ -63,6 +66,8 @@ class Diagnosis(Diagnosed, Result):
             **(self.review.to_dict() if self.review else {}),
             **stated(time_horizons=tuple(self.horizons)),
             "changes": [each.to_dict() for each in self.changes],
+            "questions": [each.to_dict() for each in self.questions],
+            "finished": self.finished,
         }
 
     def _rows(self) -> list[dict[str, Any]]:
@@ -79,6 +84,15 @@ def diagnose(
     signs: Iterable[OwnSign | str] = (),
     top: int = 10,
     human_time: str | None = None,
+    ask: str | Iterable[str] | None = None,
+    judge: str | Mapping[str, Any] | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    save: StrPath | None = None,
+    budget: float | None = None,
+    concurrency: int = 8,
+    max_pause: float | None = None,
+    progress: Callable[[int, int], None] | None = None,
     reading: ReadOptions | None = None,
     **counting: Unpack[Counting],
 ) -> Diagnosis:
@@ -95,19 +109,29 @@ def diagnose(
 
     Of two systems, or two runs of one system, the first is the baseline for what grew and what is new.
     `baseline` and `candidate` name other systems, and `baseline` may also be an earlier run's path.
+
+    `ask` has a judge answer questions about each transcript, or about a random `sample` of them. The `judge`
+    is a name or a judge's keys, and by default the book's own. No stored answer is asked for again, and
+    this call stops at `budget` USD. Answers about a log go into a book beside it, or into the book `save`.
     """
     if top < 1:
         raise TrialbookError(f"--top must be 1 or more, not {top}.")
     if baseline is not None and (not isinstance(baseline, str) or Path(baseline).is_file()):
         data, more, reading, baseline = baseline, (data, *more), {**(reading or {}), "apart": True}, None
     data, looked_for = together(data, more), signs_named(signs)
+    asking = Asking(questions_of(ask), judge, sample, seed, budget, concurrency, max_pause, progress)
+    data, answers = with_saved(data, save, create=bool(asking.questions)), Answers(asking)
     with _in_full(data, reading or {}) as (table, whole):
         trials = prepare(table, counting, system)
         headline, fallback = diagnosis_scheme(trials, scheme)
         pairs = _pairs(trials, baseline, candidate)
         horizons, untimed = horizons_of(trials.outcomes, headline, human_time)
         turns = WrongTurns(graded_trials(trials.outcomes, headline), top)
-        facts = read_facts(turns.watching(_counted(trials.outcomes, headline, whole)), looked_for)
+        facts = read_facts(
+            turns.watching(answers.noting(_counted(trials.outcomes, headline, whole))), looked_for
+        )
+    answers.ask(table, reading or {})
+    questions, told = answers.questions()
     systems = diagnose_systems(facts, trials.outcomes, headline)
     warnings = (
         *table.notices,
@@ -125,7 +149,9 @@ def diagnose(
         horizons=horizons,
         top=top,
         paths=tuple(map(fspath, files_of(data, table))),
-        warnings=warnings,
+        questions=questions,
+        finished=answers.finished,
+        warnings=(*warnings, *told),
     )
 
 

@@ -18,6 +18,7 @@ from trialbook.analysis.trial_value import with_outcomes
 from trialbook.api.load import Data, ReadOptions, StrPath, as_labels, as_table, paths_in, stream_in_full
 from trialbook.formats import frames
 from trialbook.formats.logs.atif_export import to_atif
+from trialbook.formats.table.labels import with_annotations
 from trialbook.formats.table.writer import XLSX_LETTERS, write_table
 from trialbook.records.book_files import is_book
 from trialbook.records.errors import TrialbookError, suggest
@@ -181,13 +182,21 @@ def _for_export(table: TrialTable) -> TrialTable:
 
 
 def _labels(data: Data, options: ReadOptions) -> TrialTable:
-    table = as_labels(data, **options)
+    from trialbook.api.ask import annotated_trials
+
+    verdicts = as_labels(data, **options)
+    table = replace(
+        verdicts, frame=with_annotations(verdicts.frame, annotated_trials(data, verdicts, options))
+    )
     if table.frame.is_empty():
         raise TrialbookError(
             "These trials have no verdicts on criteria, so there are no labels. Export the trials."
         )
     trials = as_table(data, **options).frame
-    if lost := trials.join(table.frame, on=["system", "task", "trial"], how="anti").height:
+    if (
+        lost := verdicts.frame.height
+        and trials.join(verdicts.frame, on=["system", "task", "trial"], how="anti").height
+    ):
         return replace(
             table,
             notices=(

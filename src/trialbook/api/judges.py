@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from trialbook.analysis.diagnosis.answers import Question
 from trialbook.analysis.families import family_of
 from trialbook.analysis.figures import stated
 from trialbook.analysis.judges.audit import Audit, AuditSettings, Judge, audit, model_judges
@@ -14,6 +15,7 @@ from trialbook.analysis.judges.correction import of_one_trial
 from trialbook.analysis.judges.self_preference import ModelIdentity
 from trialbook.analysis.judges.verdicts import Grading, Verdicts, find_reference, grid, trials_of
 from trialbook.analysis.schemes import VALUES, Scheme
+from trialbook.api.ask import Answers, annotated_trials
 from trialbook.api.counting import Counting, Trials, matching, prepare
 from trialbook.api.load import Data, ReadOptions, as_labels, as_table
 from trialbook.api.schemes import SchemeName
@@ -23,6 +25,7 @@ from trialbook.records.table import Source, TrialTable
 from trialbook.records.trial import CODE
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result, flat
+from trialbook.reporting.sections.diagnosis.answers import audit_blocks
 from trialbook.reporting.sections.judges import judges_page
 
 DEFAULT_WIDTH = 0.1
@@ -34,11 +37,14 @@ _JUDGED_VALUES = {*VALUES, "criteria_met", "gate_rate"}
 class JudgeAudit(Result):
     """Agreement with the reference, a judge swap, self-preference, and corrected scores."""
 
-    audit: Audit
+    #: None where no criterion is judged, and there are only questions.
+    audit: Audit | None
+    #: The answers of `diagnose --ask`, against people's labels.
+    questions: Sequence[Question] = ()
 
     @property
     def judges(self) -> tuple[Judge, ...]:
-        return self.audit.judges
+        return self.audit.judges if self.audit else ()
 
     def __getitem__(self, judge: str) -> Judge:
         found = {each.judge: each for each in self.judges}
@@ -47,20 +53,26 @@ class JudgeAudit(Result):
         return found[judge]
 
     def blocks(self) -> Sequence[Block]:
-        return list(judges_page(self.audit))
+        return [*(judges_page(self.audit) if self.audit else ()), *audit_blocks(self.questions)]
 
     def _entries(self) -> dict[str, Any]:
+        questions = stated(questions=self.questions or None)
+        if self.audit is None:
+            return {"judges": [], **questions}
         found, reference = self.audit, self.audit.reference
         corrected = stated(scheme=of_one_trial(found.scheme), width=found.width, scores=found.corrected)
-        return stated(
-            scheme=found.scheme,
-            reference=reference and {"name": reference.name, "members": reference.members},
-            judges=list(found.judges),
-            ceiling=found.ceiling,
-            pairs=found.pairs,
-            systems=found.systems,
-            self_preference=found.preferences,
-            corrected=corrected if found.corrected else None,
+        return (
+            stated(
+                scheme=found.scheme,
+                reference=reference and {"name": reference.name, "members": reference.members},
+                judges=list(found.judges),
+                ceiling=found.ceiling,
+                pairs=found.pairs,
+                systems=found.systems,
+                self_preference=found.preferences,
+                corrected=corrected if found.corrected else None,
+            )
+            | questions
         )
 
     def _rows(self) -> list[dict[str, Any]]:
@@ -93,7 +105,10 @@ def judges(
         raise TrialbookError(f"--width is a share above 0 and up to 1, such as 0.1 or 10%, not {width:g}.")
     options: ReadOptions = {**(reading or {}), "judge": None, "scorer": None}
     labels = as_labels(data, **options)
+    questions, told = _questions(data, labels, options, system)
     if not (labels.frame["judge"] != CODE).any():
+        if questions:
+            return JudgeAudit(None, questions, warnings=(*labels.notices, *told))
         raise TrialbookError(
             "No verdict here is by a model judge or a person. Give a book whose tasks have `judge:` "
             "criteria, or a label table with the columns task, judge and met. --column met=NAME names "
@@ -115,7 +130,18 @@ def judges(
     drawn = [each for source in labels.sources for each in source.about.get("label_samples", ())]
     at_random = bool(drawn) and all(each.get("method") == "random" for each in drawn)
     found = audit(verdicts, grading, AuditSettings(headline, truth, *kin, width, at_random))
-    return JudgeAudit(found, warnings=(*labels.notices, *notices, *fallback, *found.notices))
+    return JudgeAudit(
+        found, questions, warnings=(*labels.notices, *notices, *fallback, *found.notices, *told)
+    )
+
+
+def _questions(
+    data: Data, labels: TrialTable, options: ReadOptions, system: str | Iterable[str] | None
+) -> tuple[list[Question], list[Notice]]:
+    answers = Answers()
+    for trial in annotated_trials(data, labels, options, system):
+        answers.note(trial, None)
+    return answers.questions()
 
 
 def _with_verdicts(

@@ -7,9 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from trialbook.book.annotations import AnnotationWriter
+from trialbook.book.reading import read_header
 from trialbook.book.writing import writing
-from trialbook.grading.judges import samples
+from trialbook.formats.homes import books_around, is_book_file
+from trialbook.grading.judges import question_samples, samples
 from trialbook.grading.judges.samples import Ask, Item
+from trialbook.records.annotation import ANNOTATIONS_ENDING
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice, Plural
 from trialbook.records.plain import as_text
@@ -35,18 +39,58 @@ class Labelling:
     person: str
     #: Whether the criteria that code decides are left out.
     judged_only: bool = False
+    #: Whether all criteria are, so that only the questions of `diagnose --ask` are left.
+    questions_only: bool = False
 
     @staticmethod
-    def of(book: Path, name: str | None, judged_only: bool) -> "Labelling":
+    def of(book: Path, name: str | None, judged_only: bool, questions_only: bool = False) -> "Labelling":
+        """`book` may also be a log or a table that has a book of annotations."""
+        if book.exists() and not is_book_file(book):
+            if not (beside := books_around(book.resolve(), {})):
+                raise TrialbookError(
+                    f"{book}: this is not a book, and no book of annotations lies beside it. "
+                    "`trialbook run` writes books, and `trialbook diagnose --ask` asks about logs."
+                )
+            book = Path(beside[0])
         name = encodable(name or "").strip() or "human"
-        return Labelling(book, name if is_person(name) else f"human:{name}", judged_only)
+        return Labelling(book, name if is_person(name) else f"human:{name}", judged_only, questions_only)
+
+    def draw(self, size: int | None, seed: int | None) -> dict[str | None, tuple[int, int]]:
+        """Grows the samples. Returns their sizes and populations by question, and under None for criteria."""
+        sizes: dict[str | None, tuple[int, int]] = {}
+        if self._has_criteria():
+            sizes[None] = samples.draw(self.book, size, seed)
+        return {**sizes, **question_samples.draw(self.book, size, seed)}
 
     def items(self, size: int | None = None) -> Iterator[Item]:
-        return samples.items(self.book, self.person, self.judged_only, size)
+        number = 0
+        for item in (
+            samples.items(self.book, self.person, self.judged_only, size) if self._has_criteria() else ()
+        ):
+            number = item.number
+            yield item
+        yield from question_samples.items(self.book, self.person, size, number + 1)
+
+    def paths_to_audit(self) -> list[str]:
+        """A book of annotations has no trials of its own, so it is audited with the log that it is about."""
+        if not read_header(self.book).only_annotates:
+            return [str(self.book)]
+        log = str(self.book).removesuffix(ANNOTATIONS_ENDING)
+        return [log] if log != str(self.book) and Path(log).exists() else ["LOG", str(self.book)]
+
+    def _has_criteria(self) -> bool:
+        """Without questions it is always true, so that `samples` says why there is nothing to label."""
+        if question_samples.has_questions(self.book):
+            return not self.questions_only and samples.has_criteria(self.book, self.judged_only)
+        if self.questions_only:
+            raise TrialbookError(
+                f"--questions: {self.book} holds no answers of a judge. `trialbook diagnose --ask` gets them."
+            )
+        return True
 
     def save(self, ask: Ask, met: bool | int, reason: str | None) -> None:
         """`met` is a rating where the criterion has a scale."""
-        self._store([(ask.trial_id, _label(ask, met, reason))])
+        self._store([(ask, _label(ask, met, reason))])
 
     def count(self, size: int | None = None) -> tuple[int, int]:
         """The sampled trials that the person has labelled in full, and all of them."""
@@ -93,7 +137,8 @@ class Labelling:
 
     def read_sheet(self, path: Path, encoding: str | None = None) -> tuple[int, list[Notice]]:
         """Stores all of the sheet's labels, or none. Returns how many were new or changed."""
-        asks = {ask.key: ask for item in replace(self, judged_only=False).items() for ask in item.asks}
+        everything = replace(self, judged_only=False, questions_only=False)
+        asks = {ask.key: ask for item in everything.items() for ask in item.asks}
         sheet = read_rows(path, _COLUMNS, encoding)
         labels: dict[str, Verdict] = {}
         for line, cells in sheet.rows:
@@ -107,13 +152,18 @@ class Labelling:
             raise TrialbookError(
                 f"{path} holds no labels. Write yes or no in its column 'met', or a number under 'rating'."
             )
-        new = [(asks[key].trial_id, label) for key, label in labels.items() if label != asks[key].label]
+        new = [(asks[key], label) for key, label in labels.items() if label != asks[key].label]
         self._store(new)
         return len(new), sheet.notices
 
-    def _store(self, labels: list[tuple[int, Verdict]]) -> None:
+    def _store(self, labels: list[tuple[Ask, Verdict]]) -> None:
         with writing(self.book) as book:
-            book.add_labels(labels)
+            book.add_labels((ask.trial_id, label) for ask, label in labels if ask.sample is None)
+            AnnotationWriter(book).add_by_id(
+                (ask.trial_id, question_samples.as_annotation(ask, label))
+                for ask, label in labels
+                if ask.sample is not None
+            )
 
 
 def check_new_sheet(path: Path) -> str:

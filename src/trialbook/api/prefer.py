@@ -11,10 +11,8 @@ from trialbook.analysis.history import runs_as_given
 from trialbook.analysis.win_rate import PairResult, WinRate, win_rate
 from trialbook.api.counting import one_system
 from trialbook.api.grade import JudgeChoice
+from trialbook.api.judging import judge_of
 from trialbook.api.load import ReadOptions, StrPath, stream_in_full
-from trialbook.book.database import header_of
-from trialbook.book.database import reading as reading_book
-from trialbook.book.verdicts import judge_specs
 from trialbook.grading.judges.pairwise import QUESTION, PairJudge
 from trialbook.grading.judges.runner import JudgeRunner, Work
 from trialbook.isolation.blocking import run_blocking
@@ -30,8 +28,6 @@ from trialbook.reporting.result import Result
 from trialbook.reporting.sections.prefer import preference_page
 from trialbook.runner.context import Meters
 from trialbook.runner.preferences import Asking, Pair, SavedChoices, paired, prompts_of
-from trialbook.runner.regrade import judge_named
-from trialbook.suite.metering import PriceSpec
 from trialbook.suite.spec import JudgeSpec
 
 _LEFT_OUT = {
@@ -104,7 +100,7 @@ def prefer(
         raise TrialbookError(
             "These trials hold no answers for a judge to read. Give books, or logs with transcripts."
         )
-    spec, prices = _judge_of(table, judge)
+    spec, prices = judge_of(table, judge)
     meters = Meters(ModelPool(prices), Budget(budget))
     asked = PairJudge(spec, meters.pool, question)
     meters.check_clients_priced()
@@ -145,22 +141,6 @@ def _two_systems(table: TrialTable, baseline: str | None, candidate: str | None)
             f"Name two systems with --baseline and --candidate. There are: {', '.join(systems)}."
         )
     return first, second
-
-
-def _judge_of(table: TrialTable, choice: JudgeChoice | None) -> tuple[JudgeSpec, dict[str, PriceSpec]]:
-    """The judge, and the prices of the books' suites. A book's own judge needs only its name."""
-    known: dict[str, dict[str, Any]] = {}
-    prices: dict[str, PriceSpec] = {}
-    for book in (Path(source.name) for source in table.sources if source.format == "book"):
-        with reading_book(book) as db:
-            known |= judge_specs(db)
-            prices |= {
-                name: PriceSpec(**each) for name, each in header_of(db).settings.get("prices", {}).items()
-            }
-    given = {"name": choice} if isinstance(choice, str) else dict(choice or {})
-    if not (name := given.get("name") or given.get("model") or (len(known) == 1 and next(iter(known)))):
-        raise TrialbookError("Name the judge: --judge VENDOR/NAME, or --judge NAME with --openai URL.")
-    return judge_named(str(name), given, known), prices
 
 
 def _left_out(results: Sequence[PairResult], unpaired: int) -> Iterator[Notice]:

@@ -55,6 +55,11 @@ def with_prices(table: TrialTable, prices: str | os.PathLike[str] | Mapping[str,
     return replace(table, frame=table.frame.with_columns(costs), notices=(*table.notices, *notices))
 
 
+def given_prices(prices: str | os.PathLike[str] | Mapping[str, Any] | None) -> dict[str, PriceSpec]:
+    """The prices that the user states, for a judge whose model has no list price."""
+    return {} if not prices or prices == "listed" else _read_prices(prices)
+
+
 def _read_prices(given: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, PriceSpec]:
     """Reads a mapping from models to prices, or takes it from a suite's `prices`."""
     value: Any

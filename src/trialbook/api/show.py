@@ -23,6 +23,7 @@ from trialbook.records.timeline import timeline
 from trialbook.records.trial import ERROR_STATUSES, Trial
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
+from trialbook.reporting.sections.diagnosis.answers import annotations_blocks
 from trialbook.reporting.sections.diagnosis.partings import trial_departures
 from trialbook.reporting.sections.failures import weak_spots_page
 from trialbook.reporting.sections.trial import file_text, trial_page, trials_page
@@ -69,7 +70,8 @@ class TrialDetail(Result):
         others = trials_page(self.trial.task, self.outcomes) if len(self.outcomes) > 1 else ()
         difference = None if self.outcome["passed"] else self.first_difference
         page = trial_page(self.trial, self.outcome, self.full)
-        return [*others, *page, *trial_departures(difference, self.parting)]
+        said = annotations_blocks(self.trial.annotations)
+        return [*others, *page, *trial_departures(difference, self.parting), *said]
 
     def _entries(self) -> dict[str, Any]:
         entry = asdict(self.trial)

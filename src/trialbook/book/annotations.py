@@ -12,7 +12,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -80,21 +80,20 @@ class Shelf:
 
     def _read(self, path: str) -> dict[str, list[Annotation]]:
         if path not in self._books:
-            self._books[path] = {}
+            found = self._books[path] = defaultdict(list)
             if Path(path).is_file():
                 with reading(Path(path)) as db:
                     _require_annotation_book(header_of(db), Path(path))
-                    by_id = all_annotations(db)
-                    self._books[path] = {name: by_id[at] for name, at in _identities(db).items()}
+                    names = {at: name for name, at in _identities(db).items()}
+                    for at, each in all_annotations(db):
+                        found[names[at]].append(dataclasses.replace(each, book=path))
         return self._books[path]
 
 
-def all_annotations(db: sqlite3.Connection) -> dict[int, list[Annotation]]:
-    """Every row by its trial's id, the earliest first, with those that `standing` leaves out."""
-    found: dict[int, list[Annotation]] = defaultdict(list)
-    for trial_id, annotation in annotation_rows(db):
-        found[trial_id].append(annotation)
-    return found
+def all_annotations(db: sqlite3.Connection) -> Iterator[tuple[int, Annotation]]:
+    """Every row about a trial that counts, the earliest first, with that trial's id."""
+    replaced = {trial_id for (trial_id,) in db.execute("SELECT id FROM trials WHERE replaced")}
+    return ((at, each) for at, each in annotation_rows(db) if at not in replaced)
 
 
 def has_annotations(path: Path) -> bool:
@@ -102,14 +101,9 @@ def has_annotations(path: Path) -> bool:
         return db.execute("SELECT 1 FROM annotations").fetchone() is not None
 
 
-def draws_in(path: Path) -> dict[int, Draw]:
-    with reading(path) as db:
-        return {at: Draw(*draw) for at, *draw in db.execute("SELECT id, seed, population FROM samples")}
-
-
 class AnnotationWriter:
-    def __init__(self, book: BookWriter, scrubber: Scrubber) -> None:
-        self._book, self._scrubber = book, scrubber
+    def __init__(self, book: BookWriter, scrubber: Scrubber | None = None) -> None:
+        self._book, self._scrubber = book, scrubber or Scrubber()
         self._copies = _identities(book.db) if book.header.only_annotates else {}
 
     def add_draw(self, draw: Draw) -> int:
@@ -163,12 +157,11 @@ def annotating(path: Path, is_own: bool, scrubber: Scrubber | None = None) -> It
             uuid.uuid4().hex, path.name, time.time(), __version__, {"only_annotations": True}, {}, 0
         )
         new = Contents(header, (), (), ())
-    with ExitStack() as stack:
-        book = stack.enter_context(writing(path, new))
+    with writing(path, new) as book:
         book.header.require_content(path, "annotate")
         if not is_own:
             _require_annotation_book(book.header, path)
-        yield AnnotationWriter(book, scrubber or Scrubber())
+        yield AnnotationWriter(book, scrubber)
 
 
 def _require_annotation_book(header: Header, path: Path) -> None:

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from trialbook.book.schema import ANSWER, REPLY
-from trialbook.records.annotation import Annotation, standing
+from trialbook.records.annotation import Annotation, Draw, standing
 from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 from trialbook.records.trial import Fault, Step, Trial, Unseen, Verdict
 
@@ -196,14 +196,22 @@ def read_annotations(db: sqlite3.Connection, trial_id: int) -> list[Annotation]:
 
 def annotation_rows(db: sqlite3.Connection, trial_id: int | None = None) -> Iterator[tuple[int, Annotation]]:
     """Those of one trial or of all, the earliest first, each with its trial's id."""
-    query = f"""SELECT trial_id, kind, name, (SELECT text FROM wordings WHERE id = wording), judge, met,
-                       score, value, reason, cited, sample, cost_usd, input_tokens, output_tokens, given
-                FROM annotations {"" if trial_id is None else "WHERE trial_id = :trial"} ORDER BY id"""
-    for at, kind, name, wording, judge, met, score, value, reason, cited, *rest in db.execute(
-        query, {"trial": trial_id}
-    ):
-        said = None if met is None else bool(met), score, _from_json(value), reason
-        yield at, Annotation(kind, name, wording, judge, *said, tuple(_from_json(cited) or ()), *rest)
+    query = f"""SELECT trial_id, seed, population, kind, name, (SELECT text FROM wordings WHERE id = wording),
+                       judge, met, score, value, reason, cited, sample,
+                       cost_usd, input_tokens, output_tokens, given
+                FROM annotations a LEFT JOIN samples s ON s.id = a.sample
+                {"" if trial_id is None else "WHERE trial_id = :trial"} ORDER BY a.id"""
+    for at, seed, population, *row in db.execute(query, {"trial": trial_id}):
+        met, score, value, reason, cited = row[4:9]
+        row[4:9] = (
+            None if met is None else bool(met),
+            score,
+            _from_json(value),
+            reason,
+            tuple(_from_json(cited) or ()),
+        )
+        row.append(None if seed is None else Draw(seed, population))
+        yield at, Annotation(*row)
 
 
 def _from_json(text: str | None) -> Any:

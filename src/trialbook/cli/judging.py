@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -22,6 +23,28 @@ class JudgeFlags:
     key_env: Annotated[str | None, Option(metavar="VARIABLE", help="Where the judge's key is.")] = None
     effort: Annotated[str | None, Option(metavar="LEVEL", help="The judge's reasoning effort.")] = None
     max_tokens: Annotated[int | None, Option(metavar="N", help="The limit on one of its replies.")] = None
+
+
+@dataclass(frozen=True)
+class AskFlags:
+    ask: Annotated[
+        list[str] | None,
+        Option(
+            "--ask", metavar="QUESTION", help="Have a judge answer this about each transcript. Repeatable."
+        ),
+    ] = None
+    sample: Annotated[
+        int | None, Option(metavar="N", help="Ask about this many trials, drawn at random.")
+    ] = None
+    seed: Annotated[int, Option(metavar="N", help="The seed of that sample.")] = 0
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the answers about a log here, and not beside it.")
+    ] = None
+    budget: Annotated[float | None, Option(metavar="USD", help="Ask no more once this much is spent.")] = None
+    concurrency: Annotated[int, Option(metavar="N", help="Trials that the judge reads at once.")] = 8
+    max_pause: Annotated[
+        float | None, Option(metavar="SECONDS", help="How long to wait out an outage of the judge.")
+    ] = None
 
 
 class ProgressLines:

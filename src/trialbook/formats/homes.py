@@ -1,8 +1,9 @@
 """Finds the book in which each trial that is read has its annotations."""
 
 import json
-from collections.abc import Mapping
-from functools import cache
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import polars as pl
 from trialbook.formats.reader import Origin, Reader
 from trialbook.formats.trial_rows import trial_of
 from trialbook.records.annotation import ANNOTATIONS_ENDING, Home
+from trialbook.records.book_files import is_book
+from trialbook.records.table import Source
 from trialbook.records.trial import Trial
 
 
@@ -35,7 +38,7 @@ class Homes:
 
         self._reader, self._shelf = reader, Shelf()
         self._books = cache(self._books_of)
-        self._around = cache(self._existing_around)
+        self._around = partial(books_around, known={})
 
     def whole(self, row: dict[str, Any]) -> Trial:
         return self.with_details(row, self._reader.details_of(row))
@@ -73,10 +76,34 @@ class Homes:
         found = [*chosen, *found, *self._around(given), str(book_beside(given)), *named]
         return list(dict.fromkeys(found))
 
-    def _existing_around(self, path: Path) -> list[str]:
-        above = [] if path.parent == path else self._around(path.parent)
+
+def books_around(path: Path, known: dict[Path, list[str]]) -> list[str]:
+    """The books of annotations beside this resolved path and the folders above it, the nearest first."""
+    if path not in known:
+        above = [] if path.parent == path else books_around(path.parent, known)
         beside = f"{path}{ANNOTATIONS_ENDING}"
-        return [beside, *above] if Path(beside).is_file() else above
+        # Unlike `Path.is_file`, this takes a name that is too long or may not be looked at for no file.
+        known[path] = [beside, *above] if os.path.isfile(beside) else above  # noqa: PTH113
+    return known[path]
+
+
+def may_have_annotations(paths: Sequence[Path], sources: Sequence[Source]) -> bool:
+    """Whether any trial that was read from these paths can have one. This reads no transcript."""
+    from trialbook.book.annotations import has_annotations
+
+    paths = [path.expanduser() for path in paths]
+    known: dict[Path, list[str]] = {}
+    books = {*paths, *(Path(source.name) for source in sources if source.format == "book")}
+    return any(is_book_file(path) and has_annotations(path) for path in books) or any(
+        books_around(path.resolve(), known) for path in (*paths, *(Path(source.name) for source in sources))
+    )
+
+
+def is_book_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return is_book(file.read(100))
 
 
 def _is_own(origin: Origin) -> bool:

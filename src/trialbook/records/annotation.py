@@ -1,13 +1,27 @@
 """What a model or a person says about a trial outside its grading. It counts in no score."""
 
+import hashlib
 import json
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, TypeVar
+
+T = TypeVar("T")
 
 Kind = Literal["answer", "label", "note"]
 
 #: The book that holds the annotations of a log, a table or a folder has its name, and this ending.
 ANNOTATIONS_ENDING = ".annotations.db"
+_USED = ("cost_usd", "input_tokens", "output_tokens")
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """One drawing of a random sample."""
+
+    seed: int
+    #: How many trials it was drawn from.
+    population: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +49,11 @@ class Annotation:
     cost_usd: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
-    #: Seconds since 1970, UTC. The book sets it.
+    #: These are set when it is read: its time in seconds since 1970, what `sample` stands for, and the path
+    #: of its book if that is not the trial's own.
     given: float | None = field(default=None, compare=False)
+    draw: Draw | None = field(default=None, compare=False, repr=False)
+    book: str | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_on_question(self) -> bool:
@@ -57,16 +74,7 @@ class Annotation:
 
     def to_dict(self) -> dict[str, Any]:
         shown = asdict(self) | {"cited": list(self.cited), "entries": self.entries}
-        return {key: value for key, value in shown.items() if key != "wording"}
-
-
-@dataclass(frozen=True, slots=True)
-class Draw:
-    """One drawing of a random sample."""
-
-    seed: int
-    #: How many trials it was drawn from.
-    population: int
+        return {key: value for key, value in shown.items() if key not in ("wording", "draw", "book")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,15 +95,26 @@ def question_wording(question: str) -> str:
     return json.dumps({"question": question})
 
 
+def in_drawn_order(items: Iterable[T], seed: int, name_of: Callable[[T], str]) -> list[T]:
+    """A random order in which two items keep their places to each other, whatever others there are."""
+    return sorted(items, key=lambda item: hashlib.sha256(ascii((seed, name_of(item))).encode()).digest())
+
+
 def standing(annotations: list[Annotation]) -> list[Annotation]:
     """Every note, and each author's latest answer or label on each wording.
 
-    A label on a sampled trial and one that was given by hand never replace each other.
+    A label on a sampled trial and one that was given by hand never replace each other. An answer has the cost
+    of the tries that it replaces too.
     """
     latest: dict[object, Annotation] = {}
     for at, each in enumerate(annotations):
         by_hand = each.kind == "label" and each.sample is None
-        latest[at if each.kind == "note" else (each.kind, each.name, each.wording, each.author, by_hand)] = (
-            each
-        )
+        key = at if each.kind == "note" else (each.kind, each.name, each.wording, each.author, by_hand)
+        latest[key] = _with_costs_of(latest[key], each) if key in latest else each
     return [each for each in latest.values() if each.judge is not None or each.kind == "note"]
+
+
+def _with_costs_of(earlier: Annotation, later: Annotation) -> Annotation:
+    used = {name: (getattr(earlier, name), getattr(later, name)) for name in _USED}
+    sums: dict[str, Any] = {name: None if None in parts else sum(parts) for name, parts in used.items()}
+    return replace(later, **sums)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trialbook.analysis.counting import count
+from trialbook.analysis.diagnosis.answers import Question
 from trialbook.analysis.diagnosis.cause_groups import Cause, Failure, group_causes
 from trialbook.analysis.diagnosis.causes import causes_of
 from trialbook.analysis.diagnosis.changes import Changes, cause_changes
@@ -54,6 +55,8 @@ class Diagnosed:
     horizons: Sequence[SystemHorizon] = ()
     #: How the causes changed, for each pair of runs.
     changes: Sequence[Changes] = ()
+    #: A judge's stored answers to each question.
+    questions: Sequence[Question] = ()
     #: For each system, where its failed trials first went another way.
     went_wrong: Mapping[str, WentWrong] = field(default_factory=dict)
 

@@ -173,8 +173,8 @@ def _by(judge: str, graded: Graded, truth: Floats, scheme: Scheme, width: float)
         values = np.where(known, judged[rows], judged[rows][known & ~settled].mean())
         sample = Sample(values, truth[rows], weight / weight.max(), own["unit"].to_numpy(), settled)
         labelled, (more, narrowest) = int(sample.labelled.sum()), sample.more_labels(width)
-        alone = _figure(sample.corrected(slope=0.0), task[rows][sample.labelled | settled])
-        corrected = _figure(sample.corrected(), task[rows])
+        alone = figure_of(sample.corrected(slope=0.0), task[rows][sample.labelled | settled])
+        corrected = figure_of(sample.corrected(), task[rows])
         yield Corrected(system, judge, labelled, uncorrected, alone, corrected, more, tidy(narrowest))
 
 
@@ -195,7 +195,7 @@ def _of_task(column: str) -> pl.Expr:
     return pl.coalesce(pl.col(column).min().over("system", "task"), pl.col(column).min().over("task"))
 
 
-def _figure(fit: StudentT, task: Ints) -> Figure:
+def figure_of(fit: StudentT, task: Ints) -> Figure:
     """`task` numbers the task of each trial that the figure rests on."""
     low, high = map(tidy, fit.bounds(0, 1))
     return Figure(tidy(fit.value), low, high, int(np.count_nonzero(np.bincount(task))), len(task))

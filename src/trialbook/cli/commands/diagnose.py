@@ -1,11 +1,28 @@
+import sys
+from dataclasses import dataclass
 from typing import Annotated
 
 import typer
 
 from trialbook.cli.counting import CountingFlags, SchemeFlag, SystemsFlag
-from trialbook.cli.flags import Json
-from trialbook.cli.output import emit
+from trialbook.cli.flags import Json, given_in
+from trialbook.cli.judging import AskFlags, JudgeFlags, ProgressLines
+from trialbook.cli.output import Exit, emit, say
 from trialbook.cli.sources import Paths, SourceFlags
+from trialbook.reporting.translation import _
+
+
+@dataclass(frozen=True)
+class _Sources(SourceFlags):
+    judge: Annotated[
+        str | None,
+        typer.Option(
+            "--judge",
+            metavar="NAME",
+            help="With --ask, who answers: VENDOR/NAME, a book's judge, or a model at the URL given. "
+            "Else the judge whose verdicts count.",
+        ),
+    ] = None
 
 
 def command(
@@ -33,8 +50,10 @@ def command(
         ),
     ] = None,
     scheme: SchemeFlag = None,
+    asking: AskFlags,
+    judge_keys: JudgeFlags,
     counting: CountingFlags,
-    source: SourceFlags,
+    source: _Sources,
     as_json: Json = False,
 ) -> None:
     """Say why trials fail, and which tasks not to trust. It needs no model and no key.
@@ -55,7 +74,13 @@ def command(
             signs=sign or (),
             top=top,
             human_time=human_time,
-            reading=reading,
+            judge=given_in(judge_keys) | ({"name": source.judge} if asking.ask and source.judge else {}),
+            progress=ProgressLines(),
+            reading={**reading, "judge": None} if asking.ask else reading,
+            **given_in(asking),
             **counting.choices(),
         )
     emit(result, as_json)
+    if not result.finished:
+        say(_("The judge stopped early. Its answers are stored, and the same command goes on."))
+        sys.exit(Exit.STOPPED_EARLY)

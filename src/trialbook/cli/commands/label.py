@@ -34,6 +34,9 @@ def command(
     judged_only: Annotated[
         bool, Option("--judged-only", help="Leave out the criteria that code decides.")
     ] = False,
+    questions: Annotated[
+        bool, Option("--questions", help="Label only the questions of `diagnose --ask`, and no criteria.")
+    ] = False,
     out: Annotated[
         Path | None, Option("--export", "-o", metavar="FILE", help="Write a CSV or xlsx sheet to fill in.")
     ] = None,
@@ -51,9 +54,8 @@ def command(
       trialbook label runs/first.db --sample 50
     """
     from trialbook.api.label import Labelling, check_new_sheet
-    from trialbook.grading.judges.samples import draw
 
-    labelling = Labelling.of(book, name, judged_only)
+    labelling = Labelling.of(book, name, judged_only, questions)
     if back:
         if out or sample or seed is not None:
             raise TrialbookError(
@@ -66,8 +68,11 @@ def command(
         return
     if out:
         check_new_sheet(out)
-    size, population = draw(book, sample, seed)
-    say(f"The sample is {size:,} of {counted(population, 'trial')}, drawn at random.")
+    sizes = labelling.draw(sample, seed)
+    for question, (size, population) in sizes.items():
+        whose = "" if question is None else f" for '{question}'"
+        say(f"The sample{whose} is {size:,} of {counted(population, 'trial')}, drawn at random.")
+    size = max(size for size, _ in sizes.values())
     if out:
         count, notices = labelling.write_sheet(out, size)
         warn(notices)
@@ -87,15 +92,16 @@ def command(
 
 
 def _ask_all(labelling: "Labelling", size: int) -> None:
-    asks = [(item, ask) for item in labelling.items(size) for ask in item.open_asks]
+    items = list(labelling.items(size))
+    asks = [(item, ask) for item in items for ask in item.open_asks]
     for keys in dict.fromkeys(_keys(ask.scale) for _, ask in asks):
         print(keys)
     at, on_screen = 0, None
     while at < len(asks):
         item, ask = asks[at]
         if item is not on_screen:
-            _show(on_screen := item, size)
-        print(printable(f"\nCriterion: {ask.statement}"))
+            _show(on_screen := item, len(items))
+        print(printable(f"\n{'Criterion' if ask.sample is None else 'Question'}: {ask.statement}"))
         choice, reason = _answer(ask.scale)
         if choice == "q":
             return
@@ -140,4 +146,4 @@ def _say_standing(labelling: "Labelling", size: int | None) -> None:
     done, planned = labelling.count(size)
     say(f"'{labelling.person}' has labelled {done:,} of {counted(planned, 'sampled trial')} in full.")
     if done:
-        say(f"To audit the judges: {shlex.join(['trialbook', 'judges', str(labelling.book)])}")
+        say(f"To audit the judges: {shlex.join(['trialbook', 'judges', *labelling.paths_to_audit()])}")

@@ -1,20 +1,27 @@
 """The label table: one row for each judge's verdict on one criterion of one trial."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from trialbook.formats.base import Reading, WrongOptionError
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Plural
-from trialbook.records.trial import CODE
+from trialbook.records.trial import CODE, Trial
 
 LABEL_COLUMNS = ("system", "task", "trial", "criterion", "judge", "met")
 #: The columns about the judged system and the task that a label table carries if they are known.
 _ABOUT = ("model", "domain", "split", "cluster")
+#: The column that marks the rows which are annotations. They count in no score, so they are not read back.
+ANNOTATION = "annotation"
+_ANNOTATIONS = ANSWER, SAMPLED, HAND_PICKED = "answer", "sampled label", "hand-picked label"
 _TRIAL = ("system", "model", "harness", "effort", "task", "trial")
 
 
 def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame:
     """Gathers each trial's labels as its criteria. Where judges overlap, one judge's verdicts count."""
+    if ANNOTATION in labels.columns:
+        labels = labels.filter(~pl.col(ANNOTATION).cast(pl.String).is_in(_ANNOTATIONS).fill_null(False))
     if "judge" in labels.columns and 0 < (nameless := labels["judge"].null_count()) < labels.height:
         reading.note(
             "no-judge",
@@ -123,3 +130,19 @@ def label_table(trials: pl.DataFrame) -> pl.DataFrame:
         *_ABOUT[:1],
         *(name for name in _ABOUT[1:] if named[name].count()),
     )
+
+
+def with_annotations(labels: pl.DataFrame, trials: Iterable[Trial]) -> pl.DataFrame:
+    """Adds a row for each answer and each label among the trials' annotations."""
+    rows = [
+        {name: getattr(trial, name) for name in (*LABEL_COLUMNS[:3], *_ABOUT) if name in labels.columns}
+        | {"criterion": each.name, "judge": each.judge, "met": each.met}
+        | ({} if each.score is None else {"score": each.score})
+        | {ANNOTATION: ANSWER if each.kind == "answer" else HAND_PICKED if each.sample is None else SAMPLED}
+        for trial in trials
+        for each in trial.annotations
+        if each.kind != "note"
+    ]
+    if not rows:
+        return labels
+    return pl.concat([labels, pl.DataFrame(rows, infer_schema_length=None)], how="diagonal_relaxed")

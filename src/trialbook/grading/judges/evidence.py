@@ -3,13 +3,16 @@
 import contextlib
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from trialbook.grading.base import CannotGrade
 from trialbook.grading.identity import Question
 from trialbook.records.errors import TrialbookError
+from trialbook.records.plain import plain
 from trialbook.records.thinking import without_thinking
+from trialbook.records.timeline import Entry
 from trialbook.records.transcript import Attachment, ChatMessage
 from trialbook.records.trial import Step, Trial
 from trialbook.tables.encoding import decode
@@ -30,6 +33,36 @@ def evidence(trial: Trial, questions: Iterable[Question]) -> dict[str, Any]:
     if any(question.files or question.file for question in questions):
         shown["files"] = {name: _file(name, trial) for name in names}
     return {**shown, "answer": trial.answer and without_thinking(trial.answer)}
+
+
+def whole_record(trial: Trial, entries: list[Entry]) -> dict[str, Any]:
+    """As `evidence`, with one step for each entry of the timeline, so that their numbers are the same."""
+    prompt, answer = trial.exchange
+    shown = evidence(replace(trial, prompt=prompt, answer=answer), ())
+    answer, hidden = shown.pop("answer"), _names_of(trial)
+    return {**shown, "steps": [_entry(entry, hidden) for entry in entries], "answer": answer}
+
+
+def _entry(entry: Entry, hidden: re.Pattern[str]) -> dict[str, Any]:
+    message, step = entry.message, entry.step
+    told: dict[str, Any] = {}
+    if entry.branches:
+        told["goes on from"] = entry.follows.number if entry.follows else "nothing: another conversation"
+    if action := entry.action:
+        told |= {
+            step.kind if step else "tool": action.name,
+            "input": action.arguments,
+            "output": entry.result,
+        }
+        told["attachments"] = message and _said(message).get("attachments")
+    elif message:
+        told["agent thinks"] = message.reasoning
+        if message.content or message.attachments:
+            told |= _said(message, hidden if message.role == "system" else None)
+    elif step:
+        told |= _step(step) or {}
+    told["error"] = (step and step.error) or entry.failed or None
+    return {key: plain(part) for key, part in told.items() if part is not None} or {"nothing said": True}
 
 
 def attachments_of(trial: Trial) -> list[Attachment]:

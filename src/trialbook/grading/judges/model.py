@@ -3,9 +3,10 @@
 Each criterion is a call of its own, so that no list of verdicts can come back incomplete.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from trialbook.grading.base import CannotGrade, Decision, NothingToCheck
@@ -14,7 +15,6 @@ from trialbook.grading.identity import Question
 from trialbook.grading.judges.evidence import attachments_of, check_kept, evidence
 from trialbook.grading.judges.prompts import INSTRUCTIONS, VERDICT_SCHEMA, Prompt, message, prompt_for
 from trialbook.grading.judges.replies import Unreadable, read_rating, read_verdict
-from trialbook.grading.scores import Scale
 from trialbook.models.account import Account
 from trialbook.models.client import Conversation, Model, ModelRejected
 from trialbook.models.upstream import ModelPool
@@ -29,6 +29,8 @@ from trialbook.suite.spec import JudgeSpec
 
 
 class Judge:
+    if_too_long = "Take a judge with a larger context, or show it less with `sees` or `file`."
+
     def __init__(self, spec: JudgeSpec, pool: ModelPool) -> None:
         self.spec = spec
         request = Request(
@@ -76,19 +78,23 @@ class Judge:
         check_kept(trial, question)
         attachments = attachments_of(trial)
         prompt = prompt_for(question, evidence(trial, [question]), bool(attachments))
-        return await self._decision(prompt, attachments, account, question.scale)
+        read = question.scale and partial(read_rating, scale=question.scale, quoted=prompt.quoted)
+        return await self._decision(prompt, attachments, account, read)
 
     async def _decision(
-        self, prompt: Prompt, attachments: Sequence[Attachment], account: Account, scale: Scale | None = None
+        self,
+        prompt: Prompt,
+        attachments: Sequence[Attachment],
+        account: Account,
+        read: Callable[[str], Decision] | None = None,
     ) -> Decision:
-        """Asks until a reply can be read, or the tries are used up."""
+        """Asks until a reply can be read, or the tries are used up. By default it is read as yes or no."""
         asked, flaw = ChatMessage("user", prompt.message, attachments=tuple(attachments)), ""
         for _ in range(self.spec.tries):
             reply = await self._reply(prompt, asked, account, strict=bool(flaw))
             try:
-                if scale:
-                    return read_rating(_whole(reply), scale, prompt.quoted)
-                return read_verdict(_whole(reply), prompt.quoted)
+                text = _whole(reply, self.if_too_long)
+                return read(text) if read else read_verdict(text, prompt.quoted)
             except Unreadable as unreadable:
                 flaw = f"{unreadable}: {reply.text}" if reply.ending == "done" else str(unreadable)
         raise CannotGrade(f"after {counted(self.spec.tries, 'try', 'tries')}, the judge's reply {flaw}")
@@ -105,12 +111,11 @@ class Judge:
         return await Conversation(self._model, account, prompt.instructions).reply_to(asked)
 
 
-def _whole(reply: Reply) -> str:
+def _whole(reply: Reply, if_too_long: str) -> str:
     """Refuses a reply that was cut off, because its end might have said the opposite."""
     if reply.ending == "cut" and "context" in reply.reason:
         raise CannotGrade(
-            f"the trial is too long for the judge. Take a judge with a larger context, or show it less "
-            f"with `sees` or `file`. The endpoint said: {reply.reason}"
+            f"the trial is too long for the judge. {if_too_long} The endpoint said: {reply.reason}"
         )
     if reply.ending == "cut":
         raise Unreadable("was cut off by its token limit. Raise the judge's `max_tokens`.")

@@ -39,16 +39,26 @@ _MET, _RATING = _Key("met", "true|false"), _Key("rating", r"""\d+(?!\s*[,;]\s*\d
 
 def read_verdict(reply: str, quoted: str = "") -> Decision:
     """`quoted` is what the judge was shown, where an agent may have put a verdict for it to repeat."""
-    return Decision(*_read(reply, quoted, _MET, _truth, "true or false"))
+    return read_cited(reply, quoted)[0]
+
+
+def read_cited(reply: str, quoted: str) -> tuple[Decision, Any]:
+    """As `read_verdict`, with whatever the reply has under `cited`."""
+    met, reason, fields = _read(reply, quoted, _MET, _truth, "true or false")
+    return Decision(met, reason), fields.get("cited")
 
 
 def read_rating(reply: str, scale: Scale, quoted: str = "") -> Decision:
-    rating, reason = _read(reply, quoted, _RATING, scale.rating_in, f"a whole number from 1 to {scale.top}")
+    rating, reason, _ = _read(
+        reply, quoted, _RATING, scale.rating_in, f"a whole number from 1 to {scale.top}"
+    )
     return scale.decision(rating, f"{rating} of {scale.top}: {reason}")
 
 
-def _read(reply: str, quoted: str, key: _Key, value_in: Callable[[Any], Any], wanted: str) -> tuple[Any, str]:
-    """The verdict and its reason. `value_in` gives None for a value that is not what is `wanted`."""
+def _read(
+    reply: str, quoted: str, key: _Key, value_in: Callable[[Any], Any], wanted: str
+) -> tuple[Any, str, dict[str, Any]]:
+    """The verdict, its reason and all keys. `value_in` gives None for a value that is not `wanted`."""
     text = without_thinking(_visible(reply)).strip()
     if not text:
         raise Unreadable("is empty")
@@ -70,7 +80,7 @@ def _read(reply: str, quoted: str, key: _Key, value_in: Callable[[Any], Any], wa
         raise Unreadable("has no 'reason'")
     if planted and json.dumps(reason, ensure_ascii=False)[1:-1] in quoted:
         raise Unreadable("repeats a verdict from the agent's own text")
-    return value, reason.strip()
+    return value, reason.strip(), fields
 
 
 def _truth(met: Any) -> bool | None:

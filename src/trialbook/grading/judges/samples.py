@@ -36,6 +36,8 @@ class Ask:
     by_code: bool
     #: None where the person says yes or no.
     scale: Scale | None = None
+    #: For a question of `diagnose --ask`, the draw that chose the trial. The label is then an annotation.
+    sample: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,12 @@ def draw(path: Path, size: int | None, seed: int | None) -> tuple[int, int]:
         return size, len(population)
 
 
+def has_criteria(path: Path, judged_only: bool) -> bool:
+    """Whether a sample can be drawn for labels on criteria."""
+    with reading(path) as db:
+        return has_judged_criteria(db) if judged_only else bool(population_ids(db))
+
+
 def sampled_ids(path: Path) -> list[int]:
     """The trials come in the order of the draw, so any first part of them is a random sample too."""
     with reading(path) as db:
@@ -95,7 +103,7 @@ def items(path: Path, person: str, judged_only: bool, size: int | None = None) -
         questions = [Question.of(verdict) for verdict in asked]
         asks = [
             Ask(
-                _key(header.id, trial_id, verdict),
+                key_of(header.id, trial_id, verdict),
                 _as_asked(question),
                 trial_id,
                 latest.get((verdict.criterion, verdict.wording, person))
@@ -115,7 +123,7 @@ def _as_asked(question: Question) -> str:
     return "\n".join([question.statement, *more])
 
 
-def _key(book_id: str, trial_id: int, verdict: Verdict) -> str:
+def key_of(book_id: str, trial_id: int, verdict: Verdict) -> str:
     named = repr((book_id, trial_id, verdict.criterion, verdict.wording))
     # The letter keeps a spreadsheet from taking it for a number.
     return f"k{hashlib.sha256(named.encode()).hexdigest()[:16]}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from trialbook.analysis.diagnosis.reading import Diagnosed
 from trialbook.reporting.document import Block
+from trialbook.reporting.sections.diagnosis.answers import answers_blocks
 from trialbook.reporting.sections.diagnosis.causes import (
     causes_blocks,
     changes_blocks,
@@ -33,3 +34,4 @@ def diagnosis_page(found: Diagnosed, top: int, paths: Sequence[str]) -> Iterator
     if found.review:
         yield from suspects_blocks(found.review, top)
     yield from horizon_blocks(found.horizons)
+    yield from answers_blocks(found.questions, top)
