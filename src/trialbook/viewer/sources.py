@@ -108,7 +108,7 @@ class Sources:
         origins = reader.origins
         if own.is_empty() and any(origin.format.name == "book" for origin in origins):
             notices = [notice for origin in origins for notice in origin.reading.notices]
-            empty = conform(pl.DataFrame(schema={"_origin": pl.UInt32, "_row": pl.UInt32})).clear()
+            empty = conform(pl.DataFrame(schema={"_origin": pl.UInt32, "_as_read": pl.UInt32})).clear()
             table = TrialTable(empty, (*notices, *reader.notices))
         else:
             table = merged_table(reader, self.wanted.paths, self.wanted.reading)
@@ -117,7 +117,7 @@ class Sources:
             at: Book(origin.file.local, runs[at], read_progress(origin.file.local))
             for at, origin in _first_copies(origins, set(table.frame["_origin"].unique()))
         }
-        names = own.select(_own_system="system", _own_trial="trial")[table.frame["_row"]]
+        names = own.select(_own_system="system", _own_trial="trial")[table.frame["_as_read"]]
         frame = table.frame.hstack(names).with_columns(pl.col("_own_system").fill_null(pl.col("system")))
         rows = pl.concat([self._counted(table, frame), *self._pending(own, frame)], how="diagonal_relaxed")
         if (split := self.scheme.split) is not None:
@@ -262,13 +262,13 @@ class Sources:
 
 
 def _own_names(reader: Reader) -> pl.DataFrame:
-    """What each row's own file calls it, before merging renames and renumbers. `_row` points into it."""
+    """What each row's own file calls it, before merging renames and renumbers. `_as_read` indexes it."""
     frames, start = reader.rows.flush(), 0
     names = [
         pl.DataFrame(schema={"_origin": pl.UInt32, "system": pl.String, "task": pl.String, "trial": pl.Int64})
     ]
     for at, frame in enumerate(frames):
-        frames[at] = frame.with_row_index("_row", start)
+        frames[at] = frame.with_row_index("_as_read", start)
         names.append(frame.select(name for name in names[0].columns if name in frame.columns))
         start += frame.height
     in_order = pl.int_range(1, pl.len() + 1).over("_origin", "system", "task")
