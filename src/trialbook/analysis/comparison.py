@@ -141,6 +141,10 @@ class Leaderboard:
     contests: tuple[PairwiseTest, ...]
     tasks: int
 
+    def could_be_best(self) -> list[str]:
+        """The systems that are not shown to be behind any other, best first."""
+        return [place.system for place in self.places if place.best_rank == 1]
+
 
 def difference(baseline: Tally, candidate: Tally) -> Difference | None:
     """The paired difference, or None where the two share no task that counts."""

@@ -25,6 +25,16 @@ class Standing:
     scheme: Scheme
     scores: dict[str, Figure]
     ranks: dict[str, int]
+    #: The figures that the ranks go by.
+    shared: dict[str, Figure]
+
+    def ranked(self) -> dict[str, Figure]:
+        """The figures that the ranks go by, or none where there are not two systems to rank."""
+        return self.shared if len(self.shared) > 1 else {}
+
+    def has_other_tasks(self) -> bool:
+        """Whether a ranked system's own score covers more tasks than its rank does."""
+        return any(figure.tasks != self.scores[name].tasks for name, figure in self.ranked().items())
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,11 +146,14 @@ def _standing(outcomes: Outcomes, scheme: Scheme) -> Standing:
     if not scores:
         raise TrialbookError(f"No task has the trials that the scheme '{scheme.name}' needs.")
     shared = shared_tasks(tallies.values())
-    values = {
-        name: value for name, tally in tallies.items() if (value := tally.on(shared).value()) is not None
+    common = {
+        name: figure
+        for name, tally in tallies.items()
+        if (figure := scores.get(name) if len(tally) == len(shared) else tally.on(shared).figure())
     }
+    values = {name: figure.value for name, figure in common.items()}
     ranks = {name: 1 + sum(other > value for other in values.values()) for name, value in values.items()}
-    return Standing(scheme, scores, ranks)
+    return Standing(scheme, scores, ranks, common)
 
 
 def _flips(standings: Sequence[Standing]) -> list[Flip]:

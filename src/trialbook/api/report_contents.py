@@ -127,7 +127,7 @@ def _alternatives(trials: Trials, headline: Scheme) -> Iterator[Alternative]:
     every = sensitivity.under_all(trials.outcomes, list(schemes.values()))
     alike: dict[object, list[Standing]] = {}
     for standing in every.standings:
-        alike.setdefault(tuple(standing.scores.items()), []).append(standing)
+        alike.setdefault((*standing.scores.items(), *standing.shared.items()), []).append(standing)
     shown_as = {each.scheme.name: group[0].scheme for group in alike.values() for each in group}
     for standing, *others in alike.values():
         scheme = standing.scheme

@@ -128,7 +128,11 @@ def _under_all(trials: Trials, common: Scheme) -> AllSchemes:
 
 def _under_each(every: AllSchemes, system: str) -> dict[str, dict[str, Any]]:
     return {
-        standing.scheme.name: standing.scores[system].to_dict() | stated(rank=standing.ranks.get(system))
+        standing.scheme.name: standing.scores[system].to_dict()
+        | stated(
+            rank=standing.ranks.get(system),
+            shared_tasks=standing.shared.get(system) if standing.has_other_tasks() else None,
+        )
         for standing in every.standings
         if system in standing.scores
     }

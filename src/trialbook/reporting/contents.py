@@ -101,13 +101,18 @@ class Contents:
     def systems(self) -> Sequence[SystemScore]:
         return self.scores.systems
 
-    def ranked(self) -> list[tuple[SystemScore, Figure]]:
-        """The systems that have a score, each with the figure that it is ranked by."""
+    def scored(self) -> list[tuple[SystemScore, Figure]]:
+        """The systems that have a score. It is the one on the shared tasks, where there is one."""
         return [
             (system, system.beside.get("shared_tasks", system.score))
             for system in self.systems
             if system.score
         ]
+
+    def ranked(self) -> list[tuple[SystemScore, Figure]]:
+        """Those of them that have a rank, best first. Only these may be named as leading or following."""
+        placed = {place.system for place in self.board.places} if self.board else set()
+        return [(system, figure) for system, figure in self.scored() if system.system in placed]
 
 
 def graded_trials(outcomes: Outcomes, scheme: Scheme) -> pl.DataFrame:

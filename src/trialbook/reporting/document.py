@@ -128,6 +128,7 @@ class Point:
     cost: float
     score: Figure
     on_front: bool
+    recommended: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,6 +197,8 @@ class Question:
     answer: str
     #: For each finding, its title, what was found, and what to do about it.
     findings: Sequence[tuple[str, str, str]]
+    #: The id of each finding, for links to it.
+    anchors: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,6 +207,8 @@ class Card:
     figure: str
     text: str
     warns: bool = False
+    #: The words of each link, and the id in the page that it leads to. Only an HTML page shows them.
+    links: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,6 @@ from trialbook.reporting.sections.repeats import repeats_section
 from trialbook.reporting.sections.schemes import schemes_section
 from trialbook.reporting.sections.score import leaderboard_section, leaderboard_table
 from trialbook.reporting.sections.task_grid import task_grid_section
-from trialbook.reporting.terms import meaning
 from trialbook.reporting.translation import translate
 
 _NOTES = Message("Notes on the data")
@@ -65,6 +64,7 @@ def html_report(found: Contents, score: dict[str, Any]) -> str:
         scope=verdict.scope(found),
         alerts=list(verdict.alerts(found)),
         headline=verdict.headline(found),
+        counting=verdict.counting(found),
         cards=Cards([*verdict.figure_cards(found), verdict.findings_card(found)]),
         sections=sections,
         data=embedded_json(_for_the_page(score, found.folders)),
@@ -84,9 +84,9 @@ def _summary(found: Contents) -> Iterator[Block]:
     about_findings = verdict.findings_card(found)
     if cards := [*verdict.figure_cards(found), *([] if findings else [about_findings])]:
         yield Cards(cards)
-    if found.ranked():
+    if found.scored():
         yield leaderboard_table(found)
-        yield Paragraph(f"{verdict.scope(found)}. {meaning(found.scores.scheme)}")
+        yield Paragraph(f"{verdict.scope(found)}. {verdict.counting(found)}")
     if findings:
         yield from (Heading(about_findings.title), finding_list(findings))
     if notes := list(_notes(found)):

@@ -164,25 +164,30 @@ def scatter(plot: ScatterPlot, narrow: bool) -> str:
             marker = "o" if point.on_front else "s"
             size = 12 if point.on_front else 9
             axes.plot(point.cost, score.value, marker, color=colour, ms=size, mec=PAPER, zorder=3)
+            if point.recommended:
+                axes.plot(point.cost, score.value, "o", ms=22, mfc="none", mec=ORANGE, mew=2.5, zorder=4)
         _name_points(axes, points, width == WIDE)
 
     return _draw((width, 420 if width == WIDE else 340), (26, 16, 44, 52), paint)
 
 
 def _name_points(axes: Axes, points: Sequence[Point], in_full: bool) -> None:
-    """Puts each name on the first free side of its point, starting with the points on the Pareto front."""
+    """Puts each name on the first free side of its point, starting with the points that matter most."""
     places = {point: axes.transData.transform((point.cost, point.score.value)) for point in points}
-    taken = [Bbox.from_bounds(x - 6, y - 6, 12, 12) for x, y in places.values()]
-    for point in sorted(points, key=lambda point: not point.on_front):
+    radii = {point: 12 if point.recommended else 6 for point in points}
+    taken = [Bbox.from_bounds(x, y, 0, 0).padded(radii[point]) for point, (x, y) in places.items()]
+    for point in sorted(points, key=lambda point: (not point.recommended, not point.on_front)):
         x, y = places[point]
-        by_name = in_full and (point.on_front or len(points) <= _ALL_NAMED)
+        by_name = in_full and (point.on_front or point.recommended or len(points) <= _ALL_NAMED)
         texts = [*([_label(point.system, 40)] if by_name else []), f"#{point.number}"]
         # Nothing lies to the left of the front, and its line leaves to the right.
-        sides = [("right", -10, 1.0), ("left", 10, 0.0)][:: 1 if point.on_front else -1]
+        sides = [("right", -4 - radii[point], 1.0), ("left", 4 + radii[point], 0.0)][
+            :: 1 if point.on_front else -1
+        ]
         spots = [
             (text, align, dx, dy, Bbox.from_bounds(x + dx - share * length, y + dy - 7, length, 14))
             for text in texts
-            for length in [0.92 * LETTER * len(text)]
+            for length in [0.92 * LETTER * len(text) + 6]
             for dy in (0, 14, -14)
             for align, dx, share in (*sides, ("center", 0, 0.5))
         ]
@@ -196,9 +201,8 @@ def _name_points(axes: Axes, points: Sequence[Point], in_full: bool) -> None:
             text, align, dx, dy, box = found
             taken.append(box)
             at, colour = (point.cost, point.score.value), INK if point.on_front else SOFT
-            axes.annotate(
-                text, at, (dx, dy), "data", "offset points", ha=align, va="center", size=12, color=colour
-            )
+            name = axes.annotate(text, at, (dx, dy), "data", "offset points", ha=align, va="center", size=12)
+            name.set(color=ORANGE if point.recommended else colour, zorder=5)
 
 
 def _draw(

@@ -23,7 +23,13 @@ from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Block, Heading, Paragraph, Question, table
 from trialbook.reporting.numbers import counted, listed, percent
 from trialbook.reporting.render.markdown import COMMAND
-from trialbook.reporting.sections.findings import WordedFinding, count_range, scale_name, worded_finding
+from trialbook.reporting.sections.findings import (
+    WordedFinding,
+    anchor_of,
+    count_range,
+    scale_name,
+    worded_finding,
+)
 from trialbook.reporting.sections.score import about_intervals, task_set
 from trialbook.reporting.terms import gloss, label
 from trialbook.reporting.translation import _, ngettext
@@ -99,7 +105,7 @@ def finding_paragraph(finding: WordedFinding) -> Block:
 def questions_section(found: Contents) -> Iterator[Question]:
     for each in worded(found.examination):
         findings = [(it.title, it.message, _with_keys_quoted(it.advice)) for it in each.findings]
-        yield Question(each.question, each.answer, findings)
+        yield Question(each.question, each.answer, findings, [anchor_of(it.facts) for it in each.findings])
 
 
 def _with_keys_quoted(advice: str) -> str:

@@ -60,7 +60,7 @@ def cost_section(found: Contents) -> Iterator[Block]:
         yield Paragraph(advice)
     scheme, numbered = scheme_title(found.scores.scheme), list(enumerate(options.systems, 1))
     points = [
-        Point(number, option.system, option.cost, option.score, option.on_front)
+        Point(number, option.system, option.cost, option.score, option.on_front, option is options.cheapest)
         for number, option in numbered
         if option.on_front is not None and option.cost is not None and option.score
     ]
@@ -71,11 +71,12 @@ def cost_section(found: Contents) -> Iterator[Block]:
             _("System"),
             scheme,
             _("Cost per task"),
+            Cell(_("On the same tasks"), _("as in the chart") if drawn else ""),
             _("Cost per success"),
             _("Time per task"),
             _("Trials priced"),
         ],
-        [_report_row(option, f"#{number} " if drawn else "") for number, option in numbered],
+        [_report_row(option, options, f"#{number} " if drawn else "") for number, option in numbered],
     )
     if options.shared_tasks and not found.scores.same_tasks:
         yield Aside(
@@ -134,7 +135,7 @@ def _score_at_cost(option: Option) -> str:
 
 
 def _priced_tasks(options: Options) -> Iterator[str]:
-    if _some_unpriced(options):
+    if some_unpriced(options):
         yield _(
             "Costs are compared on the {priced:,} of {tasks:,} tasks that have a price for every system "
             "compared. The other tasks may cost more or less.",
@@ -143,7 +144,7 @@ def _priced_tasks(options: Options) -> Iterator[str]:
         )
 
 
-def _some_unpriced(options: Options) -> bool:
+def some_unpriced(options: Options) -> bool:
     return 0 < options.priced_tasks < options.shared_tasks and len(options.systems) > 1
 
 
@@ -239,7 +240,7 @@ def _cost_table(options: Options) -> Iterator[Block]:
         [
             each.system,
             _mean(each.cost_per_task, each),
-            numbers.dollars(each.cost) if each.cost is not None and _some_unpriced(options) else "",
+            numbers.dollars(each.cost) if each.cost is not None and some_unpriced(options) else "",
             _mean(each.cost_per_success, each),
             _on_front(each) if has_front else "",
         ]
@@ -292,15 +293,21 @@ def _chart(points: Sequence[Point], scheme: str) -> Chart:
         ("pass dot", _("no other is as good and as cheap")),
         ("void", _("another is at least as good and as cheap")),
     ]
-    return Chart(caption, [ScatterPlot(points, scheme)], legend=legend)
+    chosen = [
+        ("ring", _("recommended: {system}", system=named(it.system))) for it in points if it.recommended
+    ]
+    return Chart(caption, [ScatterPlot(points, scheme)], legend=[*chosen, *legend])
 
 
-def _report_row(option: Option, number: str) -> list[Cell | str]:
+def _report_row(option: Option, options: Options, number: str) -> list[Cell | str]:
     priced = option.cost_per_task.trials if option.cost_per_task else 0
     return [
-        number + named(option.system),
+        Cell(
+            number + named(option.system), _("recommended") if number and option is options.cheapest else ""
+        ),
         figure_cell(option.score),
         figure_cell(option.cost_per_task) if priced else _("unknown"),
+        numbers.dollars(option.cost) if option.cost is not None and some_unpriced(options) else MISSING,
         figure_cell(option.cost_per_success),
         figure_cell(option.seconds_per_task),
         numbers.out_of(priced, option.trials),

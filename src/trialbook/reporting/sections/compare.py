@@ -76,7 +76,7 @@ def leaderboard_page(scheme: Scheme, board: Leaderboard) -> Iterator[Block]:
     ]
     header = ["#", _("System"), label(scheme.name), numbers.interval_title(), _("Mean"), _("Plausible ranks")]
     yield table(header, rows, text=(1,))
-    leaders = [place.system for place in board.places if place.best_rank == 1]
+    leaders = board.could_be_best()
     if len(leaders) == 1:
         lead = _("{system} is the best.", system=leaders[0])
     else:

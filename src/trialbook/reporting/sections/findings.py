@@ -52,10 +52,14 @@ def worded_finding(finding: Finding, of_claim: bool = False) -> WordedFinding:
     return WordedFinding(finding, " ".join(filter(None, words.sentences)), advice, words.title)
 
 
-def finding_titles(findings: Iterable[Finding]) -> list[str]:
-    """The titles, starting with the findings that can mislead the most."""
-    ordered = sorted(findings, key=lambda finding: list(_WORDINGS).index(type(finding)))
-    return [worded_finding(finding).title for finding in ordered]
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Starts with the findings that can mislead the most."""
+    return sorted(findings, key=lambda finding: list(_WORDINGS).index(type(finding)))
+
+
+def anchor_of(finding: Finding) -> str:
+    """The id of the finding's place in the report."""
+    return f"finding-{finding.code}"
 
 
 def scale_name(value: str) -> str:

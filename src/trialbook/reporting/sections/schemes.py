@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from trialbook.analysis.figures import Figure
 from trialbook.analysis.scoring import Scores
 from trialbook.analysis.sensitivity import AllSchemes, Flip, Standing
 from trialbook.reporting import numbers
@@ -37,13 +38,18 @@ if TYPE_CHECKING:
 
 #: Up to this many systems each get a column, with intervals. More of them each get a row.
 _FEW_SYSTEMS = 3
-_MOST_PAIRS_IN_TABLE = 5
+_MOST_PAIRS_IN_TABLE = _MOST_ABSENT = 5
 #: A panel of the report lists this many flips at most, and folds them away if there are more than a few.
 _MOST_FLIPS, _FEW_FLIPS = 30, 3
 
 
 def not_ranked() -> str:
     return _("No task is shared by all the systems, so they cannot be ranked.")
+
+
+def _shown(standing: Standing, system: str) -> Figure | None:
+    """The figure that the system's rank goes by, or its own score if it has no rank."""
+    return standing.ranked().get(system) or standing.scores.get(system)
 
 
 def _no_flips() -> str:
@@ -86,7 +92,7 @@ def _grid(systems: list[str], every: AllSchemes) -> list[Table]:
         scheme, title = standing.scheme, scheme_title(standing.scheme)
         row = [_("{scheme} (best of)", scheme=title) if scheme.is_best_of else title]
         for system in systems:
-            figure, rank = standing.scores.get(system), standing.ranks.get(system)
+            figure, rank = _shown(standing, system), system in standing.ranked() and standing.ranks[system]
             cell = numbers.compact(figure) if few else numbers.value(figure)
             if len(systems) > 1 and figure:
                 place = f"{'!' if (scheme.name, system) in flipped else ''}#{rank}" if rank else MISSING
@@ -100,10 +106,14 @@ def _grid(systems: list[str], every: AllSchemes) -> list[Table]:
 
 
 def _flipped_pairs(every: AllSchemes) -> Iterator[Block]:
-    if not any(standing.ranks for standing in every.standings):
+    if not any(standing.ranked() for standing in every.standings):
         yield Paragraph(not_ranked())
         return
     about_ranks = _("# is the rank on the tasks that all share.")
+    if any(standing.has_other_tasks() for standing in every.standings):
+        about_ranks += " " + _(
+            "A figure beside a rank covers those tasks too, and --json adds each system's own."
+        )
     if not every.flips:
         yield Paragraph(f"{about_ranks} {_no_flips()}")
         return
@@ -143,7 +153,7 @@ def schemes_section(found: "Contents") -> Iterator[Block]:
     yield Switcher(_("Scheme"), list(zip(titles, panels, strict=True)))
 
     def cell(system: int, scheme: int) -> Cell:
-        figure = alternatives[scheme].standing.scores.get(found.systems[system].system)
+        figure = _shown(alternatives[scheme].standing, found.systems[system].system)
         return numbers.figure_cell(figure, shaded=True)
 
     systems = [Cell(named(system.system)) for system in found.systems]
@@ -157,45 +167,49 @@ def _panel(found: "Contents", shown: "Alternative") -> Iterator[Block]:
         text += " " + _("Here it equals {schemes}.", schemes=alike)
     yield Paragraph(text)
     yield _standings(standing, found.alternatives[0].standing)
-    if not found.scores.same_tasks or any(figure.tasks_left_out for figure in standing.scores.values()):
+    if standing.has_other_tasks():
+        yield Aside(_("The ranks go by the tasks that all share and that this scheme can count."))
+    elif len(standing.scores) > 1 and not standing.ranked():
+        yield Aside(not_ranked())
+    if absent := [named(each.system) for each in found.systems if each.system not in standing.scores]:
         yield Aside(
-            _(
-                "Each score covers the system's own tasks that this scheme can count. Ranks cover only "
-                "those that all share."
-            )
+            _("Not ranked, for lack of a score: {systems}.", systems=numbers.listed(absent, _MOST_ABSENT))
         )
     yield from _flips(shown.flips)
     if steps := shown.bridge:
         bridges = [steps.systems[each.system] for each in found.systems if each.system in steps.systems]
         yield from waterfalls(steps.start, steps.end, steps.moves, bridges)
+        if not found.scores.same_tasks:
+            yield Aside(_("These steps cover each system's own tasks."))
 
 
 def _standings(standing: Standing, headline: Standing) -> Table:
     def rank(system: str) -> str:
-        here, before = standing.ranks.get(system), headline.ranks.get(system)
-        if here is None or len(standing.ranks) < 2:
+        if system not in standing.ranked():
             return MISSING
-        if before is None or before == here:
+        here, before = standing.ranks[system], headline.ranks.get(system)
+        if system not in headline.ranked() or before is None or before == here:
             return str(here)
         return f"{here} {'▲' if here < before else '▼'}{abs(before - here)}"
 
+    def row(system: str, own: Figure) -> list[Cell | str]:
+        figure = _shown(standing, system) or own
+        return [
+            named(system),
+            rank(system),
+            Cell("", bar=figure),
+            numbers.value(figure),
+            numbers.interval(figure),
+            numbers.count(figure.tasks),
+            Cell(numbers.value(own), numbers.counted(own.tasks, "task"))
+            if standing.has_other_tasks()
+            else "",
+        ]
+
     order = sorted(standing.scores, key=lambda system: standing.ranks.get(system, len(standing.scores)))
-    header = [_("System"), _("Rank"), "", scheme_title(standing.scheme)]
-    return table(
-        [*header, numbers.interval_title(), _("Tasks")],
-        [
-            [
-                named(system),
-                rank(system),
-                Cell("", bar=(figure := standing.scores[system])),
-                numbers.value(figure),
-                numbers.interval(figure),
-                numbers.count(figure.tasks),
-            ]
-            for system in order
-        ],
-        text=(0, 1),
-    )
+    header = [_("System"), _("Rank"), "", scheme_title(standing.scheme), numbers.interval_title(), _("Tasks")]
+    rows = [row(system, standing.scores[system]) for system in order]
+    return table([*header, _("On its own tasks")], rows, text=(0, 1))
 
 
 def _flips(flips: Sequence[Flip]) -> Iterator[Block]:

@@ -281,7 +281,7 @@ def _spread_cells(system: SystemScore) -> dict[str, str]:
 
 
 def leaderboard_section(found: "Contents") -> Iterator[Block]:
-    if not found.ranked():
+    if not found.scored():
         return
     yield Paragraph(meaning(found.scores.scheme))
     yield _interval_chart(found)
@@ -330,22 +330,30 @@ def _ranked_row(system: SystemScore, place: "Place | None", with_range: bool) ->
 
 
 def _interval_chart(found: "Contents") -> Chart:
-    scores, places, ranked = found.scores, _places(found), found.ranked()
+    scores, board, ranked = found.scores, found.board, found.ranked() or found.scored()
     when, *other = dict.fromkeys(in_the_long_run(figure) for _system, figure in ranked)
     caption = _(
         "The dot is the score. The bar is its 95% interval: where it would lie {when}.",
         when=_("{one} or {other}", one=when, other=other[0]) if other else when,
     )
-    if not scores.same_tasks and scores.shared_tasks:
+    if board and not scores.same_tasks:
         caption += " " + ngettext(
             "The chart and the ranks cover the {count:,} task that all share.",
             "The chart and the ranks cover the {count:,} tasks that all share.",
             count=scores.shared_tasks,
         )
-    beaten = {name for name, place in places.items() if place.best_rank > 1}
-    entries = [(system.system, figure, system.system not in beaten) for system, figure in ranked]
-    legend = [("pass dot", _("could be the best")), ("void dot", _("shown to be behind another"))]
-    return Chart(caption, [IntervalPlot(entries)], legend=legend if beaten else [])
+    best = board.could_be_best() if board else []
+    entries = [
+        (system.system, figure, system.system in best or len(ranked) == 1) for system, figure in ranked
+    ]
+    legend = [("pass dot", _("could be the best ({count:,})", count=len(best)))] if best else []
+    if 0 < len(best) < len(ranked):
+        legend.append(
+            ("void dot", _("shown to be behind another ({count:,})", count=len(ranked) - len(best)))
+        )
+    if not board and len(ranked) > 1:
+        caption += " " + _("The systems had different tasks, so their order here means nothing.")
+    return Chart(caption, [IntervalPlot(entries)], legend=legend)
 
 
 def _places(found: "Contents") -> dict[str, "Place"]:
