@@ -64,6 +64,7 @@ def html_report(found: Contents, score: dict[str, Any]) -> str:
         scope=verdict.scope(found),
         alerts=list(verdict.alerts(found)),
         headline=verdict.headline(found),
+        caveats=list(verdict.narrow_ranking(found)),
         counting=verdict.counting(found),
         cards=Cards([*verdict.figure_cards(found), verdict.findings_card(found)]),
         sections=sections,
@@ -79,7 +80,9 @@ def markdown_summary(found: Contents) -> str:
 def _summary(found: Contents) -> Iterator[Block]:
     """The verdict, the leaderboard, the findings and the notes. It holds no prompt and no answer."""
     yield Heading(translate(found.title))
-    yield from map(Paragraph, (*verdict.alerts(found), verdict.headline(found)))
+    yield from map(
+        Paragraph, (*verdict.alerts(found), verdict.headline(found), *verdict.narrow_ranking(found))
+    )
     findings = [each for question in questions_section(found) for each in question.findings]
     about_findings = verdict.findings_card(found)
     if cards := [*verdict.figure_cards(found), *([] if findings else [about_findings])]:

@@ -52,7 +52,6 @@ def alerts(found: Contents) -> Iterator[str]:
     yield from notice_lines((each for each in found.notices if each.code in ALERT_CODES), found.folders)
     if not any(each.code == "crashes" for each in found.notices):
         yield from notice_lines(found.broken_runs)
-    yield from _narrow_ranking(found)
     if found.systems_left_out:
         yield _(
             "This report holds the first {shown} systems of `trialbook score`, and leaves out {rest:,} more. "
@@ -74,7 +73,7 @@ def headline(found: Contents) -> str:
     return " ".join(sentences)
 
 
-def _narrow_ranking(found: Contents) -> Iterator[str]:
+def narrow_ranking(found: Contents) -> Iterator[str]:
     """One partial run can leave so few shared tasks that the ranks say little about any system."""
     if found.board and 2 * found.board.tasks < found.scores.tasks:
         system, _figure = min(found.ranked(), key=lambda each: (each[0].score or each[1]).tasks)
