@@ -18,6 +18,9 @@ from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.analysis.tally import Tally
 
+#: A table of very many systems has very many swaps, of which only those with the largest leads are tested.
+_MOST_TESTS = 500
+
 
 @dataclass(frozen=True, slots=True)
 class Swap:
@@ -27,8 +30,8 @@ class Swap:
     behind: str
     lead: float
     lead_without: float
-    #: Whether a paired test decides the lead on all their tasks.
-    decided: bool
+    #: Whether a paired test decides the lead on all their tasks. None if it was not tested.
+    decided: bool | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +64,11 @@ def ranking_without(outcomes: Outcomes, scheme: Scheme, tasks: Collection[str]) 
     after = _leads([tally.keep(~tally.tasks.is_in(left_out).to_numpy()) for tally in whole])
     if not (pairs := int(np.triu(~np.isnan(after), 1).sum())):
         return None
-    swaps = []
-    for one, other in sorted(np.argwhere((before > 0) & (after < 0)).tolist(), key=sorted):
-        test = difference(whole[other], whole[one])
-        decided = test is not None and test.verdict != "undecided"
+    swaps, places = [], [(one, other) for one, other in np.argwhere((before > 0) & (after < 0)).tolist()]
+    tested = set(sorted(places, key=lambda place: -before[place])[:_MOST_TESTS])
+    for one, other in sorted(places, key=sorted):
+        test = difference(whole[other], whole[one]) if (one, other) in tested else None
+        decided = test.verdict != "undecided" if test else None
         leads = tidy(before[one, other]), tidy(after[one, other])
         swaps.append(Swap(names[one], names[other], *leads, decided))
     return Reranking(len(tasks), pairs, tuple(swaps))

@@ -26,8 +26,8 @@ from trialbook.records.messages import Message
 
 #: With fewer systems on a task, a fault of the task cannot be told from a weakness of one system.
 FEWEST_SYSTEMS = 3
-#: A domain with this many tasks has abilities and difficulties of its own.
-_OWN_MODEL = 30
+#: A domain with this many tasks has abilities and difficulties of its own, if it is among the largest.
+_OWN_MODEL, _MOST_MODELS = 30, 20
 #: The share of faults that show as grader errors, and the share that show as infrastructure errors.
 _ERRING = 0.05
 _ERROR_RATES = np.array([0.1, 0.25, 0.5, 0.75, 0.95])
@@ -117,7 +117,9 @@ def _trials(outcomes: Outcomes, scheme: Scheme) -> pl.DataFrame:
 def _results(trials: pl.DataFrame) -> pl.DataFrame:
     """One row for each task: the evidence of its results, and the rates that its reasons quote."""
     tasks = trials.group_by("task").agg(pl.col("domain").min())
-    tasks = tasks.select("task", part=pl.when(pl.len().over("domain") >= _OWN_MODEL).then("domain"))
+    large = tasks.group_by("domain").len().filter(pl.col("len") >= _OWN_MODEL)
+    apart = large.top_k(_MOST_MODELS, by=["len", "domain"])["domain"]
+    tasks = tasks.select("task", part=pl.when(pl.col("domain").is_in(apart.implode())).then("domain"))
     each = trials.drop_nulls("value").group_by("system", "task")
     cells = each.agg(trials=pl.len(), rate=pl.col("value").mean().round(12)).join(tasks, on="task")
     parts = cells.sort("task", "system").partition_by("part") or [cells]

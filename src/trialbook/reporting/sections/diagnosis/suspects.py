@@ -57,7 +57,7 @@ def ranking_sentence(ranking: Reranking | None) -> str:
         return ""
     if ranking.holds:
         return _("Without the flagged tasks, the ranking of the systems holds.")
-    first, decided = ranking.swaps[0], sum(swap.decided for swap in ranking.swaps)
+    first, decided = ranking.swaps[0], sum(bool(swap.decided) for swap in ranking.swaps)
     swapped = ngettext(
         "Without the flagged tasks, {count:,} of {pairs:,} pairs of systems changes places: {behind} "
         "overtakes {ahead}.",
@@ -68,6 +68,8 @@ def ranking_sentence(ranking: Reranking | None) -> str:
         behind=quoted(named(first.behind)),
         ahead=quoted(named(first.ahead)),
     )
+    if any(swap.decided is None for swap in ranking.swaps):
+        return swapped
     if not decided:
         return " ".join([swapped, _("Only leads that were too small to trust are lost.")])
     clear = ngettext(
