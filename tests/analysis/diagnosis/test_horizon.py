@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import trialbook
 from tests.analysis.tables import codes, table, tries
+from tests.formats.samples import inspect_log, inspect_sample
 from trialbook.records.errors import TrialbookError
 
 LENGTHS = [1, 2, 4, 8, 16, 32, 64, 128]
@@ -136,6 +137,16 @@ def test_runs_in_the_form_that_metr_publishes(tmp_path):
     (tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
     (found,) = trialbook.diagnose(tmp_path / "runs.jsonl").to_dict()["time_horizons"]
     assert found == horizon(simulated()) | {"system": "Model One"}
+
+
+def test_an_inspect_log_may_give_the_time_with_decimals(tmp_path):
+    samples = [
+        inspect_sample(at, 1, value, metadata={"human_minutes": LENGTHS[at] + 0.5})
+        for at, value in enumerate("CCCICIII")
+    ]
+    (tmp_path / "log.json").write_text(json.dumps(inspect_log(samples, accuracy=0.5)))
+    (found,) = trialbook.diagnose(tmp_path / "log.json").to_dict()["time_horizons"]
+    assert (found["tasks"], found["shortest"]) == (8, 1.5)
 
 
 def test_the_time_travels_from_a_suite_through_its_book(tmp_path):

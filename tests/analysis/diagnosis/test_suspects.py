@@ -140,6 +140,9 @@ def test_one_system_is_ranked_by_its_failures_and_flags_only_a_grader():
     rows = tries("11", "0000", "10", *["111"] * 20)
     assert list(ranked(rows))[:2] == ["t001", "t002"] and not flagged(rows)
     assert flagged(rows + [{"task": "x", "status": "grader_error"}] * 4) == {"x"}
+    result = trialbook.diagnose(table(rows))
+    assert "No trial earns anything on “t001”." in str(result)
+    assert "three systems" in result.to_dict()["suspect_tasks_limits"][0]
 
 
 @pytest.mark.parametrize("row", [{"status": "infra_error"}, {"passed": None}, {"passed": True}])

@@ -53,7 +53,7 @@ class SystemHorizon:
     gap: tuple[float, float] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        facts = asdict(self) | {"gap": self.gap and list(self.gap)}
+        facts: dict[str, Any] = asdict(self) | {"gap": self.gap and list(self.gap)}
         names = (f"p{100 * rate:.0f}" for rate in RATES)
         return {"unit": "minutes", **dict(zip(names, facts.pop("horizons"), strict=True)), **facts}
 

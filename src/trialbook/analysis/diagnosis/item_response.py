@@ -55,8 +55,8 @@ def weigh(cells: Cells) -> tuple[Floats, Floats]:
     ability = _ability_elsewhere(cells, weight)
     level = np.abs(ability[:, None] - _LEVELS).argmin(axis=1)
     results = np.zeros((cells.task.max() + 1, 2, len(_LEVELS)))
-    np.add.at(results, (cells.task, 0, level), weight * cells.rate)
-    np.add.at(results, (cells.task, 1, level), weight * (1 - cells.rate))
+    np.add.at(results[:, 0], (cells.task, level), weight * cells.rate)
+    np.add.at(results[:, 1], (cells.task, level), weight * (1 - cells.rate))
     results = results.reshape(len(results), -1).round(2)
 
     curves = _Curves()

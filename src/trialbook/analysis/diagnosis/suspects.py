@@ -41,10 +41,12 @@ class SuspectTask:
     reasons: tuple[str, ...]
     #: Whether it is more likely faulty than not, and so worth a review.
     flagged: bool
+    #: The mean of its systems' scores. None if no trial has a result.
+    score: float | None
 
     def to_dict(self) -> dict[str, Any]:
-        reasons = [str(reason) for reason in self.reasons]
-        return {"task": self.task, "suspicion": self.suspicion, "reasons": reasons, "flagged": self.flagged}
+        facts = {"reasons": list(map(str, self.reasons)), "flagged": self.flagged, "score": self.score}
+        return {"task": self.task, "suspicion": self.suspicion, **facts}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +61,25 @@ class TaskReview:
     def flagged(self) -> list[SuspectTask]:
         return [task for task in self.tasks if task.flagged]
 
+    @property
+    def limits(self) -> list[str]:
+        """What these results cannot show."""
+        few = Message(
+            "It takes the results of three systems or more to tell a faulty task from one that a system "
+            "finds hard. With fewer, a task is flagged only if its grader often errs."
+        )
+        lenient = Message(
+            "Results alone cannot find lenient tests, because a task that passes wrong work looks like an "
+            "easy one. `trialbook run --validate` looks for those."
+        )
+        return [few, lenient] if len(self.systems) < FEWEST_SYSTEMS else [lenient]
+
     def to_dict(self) -> dict[str, Any]:
-        tasks = [task.to_dict() for task in self.tasks]
-        return {"suspect_tasks": tasks, **stated(ranking_without_suspects=self.reranking)}
+        return {
+            "suspect_tasks": [task.to_dict() for task in self.tasks],
+            "suspect_tasks_limits": list(map(str, self.limits)),
+            **stated(ranking_without_suspects=self.reranking),
+        }
 
 
 def review_tasks(outcomes: Outcomes, scheme: Scheme) -> TaskReview:
@@ -88,7 +106,7 @@ def suspect_tasks(outcomes: Outcomes, scheme: Scheme) -> list[SuspectTask]:
         reasons = (*_result_reasons(task), *errors)
         enough = bool(errors) or (task["systems"] or 0) >= FEWEST_SYSTEMS
         flagged = task["suspicion"] > 0.5 and enough and bool(reasons)
-        found.append(SuspectTask(task["task"], tidy(task["suspicion"]), reasons, flagged))
+        found.append(SuspectTask(task["task"], tidy(task["suspicion"]), reasons, flagged, task["rate"]))
     return found
 
 

@@ -14,7 +14,7 @@ def horizon_blocks(systems: Sequence[SystemHorizon]) -> Iterator[Block]:
     yield Heading(_("Time horizon"))
     yield Paragraph(_("The length of task, in a person's time, that each system finishes at this rate."))
     header = [_("System"), *(numbers.percent(rate, 0) for rate in RATES), _("Tasks"), _("Families")]
-    rows = (
+    rows: Iterator[list[Cell | str]] = (
         [
             named(each.system),
             *(Cell(_value(horizon, each), _interval(horizon)) for horizon in each.horizons),

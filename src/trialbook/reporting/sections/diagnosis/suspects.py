@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from trialbook.analysis.diagnosis.reranking import Reranking
 from trialbook.analysis.diagnosis.suspects import FEWEST_SYSTEMS, TaskReview
-from trialbook.reporting.document import Aside, Block, Heading, Paragraph, named, table
-from trialbook.reporting.numbers import percent, quoted
+from trialbook.reporting.document import Block, Heading, Paragraph, named, table
+from trialbook.reporting.numbers import listed, percent, quoted
 from trialbook.reporting.translation import _, ngettext, translate
 
 
@@ -14,13 +14,6 @@ def suspects_blocks(review: TaskReview, top: int) -> Iterator[Block]:
         return
     yield Heading(_("Suspect tasks"))
     flagged, several = review.flagged, len(review.systems) > 1
-    if len(review.systems) < FEWEST_SYSTEMS:
-        yield Paragraph(
-            _(
-                "It takes the results of three systems or more to tell a faulty task from one that a system "
-                "finds hard. With fewer, a task is flagged only if its grader often errs."
-            )
-        )
     if flagged:
         found = ngettext(
             "{count:,} of {tasks:,} tasks is more likely faulty than not, and is flagged for review.",
@@ -31,8 +24,8 @@ def suspects_blocks(review: TaskReview, top: int) -> Iterator[Block]:
         yield Paragraph(f"{found} {ranking_sentence(review.reranking)}".strip())
     elif len(review.systems) >= FEWEST_SYSTEMS:
         yield Paragraph(_("No task is flagged: these results show none to be more likely faulty than not."))
-    listed = [task for task in review.tasks if task.reasons][:top] if several else flagged[:top]
-    if listed:
+    shown = [task for task in review.tasks if task.reasons][:top] if several else flagged[:top]
+    if shown:
         rows = (
             [
                 named(task.task),
@@ -41,15 +34,12 @@ def suspects_blocks(review: TaskReview, top: int) -> Iterator[Block]:
                 _("yes") if task.flagged else "",
                 " ".join(map(translate, task.reasons)),
             ]
-            for task in listed
+            for task in shown
         )
         yield table([_("Task"), _("Suspicion"), _("Flagged"), _("Reasons")], rows, text=(0, 2, 3))
-    yield Aside(
-        _(
-            "Results alone cannot find lenient tests, because a task that passes wrong work looks like an "
-            "easy one. `trialbook run --validate` looks for those."
-        )
-    )
+    if not several and (unsolved := [quoted(named(task.task)) for task in review.tasks if task.score == 0]):
+        yield Paragraph(_("No trial earns anything on {tasks}.", tasks=listed(unsolved, 3)))
+    yield Paragraph(" ".join(map(translate, review.limits)))
 
 
 def ranking_sentence(ranking: Reranking | None) -> str:
