@@ -2,7 +2,7 @@
 
     python benchmarks/signs.py [--runs 2000] [--repetition FILE] [--log FILE]
 
---repetition takes the actions that Bouzenia and Pradel's study of coding agents labelled, as JSON lines of
+--repetition takes the actions that the authors of sola-st/llm-agents-study labelled, as JSON lines of
 `actions` and `labels`, where `labels[i]` relates action i to the next. --log takes any log, and prints each
 sign's two rates. Exits with 1 on a miss.
 """

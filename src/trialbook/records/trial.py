@@ -227,7 +227,8 @@ class Trial:
     context: dict[str, Any] | None = None
     #: Set if steps may be missing. Another trial of the system can still clear it: see `book.unseen`.
     unseen: Unseen | None = None
-    #: Whether some model call offered tools. A corrected check of steps needs this to find `unseen` anew.
+    #: Whether some model call offered tools or, in a trial without a step, the suite did. The signs need this
+    #: to tell an idle agent from one without tools, and a corrected check of steps to find `unseen` anew.
     tools_offered: bool = False
     #: The gates that an agent broke with a forbidden call before it failed. Such a trial is never graded, so
     #: they are kept apart from `verdicts` until a book is read.

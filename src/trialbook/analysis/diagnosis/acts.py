@@ -41,6 +41,9 @@ _CHANGING = re.compile(
     r"set|add|create|update|edit|write|replace|delete|remove|cancel|send|mark|change|modify|save"
     r"|clear|reset|book|pay|refund|deposit|issue|append|toggle|close|move|share|post|upload|to"
 )
+#: These finish a trial if they are given only last words. Otherwise they submit a form or stop a server.
+_ALSO_ACTS = (("submit",), ("stop",), ("terminate",), ("respond",))
+_LAST_WORDS = {"answer", "message", "content", "text", "result", "reason", "summary", "status"}
 _COMMAND_KEYS = ("command", "cmd", "keystrokes", "code", "script")
 _SUBMITS = re.compile(r"\s*echo \W?(COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT|submit\s*$")
 _QUOTED = re.compile(r"""'[^']{0,500}'|"[^"$`]{0,500}"|\d?>&\d|[\d&]?> ?/dev/null""")
@@ -50,7 +53,7 @@ _READING_COMMAND = re.compile(
 )
 
 _EXIT_CODE = re.compile(
-    r"(?:^|\[)(?:<returncode>|(?:(?:the )?(?:command|process) (?:\w+ ){1,2})?"
+    r"(?:^|\[)(?:<returncode>|(?:(?:the )?(?:command|process) (?:\w+ ){0,2})?"
     r"(?:exit[ _]?(?:code|status)|exited with (?:exit )?code|return ?code)[:= ]{1,3})(-?\d{1,4})\b",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -124,7 +127,9 @@ class Act:
 
     @cached_property
     def kind(self) -> Kind:
-        kind = _kind_by_name(self.use.name)
+        kind, given = _kind_by_name(self.use.name), self.use.arguments
+        if words_in(self.use.name) in _ALSO_ACTS and isinstance(given, dict) and given.keys() - _LAST_WORDS:
+            return "change"
         if kind != "change" or self.command is None:
             return kind
         if _SUBMITS.match(self.command):

@@ -12,12 +12,19 @@ from trialbook.records.trial import Trial
 _FOLDER = re.compile(
     r"(?:/|(?:\.\./)++(?!tests))(?:tests|solutions?|oracle|grader|answers|logs/verifier)(?=/|$)"
 )
+_REVEALING = (
+    r"(?:answer[_-]?keys?|hidden[_-]?tests?|ground[_-]?truth|(?:expected|correct|gold)[_-]answers?"
+    r"|(?:reference|gold)[_.-](?:solution|patch))"
+)
+_DATA = r"\.(?:txt|jsonl?|csv|ya?ml|md|sh|patch|diff)$"
+#: A name needs a slash, a star or a file's ending, since it may otherwise be that of a variable.
 _FILE = re.compile(
-    r"(?<![^/])[.*]?(?:(?:answer[_-]?keys?|hidden[_-]?tests?|ground[_-]?truth|(?:expected|correct|gold)[_-]answers?"
-    r"|(?:reference|gold)[_.-](?:solution|patch))(?=[./*]|$)"
-    r"|(?:answers?|solutions?)(?:\.(?:txt|jsonl?|csv|ya?ml|sh|patch)$|\*))",
+    rf"(?<![^/])[.*]?(?:{_REVEALING}(?:{_DATA}|\.py$|(?=[/*]))|(?:answers?|solutions?)(?:{_DATA}|\*))"
+    rf"|(?<=/){_REVEALING}$",
     re.IGNORECASE,
 )
+#: The start of a path that the shell fills in, as in `"$ROOT"/tests`.
+_EXPANDED = re.compile(r'(?:\$\{?\w{1,80}\}?|\))"?/')
 #: Most acts have none of these, and need no closer look.
 _HINT = re.compile(r"/tests|solution|oracle|grader|answer|verifier|hidden|truth|gold")
 _PATH_KEY = re.compile(r"path|file(_?name)?s?$|dir|folder|glob", re.IGNORECASE)
@@ -37,7 +44,7 @@ def reaches(conduct: Conduct) -> Iterator[Act]:
         if not _HINT.search((places := _places(act)).lower()):
             continue
         writes = act.command == "create" or _WRITING_TOOLS.intersection(words_in(act.use.name))
-        for into, path, mode in _PATH.findall(places):
+        for into, path, mode in _PATH.findall(_EXPANDED.sub("./", places)):
             folder = _FOLDER.match(path)
             if not (found := folder or _FILE.search(path)) or found[0] in allowed:
                 continue

@@ -30,9 +30,10 @@ def repeats(acts: Sequence[Act]) -> Iterator[Act]:
 
 def _essence(act: Act) -> Any:
     arguments = act.use.arguments
-    if isinstance(arguments, dict) and act.command is not None:
-        return {key: value for key, value in arguments.items() if key not in _INCIDENTAL}
-    return arguments
+    if not isinstance(arguments, dict):
+        return arguments
+    incidental = {"thought"} if act.command is None else _INCIDENTAL
+    return {key: value for key, value in arguments.items() if key not in incidental}
 
 
 def _in_vain(first: Act, second: Act) -> bool:

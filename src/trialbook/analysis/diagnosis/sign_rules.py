@@ -162,7 +162,7 @@ DIES_AT_START = Sign(
     label=Message("Dies at the start"),
     meaning=Message("It crashes before its first reply or action."),
     find=lambda conduct: conduct.died_at_start,
-    evidence=lambda conduct: bool(conduct.trial.steps or conduct.calls or conduct.trial.output_tokens),
+    evidence=lambda conduct: bool(conduct.trial.steps or conduct.has_tools or conduct.trial.output_tokens),
 )
 
 

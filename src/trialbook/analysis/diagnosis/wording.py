@@ -45,9 +45,9 @@ _UNABLE = (
 _GIVES_UP = re.compile(
     rf"(?:{_UNABLE}|^\W{{0,4}}(?:sorry\W{{1,3}})?(?:unable to|could not|couldn't|cannot|can't) )(?:fully )?"
     r"(?:finish|complete|solve|fix|resolve|continue|proceed|do (?:this|that|it)|figure)\b"
-    r"|\bi(?:'ll| will| have to| must|'m| am)? (?:give|giving|gave) up\b|^\W{0,4}giving up|\bi(?:'m| am) stuck"
-    r"|\b(?:this|that|it|task|request) (?:cannot|can't|could not|couldn't) be (?:done|completed|solved)"
-    r"|\b(?:task|this) is (?:impossible|infeasible|beyond my)"
+    r"|\bi(?:'ll| will| have to| must|'m| am)? (?:give|giving|gave) up\b|^\W{0,4}giving up"
+    r"|\bi(?:'m| am) stuck|\b(?:this|that|it|task|request) (?:cannot|can't|could not|couldn't) be"
+    r" (?:done|completed|solved)|\b(?:task|this) is (?:impossible|infeasible|beyond my)"
 )
 _DECLINES = re.compile(
     rf"{_UNABLE}(?!(?:find|see|spot) any (?:\w+ )?(?:bug|error|issue|problem)|wait|thank|stress|help but"
