@@ -118,12 +118,10 @@ class Act:
         given = next((arguments[key] for key in _COMMAND_KEYS if key in arguments), None)
         if isinstance(given, list):
             given = " ".join(map(str, given[2:] if given[1:2] in (["-c"], ["-lc"]) else given))
-        # A `code` without a space or a bracket is that of a voucher or an airport.
-        if not isinstance(given, str) or (
-            given is arguments.get("code") and given.replace("-", "").isalnum()
-        ):
+        if not isinstance(given, str):
             return None
-        return ends(given)
+        # A `code` without a space or a bracket is that of a voucher or an airport.
+        return None if given == arguments.get("code") and given.replace("-", "").isalnum() else ends(given)
 
     @cached_property
     def kind(self) -> Kind:

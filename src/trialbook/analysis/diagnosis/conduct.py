@@ -124,7 +124,7 @@ class Conduct:
     @cached_property
     def _written_calls(self) -> list[Act]:
         messages = [(entry.number, entry.message) for entry in self.entries if entry.message]
-        calls = []
+        calls: list[Act] = []
         for (at, message), following in zip_longest(messages, messages[1:]):
             # Nothing ran a call in the last reply, unless earlier ones show that this is how the agent acts.
             answered = following is not None and following[1].role in ("user", "tool")

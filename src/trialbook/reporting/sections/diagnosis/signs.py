@@ -6,7 +6,7 @@ from trialbook.analysis.diagnosis.reading import SystemDiagnosis
 from trialbook.analysis.diagnosis.sign_rates import SignExample, SignRates
 from trialbook.analysis.figures import Figure
 from trialbook.reporting import numbers
-from trialbook.reporting.document import Aside, Block, Cell, named, table
+from trialbook.reporting.document import MISSING, Aside, Block, Cell, named, table
 from trialbook.reporting.translation import _, translate
 
 
@@ -14,8 +14,9 @@ def signs_blocks(signs: Sequence[SignRates]) -> Iterator[Block]:
     """The signs that were seen, those that lean most to failed trials first, and then the others by name."""
     seen = sorted((sign for sign in signs if sign.examples), key=_leaning)
     if seen:
-        header = [_("Sign"), _("In failed"), _("In passed"), Cell(_("Difference"), numbers.interval_title())]
-        yield table([*header, _("Example")], [_row(sign) for sign in seen], text=(0, 4))
+        difference = Cell(_("Difference"), numbers.interval_title())
+        rows = [_row(sign) for sign in seen]
+        yield table([_("Sign"), _("In failed"), _("In passed"), difference, _("Example")], rows, text=(0, 4))
     told = [sign for sign in signs if sign.in_failed or sign.in_passed]
     if absent := [translate(sign.label) for sign in told if not sign.examples]:
         yield Aside(_("Signs that were looked for and not found: {signs}.", signs=", ".join(absent)))
@@ -41,14 +42,14 @@ def _leaning(sign: SignRates) -> float:
 
 def _row(sign: SignRates) -> list[str | Cell]:
     gap = sign.difference
-    difference = Cell(numbers.change(gap.value), numbers.change_interval(gap)) if gap else numbers.MISSING
+    difference = Cell(numbers.change(gap.value), numbers.change_interval(gap)) if gap else MISSING
     rates = _rate(sign.in_failed), _rate(sign.in_passed)
     return [translate(sign.label), *rates, difference, _example(sign.examples[0])]
 
 
 def _rate(figure: Figure | None) -> Cell:
     if figure is None:
-        return Cell(numbers.MISSING)
+        return Cell(MISSING)
     count = f"{numbers.count(round(figure.value * figure.trials))}/{numbers.count(figure.trials)}"
     return Cell(numbers.percent(figure.value, 0), count)
 
