@@ -251,7 +251,9 @@ def leaderboard(tallies: Mapping[str, Tally]) -> Leaderboard | None:
     sign = 1 if next(iter(common.values())).scheme.higher_is_better else -1
     merit = {system: sign * figure.value for system, figure in scores.items()}
     order = sorted(scores, key=lambda system: (-merit[system], system))
-    pairs = list(_gaps({system: common[system] for system in order}))
+    meetings = list(itertools.combinations(range(len(order)), 2))
+    gaps = zip(meetings, differences([common[system] for system in order], meetings), strict=True)
+    pairs = [(order[ahead], order[behind], gap) for (ahead, behind), gap in gaps if gap]
     adjusted = holm([gap.p_value for _, _, gap in pairs])
     contests = tuple(
         PairwiseTest(*pair, tidy(p_value)) for pair, p_value in zip(pairs, adjusted, strict=True)
@@ -272,15 +274,15 @@ def leaderboard(tallies: Mapping[str, Tally]) -> Leaderboard | None:
     return Leaderboard(places, contests, len(shared))
 
 
-def _gaps(ranked: Mapping[str, Tally]) -> Iterator[tuple[str, str, Difference]]:
-    """`difference` for every pair, on the same tasks. A system meets all those behind it at once."""
-    names, tallies = list(ranked), list(ranked.values())
+def differences(tallies: Sequence[Tally], pairs: Sequence[Sequence[int]]) -> Iterator[Difference | None]:
+    """The `difference` of each pair of places in `tallies`: the first minus the second, on the same tasks.
+
+    Hundreds of systems make thousands of pairs, so neighbouring pairs with the same first are taken at once.
+    """
     first = tallies[0]
     alike = all(not each.drawn and np.array_equal(each.clusters, first.clusters) for each in tallies)  # type: ignore[arg-type]
     if first.scheme.unit != "rate" or not alike:
-        for ahead, behind in itertools.combinations(names, 2):
-            if gap := difference(ranked[behind], ranked[ahead]):
-                yield ahead, behind, gap
+        yield from (difference(tallies[behind], tallies[ahead]) for ahead, behind in pairs)
         return
     suite, trials = first.scope == "suite", [int(each.trials.sum()) for each in tallies]
     rows = [each.noise() if suite else each.units(None) for each in tallies]
@@ -288,11 +290,9 @@ def _gaps(ranked: Mapping[str, Tally]) -> Iterator[tuple[str, str, Difference]]:
     stacks = [
         stack[0] if (stack == stack[0]).all() else stack for stack in map(np.stack, zip(*rows, strict=True))
     ]
-    for at, ahead in enumerate(names[:-1]):
-        own, rest = (
-            [stack[part] if stack.ndim > 1 else stack for stack in stacks]
-            for part in (at, slice(at + 1, None))
-        )
+    for at, group in itertools.groupby(pairs, key=lambda pair: pair[0]):
+        others = [behind for _, behind in group]
+        own, rest = ([stack[part] if stack.ndim > 1 else stack for stack in stacks] for part in (at, others))
         found: tuple[Floats, ...]
         if suite:
             found = rerun.change(rerun.Noise(*rest), rerun.Noise(*own))
@@ -301,11 +301,7 @@ def _gaps(ranked: Mapping[str, Tally]) -> Iterator[tuple[str, str, Difference]]:
                 (rest[0], rest[1]), (own[0], own[1]), intervals.RATE_DIFFERENCE, first.clusters
             )
             found = fit.value, *fit.bounds(-1, 1), fit.p_value()
-        columns = (np.broadcast_to(column, len(names) - at - 1).tolist() for column in found)
-        for other, (value, low, high, p_value) in enumerate(zip(*columns, strict=True), at + 1):
+        columns = (np.broadcast_to(column, len(others)).tolist() for column in found)
+        for other, (value, low, high, p_value) in zip(others, zip(*columns, strict=True), strict=True):
             counts = len(first), trials[at] + trials[other]
-            yield (
-                ahead,
-                names[other],
-                _decided(first.scheme, value, low, high, p_value, *counts, scope=first.scope),
-            )
+            yield _decided(first.scheme, value, low, high, p_value, *counts, scope=first.scope)

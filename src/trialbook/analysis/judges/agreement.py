@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,17 +12,16 @@ import polars as pl
 from trialbook.analysis import comparison, intervals
 from trialbook.analysis.counting import count
 from trialbook.analysis.figures import Figure, stated, tidy
-from trialbook.analysis.intervals import Floats, Ints, StudentT
+from trialbook.analysis.intervals import Floats, StudentT
 from trialbook.analysis.judges import ratings
 from trialbook.analysis.judges.ratings import RatingAgreement
 from trialbook.analysis.judges.verdicts import Bools, Column, Graded, Verdicts
 from trialbook.analysis.outcomes import CRITERION
 from trialbook.analysis.schemes import Scheme
-from trialbook.analysis.tally import Tally, shared_tasks
+from trialbook.analysis.tally import shared_tasks
 from trialbook.records import rules
 
 MOST_DISPUTES = 10
-_CELLS_AT_ONCE = 30_000
 #: An id that is only a running number, such as `R0` or `judge-2`, or that names a kind of check, means
 #: something different in each task. Such criteria are not pooled over tasks.
 _TASKS_OWN = r"(?i)^(\p{L}*[-_ #.]?[\d.]+|judge)$"
@@ -203,11 +202,15 @@ def rank_agreement(judges: Mapping[str, Graded], scheme: Scheme) -> Order | None
     one_leads, other_leads = (np.sign(np.subtract.outer(*[[*each.values()]] * 2)) for each in values)
     untied = np.count_nonzero(one_leads) * np.count_nonzero(other_leads)
     tau = tidy((one_leads * other_leads).sum() / math.sqrt(untied)) if untied else None
-    flipped = np.argwhere((one_leads > 0) & (other_leads < 0))
-    gaps = zip(*(_gaps([*side.values()], flipped) for side in sides), strict=True)
+    flipped = np.argwhere((one_leads > 0) & (other_leads < 0)).tolist()
+    gaps = zip(*(comparison.differences([*side.values()], flipped) for side in sides), strict=True)
     flips = (
-        Flip(systems[ahead], systems[behind], dict(zip(judges, each, strict=True)))
-        for (ahead, behind), each in zip(flipped.tolist(), gaps, strict=True)
+        Flip(
+            systems[ahead],
+            systems[behind],
+            {judge: gap.change for judge, gap in zip(judges, each, strict=True) if gap},
+        )
+        for (ahead, behind), each in zip(flipped, gaps, strict=True)
     )
     return Order(len(systems), len(shared), tau, tuple(flips))
 
@@ -241,22 +244,3 @@ def _rate(verdicts: Verdicts, events: Bools, counted: Bools) -> Figure | None:
 def _figure(fit: StudentT, criteria: pl.DataFrame, floor: float = 0) -> Figure:
     low, high = map(tidy, fit.bounds(floor, 1))
     return Figure(tidy(fit.value), low, high, criteria["task"].n_unique(), criteria["row"].n_unique())
-
-
-def _gaps(tallies: Sequence[Tally], pairs: Ints) -> Iterator[Figure]:
-    """The first of each pair minus the second, as `compare` gives it. The systems have the same tasks.
-
-    Hundreds of systems flip in thousands of pairs, so the pairs are taken in batches where they can be.
-    """
-    clusters = tallies[0].clusters
-    if any(tally.drawn or not np.array_equal(tally.clusters, clusters) for tally in tallies):  # type: ignore[arg-type]
-        found = (comparison.difference(tallies[behind], tallies[ahead]) for ahead, behind in pairs.tolist())
-        yield from (gap.change for gap in found if gap)
-        return
-    earned, weight = map(np.stack, zip(*(tally.units(None) for tally in tallies), strict=True))
-    trials, tasks = np.array([tally.trials.sum() for tally in tallies]), earned.shape[1]
-    for batch in np.array_split(pairs, len(pairs) * tasks // _CELLS_AT_ONCE + 1):
-        after, before = ((earned[side], weight[side]) for side in batch.T)
-        fit = intervals.paired_t(before, after, intervals.RATE_DIFFERENCE, clusters)
-        rows = np.column_stack([fit.value, *fit.bounds(-1, 1), trials[batch].sum(axis=1)]).tolist()
-        yield from (Figure(tidy(value), tidy(low), tidy(high), tasks, int(n)) for value, low, high, n in rows)
