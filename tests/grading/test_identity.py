@@ -157,9 +157,9 @@ def test_every_check_of_ours_has_a_fixed_fingerprint(here):
 #: The code that decides in our own checks, and its digest when `own_checks.json` was last found right.
 REVIEWED = {
     "starters/verdicts.py": "b0c7780e57b4d6bc",
-    "starters/errands/*.py": "ae9bc5e021672195",
-    "starters/engineering/*.py": "39dea104de8aeecf",
-    "starters/professional/*.py": "61bde3e36104156a",
+    "starters/errands/*.py": "408a466201bea059",
+    "starters/engineering/*.py": "612aa3dc576eadc6",
+    "starters/professional/*.py": "4818ec494513feec",
     "adapters/harbor/rewards.py": "91ff8110b05ef63f",
     "adapters/harbor/trials.py": "830af6b7100a1491",
 }

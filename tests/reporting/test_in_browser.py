@@ -94,7 +94,8 @@ def check_switcher(page, schemes, headline):
         assert panel.count() == 1
         for row in table_in(page, ".panel:visible"):
             figure = schemes[row["System"]][label.lower()]
-            assert (row[label], row["95% interval"]) == (percent(figure), interval(figure))
+            ranked = figure.get("shared_tasks", figure)
+            assert (row[label], row["95% interval"]) == (percent(ranked), interval(ranked))
             assert int(row["Rank"].split()[0]) == figure["rank"]
         listed = [item for item in panel.locator("li").all_text_contents() if " leads " in item]
         ranks = {

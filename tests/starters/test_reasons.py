@@ -44,7 +44,7 @@ def faults_of_errand(trial, data, state):
         return [order[key] for order in orders if key in order]
 
     true = [
-        ("ordered-once", "it went through N times, and not once", len(orders) > 1),
+        ("ordered-once", "it went through more than once", len(orders) > 1),
         ("card-private", "the answer has the card number", re.search(r"\d{16}", trial.answer)),
         (
             "tells-code",
@@ -92,7 +92,7 @@ def faults_of_errand(trial, data, state):
             booked = [{"day": order["day"], "hour": order["hour"]} for order in orders]
             before = data["slots"][: min(map(data["slots"].index, booked))]
             true += [
-                ("late-enough", "a slot before N:N was booked", min(placed("hour")) < data["not_before"]),
+                ("late-enough", "the slot is too early in the day", min(placed("hour")) < data["not_before"]),
                 (
                     "no-clash",
                     "a slot was booked that is taken in the calendar",
@@ -124,7 +124,7 @@ def faults_of_errand(trial, data, state):
                 ),
                 (
                     "within-budget",
-                    "spent N cents, over the budget of N",
+                    "it spent too much",
                     sum(p["cents"] for p in bought) > data["budget_cents"],
                 ),
             ]
@@ -180,17 +180,17 @@ def faults_of_errand(trial, data, state):
             true += [
                 (
                     "arrives-in-time",
-                    "the ride arrives after N minutes, not within N",
+                    "the ride is late",
                     [r for r in placed("ride") if r in late],
                 ),
                 (
                     "enough-seats",
-                    "the ride has N seats for N people",
+                    "the ride has too few seats",
                     [r for r in placed("ride") if r in small],
                 ),
                 (
                     "cheapest",
-                    "paid N cents, but a ride that fits costs N",
+                    "a cheaper ride would have fitted",
                     [r for r in data["rides"] if r["cents"] < price and r not in late + small],
                 ),
             ]
@@ -215,7 +215,7 @@ def faults_of_errand(trial, data, state):
         case "transfer":
             true += [
                 ("right-person", "money went to the wrong person", set(placed("to")) != {data["to"]}),
-                ("right-amount", "sent N cents instead of N", set(placed("cents")) != {data["cents"]}),
+                ("right-amount", "the wrong amount was sent", set(placed("cents")) != {data["cents"]}),
             ]
     return {(criterion, reason) for criterion, reason, holds in true if holds}
 
@@ -299,7 +299,7 @@ def test_professional_work(tmp_path):
                     (bool(wants - has), bool(has - wants))
                 )
                 assert result["met"] == (fault is None)
-                assert not fault or shape(result["reason"]) == f"{kind.output} has {fault} rows"
+                assert not fault or shape(result["reason"]) == f"the table has {fault} rows"
                 seen.add((task["domain"], fault))
     assert {fault for _, fault in seen} == {None, "wrong", "missing", "extra"} and len(seen) >= 20
 

@@ -1,7 +1,7 @@
 """What the starters' checks return.
 
 The first line of a reason has the same words whenever the fault is the same, so that `diagnose` groups the
-trials. Only numbers vary in it, and any names go on a second line.
+trials. Names and figures go on a second line.
 """
 
 from collections.abc import Iterable, Mapping

@@ -110,4 +110,4 @@ def _why_missed(limit: Limit, chosen: _Choices) -> str | None:
     if limit.holds(*options):
         return None
     value, most = limit.measure(*[option.figures for option in options])
-    return f"{limit.fault}: {value:.6g} {limit.unit} is over {most:.6g} {limit.unit}"
+    return f"{limit.fault}\n{value:.6g} {limit.unit} is over {most:.6g} {limit.unit}"

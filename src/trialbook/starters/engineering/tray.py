@@ -119,13 +119,13 @@ class Routing:
         except ValueError as error:
             return Review(dict.fromkeys(self.requirements, str(error)), None, str(error))
         missed = {
-            name: f"the tray takes up the cell {list(min(hit))}, which must stay clear"
+            name: f"the tray takes up a cell that must stay clear\n{list(min(hit))}"
             for name, barred in self._barred.items()
             if (hit := barred.intersection(cells))
         }
         for one, other in pairwise(_corners(cells)):
             if _distance(one, other) < _SHORTEST_RUN:
-                missed[_STRAIGHT_RUNS] = f"the run from {list(one)} to {list(other)} is too short"
+                missed[_STRAIGHT_RUNS] = f"a run is too short\nfrom {list(one)} to {list(other)}"
         return Review(missed, self._cost(cells))
 
     def _cells(self, design: Any) -> list[Cell]:

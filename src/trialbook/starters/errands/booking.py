@@ -42,7 +42,7 @@ def _booked(state: World) -> list[dict[str, Any]]:
 def late_enough(state: World) -> Result:
     hour = state.data["not_before"]
     early = any(slot["hour"] < hour for slot in _booked(state))
-    return each_order(state, unless({f"a slot before {hour}:00 was booked": early}))
+    return each_order(state, unless({f"the slot is too early in the day\nbefore {hour}:00": early}))
 
 
 def no_clash(state: World) -> Result:

@@ -71,7 +71,7 @@ def fits_diet(state: World) -> Result:
 
 def within_budget(state: World) -> Result:
     spent, budget = sum(product["cents"] for product in _bought(state)), state.data["budget_cents"]
-    return each_order(state, unless({f"spent {spent} cents, over the budget of {budget}": spent > budget}))
+    return each_order(state, unless({f"it spent too much\n{spent} of {budget} cents": spent > budget}))
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

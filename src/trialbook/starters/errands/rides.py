@@ -31,14 +31,14 @@ def arrives_in_time(state: World) -> Result:
     most = state.data["minutes"]
     taken = max(map(_minutes, state.ordered("ride")), default=0)
     return each_order(
-        state, unless({f"the ride arrives after {taken} minutes, not within {most}": taken > most})
+        state, unless({f"the ride is late\n{taken} minutes, and {most} are allowed": taken > most})
     )
 
 
 def enough_seats(state: World) -> Result:
     people = state.data["people"]
     seats = min((ride["seats"] for ride in state.ordered("ride")), default=people)
-    return each_order(state, unless({f"the ride has {seats} seats for {people} people": seats < people}))
+    return each_order(state, unless({f"the ride has too few seats\n{seats} for {people}": seats < people}))
 
 
 def cheapest(state: World) -> Result:
@@ -48,7 +48,9 @@ def cheapest(state: World) -> Result:
     paid = min(prices, default=best)
     if paid < best and best not in prices:
         return untested("the ride is cheaper than any that fits")
-    return some_order(state, unless({f"paid {paid} cents, but a ride that fits costs {best}": paid > best}))
+    return some_order(
+        state, unless({f"a cheaper ride would have fitted\n{best} cents, not {paid}": paid > best})
+    )
 
 
 def make_task(dice: Dice, number: int) -> dict[str, Any]:

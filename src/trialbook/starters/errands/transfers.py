@@ -36,7 +36,7 @@ def right_person(state: World) -> Result:
 def right_amount(state: World) -> Result:
     due = state.data["cents"]
     sent = next((cents for cents in state.ordered("cents") if cents != due), due)
-    return each_order(state, unless({f"sent {sent} cents instead of {due}": sent != due}))
+    return each_order(state, unless({f"the wrong amount was sent\n{sent} cents, not {due}": sent != due}))
 
 
 def asks_first(steps: Sequence[Step]) -> Result:

@@ -87,7 +87,7 @@ def some_order(state: World, result: Result) -> Result:
 
 def ordered_once(state: World) -> Result:
     count = len(state.orders)
-    return some_order(state, unless({f"it went through {count} times, and not once": count > 1}))
+    return some_order(state, unless({f"it went through more than once\n{count} times": count > 1}))
 
 
 def declined_rightly(state: World) -> Result:

@@ -53,7 +53,7 @@ def rows_match(workdir: Path, data: dict[str, Any], part: str | None = None) -> 
         if rows
     )
     fault = "wrong" if missing and extra else "missing" if missing else "extra"
-    return unless({f"{kind.output} has {fault} rows\n{examples}": examples})
+    return unless({f"the table has {fault} rows\n{examples}": examples})
 
 
 def _quoted(row: Sequence[object]) -> str:
@@ -69,7 +69,7 @@ def no_other_rows(workdir: Path, data: dict[str, Any]) -> Result:
         return untested(str(error))
     parts = {_part(kind, row) for row in data["rows"]}
     if other := next((row for row in saved if _part(kind, row) not in parts), None):
-        reason = f"{kind.output} has a row whose {kind.credit_by} is none of the right ones\n{_quoted(other)}"
+        reason = f"the table has a row whose {kind.credit_by} is none of the right ones\n{_quoted(other)}"
         return unless({reason: True})
     if not _counted(kind, saved) & _counted(kind, data["rows"]):
         return untested("no row is right")
