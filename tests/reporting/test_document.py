@@ -31,7 +31,7 @@ BLOCKS = [
     d.Cards([d.Card("Title", "50%", TEXT)]),
     d.Steps([d.StepLine(1, "tool", "search", "", [("in", TEXT)], failed=False)]),
     d.Verdicts([d.VerdictLine(TEXT, "pass", "met", "", "")], d.table(["Criterion"], [[TEXT]])),
-    d.FoldedTrial(TEXT, "system", "fail", "failed", [], [], ""),
+    d.FoldedTrial(TEXT, "system", "fail", "failed", "Cause", [], ""),
     d.TrialCard("task", "system", "fail", "failed", [], [], [[], [d.Verbatim(TEXT)]]),
 ]
 

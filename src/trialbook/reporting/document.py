@@ -282,8 +282,7 @@ class FoldedTrial:
     #: As in `VerdictLine`.
     mark: str
     outcome: str
-    #: The first few criteria that made the trial fail.
-    missed: Sequence[str]
+    cause: str
     facts: Sequence[str]
     #: The transcript view, which only an HTML page shows.
     html: str

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from trialbook.analysis.diagnosis.causes import cause_of
 from trialbook.analysis.diagnosis.weak_spots import TaskResult, WeakSpots
-from trialbook.records.text import shorten
 from trialbook.records.trial import Trial
 from trialbook.reporting import numbers
 from trialbook.reporting.document import (
@@ -20,7 +20,7 @@ from trialbook.reporting.document import (
     table,
 )
 from trialbook.reporting.sections.trial import outcome_mark, outcome_word, trial_facts, trial_name
-from trialbook.reporting.translation import _, ngettext
+from trialbook.reporting.translation import _, ngettext, translate
 
 if TYPE_CHECKING:
     from trialbook.reporting.contents import Contents
@@ -99,7 +99,7 @@ def _folded(trial: Trial, reward: float | None, prefix: str, found: "Contents") 
         subtitle=trial_name(named(trial.system), trial.trial),
         mark=outcome_mark(trial.status, False),
         outcome=outcome_word(trial.status, False),
-        missed=[shorten(each.criterion or "?", 60) for each in trial.verdicts if each.spoils_pass][:3],
+        cause=named(translate(cause_of(trial))),
         facts=list(trial_facts(trial, reward)),
         html=embedded(trial, prefix, _TRIAL_BYTES, _IMAGE_BYTES // len(found.failed)),
         command=_command("show", found, "--system", trial.system, "--task", trial.task, *number, "--full"),

@@ -42,7 +42,7 @@ _COLOURS = {
     token.Generic.Prompt: "c",
     token.Generic.Subheading: "c",
 }
-_LONGEST_CODE, _LONGEST_CODE_LINE = 40_000, 1_000
+_LONGEST_CODE, _LONGEST_CODE_LINE = 20_000, 1_000
 _JSON_WIDTH, _DEEPEST_JSON = 96, 30
 
 
@@ -141,7 +141,8 @@ def _names() -> dict[str, str]:
 
 @functools.cache
 def _lexer(name: str) -> Lexer:
-    return get_lexer_by_name(name)
+    """The lexers of C and C++ can take minutes over a run of blanks. Java's colours are much the same."""
+    return get_lexer_by_name("java" if name in ("c", "cpp") else name)
 
 
 @functools.cache

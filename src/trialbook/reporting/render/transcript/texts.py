@@ -11,7 +11,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from trialbook.records.search_words import folded, spans
+from trialbook.records.search_words import spans
 from trialbook.records.text import both_ends, break_near, shorten
 from trialbook.reporting.render.transcript.pieces import (
     Deadline,
@@ -191,9 +191,8 @@ class TextWriter:
 def _first_hits(text: str, word: str, start: int, end: int) -> list[tuple[int, int]]:
     """Looks a piece at a time, because finding exact places is slow in megabytes of text."""
     step, overlap, hits = 20_000, 4 * len(word), set[tuple[int, int]]()
-    if word in folded(text):
-        for at in range(max(start - overlap, 0), end, step):
-            hits |= {(at + a, at + b) for a, b in spans(text[at : min(at + step, end) + overlap], [word])}
-            if len(hits) >= _MOST_EXCERPTS:
-                break
+    for at in range(max(start - overlap, 0), end, step):
+        hits |= {(at + a, at + b) for a, b in spans(text[at : min(at + step, end) + overlap], [word])}
+        if len(hits) >= _MOST_EXCERPTS:
+            break
     return sorted(hits)[:_MOST_EXCERPTS]
