@@ -29,10 +29,7 @@ BLOCKS = [
     d.Switcher("Label", [("first", []), ("second", [d.Paragraph(TEXT)])]),
     d.Question("Why?", "So.", [("Title", TEXT, "Advice.")]),
     d.Cards([d.Card("Title", "50%", TEXT)]),
-    d.Steps([d.StepLine(1, "tool", "search", "", [("in", TEXT)], failed=False)]),
-    d.Verdicts([d.VerdictLine(TEXT, "pass", "met", "", "")], d.table(["Criterion"], [[TEXT]])),
     d.FoldedTrial(TEXT, "system", "fail", "failed", "Cause", [], ""),
-    d.TrialCard("task", "system", "fail", "failed", [], [], [[], [d.Verbatim(TEXT)]]),
 ]
 
 
@@ -47,9 +44,7 @@ def test_every_kind_of_block_is_tried():
 @pytest.mark.parametrize("block", BLOCKS, ids=lambda block: type(block).__name__)
 def test_each_renderer_shows_the_text_as_text(block):
     assert TEXT in plain_text([block])
-    assert (TEXT if isinstance(block, d.Verbatim | d.Steps | d.TrialCard) else "&lt;i&gt;seen") in markdown(
-        [block]
-    )
+    assert (TEXT if isinstance(block, d.Verbatim) else "&lt;i&gt;seen") in markdown([block])
     for markup in (fragment([block]), page([block])):
         assert "&lt;i&gt;seen" in markup and TEXT not in markup
 

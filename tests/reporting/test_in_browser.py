@@ -145,7 +145,7 @@ def check_demo(page, systems, bridge):
     passes = sum(round(each["metrics"]["tcr"]["value"] * each["trials"]) for each in systems.values())
     trials = sum(each["trials"] for each in systems.values())
     assert (page.locator(".tasks i").count(), page.locator(".tasks .pass").count()) == (trials, passes)
-    assert page.locator(".trial .verdict .fail").count() and page.locator(".trial .turn").count()
+    assert page.locator(".trial .verdict .fail").count() and page.locator(".trial .entry").count()
 
 
 def test_markup_shows_as_text(browser, here):

@@ -177,6 +177,7 @@ def english_in(text, recorded=()):
 def text_of(page):
     """What a reader sees or hears, without what was recorded in a trial."""
     page = re.sub(r"<(style|script|pre)\b.*?</\1>", " ", page, flags=re.DOTALL)
+    page = re.sub(r'<(small|code) translate="no">.*?</\1>', " ", page)
     spoken = re.findall(r'(?:aria-label|title|placeholder|data-text)="(.*?)"', page)
     return html.unescape(" ".join([re.sub(r"<[^>]+>", " ", page), *spoken]))
 
@@ -211,7 +212,7 @@ def test_no_english_is_left_in_the_report(data, pseudo):
     assert re.findall('<section id="(.*?)"', page) == ["verdict", *sections.split(), "notes"]
     assert english_in(text_of(page)) == {}
     page = trialbook.report("x3.db", lang="de").to_html()
-    assert '<ol class="steps">' in page and english_in(text_of(page)) == {}
+    assert '<article class="entry' in page and english_in(text_of(page)) == {}
 
 
 def test_no_english_is_left_in_the_viewer(data, pseudo, recorded):

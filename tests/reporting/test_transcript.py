@@ -1,20 +1,13 @@
 """How a trial's messages and steps are shown as one list."""
 
 import json
+import re
 from textwrap import dedent
 
+from tests.reporting.shown_trials import chain
 from trialbook.api.show import TrialDetail
 from trialbook.records.transcript import Attachment, ChatMessage, ToolUse
 from trialbook.records.trial import Step, Trial
-from trialbook.reporting.document import simplified
-from trialbook.reporting.render.html import fragment
-from trialbook.reporting.sections.trial import IN_REPORT, trial_card
-
-
-def chain(*messages):
-    for position, message in enumerate(messages[1:]):
-        message.parent = position if message.parent is None else message.parent
-    return list(messages)
 
 
 def detail(trial):
@@ -123,22 +116,7 @@ def test_json_has_the_messages_without_their_attachments_bytes():
     assert (trial["steps"][2]["parent"], trial["steps"][0]["cost_usd"]) == (1, 0.02)
 
 
-def card(**fields):
-    return fragment(simplified([trial_card(Trial("s", "t", 1, **fields), False, None, IN_REPORT)]))
-
-
-def test_a_card_has_the_prompt_and_the_answer_once():
-    page = card(**delegating())
-    assert [page.count(text) for text in ("Refund A1.", "I could not.", "Go ahead.")] == [1, 1, 1]
-
-
-def test_a_card_of_the_report_is_bounded():
-    long = "x" * 20_000
-    files = (Attachment("image/png", long),) * 50
-    turn = [
-        {"content": long, "reasoning": long, "attachments": files, "tool_calls": (ToolUse("c", long, long),)}
-    ]
-    messages = chain(*(ChatMessage("assistant", **each) for each in turn * 200))
-    page = card(messages=messages, expected_actions=[ToolUse(None, long, long)] * 200)
-    assert len(page) < 45_000
-    assert "Left out here: 370 entries." in page
+def test_the_terminal_cuts_between_words():
+    text = shown(answer="alphabet soup " * 999)
+    assert "characters; --full shows them" in text
+    assert set(re.sub(r"\[….*…\]", "", text, flags=re.DOTALL).split()) == {"Answer", "alphabet", "soup"}

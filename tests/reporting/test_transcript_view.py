@@ -91,11 +91,14 @@ def test_markup_in_any_field_stays_text():
         verdicts=[Verdict(bad, False, judge=bad, reason=bad)],
         expected_actions=[ToolUse(None, bad, {bad: 1})],
         fault_log=[Fault("timeout", bad)],
-        **{"error": bad, "stderr": bad, "files": {bad: b"x"}, "context": {bad: bad}},
+        error=bad,
+        stderr=bad,
+        files={bad: b"x"},
+        context={bad: bad},
     )
     options = {"failed": True, "words": words_of("img <b> amp"), "link": "/part/{}".format}
     view = TrialView(trial, annotations=[Annotation("note", bad, judge=bad, reason=bad)], **options)
-    for page in (view.html(), side_by_side(view, view, [Markup(), Markup()])):
+    for page in (view.html(), side_by_side([view, view], [bad, bad])):
         assert page.encode() and "\u202e" not in page
         assert not re.search(r"</script|<img src=x|<b>\{\{|<svg", page)
         assert set(re.findall('<img src="(.*?)"', page)) == {"/part/m1-file-0"}

@@ -219,67 +219,12 @@ class Cards:
 
 
 @dataclass(frozen=True, slots=True)
-class StepLine:
-    """A step, or a message. A message has no kind, and its role is its name."""
-
-    number: int
-    kind: str
-    name: str
-    #: Such as its seconds, tokens and cost.
-    facts: str
-    #: Such as its input, output and error, each with its title. What a message says has no title.
-    texts: Sequence[tuple[str, str]]
-    failed: bool
-    #: How far it is indented.
-    depth: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Steps:
-    lines: Sequence[StepLine]
-
-
-@dataclass(frozen=True, slots=True)
-class VerdictLine:
-    criterion: str
-    #: `pass`, `fail` or `void`, which are classes of the style sheet.
-    mark: str
-    outcome: str
-    facts: str
-    reason: str
-
-
-@dataclass(frozen=True, slots=True)
-class Verdicts:
-    """An HTML page shows the lines, and the other renderers show the table."""
-
-    lines: Sequence[VerdictLine]
-    table: Table
-
-
-@dataclass(frozen=True, slots=True)
-class TrialCard:
-    """One trial. The report folds it away behind its task and its outcome."""
-
-    task: str
-    subtitle: str
-    #: As in `VerdictLine`.
-    mark: str
-    outcome: str
-    #: The first few criteria that made the trial fail.
-    missed: Sequence[str]
-    facts: Sequence[str]
-    #: Every card has the same parts, some of them empty, so that the viewer can line up two trials.
-    parts: Sequence[Sequence["Block"]]
-
-
-@dataclass(frozen=True, slots=True)
 class FoldedTrial:
     """One trial, which the report folds away behind its task and its outcome."""
 
     task: str
     subtitle: str
-    #: As in `VerdictLine`.
+    #: `pass`, `fail` or `void`, which are classes of the style sheet.
     mark: str
     outcome: str
     cause: str
@@ -290,7 +235,7 @@ class FoldedTrial:
     command: str = ""
 
 
-RichBlock = FoldedTrial | Aside | Chart | Folded | Switcher | Question | Cards | Steps | Verdicts | TrialCard
+RichBlock = FoldedTrial | Aside | Chart | Folded | Switcher | Question | Cards
 Block = BasicBlock | RichBlock
 
 
@@ -366,18 +311,11 @@ def _fallback(block: RichBlock) -> Sequence[Block]:
             return [
                 Bullets([card.text for card in cards], [f"{card.title}: {card.figure}." for card in cards])
             ]
-        case Steps(lines):
-            return [Verbatim("\n".join(row for step in lines for row in _step_rows(step)), hanging=True)]
-        case Verdicts():
-            return [block.table]
         case FoldedTrial():
             return [
                 Heading(f"{block.task} ({block.subtitle})"),
                 Paragraph(", ".join([block.outcome, *block.facts])),
             ]
-        case TrialCard():
-            title, facts = f"{block.task} ({block.subtitle})", ", ".join([block.outcome, *block.facts])
-            return [Heading(title), Paragraph(facts), *(each for part in block.parts for each in part)]
     assert_never(block)
 
 
@@ -386,12 +324,3 @@ def finding_list(findings: Sequence[tuple[str, str, str]]) -> Bullets:
     return Bullets(
         [f"{found} {advice}" for _, found, advice in findings], [f"{title}." for title, _, _ in findings]
     )
-
-
-def _step_rows(step: StepLine) -> Iterator[str]:
-    indent = "    " * step.depth
-    heading = f"{step.number}. {step.kind} {step.name}{step.facts and f' ({step.facts})'}"
-    yield indent + " ".join(heading.split())
-    for title, text in step.texts:
-        start, inside = (f"{title}: ", "   ") if title else ("> ", "> ")
-        yield f"{indent}   {start}" + text.replace("\n", f"\n{indent}   {inside}")

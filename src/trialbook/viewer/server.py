@@ -18,7 +18,7 @@ from trialbook.viewer.causes_page import causes_page
 from trialbook.viewer.library import Library
 from trialbook.viewer.list_page import finished, list_page
 from trialbook.viewer.pages import NoSuchPage, Visit, error_page, state_of
-from trialbook.viewer.trial_page import trial_page
+from trialbook.viewer.trial_page import part, trial_page
 
 #: A page gives text for HTML, a `web.Response` for another kind of file, and any other value for JSON.
 Page = Callable[[Visit], Any]
@@ -27,6 +27,9 @@ Page = Callable[[Visit], Any]
 ROUTES: dict[tuple[str, str], Page] = {
     ("GET", "/"): list_page,
     ("GET", "/trials"): trial_page,
+    ("GET", "/part"): part,
+    # A browser asks for this when it shows a plain text or an image.
+    ("GET", "/favicon.ico"): lambda visit: web.Response(status=204),
     ("GET", "/causes"): causes_page,
     ("GET", "/state"): lambda visit: state_of(visit.library, visit.catalogue),
     ("GET", "/finished"): finished,
@@ -41,7 +44,8 @@ _KINDS = {".js": "text/javascript", ".css": "text/css"}
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; "
-    "connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "connect-src 'self'; img-src 'self' data:; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",

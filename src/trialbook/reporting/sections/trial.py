@@ -1,4 +1,4 @@
-"""One trial in full: the page of `show --task`, and the card that the report and the viewer show."""
+"""One trial in full: the page of `show --task`, and the wording that the HTML transcript view shares."""
 
 import json
 import sys
@@ -19,12 +19,7 @@ from trialbook.reporting.document import (
     Cell,
     Heading,
     Paragraph,
-    StepLine,
-    Steps,
-    TrialCard,
     Verbatim,
-    VerdictLine,
-    Verdicts,
     named,
     table,
 )
@@ -44,8 +39,6 @@ class TrialLimits:
     step: int = sys.maxsize
     #: Characters of a verdict's reason, and of a fault's detail.
     reason: int = sys.maxsize
-    #: Entries of the transcript, verdicts and faults. A third as many expected actions are shown.
-    items: int = sys.maxsize
     files: int = sys.maxsize
     #: Whether to tell the reader that `--full` shows the rest.
     full_flag: bool = False
@@ -53,8 +46,6 @@ class TrialLimits:
 
 WHOLE = TrialLimits()
 IN_TERMINAL = TrialLimits(text=4_000, message=1_000, step=300, reason=4_000, files=20, full_flag=True)
-IN_REPORT = TrialLimits(text=2_000, message=450, step=300, reason=300, items=30, files=30)
-IN_VIEWER = TrialLimits(text=200_000, message=30_000, step=20_000, reason=20_000, items=2_000, files=2_000)
 
 #: A text that is over its limit by no more than this is shown whole, since the remark would be as long.
 _SLACK = 80
@@ -72,7 +63,17 @@ _ROLES = {
     "tool": Message("tool"),
 }
 #: Deeper steps are indented no further, so that their text keeps some room.
-_DEEPEST = 5
+DEEPEST = 5
+
+
+@dataclass(frozen=True, slots=True)
+class VerdictLine:
+    criterion: str
+    #: `pass`, `fail` or `void`, which are classes of the style sheet.
+    mark: str
+    outcome: str
+    facts: str
+    reason: str
 
 
 def trials_page(task: str, rows: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
@@ -102,7 +103,7 @@ def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator
     yield Paragraph(", ".join([status, *trial_facts(trial, outcome["reward"])]) + ".")
     if not prompt_message(trial):
         yield from _prompt(trial, limits)
-    yield from _transcript(trial, limits, texts_above=False)
+    yield from _transcript(trial, limits)
     if not answer_message(trial):
         yield from _answer(trial, limits)
     yield from _expected_actions(trial, limits)
@@ -113,26 +114,6 @@ def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator
     yield from _verdicts(trial.verdicts, limits)
     yield from _text(_("Error"), trial.error, limits)
     yield from _error_output(trial, limits)
-
-
-def trial_card(trial: Trial, passed: bool, reward: float | None, limits: TrialLimits) -> TrialCard:
-    """The same pieces as `trial_page`, with the answer and its verdicts before the transcript."""
-    opening = [
-        *_prompt(trial, limits),
-        *_answer(trial, limits),
-        *_text(_("Error"), trial.error, limits),
-    ]
-    grading = [*_verdicts(trial.verdicts, limits), *_expected_actions(trial, limits)]
-    closing = [*_faults(trial, limits), *_error_output(trial, limits), *_files(trial.files, limits)]
-    return TrialCard(
-        task=named(trial.task),
-        subtitle=trial_name(named(trial.system), trial.trial),
-        mark=outcome_mark(trial.status, passed),
-        outcome=outcome_word(trial.status, passed),
-        missed=[shorten(each.criterion or "?", 60) for each in trial.verdicts if each.spoils_pass][:3],
-        facts=list(trial_facts(trial, reward)),
-        parts=[opening, grading, list(_transcript(trial, limits, texts_above=True)), closing],
-    )
 
 
 def trial_name(system: str, trial: int | None) -> str:
@@ -200,19 +181,11 @@ def _error_output(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
     yield from _text(_("Standard error"), trial.stderr, limits)
 
 
-def _transcript(trial: Trial, limits: TrialLimits, texts_above: bool) -> Iterator[Block]:
-    """The messages and the steps as one list. With `texts_above`, it only points to the prompt and answer."""
-    entries = timeline(trial)
-    shown = entries
-    if len(entries) > limits.items:
-        # Both ends are kept, because how a trial ended says as much as how it began.
-        shown = entries[: limits.items // 2] + entries[-limits.items // 2 :]
-    if not shown:
-        return
-    writer = _LineWriter(trial, limits, texts_above)
-    yield Heading(_("Transcript") if trial.messages else _("Steps"))
-    yield Steps([writer.line(entry) for entry in shown])
-    yield from _left_out(len(entries) - len(shown), "entry" if trial.messages else "step")
+def _transcript(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
+    """The messages and the steps as one list."""
+    if entries := timeline(trial):
+        yield Heading(_("Transcript") if trial.messages else _("Steps"))
+        yield _LineWriter(trial, limits).block(entries)
 
 
 def prompt_message(trial: Trial) -> ChatMessage | None:
@@ -232,12 +205,15 @@ def _first_saying(messages: Iterable[ChatMessage], role: Role, text: str | None)
 class _LineWriter:
     """Words the entries of one trial's timeline."""
 
-    def __init__(self, trial: Trial, limits: TrialLimits, texts_above: bool) -> None:
-        self._limits, self._texts_above = limits, texts_above
+    def __init__(self, trial: Trial, limits: TrialLimits) -> None:
+        self._limits = limits
         self._prompt, self._answer = prompt_message(trial), answer_message(trial)
         self._said = {message.content for message in trial.messages}
 
-    def line(self, entry: Entry) -> StepLine:
+    def block(self, entries: Iterable[Entry]) -> Verbatim:
+        return Verbatim("\n".join(line for entry in entries for line in self._lines(entry)), hanging=True)
+
+    def _lines(self, entry: Entry) -> Iterator[str]:
         message, step = entry.message, entry.step
         kind, name = kind_and_name(entry)
         if message and is_speech(entry):
@@ -254,30 +230,28 @@ class _LineWriter:
             texts.append((pgettext("step", "error"), said))
         if message and message.attachments:
             texts.append((_("files"), _attached(message.attachments, self._limits)))
-        return StepLine(
-            entry.number,
-            kind,
-            shorten(name, self._limits.step),
-            ", ".join([*branch_facts(entry), *facts, *(step_facts(step) if step else ())]),
-            texts,
-            failed=bool(error or (message and message.is_error)),
-            depth=min(entry.depth, _DEEPEST),
-        )
+        said = ", ".join([*branch_facts(entry), *facts, *(_step_facts(step) if step else ())])
+        indent = "    " * min(entry.depth, DEEPEST)
+        heading = f"{entry.number}. {kind} {shorten(name, self._limits.step)}{said and f' ({said})'}"
+        yield indent + " ".join(heading.split())
+        for title, text in texts:
+            start, inside = (f"{title}: ", "   ") if title else ("> ", "> ")
+            yield f"{indent}   {start}" + text.replace("\n", f"\n{indent}   {inside}")
 
     def _message_facts(self, message: ChatMessage, step: Step | None) -> Iterator[str]:
         if step and step.kind == "model" and step.name != "model":
             yield named(step.name)
         if message is self._prompt:
-            yield _("the prompt, as above") if self._texts_above else _("the prompt")
+            yield _("the prompt")
         if message is self._answer:
-            yield _("the answer, as above") if self._texts_above else _("the answer")
+            yield _("the answer")
 
     def _message_texts(self, message: ChatMessage) -> Iterator[tuple[str, str]]:
         limits = self._limits
         if message.reasoning:
             yield _("reasoning"), _cut(message.reasoning.strip(), limits.message, limits)
         is_main = message is self._prompt or message is self._answer
-        if message.content and not (is_main and self._texts_above):
+        if message.content:
             yield "", _cut(message.content.strip("\n"), limits.text if is_main else limits.message, limits)
 
     def _step_texts(self, entry: Entry) -> Iterator[tuple[str, str]]:
@@ -321,7 +295,7 @@ def branch_facts(entry: Entry) -> Iterator[str]:
         yield _("continues from {number}", number=entry.follows.number)
 
 
-def step_facts(step: Step) -> Iterator[str]:
+def _step_facts(step: Step) -> Iterator[str]:
     if step.seconds is not None:
         yield numbers.seconds(step.seconds)
     yield from _token_facts(step)
@@ -351,16 +325,9 @@ def _prompt(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
 def _expected_actions(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
     if trial.expected_actions is None:
         return
-    shown = trial.expected_actions[: limits.items // 3]
-    entries = [Entry(call=action, number=number) for number, action in enumerate(shown, 1)]
-    writer = _LineWriter(trial, limits, texts_above=False)
+    entries = [Entry(call=action, number=number) for number, action in enumerate(trial.expected_actions, 1)]
     yield Heading(_("Expected actions"))
-    yield (
-        Steps([writer.line(entry) for entry in entries])
-        if entries
-        else Paragraph(_("The task expects none."))
-    )
-    yield from _left_out(len(trial.expected_actions) - len(entries), "entry")
+    yield _LineWriter(trial, limits).block(entries) if entries else Paragraph(_("The task expects none."))
 
 
 def _as_text(content: Any) -> str:
@@ -370,11 +337,7 @@ def _as_text(content: Any) -> str:
 def _verdicts(verdicts: Sequence[Verdict], limits: TrialLimits) -> Iterator[Block]:
     if not verdicts:
         return
-    shown = verdicts
-    if len(verdicts) > limits.items:
-        # The task's own order keeps two trials comparable, but a cut must not hide what failed.
-        shown = sorted(verdicts, key=lambda verdict: not verdict.spoils_pass)[: limits.items]
-    lines = [verdict_line(verdict, limits) for verdict in shown]
+    lines = [verdict_line(verdict, limits) for verdict in verdicts]
     rows: list[list[Cell | str]] = [
         [
             Cell(line.criterion, _("gate") if verdict.gate else ""),
@@ -384,12 +347,11 @@ def _verdicts(verdicts: Sequence[Verdict], limits: TrialLimits) -> Iterator[Bloc
             verdict.judge or MISSING,
             line.reason,
         ]
-        for verdict, line in zip(shown, lines, strict=True)
+        for verdict, line in zip(verdicts, lines, strict=True)
     ]
     header = [_("Criterion"), _("Verdict"), _("Score"), _("Weight"), _("Judge"), _("Reason")]
     yield Heading(_("Verdicts"))
-    yield Verdicts(lines, table(header, rows, text=(0, 1, 4, 5)))
-    yield from _left_out(len(verdicts) - len(shown), "verdict")
+    yield table(header, rows, text=(0, 1, 4, 5))
 
 
 def _score(verdict: Verdict) -> str:
@@ -426,12 +388,11 @@ def _faults(trial: Trial, limits: TrialLimits) -> Iterator[Block]:
             _("agent") if fault.reached_agent else "trialbook",
             _cut(fault.detail, limits.reason, limits),
         ]
-        for fault in trial.fault_log[: limits.items]
+        for fault in trial.fault_log
     ]
     if rows:
         yield Heading(_("Faults"))
         yield table([_("Kind"), _("Met by"), _("Detail")], rows, text=range(3))
-        yield from _left_out(len(trial.fault_log) - len(rows), "fault")
 
 
 def _files(files: Mapping[str, bytes | None], limits: TrialLimits) -> Iterator[Block]:
@@ -446,11 +407,6 @@ def _files(files: Mapping[str, bytes | None], limits: TrialLimits) -> Iterator[B
         for name, data in list(files.items())[: limits.files]
     ]
     yield table([_("File"), _("Bytes")], rows)
-
-
-def _left_out(count: int, noun: str) -> Iterator[Block]:
-    if count:
-        yield Aside(_("Left out here: {items}.", items=numbers.counted(count, noun)))
 
 
 def _cut(text: str, most: int, limits: TrialLimits) -> str:

@@ -16,10 +16,9 @@ from trialbook.records.messages import Message
 from trialbook.records.timeline import Entry
 from trialbook.records.trial import Trial
 from trialbook.reporting import numbers
-from trialbook.reporting.document import VerdictLine
 from trialbook.reporting.render.transcript.texts import SENTENCES, Text
 from trialbook.reporting.render.transcript.turns import arguments
-from trialbook.reporting.sections.trial import verdict_line
+from trialbook.reporting.sections.trial import VerdictLine, verdict_line
 from trialbook.reporting.translation import _, format_number, translate
 
 _MATCHES = {

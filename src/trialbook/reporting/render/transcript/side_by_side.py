@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from trialbook.analysis.diagnosis.divergence import Pair, argument_differences, paired, parting
-from trialbook.reporting.document import VerdictLine
 from trialbook.reporting.render.html import render
 from trialbook.reporting.render.transcript.texts import Text
 from trialbook.reporting.render.transcript.turns import Turn
 from trialbook.reporting.render.transcript.view import TrialView
+from trialbook.reporting.sections.trial import VerdictLine
 
 _Verdict = tuple[VerdictLine, Text | None]
 
@@ -24,13 +24,17 @@ class Row:
     paths: Sequence[str] = ()
 
 
-def side_by_side(first: TrialView, second: TrialView, names: Sequence[Markup]) -> Markup:
-    """The two views need different prefixes. `names` has the heading of each column."""
+def side_by_side(
+    views: Sequence[TrialView], names: Sequence[str], facts: Sequence[Sequence[str]] = ()
+) -> Markup:
+    """The two views need different prefixes. `names` and `facts` stand at the head of their columns."""
+    first, second = views
     rows = list(_rows(first, second))
     return Markup(
         render(
             "transcript_pair.html",
-            views=(first, second),
+            views=views,
+            facts=facts,
             names=names,
             rows=rows,
             has_difference=any(row.is_first_difference for row in rows),
@@ -49,7 +53,9 @@ def _rows(first: TrialView, second: TrialView) -> Iterator[Row]:
             same = len({turn and turn.said for turn in turns}) == 1
             yield Row(turns, same, may_part and not same)
 
-    yield from loose("prompt", False)
+    for anchor, turn in (left | right).items():
+        if turn.number is None and anchor != "answer":
+            yield from loose(anchor, False)
     for at, pair in enumerate(pairs):
         one, other = (entry and f"m{entry.number}" for entry in (pair.first, pair.second))
         yield Row((left.get(one or ""), right.get(other or "")), pair.same, at == parted, _paths(pair))

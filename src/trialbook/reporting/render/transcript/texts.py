@@ -59,6 +59,13 @@ class Text:
             return cls(key, value, style)
         return cls(key, json.dumps(value, ensure_ascii=False, default=str, skipkeys=True))
 
+    def readable(self) -> str:
+        """All of it as plain text, laid out as a page would lay it out."""
+        with suppress(TooSlow):
+            if pieces := json_pieces(self.text, Deadline(_PAGE_SECONDS)):
+                return "".join(text for _, text in pieces)
+        return cleaned(self.text)
+
 
 @dataclass(frozen=True)
 class File:

@@ -14,6 +14,7 @@ from trialbook.reporting import numbers
 from trialbook.reporting.render.transcript.pieces import language_of
 from trialbook.reporting.render.transcript.texts import MARKDOWN, OUTPUT, File, Text
 from trialbook.reporting.sections.trial import (
+    DEEPEST,
     answer_message,
     branch_facts,
     input_and_output,
@@ -23,8 +24,6 @@ from trialbook.reporting.sections.trial import (
 )
 from trialbook.reporting.translation import _
 
-#: Deeper steps are indented no further, so that their text keeps some room.
-_DEEPEST = 5
 #: More arguments than this are shown as one JSON value.
 _MOST_ARGUMENTS = 24
 _LANGUAGE_OF_ARGUMENT = {"command": "bash", "cmd": "bash", "sql": "sql", "patch": "diff", "diff": "diff"}
@@ -98,8 +97,14 @@ class Conversation:
             turn.continues = alike and is_plain and turn.notes in ([], before.notes)
 
     def _loose_prompt(self) -> Iterator[Turn]:
+        """What the task opened with, as far as the transcript does not have it."""
         trial = self._trial
         attached = any(message.attachments for message in trial.messages)
+        for at, message in enumerate(trial.opening):
+            if message.content and message.content != trial.prompt and not trial.messages:
+                turn = Turn(f"opening-{at}", "user", kind_and_name(Entry(message))[1])
+                self._fill_speech(turn, Entry(message))
+                yield turn
         files = [] if attached else [file for message in trial.opening for file in message.attachments]
         text = Text("prompt", trial.prompt, MARKDOWN) if trial.prompt and not self._prompt else None
         if text or files:
@@ -113,7 +118,7 @@ class Conversation:
     def _turn(self, entry: Entry) -> Turn:
         message, step, anchor = entry.message, entry.step, f"m{entry.number}"
         kind, name = kind_and_name(entry)
-        turn = Turn(anchor, "call", name, entry.number, failed=entry.failed, depth=min(entry.depth, _DEEPEST))
+        turn = Turn(anchor, "call", name, entry.number, failed=entry.failed, depth=min(entry.depth, DEEPEST))
         turn.branch, turn.follows = "".join(branch_facts(entry)), entry.follows and entry.follows.number
         turn.files = _files(anchor, message.attachments if message else ())
         if message and is_speech(entry):

@@ -19,6 +19,7 @@ from trialbook.reporting.translation import _
 
 #: What a turn's markup takes, in characters, beside its texts.
 _TURN_COST = 200
+_DETAILS = ("model", "harness", "effort", "domain", "split", "cluster", "tags", "unkept")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,11 @@ class TrialView:
         self.conversation = Conversation(trial, self.entries, blind)
         self.findings = Findings() if blind else findings_of(trial, self.entries, failed, annotations)
         self.files = [File(f"file-{at}", *each) for at, each in enumerate(trial.files.items())]
-        self.context = Text.of("context", trial.context) if trial.context else None
+        about = (
+            (_("Context"), "context", trial.context),
+            (_("Details"), "details", {} if blind else _details(trial)),
+        )
+        self.about = [(title, Text.of(key, value)) for title, key, value in about if value]
         outputs = (
             (_("Traceback"), "traceback", trial.traceback),
             (_("Standard error"), "stderr", trial.stderr),
@@ -111,8 +116,8 @@ class TrialView:
     def _texts(self) -> Iterator[Text]:
         yield from (text for turn in self.conversation.turns for text in turn.texts())
         yield from self.findings.texts()
-        yield from filter(None, (self.context, *(file.text for file in self.first(self.files)[0])))
-        yield from (each[-1] for each in (*self.outputs, *self.faults))
+        yield from filter(None, (file.text for file in self.first(self.files)[0]))
+        yield from (each[-1] for each in (*self.outputs, *self.faults, *self.about))
 
     def _fitting(self, most: int) -> list[Turn]:
         """Turns are left out from the middle, because how a trial ended says as much as how it began."""
@@ -130,6 +135,12 @@ class TrialView:
                 break
             kept.add(turn)
         return [turn for turn in turns if turn in kept]
+
+
+def _details(trial: Trial) -> dict[str, Any]:
+    """The trial's columns, under the names that `--by` and `--where` take."""
+    own = {name: getattr(trial, name) for name in _DETAILS}
+    return {name: value for name, value in (own | trial.columns).items() if value}
 
 
 def _fair_share(lengths: list[int], room: Room) -> int:
