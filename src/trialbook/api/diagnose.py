@@ -31,7 +31,16 @@ from trialbook.api.compare import systems_to_compare
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare
 from trialbook.api.human_time import horizons_of
 from trialbook.api.joining import together
-from trialbook.api.load import Data, ReadOptions, StrPath, as_table, files_of, paths_in, stream_in_full
+from trialbook.api.load import (
+    Data,
+    ReadOptions,
+    StrPath,
+    as_flags,
+    as_table,
+    files_of,
+    paths_in,
+    stream_in_full,
+)
 from trialbook.api.own_signs import signs_named
 from trialbook.api.schemes import SchemeName
 from trialbook.formats.trial_rows import trial_of
@@ -42,7 +51,7 @@ from trialbook.records.trial import Trial
 from trialbook.reporting.contents import graded_trials
 from trialbook.reporting.document import Block
 from trialbook.reporting.result import Result
-from trialbook.reporting.sections.diagnosis.page import diagnosis_page
+from trialbook.reporting.sections.diagnosis.page import LONG_LIST, diagnosis_page
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -50,14 +59,14 @@ class Diagnosis(Diagnosed, Result):
     """Each system's failed trials, grouped by cause."""
 
     #: The length of each list on the page. JSON and the frame hold the whole lists.
-    top: int = 10
-    #: What was read, for the commands that the page suggests. It is empty if that was no file.
-    paths: tuple[str, ...] = ()
+    top: int | None = None
+    #: The paths and flags with which the page's commands read the same trials. Empty for data in memory.
+    arguments: tuple[str, ...] = ()
     #: False if a budget or the judge's endpoint stopped the questions. The same call then goes on.
     finished: bool = True
 
     def blocks(self) -> Sequence[Block]:
-        return list(diagnosis_page(self, self.top, self.paths))
+        return list(diagnosis_page(self, self.top, self.arguments))
 
     def _entries(self) -> dict[str, Any]:
         return {
@@ -82,7 +91,7 @@ def diagnose(
     candidate: str | None = None,
     scheme: SchemeName | None = None,
     signs: Iterable[OwnSign | str] = (),
-    top: int = 10,
+    top: int | None = None,
     human_time: str | None = None,
     ask: str | Iterable[str] | None = None,
     judge: str | Mapping[str, Any] | None = None,
@@ -114,7 +123,7 @@ def diagnose(
     is a name or a judge's keys, and by default the book's own. No stored answer is asked for again, and
     this call stops at `budget` USD. Answers about a log go into a book beside it, or into the book `save`.
     """
-    if top < 1:
+    if top is not None and top < 1:
         raise TrialbookError(f"--top must be 1 or more, not {top}.")
     if baseline is not None and (not isinstance(baseline, str) or Path(baseline).is_file()):
         data, more, reading, baseline = baseline, (data, *more), {**(reading or {}), "apart": True}, None
@@ -126,7 +135,7 @@ def diagnose(
         headline, fallback = diagnosis_scheme(trials, scheme)
         pairs = _pairs(trials, baseline, candidate)
         horizons, untimed = horizons_of(trials.outcomes, headline, human_time)
-        turns = WrongTurns(graded_trials(trials.outcomes, headline), top)
+        turns = WrongTurns(graded_trials(trials.outcomes, headline), top or LONG_LIST)
         facts = read_facts(
             turns.watching(answers.noting(_counted(trials.outcomes, headline, whole))), looked_for
         )
@@ -148,7 +157,7 @@ def diagnose(
         review=review_tasks(trials.outcomes, headline),
         horizons=horizons,
         top=top,
-        paths=tuple(map(fspath, files_of(data, table))),
+        arguments=(*map(fspath, files), *as_flags(reading or {})) if (files := files_of(data, table)) else (),
         questions=questions,
         finished=answers.finished,
         warnings=(*warnings, *told),

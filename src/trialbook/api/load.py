@@ -18,7 +18,7 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.registry import FORMATS
 from trialbook.records.table import TrialTable, as_stated
 from trialbook.records.trial import Trial
-from trialbook.records.where import Where, parse_where
+from trialbook.records.where import Where, conditions_of, parse_where
 from trialbook.tables.encoding import check_encoding
 
 if TYPE_CHECKING:
@@ -196,6 +196,18 @@ def files_of(data: Data, table: TrialTable) -> list[StrPath]:
         return [path for path in paths if not hasattr(data, "table") or Path(path).is_file()]
     books = [each.name for each in table.sources if each.format == "book" and Path(each.name).is_file()]
     return [*books] if len(books) == len(table.sources) == 1 else []
+
+
+def as_flags(reading: ReadOptions) -> list[str]:
+    """The flags with which a command reads the same trials."""
+    flags = [f"--{name.replace('_', '-')}" for name in ("merge", "apart", "skip_bad") if reading.get(name)]
+    values = [
+        *(("--column", f"{ours}={theirs}") for ours, theirs in (reading.get("columns") or {}).items()),
+        *(("--where", condition) for condition in conditions_of(reading.get("where"))),
+        *((f"--{name}", reading.get(name)) for name in ("scorer", "judge", "encoding")),
+        ("--score-range", ":".join(format(end, "g") for end in reading.get("score_range") or ())),
+    ]
+    return [*flags, *(str(word) for pair in values if pair[1] for word in pair)]
 
 
 def judges_of(paths: Iterable[StrPath]) -> set[str | None]:

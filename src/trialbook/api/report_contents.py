@@ -18,17 +18,25 @@ from trialbook.api.audit import audit_trials
 from trialbook.api.choose import choose
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, Trials, prepare, success_scheme
 from trialbook.api.judges import JudgeAudit, judges
-from trialbook.api.load import Data, ReadOptions, StrPath, _read, as_table, files_of, paths_in
+from trialbook.api.load import (
+    Data,
+    ReadOptions,
+    StrPath,
+    as_flags,
+    as_table,
+    files_of,
+    paths_in,
+    rows_in_full,
+)
+from trialbook.api.report_diagnosis import diagnosis_for_report
 from trialbook.api.schemes import SchemeName
 from trialbook.api.score import Score, score
 from trialbook.book.reading import read_header
-from trialbook.formats.trial_rows import trial_of
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
 from trialbook.records.table import TrialTable
 from trialbook.records.text import shorten
 from trialbook.records.trial import CODE, Trial
-from trialbook.records.where import conditions_of
 from trialbook.reporting.contents import (
     Alternative,
     BridgeSteps,
@@ -78,6 +86,8 @@ def gather(request: Request) -> tuple[Score, tuple[Notice, ...], Contents]:
     counted = replace(counted, pass_at=headline.pass_at)
     graded = graded_trials(trials.outcomes, counted)
     tallies = {name: tally for name, tally in count(trials.outcomes, headline).items() if len(tally)}
+    worth = headline if headline.own_metric is None else counted
+    diagnosis, sample = diagnosis_for_report(request.data, request.reading, trials, worth, systems)
     contents = Contents(
         title=shorten(request.title or _title(request.data, table)) or Message("Trials"),
         sources=table.sources,
@@ -93,6 +103,8 @@ def gather(request: Request) -> tuple[Score, tuple[Notice, ...], Contents]:
         broken_runs=choice.broken_runs,
         judges=judged.audit if judged else None,
         weak_spots=weak_spots(trials.outcomes, counted, _MOST_LISTED),
+        diagnosis=diagnosis,
+        diagnosed_sample=sample,
         failed=_in_full(sample_failures(graded, systems), request, table),
         failures=graded.height - int(graded["_passed"].sum()),
         notices=[each for each in warnings if each.code not in covered],
@@ -170,22 +182,7 @@ def _judges(request: Request, trials: Trials, same: dict[str, Any]) -> JudgeAudi
 
 def _in_full(rows: pl.DataFrame, request: Request, table: TrialTable) -> list[tuple[Trial, float]]:
     """Each row's trial, with its steps where its source has them, and its reward."""
-    key = "system", "task", "trial"
-    details: dict[tuple[Any, ...], Trial | None] = {}
-    paths, tasks = files_of(request.data, table), set(rows["task"])
-    if paths and tasks and any(source.format != "table" for source in table.sources):
-        # Loading may have put a prefix before a log's task id, and a trace has no task id at all.
-        tasks |= {task[at + 1 :] for task in tasks for at, sign in enumerate(task) if sign == "/"}
-        with _read(paths, request.reading, lambda t: t.task in tasks or "trace_id" in t.columns) as (
-            found,
-            files,
-        ):
-            for row in found.frame.join(rows.select(key), on=key).iter_rows(named=True):
-                details[tuple(row[name] for name in key)] = files.details_of(row)
-    return [
-        (trial_of(row, details.get(tuple(row[name] for name in key))), row["_reward"])
-        for row in rows.iter_rows(named=True)
-    ]
+    return list(zip(rows_in_full(rows, request.data, table, request.reading), rows["_reward"], strict=True))
 
 
 def _title(data: Data, table: TrialTable) -> str:
@@ -199,17 +196,10 @@ def _title(data: Data, table: TrialTable) -> str:
 
 def _arguments(request: Request, table: TrialTable) -> list[str]:
     """A report is passed on, so a path outside the working folder is given by its last part alone."""
-    here, reading = Path.cwd(), request.reading
+    here = Path.cwd()
     paths = [Path(path).expanduser().absolute() for path in files_of(request.data, table)]
     words = [str(path.relative_to(here)) if path.is_relative_to(here) else path.name for path in paths]
-    flags = [f"--{name.replace('_', '-')}" for name in ("merge", "apart", "skip_bad") if reading.get(name)]
-    values = [
-        *(("--column", f"{ours}={theirs}") for ours, theirs in (reading.get("columns") or {}).items()),
-        *(("--where", condition) for condition in conditions_of(reading.get("where"))),
-        *((f"--{name}", reading.get(name)) for name in ("scorer", "judge", "encoding")),
-        ("--score-range", ":".join(format(end, "g") for end in reading.get("score_range") or ())),
-    ]
-    return words and [*words, *flags, *(str(word) for pair in values if pair[1] for word in pair)]
+    return words and [*words, *as_flags(request.reading)]
 
 
 def _folders(data: Data, table: TrialTable) -> list[str]:

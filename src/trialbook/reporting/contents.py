@@ -14,6 +14,7 @@ from trialbook.analysis.audit.examination import Examination
 from trialbook.analysis.choice.effects import Effects, Grid
 from trialbook.analysis.choice.options import Options
 from trialbook.analysis.comparison import Leaderboard
+from trialbook.analysis.diagnosis.reading import Diagnosed
 from trialbook.analysis.diagnosis.weak_spots import WeakSpots
 from trialbook.analysis.figures import Figure
 from trialbook.analysis.judges.audit import Audit
@@ -86,6 +87,9 @@ class Contents:
     options: Options | None
     judges: Audit | None
     weak_spots: WeakSpots
+    diagnosis: Diagnosed
+    #: How many trials the causes and signs rest on, if that is only a sample.
+    diagnosed_sample: int | None
     #: A sample of the failed trials, each with its reward, and how many failed in all.
     failed: Sequence[tuple[Trial, float]]
     failures: int

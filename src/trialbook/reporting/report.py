@@ -13,6 +13,7 @@ from trialbook.reporting.sections import verdict
 from trialbook.reporting.sections.audit import questions_section
 from trialbook.reporting.sections.choose import cost_section
 from trialbook.reporting.sections.completion import completion_section
+from trialbook.reporting.sections.diagnosis.page import diagnosis_section
 from trialbook.reporting.sections.effects import harnesses_section
 from trialbook.reporting.sections.failures import failures_section
 from trialbook.reporting.sections.groups import domains_section
@@ -46,6 +47,7 @@ _SECTIONS: tuple[tuple[str, Message, Callable[[Contents], Iterable[Block]]], ...
     ("harnesses", Message("Model and harness"), harnesses_section),
     ("cost", Message("Cost against score"), cost_section),
     ("judges", Message("Judges"), judges_section),
+    ("causes", Message("Why trials fail"), diagnosis_section),
     ("failures", Message("Failed trials"), failures_section),
     ("notes", _NOTES, _notes),
 )

@@ -1,7 +1,8 @@
 """Names why one trial failed, so that trials which failed alike get the same label."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from trialbook.analysis.diagnosis.divergence import first_difference
 from trialbook.analysis.diagnosis.masking import MASK, gist
@@ -17,8 +18,10 @@ class Quote(str):
     __slots__ = ()
 
 
-UNEXPLAINED = Message("Failed, with no reason recorded")
+_NO_REASON = Message("Failed, with no reason recorded")
 _PARTIAL = Message("Earned only partial credit, with no reason recorded")
+#: The labels that name no cause.
+UNEXPLAINED = (_NO_REASON, _PARTIAL)
 _ENDINGS = {
     "timeout": Message("Timed out"),
     "refused": Message("Refused"),
@@ -59,8 +62,8 @@ _JUDGED = re.compile(r"llm-rubric|model-graded|factuality|g-eval|answer-relevanc
 _ON_WORDS = ("outputs", "communicate", "nl_assertion")
 _TEST_NAME = re.compile(r"test_|.*::")
 _HASH = re.compile(r"(?<![0-9a-z])(?=[a-f-]*\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,})*(?![0-9a-z])")
-#: With more criteria than this, their reasons would make each trial a group of its own.
-_MOST_EXPLAINED = 3
+#: More reasons than this would make each trial a group of its own.
+_MOST_REASONS = 3
 
 
 def cause_of(trial: Trial) -> str:
@@ -88,8 +91,8 @@ def causes_of(trial: Trial) -> tuple[str, str]:
         )
         return label, label
     if spoiling:
-        return _missed(spoiling, trial, len(spoiling) <= _MOST_EXPLAINED), _missed(spoiling, trial, False)
-    label = _PARTIAL if trial.reward and trial.reward < 1 else UNEXPLAINED
+        return _missed(spoiling, trial, True), _missed(spoiling, trial, False)
+    label = _PARTIAL if trial.reward and trial.reward < 1 else _NO_REASON
     return label, label
 
 
@@ -111,14 +114,25 @@ def _wrong_call(trial: Trial, spoiling: Sequence[Verdict]) -> str | None:
 
 
 def _missed(verdicts: Sequence[Verdict], trial: Trial, explained: bool) -> str:
-    missed, incurred = set(), set()
-    for verdict in verdicts:
-        name, why = _name(verdict, trial), explained and _why(verdict)
-        part = Message("{criterion} ({reason})", criterion=name, reason=why) if why else name
-        (incurred if verdict.weight < 0 else missed).add(part)
-    parts = [Message("Missed {criteria}", criteria=joined(sorted(missed)))] if missed else []
-    parts += [Message("Incurred {penalties}", penalties=joined(sorted(incurred)))] if incurred else []
+    reasons = [_why(verdict) if explained else "" for verdict in verdicts]
+    if len(set(reasons)) > _MOST_REASONS:
+        reasons = [""] * len(verdicts)
+    missed: dict[str, set[str]] = defaultdict(set)
+    incurred: dict[str, set[str]] = defaultdict(set)
+    for verdict, reason in zip(verdicts, reasons, strict=True):
+        (incurred if verdict.weight < 0 else missed)[reason].add(_name(verdict, trial))
+    parts = [Message("Missed {criteria}", criteria=_listed(missed))] if missed else []
+    parts += [Message("Incurred {penalties}", penalties=_listed(incurred))] if incurred else []
     return joined(parts, ". ") if parts else ""
+
+
+def _listed(by_reason: Mapping[str, set[str]]) -> str:
+    """Criteria with one reason stand together before it, and those with none come last."""
+    named = {reason: joined(sorted(names)) for reason, names in by_reason.items()}
+    explained = (
+        Message("{names} ({reason})", names=names, reason=why) for why, names in named.items() if why
+    )
+    return joined([*sorted(explained), *([named[""]] if "" in named else [])])
 
 
 def _name(verdict: Verdict, trial: Trial) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from trialbook.analysis.counting import count
 from trialbook.analysis.diagnosis.answers import Question
 from trialbook.analysis.diagnosis.cause_groups import Cause, Failure, group_causes
-from trialbook.analysis.diagnosis.causes import causes_of
+from trialbook.analysis.diagnosis.causes import UNEXPLAINED, causes_of
 from trialbook.analysis.diagnosis.changes import Changes, cause_changes
 from trialbook.analysis.diagnosis.horizon import SystemHorizon
 from trialbook.analysis.diagnosis.partings import WentWrong
@@ -33,6 +33,11 @@ class SystemDiagnosis:
     #: Every cause, largest first. Their trials add up to `failed`.
     causes: list[Cause]
     signs: list[SignRates]
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether there is more to say than how many trials failed."""
+        return bool(self.transcripts) or any(cause.label not in UNEXPLAINED for cause in self.causes)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -42,7 +42,12 @@ def command(
             metavar="MODULE:FUNCTION", help="A sign of your own: a function of a trial. Repeatable."
         ),
     ] = None,
-    top: Annotated[int, typer.Option(metavar="N", help="The length of each list.")] = 10,
+    top: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="The length of each list. By default 10, or 5 for each of several systems."
+        ),
+    ] = None,
     human_time: Annotated[
         str | None,
         typer.Option(

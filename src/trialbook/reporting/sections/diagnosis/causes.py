@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from trialbook.analysis.diagnosis.causes import UNEXPLAINED
 from trialbook.analysis.diagnosis.changes import Changes
 from trialbook.analysis.diagnosis.reading import SystemDiagnosis
 from trialbook.analysis.schemes import Scheme
 from trialbook.records.text import shorten
 from trialbook.reporting import numbers
-from trialbook.reporting.document import Aside, Block, Heading, Paragraph, Verbatim, named, table
+from trialbook.reporting.document import Aside, Block, Heading, Paragraph, Table, Verbatim, named, table
 from trialbook.reporting.translation import _, ngettext, pgettext, translate
 
 _LONGEST_LABEL = 140
@@ -28,13 +29,13 @@ def label_text(label: str) -> str:
     return shorten(translate(label), _LONGEST_LABEL)
 
 
-def causes_blocks(found: SystemDiagnosis, top: int) -> Iterator[Block]:
+def causes_blocks(found: SystemDiagnosis, top: int, points: bool = True) -> Iterator[Block]:
     rows = [
         [
             label_text(cause.label),
             numbers.count(cause.trials),
             numbers.percent(cause.share, 0),
-            numbers.change(cause.could_win),
+            numbers.change(cause.could_win) if points else "",
             f"{named(cause.examples[0].task)} #{cause.examples[0].trial}",
         ]
         for cause in found.causes[:top]
@@ -48,7 +49,7 @@ def causes_blocks(found: SystemDiagnosis, top: int) -> Iterator[Block]:
 
 
 def changes_blocks(found: Changes, top: int) -> Iterator[Block]:
-    if found.tasks and not found.causes:
+    if found.tasks and all(each.label in UNEXPLAINED for each in found.causes):
         return
     yield Heading(
         _(
@@ -91,16 +92,29 @@ def changes_blocks(found: Changes, top: int) -> Iterator[Block]:
         yield Paragraph(_("No cause changed by more than chance explains."))
 
 
-def how_to_open(systems: Sequence[SystemDiagnosis], scheme: Scheme, paths: Sequence[str]) -> Iterator[Block]:
-    if not (first := next((system for system in systems if system.causes), None)):
-        return
-    yield Aside(
-        _(
-            "Points: the most that {scheme} could rise by fixing the cause, if all its trials then passed.",
-            scheme=scheme.name,
+def overview(systems: Sequence[SystemDiagnosis]) -> Table:
+    rows = []
+    for system in systems:
+        first = next((cause for cause in system.causes if cause.label not in UNEXPLAINED), None)
+        largest = [label_text(first.label), numbers.count(first.trials)] if first else ["", ""]
+        rows.append([named(system.system), numbers.out_of(system.failed, system.trials), *largest])
+    return table([_("System"), _("Failed trials"), _("Largest known cause"), _("Trials")], rows, text=(0, 2))
+
+
+def points_key(systems: Sequence[SystemDiagnosis], scheme: Scheme) -> Iterator[Aside]:
+    if any(system.causes for system in systems):
+        yield Aside(
+            _(
+                "A cause's points are the most that fixing it could add to {scheme}: the gain if all its "
+                "trials then passed.",
+                scheme=scheme.name,
+            )
         )
-    )
-    if paths:
+
+
+def how_to_open(systems: Sequence[SystemDiagnosis], arguments: Sequence[str]) -> Iterator[Block]:
+    if arguments and (first := next((system for system in systems if system.causes), None)):
         example = first.causes[0].examples[0]
         words = ["--system", first.system, "--task", example.task, "--trial", str(example.trial)]
-        yield Verbatim(shlex.join(["trialbook", "show", *paths, *words]))
+        yield Paragraph(_("To open an example:"))
+        yield Verbatim(shlex.join(["trialbook", "show", *arguments, *words]))

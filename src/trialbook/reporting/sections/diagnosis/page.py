@@ -1,23 +1,52 @@
-"""The page of `diagnose`, which puts its parts in order."""
+"""Puts the parts of a diagnosis in order: as the page of `diagnose`, and as the report's section."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from trialbook.analysis.diagnosis.reading import Diagnosed
-from trialbook.reporting.document import Block
+from trialbook.reporting.document import Aside, Block, Folded, Heading, Paragraph
 from trialbook.reporting.sections.diagnosis.answers import answers_blocks
 from trialbook.reporting.sections.diagnosis.causes import (
     causes_blocks,
     changes_blocks,
     how_to_open,
+    overview,
+    points_key,
     system_heading,
 )
 from trialbook.reporting.sections.diagnosis.horizon import horizon_blocks
 from trialbook.reporting.sections.diagnosis.partings import not_decisive, went_wrong_blocks
 from trialbook.reporting.sections.diagnosis.signs import signs_blocks, signs_key
 from trialbook.reporting.sections.diagnosis.suspects import suspects_blocks
+from trialbook.reporting.translation import _
+
+if TYPE_CHECKING:
+    from trialbook.reporting.contents import Contents
+
+#: The length of a list, and that of a list which is there for each of several systems.
+LONG_LIST, _SHORT_LIST = 10, 5
+#: More systems than this get one line each.
+_MOST_IN_FULL = 4
 
 
-def diagnosis_page(found: Diagnosed, top: int, paths: Sequence[str]) -> Iterator[Block]:
+def diagnosis_page(found: Diagnosed, top: int | None, arguments: Sequence[str]) -> Iterator[Block]:
+    """`arguments` are the paths and flags with which another command reads the same trials."""
+    if len(found.systems) > _MOST_IN_FULL:
+        yield Heading(_("Why trials fail"))
+        yield overview(found.systems)
+        if any(system.is_explained for system in found.systems):
+            yield Paragraph(_("--system NAME gives one system's causes and signs in full."))
+    else:
+        yield from _systems(found, top or (LONG_LIST if len(found.systems) == 1 else _SHORT_LIST), arguments)
+    for changes in found.changes:
+        yield from changes_blocks(changes, top or LONG_LIST)
+    if found.review:
+        yield from suspects_blocks(found.review, top or LONG_LIST)
+    yield from horizon_blocks(found.horizons)
+    yield from answers_blocks(found.questions, top or LONG_LIST)
+
+
+def _systems(found: Diagnosed, top: int, arguments: Sequence[str]) -> Iterator[Block]:
     # A place takes up to three lines, where a cause takes one.
     places = max(top // 3, 1)
     for system in found.systems:
@@ -25,13 +54,34 @@ def diagnosis_page(found: Diagnosed, top: int, paths: Sequence[str]) -> Iterator
         yield from causes_blocks(system, top)
         yield from signs_blocks(system.signs)
         yield from went_wrong_blocks(found.went_wrong[system.system], places)
-    for changes in found.changes:
-        yield from changes_blocks(changes, top)
+    keys = [*points_key(found.systems, found.scheme), *signs_key(found.systems)]
     if any(each.partings or each.differences for each in found.went_wrong.values()):
-        yield not_decisive()
-    yield from signs_key(found.systems)
-    yield from how_to_open(found.systems, found.scheme, paths)
-    if found.review:
-        yield from suspects_blocks(found.review, top)
+        keys.append(not_decisive())
+    if keys:
+        yield Aside(" ".join(key.text for key in keys if isinstance(key, Aside)))
+    yield from how_to_open(found.systems, arguments)
+
+
+def diagnosis_section(contents: "Contents") -> Iterator[Block]:
+    """It leaves out what has nothing to say, such as causes where no reason was recorded."""
+    found, sample = contents.diagnosis, contents.diagnosed_sample
+    if systems := [system for system in found.systems if system.failed and system.is_explained]:
+        if sample:
+            yield Paragraph(
+                _(
+                    "The causes and signs are those of a random sample of {count:,} trials. "
+                    "`trialbook diagnose` reads them all.",
+                    count=sample,
+                )
+            )
+        if folded := len(systems) > _MOST_IN_FULL:
+            yield overview(systems)
+        for system in systems:
+            heading = system_heading(system)
+            blocks = [*causes_blocks(system, _SHORT_LIST, points=not sample), *signs_blocks(system.signs)]
+            yield from [Folded(heading.text, blocks)] if folded else [heading, *blocks]
+        yield from () if sample else points_key(systems, found.scheme)
+        yield from signs_key(systems)
+    if found.review and found.review.flagged:
+        yield from suspects_blocks(found.review, _SHORT_LIST)
     yield from horizon_blocks(found.horizons)
-    yield from answers_blocks(found.questions, top)
