@@ -166,3 +166,27 @@ def test_runs_of_one_system_are_paired_and_a_baseline_may_be_a_file(here):
 def test_bad_arguments_are_named(keywords, error):
     with pytest.raises(TrialbookError, match=error):
         diagnose(rows("a", OUTCOMES) + rows("b", OUTCOMES), **keywords)
+
+
+def test_many_systems_get_a_line_each():
+    page = diagnose([row for name in "abcde" for row in failing(name, {f"{name} broke": 3}, 4)]).to_text()
+    assert [line.split() for line in page.splitlines() if "c broke" in line] == [
+        ["c", "3", "of", "4", "c", "broke", "3"]
+    ]
+
+
+def test_the_report_names_the_causes_and_its_summary_quotes_none(run):
+    made = trialbook.report(run)
+    section = made.to_html().partition('<section id="causes">')[2].partition("</section>")[0]
+    assert "KeyError: no customer …" in section
+    assert "+23.3" in section
+    assert "no customer" not in made.to_markdown()
+
+
+def test_a_large_report_says_that_its_causes_are_a_sample(monkeypatch):
+    monkeypatch.setattr("trialbook.api.report_diagnosis.MOST_ROWS", 10)
+    page = trialbook.report(failing("s", {"it <broke>": 60})).to_html()
+    section = page.partition('<section id="causes">')[2].partition("</section>")[0]
+    assert "a random sample of 10 trials" in section
+    assert "it &lt;broke&gt;" in section
+    assert "Points" not in section

@@ -40,6 +40,8 @@ def missing(reason, **facts):
         (failed(verdicts=[Verdict("b", False), Verdict("a", False)]), "Missed a, b"),
         (failed(verdicts=[Verdict("a", False), Verdict("noted", False, weight=0)]), "Missed a"),
         (failed(verdicts=[Verdict("a", False), Verdict("rude", True, weight=-1)]), "Missed a. Incurred rude"),
+        (failed(verdicts=[Verdict(name, False, reason="late") for name in "ab"]), "Missed a, b (late)"),
+        (failed(verdicts=[Verdict(name, False, reason=name) for name in "abcd"]), "Missed a, b, c, d"),
         (failed(verdicts=[Verdict("", False)]), "Missed an unnamed criterion"),
         (failed(verdicts=[Verdict("a", None)]), "No verdict on a"),
         (failed(verdicts=[Verdict("task-7/sum", False)]), "Missed …/sum"),

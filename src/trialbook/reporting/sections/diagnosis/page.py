@@ -1,9 +1,10 @@
 """Puts the parts of a diagnosis in order: as the page of `diagnose`, and as the report's section."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from trialbook.analysis.diagnosis.reading import Diagnosed
+from trialbook.analysis.diagnosis.reading import Diagnosed, SystemDiagnosis
 from trialbook.reporting.document import Aside, Block, Folded, Heading, Paragraph
 from trialbook.reporting.sections.diagnosis.answers import answers_blocks
 from trialbook.reporting.sections.diagnosis.causes import (
@@ -27,13 +28,14 @@ if TYPE_CHECKING:
 LONG_LIST, _SHORT_LIST = 10, 5
 #: More systems than this get one line each.
 _MOST_IN_FULL = 4
+_LONGEST_PREFIX = 10
 
 
 def diagnosis_page(found: Diagnosed, top: int | None, arguments: Sequence[str]) -> Iterator[Block]:
     """`arguments` are the paths and flags with which another command reads the same trials."""
     if len(found.systems) > _MOST_IN_FULL:
         yield Heading(_("Why trials fail"))
-        yield overview(found.systems)
+        yield overview(sorted(found.systems, key=lambda each: each.failed / max(each.trials, 1)))
         if any(system.is_explained for system in found.systems):
             yield Paragraph(_("--system NAME gives one system's causes and signs in full."))
     else:
@@ -49,7 +51,8 @@ def diagnosis_page(found: Diagnosed, top: int | None, arguments: Sequence[str]) 
 def _systems(found: Diagnosed, top: int, arguments: Sequence[str]) -> Iterator[Block]:
     # A place takes up to three lines, where a cause takes one.
     places = max(top // 3, 1)
-    for system in found.systems:
+    prefix = _long_prefix([each.task for each in found.review.tasks] if found.review else [])
+    for system in (_without(prefix, each) for each in found.systems):
         yield system_heading(system)
         yield from causes_blocks(system, top)
         yield from signs_blocks(system.signs)
@@ -60,6 +63,20 @@ def _systems(found: Diagnosed, top: int, arguments: Sequence[str]) -> Iterator[B
     if keys:
         yield Aside(" ".join(key.text for key in keys if isinstance(key, Aside)))
     yield from how_to_open(found.systems, arguments)
+
+
+def _long_prefix(tasks: Sequence[str]) -> str:
+    """A benchmark's name before every task, which would crowd the examples. `show` needs none."""
+    names = {task.rpartition("/")[0] for task in tasks}
+    return f"{name}/" if len(names) == 1 and len(name := names.pop()) > _LONGEST_PREFIX else ""
+
+
+def _without(prefix: str, system: SystemDiagnosis) -> SystemDiagnosis:
+    def shortened(found: Any) -> Any:
+        examples = [replace(each, task=each.task.removeprefix(prefix)) for each in found.examples]
+        return replace(found, examples=examples)
+
+    return replace(system, causes=[*map(shortened, system.causes)], signs=[*map(shortened, system.signs)])
 
 
 def diagnosis_section(contents: "Contents") -> Iterator[Block]:
