@@ -197,7 +197,7 @@ def test_no_english_is_left_in_the_terminal(command, cli, data, pseudo, recorded
 
 
 @pytest.mark.parametrize(
-    "command", [f"{name} {TRIALS}" for name in ("score", "audit", "choose", "judges", "compare")]
+    "command", [f"{name} {TRIALS}" for name in ("score", "audit", "choose", "judges", "compare", "diagnose")]
 )
 def test_json_stays_in_english(command, cli, data):
     english, german = (cli(*shlex.split(command), "--json", "--lang", lang).json for lang in ("en", "de"))
@@ -206,7 +206,8 @@ def test_json_stays_in_english(command, cli, data):
 
 def test_no_english_is_left_in_the_report(data, pseudo):
     page = trialbook.report(TRIALS.split(), lang="de").to_html()
-    sections = "leaderboard questions repeats schemes completion domains trials harnesses cost judges causes failures"
+    sections = "leaderboard questions repeats schemes completion domains trials harnesses cost judges"
+    sections += " causes failures"
     assert re.findall('<section id="(.*?)"', page) == ["verdict", *sections.split(), "notes"]
     assert english_in(text_of(page)) == {}
     page = trialbook.report("x3.db", lang="de").to_html()
