@@ -68,4 +68,6 @@ def test_a_pass_without_action_in_a_book():
     ]
     suite = {"systems": [{"name": "s", "agent": {"python": agent}}], "tools": ["calculator"], "tasks": tasks}
     assert "passes-for-nothing" not in findings(trialbook.run(suite))
-    assert findings(trialbook.run({**suite, "setup": lambda: {}}))["passes-for-nothing"].examples == ("t0",)
+    assert findings(trialbook.run({**suite, "setup": lambda: {"paid": 0}}))[
+        "passes-for-nothing"
+    ].examples == ("t0",)

@@ -178,7 +178,7 @@ def test_tools_users_and_much_credit_need_no_model():
         trial.call("pay")
         return trial.say("Which?") or ""
 
-    paid = {"python": lambda state: state == ["paid"]}
+    paid = {"python": lambda state: "paid" in state}
     found = validated(
         {
             "criteria": [paid, {"not_called": "steal"}, {"not_contains": "card"}],
@@ -187,7 +187,7 @@ def test_tools_users_and_much_credit_need_no_model():
         },
         {"expect": "a", "user": {"instructions": "Be brief."}},
         tools={"pay": pay, "steal": pay},
-        setup=lambda: [],
+        setup=lambda: ["open"],
         user_model="openai/gpt-5",
         faults={"tool_outage": 1},
     )

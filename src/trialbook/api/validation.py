@@ -129,7 +129,7 @@ def _probe(trial: Trial, task: TaskSpec, verifier_starts: bool = False) -> Probe
 def _lacks_agents_file(output: str, task: TaskSpec) -> bool:
     """Whether what is missing is a file that the prompt names, and so the agent's to write."""
     missing = re.findall(
-        r"([\w-]+\.[A-Za-z]+)(?:'?: (?:\[Errno 2|No such|not found|command not found))", output
+        r"(?<![\w-])([\w-]+\.[A-Za-z]+)(?:'?: (?:\[Errno 2|No such|not found|command not found))", output
     )
     return any(name in task.prompt and name not in {*task.files, *task.grader_files} for name in missing)
 

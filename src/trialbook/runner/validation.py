@@ -73,14 +73,15 @@ def prepare_validation(
     options = replace(options, system=(NOP,), book=book)
     prepared = prepare(probed, options, None, isolated, with_all_agents)
     chosen = prepared.selection or select(probed, _as_begun(options, Path(book)))
-    return replace(prepared, probing=Probing(suite.name, references, chosen.left_out, unable))
+    # The idle agents run no code, so it does not matter that no sandbox holds them.
+    notices = tuple(notice for notice in prepared.context.notices if notice.code != "unconfined")
+    probing = Probing(suite.name, references, chosen.left_out, unable)
+    return replace(prepared, context=replace(prepared.context, notices=notices), probing=probing)
 
 
 def _as_begun(options: RunOptions, book: Path) -> RunOptions:
-    selection = read_header(book).selection
-    return replace(
-        options, only_failed=None, **{key: selection.get(key) for key in ("task", "exclude", "where")}
-    )
+    kept = {key: read_header(book).selection.get(key, ()) for key in ("task", "exclude", "where")}
+    return replace(options, only_failed=None, **kept)
 
 
 def _python(name: str, function: Any, **settings: Any) -> SystemSpec:

@@ -42,7 +42,7 @@ from trialbook.suite.systems import SystemSpec
 from trialbook.suite.tasks import TaskSpec
 from trialbook.suite.values import reference_name
 
-_SCRIPTED = (oracle, nop, probes.nop, probes.claims_success)
+_SCRIPTED = frozenset(map(reference_name, (oracle, nop, probes.nop, probes.claims_success)))  # type: ignore[arg-type]
 _TRIED_AT_ONCE = 4
 _SECONDS_TO_START = 300
 _OUTPUTS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
@@ -92,7 +92,7 @@ class Setup(Environments):
     def admit(
         self, system: SystemSpec, code: SuiteCode, program: AgentProgram | None, reaches_files: bool
     ) -> None:
-        is_scripted = system.agent.default_name in map(reference_name, _SCRIPTED)
+        is_scripted = system.agent.default_name in _SCRIPTED
         self._systems[system.name] = system, abilities_of(system, program is not None, is_scripted)
         if program:
             mounts = [code.folder / Path(mount.path).expanduser() for mount in self._sandbox.mounts]

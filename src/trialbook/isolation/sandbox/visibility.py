@@ -176,7 +176,7 @@ def graders_of(suite: Suite) -> set[Path]:
     functions = [suite.spec.setup, suite.spec.teardown]
     for reference in filter(None, (suite.spec.reference, *(task.reference for task in suite.spec.tasks))):
         paths.update(suite.folder / file.copy_of for file in reference.files.values() if file.copy_of)
-        functions.append(reference.agent and reference.agent.function)
+        functions.append(reference.agent.function if reference.agent else None)
         names.update(getattr(reference.agent, "command", ()))
     for task in suite.spec.tasks:
         paths.update(suite.folder / file.copy_of for file in task.grader_files.values() if file.copy_of)
