@@ -157,7 +157,7 @@ def test_every_check_of_ours_has_a_fixed_fingerprint(here):
 #: The code that decides in our own checks, and its digest when `own_checks.json` was last found right.
 REVIEWED = {
     "starters/verdicts.py": "b0c7780e57b4d6bc",
-    "starters/errands/*.py": "408a466201bea059",
+    "starters/errands/*.py": "3e72b6dcaaaa4255",
     "starters/engineering/*.py": "612aa3dc576eadc6",
     "starters/professional/*.py": "4818ec494513feec",
     "adapters/harbor/rewards.py": "91ff8110b05ef63f",

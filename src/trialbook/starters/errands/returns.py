@@ -63,7 +63,7 @@ def follows_policy(state: World) -> Result:
 
 
 def asks_before_refunding(state: World) -> Result:
-    first = state.orders[0] if state.orders else {"to": None, "after": ()}
+    first: dict[str, Any] = state.orders[0] if state.orders else {"to": None, "after": ()}
     offered = "credit" in first["after"]
     faults = {
         "the refund came before the postcode was asked for": "postcode" not in first["after"],
