@@ -156,6 +156,14 @@ def test_a_failure_is_unknown_and_is_asked_again(reply, why):
     assert found.cost_usd == pytest.approx(paid)
 
 
+def test_a_long_transcript_is_sent_whole_and_an_endpoint_that_cuts_it_is_named():
+    Path("t.csv").write_text(f"task,passed,answer\na,1,{'word ' * 20_000}END\n")
+    body = json.loads(answer(False).body) | {"usage": {"prompt_tokens": 4096, "completion_tokens": 9}}
+    with serving(Reply(body)) as server:
+        assert "transcripts-cut" in codes(asked("t.csv", server))
+    assert len(record(server.requests[0])["answer"]) == 100_003
+
+
 def test_a_citation_of_no_message_is_not_shown():
     with serving(answer(True, ["#3", 0, 99])) as server:
         found = asked(log(1), server)
@@ -262,6 +270,7 @@ def fill_sheet(cli, path, size, *more):
     return sheet
 
 
+@pytest.mark.slow
 def test_peoples_labels_correct_a_biased_judge_and_hand_picked_ones_do_not(cli):
     chance = random.Random(3)
     truth = [chance.random() < 0.2 for _ in range(300)]

@@ -60,7 +60,8 @@ class Labelling:
         sizes: dict[str | None, tuple[int, int]] = {}
         if self._has_criteria():
             sizes[None] = samples.draw(self.book, size, seed)
-        return {**sizes, **question_samples.draw(self.book, size, seed)}
+        sizes.update(question_samples.draw(self.book, size, seed).items())
+        return sizes
 
     def items(self, size: int | None = None) -> Iterator[Item]:
         number = 0

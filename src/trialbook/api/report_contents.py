@@ -177,7 +177,10 @@ def _judges(request: Request, trials: Trials, same: dict[str, Any]) -> JudgeAudi
         return None
     if trials.headline(request.scheme)[0].value not in VALUES:
         same = {**same, "scheme": DEFAULT_SCHEME}
-    return judges(files_of(request.data, trials.table) or request.data, reading=request.reading, **same)
+    found = judges(files_of(request.data, trials.table) or request.data, reading=request.reading, **same)
+    # This section shows no questions, so it has no use for the warnings about them.
+    unshown = {notice for question in found.questions for notice in question.notices}
+    return replace(found, warnings=tuple(notice for notice in found.warnings if notice not in unshown))
 
 
 def _in_full(rows: pl.DataFrame, request: Request, table: TrialTable) -> list[tuple[Trial, float]]:

@@ -81,7 +81,13 @@ class Questioning:
                 return
             real = [number for number in record.cited if 1 <= number <= len(entries)]
             invented = [number for number in record.cited if number not in real]
-            facts = {"model": spec.model, "effort": spec.effort, "entries": real, "invented": invented}
+            facts: dict[str, object] = {
+                "model": spec.model,
+                "effort": spec.effort,
+                "entries": real,
+                "invented": invented,
+            }
+            facts["seems_cut"] = said.met is not None and record.seems_cut(said.input_tokens)
             answer = Annotation(
                 "answer",
                 question,

@@ -268,7 +268,7 @@ class _Counted:
         shares = np.array([part.sum() for part in parts]) / among.sum()
         # Books may share their tasks, so their errors are added as if they all pointed one way.
         sums = shares @ np.array([[fit.value, fit.centre, fit.error] for fit in fits])
-        freedom = np.min([fit.freedom for fit in fits])
+        freedom = np.asarray(np.min([fit.freedom for fit in fits]))
         return figure_of(StudentT(sums[0], sums[1], sums[2], freedom), self._task[among])
 
 
@@ -309,6 +309,17 @@ def _caveats(
             question=question,
         )
         yield Notice("citations-invented", message)
+    if cut := sum(bool(each.said.fact("seems_cut")) for each in answers):
+        message = Plural(
+            "For '{question}', the endpoint counted far too few tokens for {count:,} transcript. It may have "
+            "cut it without saying so, and a no then means little. Take a judge with a larger context.",
+            "For '{question}', the endpoint counted far too few tokens for {count:,} transcripts. It may "
+            "have cut them without saying so, and a no then means little. Take a judge with a larger "
+            "context.",
+            count=cut,
+            question=question,
+        )
+        yield Notice("transcripts-cut", message)
     if bare := sum(not each.trial.has_transcript for each in answers):
         message = Plural(
             "For '{question}', the judge saw only the task and the answer of {count:,} trial, which has no "

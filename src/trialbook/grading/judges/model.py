@@ -78,7 +78,7 @@ class Judge:
         check_kept(trial, question)
         attachments = attachments_of(trial)
         prompt = prompt_for(question, evidence(trial, [question]), bool(attachments))
-        read = question.scale and partial(read_rating, scale=question.scale, quoted=prompt.quoted)
+        read = partial(read_rating, scale=question.scale, quoted=prompt.quoted) if question.scale else None
         return await self._decision(prompt, attachments, account, read)
 
     async def _decision(

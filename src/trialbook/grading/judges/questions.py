@@ -32,6 +32,8 @@ _REMINDER = (
     'Reply with only one JSON object, with the keys "reason" (text), "cited" (a list of entry numbers) and '
     '"met" (true for yes, false for no).'
 )
+#: Ordinary text has about 4 characters a token. A count below the smallest context is a wrong count.
+_MOST_CHARACTERS_A_TOKEN, _SMALLEST_CONTEXT = 8, 2000
 _KEYS = {
     "reason": {"type": "string"},
     "cited": {"type": "array", "items": {"type": "integer"}},
@@ -47,6 +49,11 @@ class ShownRecord(Trial):
     shown: dict[str, Any] = field(default_factory=dict)
     #: The judge sets it: the numbers that its reply cites, which may be of no entry.
     cited: list[int] = field(default_factory=list)
+
+    def seems_cut(self, tokens_read: int | None) -> bool:
+        """Whether the endpoint counted far too few tokens for it, as one does that cuts without saying so."""
+        characters = len(json.dumps(self.shown, ensure_ascii=False))
+        return _SMALLEST_CONTEXT <= (tokens_read or 0) < characters / _MOST_CHARACTERS_A_TOKEN
 
     @staticmethod
     def of(trial: Trial, entries: list[Entry]) -> "ShownRecord":

@@ -82,7 +82,11 @@ def _rates(found: Question) -> Iterator[Block]:
     groups = [found.rates, *found.systems] if len(found.systems) > 1 else found.systems
     titles = [_("In all trials"), _("In failed"), _("In passed")]
     judged = [
-        [_name(each), *(numbers.compact(rate and rate.judged) for rate in _three(each)), _trials(each.in_all)]
+        [
+            _name(each),
+            *(numbers.compact(rate.judged if rate else None) for rate in _three(each)),
+            _trials(each.in_all),
+        ]
         for each in groups
     ]
     if found.rates.in_all:
@@ -90,7 +94,7 @@ def _rates(found: Question) -> Iterator[Block]:
     corrected = [
         [
             _name(each),
-            *(numbers.compact(rate and rate.corrected) for rate in _three(each)),
+            *(numbers.compact(rate.corrected if rate else None) for rate in _three(each)),
             numbers.count(each.in_all.labelled),
         ]
         for each in groups
