@@ -13,6 +13,7 @@ from trialbook.analysis.diagnosis.pooling import pooled_labels
 from trialbook.analysis.diagnosis.suspects import suspect_tasks
 from trialbook.analysis.outcomes import CRITERION
 from trialbook.records import rules
+from trialbook.viewer.grid import Grid
 from trialbook.viewer.indexing import Indexed
 from trialbook.viewer.sources import Sources
 
@@ -119,6 +120,10 @@ class Table:
 
     def rows_at(self, places: Places | Sequence[int]) -> list[dict[str, Any]]:
         return self.rows[pl.Series(places, dtype=pl.UInt32)].to_dicts()
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.rows, self.sources.outcomes, self.sources.scheme)
 
     @cached_property
     def suspects(self) -> dict[str, Sequence[str]]:

@@ -25,7 +25,7 @@ from trialbook.viewer.filters import Filter, Selection
 from trialbook.viewer.library import Library
 
 #: The pages that the header links to.
-TABS = {"/": Message("Trials"), "/causes": Message("Causes")}
+TABS = {"/": Message("Trials"), "/grid": Message("Grid"), "/causes": Message("Causes")}
 
 #: These notices are no cause for alarm while a run goes on.
 _WHILE_RUNNING = ("unfinished-run", "unjudged-trials", "trials-ahead", "missing-trials")

@@ -15,6 +15,7 @@ from aiohttp import web
 from trialbook.records.errors import TrialbookError
 from trialbook.reporting.translation import _, current_language, using_language
 from trialbook.viewer.causes_page import causes_page
+from trialbook.viewer.grid_page import grid_page
 from trialbook.viewer.library import Library
 from trialbook.viewer.list_page import finished, list_page
 from trialbook.viewer.pages import NoSuchPage, Visit, error_page, state_of
@@ -30,6 +31,7 @@ ROUTES: dict[tuple[str, str], Page] = {
     ("GET", "/part"): part,
     # A browser asks for this when it shows a plain text or an image.
     ("GET", "/favicon.ico"): lambda visit: web.Response(status=204),
+    ("GET", "/grid"): grid_page,
     ("GET", "/causes"): causes_page,
     ("GET", "/state"): lambda visit: state_of(visit.library, visit.catalogue),
     ("GET", "/finished"): finished,
