@@ -360,6 +360,6 @@ def test_mistakes(keys, said):
 
 def test_validation_names_a_task_that_doing_nothing_passes():
     suite = {"tasks": {"tau2": "retail"}, "systems": [{"model": "openai/gpt-5"}]}
-    found = trialbook.run(suite, validate=True, task=["retail/0", "retail/IDLE"])
+    found = trialbook.run(suite, validate=True, task=["retail/0", "retail/10"])
     assert [task.standing for task in found.tasks] == ["sound", "faulty"]
     assert found.tasks[1].nop.ending == "passed"
