@@ -108,6 +108,12 @@ def test_the_judge_sees_no_outcome_and_the_transcript_cannot_answer_for_it():
     assert codes(found) >= {"answers-unknown", "answers-without-transcripts"}
 
 
+def test_traces_without_outcomes_can_be_asked_about(shared_data):
+    with serving(answer(True, [1])) as server:
+        (found,) = asked(shared_data / "otel", server, save="kept.db").questions
+    assert (found.count(True), found.rates.in_failed, found.rates.in_passed) == (2, None, None)
+
+
 def test_a_larger_sample_adds_and_another_question_or_judge_starts_anew():
     with serving(reader) as server:
         asked(log(40), server, sample=5)

@@ -98,6 +98,11 @@ class Answers:
             self.note(each[0], each[1])
             yield each
 
+    def note_ungraded(self, trial: Trial) -> None:
+        """For a trial that counts in no score. One without any outcome, as of a trace, can still be read."""
+        if trial.status == "ok" and trial.passed is None and trial.reward is None and not trial.verdicts:
+            self.note(trial, None)
+
     def note(self, trial: Trial, passed: bool | None) -> None:
         has_transcript = bool(trial.messages or trial.steps)
         if (home := trial.home) is None or not (has_transcript or trial.exchange[1]):

@@ -137,7 +137,8 @@ def diagnose(
         horizons, untimed = horizons_of(trials.outcomes, headline, human_time)
         turns = WrongTurns(graded_trials(trials.outcomes, headline), top or LONG_LIST)
         facts = read_facts(
-            turns.watching(answers.noting(_counted(trials.outcomes, headline, whole))), looked_for
+            turns.watching(answers.noting(_counted(trials.outcomes, headline, whole, answers.note_ungraded))),
+            looked_for,
         )
     answers.ask(table, reading or {})
     questions, told = answers.questions()
@@ -205,18 +206,21 @@ def _pairs(trials: Trials, baseline: str | None, candidate: str | None) -> list[
 
 
 def _counted(
-    outcomes: Outcomes, scheme: Scheme, whole: Iterable[Trial]
+    outcomes: Outcomes, scheme: Scheme, whole: Iterable[Trial], uncounted: Callable[[Trial], None]
 ) -> Iterator[tuple[Trial, bool, float]]:
     """Each trial that counts, whether it passed, and its value. One that no file holds comes from its row."""
     rows = graded_trials(outcomes, scheme).with_columns(_value=trial_value.earned(scheme))
     keys = rows["system", "task", "trial"].iter_rows()
     places = {key: at for at, key in enumerate(keys)}
     passed, values, statuses = (rows[name].to_list() for name in ("_passed", "_value", "status"))
+    systems = set(outcomes.systems)
     for trial in whole:
         if (at := places.pop((trial.system, trial.task, trial.trial), None)) is not None:
             # The table has settled the status: a trial that nothing graded is a grader's error.
             trial.status = statuses[at]
             yield trial, passed[at], values[at]
+        elif trial.system in systems:
+            uncounted(trial)
     for row in rows[pl.Series(list(places.values()), dtype=pl.UInt32)].iter_rows(named=True):
         yield trial_of(row, None), row["_passed"], row["_value"]
 

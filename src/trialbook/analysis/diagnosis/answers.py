@@ -197,7 +197,8 @@ def _drawn_from_all(
     stored: list[Answer], trials: Sequence[Readable], draws: set[Draw | None]
 ) -> list[Answer]:
     """The answers that a draw from all these trials chose, without those to a call about some of them."""
-    answered, chosen = {each.trial for each in stored}, set()
+    answered = {each.trial for each in stored}
+    chosen: set[Readable] = set()
     for seed in {draw.seed for draw in draws if draw and draw.population >= len(trials)}:
         chosen.update(takewhile(answered.__contains__, in_drawn_order(trials, seed, lambda it: it.place)))
     return [each for each in stored if each.trial in chosen]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from trialbook.formats.base import Reading, WrongOptionError
+from trialbook.formats.base import NoTrialsError, Reading, WrongOptionError
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.messages import Plural
 from trialbook.records.trial import CODE, Trial
@@ -22,6 +22,8 @@ def as_trials(labels: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame
     """Gathers each trial's labels as its criteria. Where judges overlap, one judge's verdicts count."""
     if ANNOTATION in labels.columns:
         labels = labels.filter(~pl.col(ANNOTATION).cast(pl.String).is_in(_ANNOTATIONS).fill_null(False))
+        if labels.is_empty():
+            raise NoTrialsError(f"{name} holds only annotations, which count in no score. Give their source.")
     if "judge" in labels.columns and 0 < (nameless := labels["judge"].null_count()) < labels.height:
         reading.note(
             "no-judge",
