@@ -175,12 +175,12 @@ def test_many_systems_get_a_line_each():
     ]
 
 
-def test_the_report_names_the_causes_and_its_summary_quotes_none(run):
+def test_the_report_names_the_causes_and_its_summary_quotes_no_reason(run):
     made = trialbook.report(run)
     section = made.to_html().partition('<section id="causes">')[2].partition("</section>")[0]
     assert "KeyError: no customer …" in section
     assert "+23.3" in section
-    assert "no customer" not in made.to_markdown()
+    assert "Missed sum" not in made.to_markdown()
 
 
 def test_a_large_report_says_that_its_causes_are_a_sample(monkeypatch):

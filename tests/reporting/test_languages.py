@@ -28,6 +28,7 @@ from trialbook.reporting.translation import using_language
 WORD = r"(?<![\w-])[A-Za-z][\w+:-]*\w"
 TRIALS = "x1.jsonl x2.jsonl"
 COMMANDS = [
+    f"diagnose {TRIALS}",
     f"score {TRIALS}",
     f"score {TRIALS} --system 'gpt-5*' --scheme pass@2 --by domain",
     f"score {TRIALS} --system m3+h2 --scheme gated",
@@ -60,6 +61,7 @@ COMMANDS = [
 
 #: Words that are the same in every language: what a user types, units, and what Babel itself supplies.
 KEPT = {
+    "ToolOutage",
     *("trialbook", "pass", "k", "s", "ms", "min", "p", "und", "tau", "gated-reward", "TTC"),
     *("human", "openai", "anthropic", "finance", "law", "errors", "exclude"),
     *("careful", "chatty", "hasty", "starter:errands", "my_agent:solve"),
@@ -167,7 +169,7 @@ def recorded(folder):
 
 def english_in(text, recorded=()):
     """The words and the numbers that are written the English way, each with some of the text before it."""
-    text = re.sub(r"trialbook (show|run)\b|show +--task", "", text)
+    text = re.sub(r"trialbook (show|run|diagnose)\b|show +--task", "", text)
     found = [word for word in re.finditer(WORD, text) if word[0] not in {*KEPT, *recorded}]
     found = [word for word in found if not re.search(r"\d|^(jsonl?|db|html)$", word[0])]
     found += re.finditer(r"\d%|\$\d|\d\.\d\d?\b(?!\.\d)", text.replace(trialbook.__version__, ""))

@@ -85,7 +85,8 @@ def test_html_and_markdown_hold_no_markup_from_the_data(result):
     rendered = MarkdownIt("commonmark").enable("table").render(result.to_markdown())
     for page in (result._repr_html_(), f"<div>{rendered}</div>"):
         tree = ElementTree.fromstring(page)
-        assert {element.tag for element in tree.iter()} <= own
+        commands = [each for each in tree.iter("code") if each.text.startswith("trialbook ")]
+        assert {element.tag for element in tree.iter() if element not in commands} <= own
         assert ("[red]<b>|*x*" in "".join(tree.itertext())) == ("[red]" in repr(result))
 
 
