@@ -9,6 +9,7 @@ request of a kind is made twice, so no search is answered from memory, except wh
 
 import argparse
 import asyncio
+import json
 import random
 import resource
 import shutil
@@ -148,8 +149,6 @@ async def compare_pages(libraries: list[Library]) -> None:
 
 async def open_transcript(library: Library) -> None:
     """The page's own thread is traced, and its tasks are measured in CPU time."""
-    import json
-
     from playwright.async_api import async_playwright
 
     async with serving(library) as address, async_playwright() as driver:

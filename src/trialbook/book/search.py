@@ -10,7 +10,7 @@ import sqlite3
 import string
 import threading
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,13 +73,21 @@ class SearchIndex:
         self.size += len(rows)
         return range(self.size - len(rows) + 1, self.size + 1)
 
-    def holding(self, word: str, after: int = 0, most: int = -1) -> NDArray[np.int64]:
-        """The numbers above `after` of the first documents whose text has the folded word, in order."""
-        table, word = ("trigrams", word) if len(word) > 2 else ("pairs", word.translate(_WIDE_SIGNS))
-        query = f"""SELECT group_concat(rowid) FROM (
-            SELECT rowid FROM {table} WHERE {table} MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?)"""
+    def holding(self, words: Sequence[str], after: int = 0) -> NDArray[np.int64]:
+        """The numbers above `after` of the documents whose text has all of the folded words."""
+        long = [word for word in words if len(word) > 2]
+        short = [word.translate(_WIDE_SIGNS) for word in words if len(word) <= 2]
+        found = [
+            self._matching(table, its, after) for table, its in (("trigrams", long), ("pairs", short)) if its
+        ]
+        return found[0] if len(found) == 1 else found[0][np.isin(*found, kind="table")]
+
+    def _matching(self, table: str, words: Sequence[str], after: int) -> NDArray[np.int64]:
+        # One text crosses into Python far sooner than a row for each number.
+        query = f"SELECT group_concat(rowid) FROM {table} WHERE {table} MATCH ? AND rowid > ?"
+        quoted = " ".join('"' + word.replace('"', '""') + '"' for word in words)
         with self._lock:
-            (found,) = self._db.execute(query, ('"' + word.replace('"', '""') + '"', after, most)).fetchone()
+            (found,) = self._db.execute(query, (quoted, after)).fetchone()
         return np.fromstring(found or "", np.int64, sep=",")
 
     def stored(self, number: int) -> Any:

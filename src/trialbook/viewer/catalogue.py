@@ -118,6 +118,15 @@ class Table:
             self._orders[sort] = self.rows.select(places).to_series().to_numpy()
         return self._orders[sort]
 
+    @cached_property
+    def passes(self) -> list[tuple[str, str, int, int]]:
+        """Each run and system, with how many of its trials passed and how many count."""
+        counted = self.rows.select("_run", "system", "_outcome").filter(
+            pl.col("_outcome").is_in(["passed", "failed"])
+        )
+        groups = counted.group_by("_run", "system", maintain_order=True)
+        return groups.agg((pl.col("_outcome") == "passed").sum(), pl.len()).rows()
+
     def rows_at(self, places: Places | Sequence[int]) -> list[dict[str, Any]]:
         return self.rows[pl.Series(places, dtype=pl.UInt32)].to_dicts()
 
@@ -150,7 +159,7 @@ class Catalogue:
         # As in `diagnose`, labels that differ only in a particular are one cause.
         self._pooled = pooled_labels((tasks[at], *each.causes) for at, each in known if each.causes)
         proofs = {(systems[at], each.proven) for at, each in known}
-        proven = {(system, sign) for system, signs in proofs for sign in signs}
+        self._proven = proven = {(system, sign) for system, signs in proofs for sign in signs}
         doubted = table.rows["task"].is_in(list(table.suspects)).arg_true()
         self.facets = table.facets | {
             "cause": Facet.of((at, self.cause(at)) for at, _ in known),
@@ -159,6 +168,18 @@ class Catalogue:
             ),
             "suspect": Facet.of((at, "yes") for at in doubted),
         }
+
+    @cached_property
+    def told(self) -> Facet:
+        """The signs that can be told for each trial. A sign's rate is of these trials alone."""
+        trials = enumerate(zip(self.table.rows["system"], self.indexed, strict=True))
+        return Facet.of(
+            (at, sign)
+            for at, (system, each) in trials
+            if each
+            for sign in each.told
+            if (system, sign) in self._proven
+        )
 
     def cause(self, place: int) -> str | None:
         known = self.indexed[place]

@@ -41,6 +41,7 @@ def causes_page(visit: Visit) -> str:
         causes=_lines("cause", facets["cause"], [failed, *of_systems]),
         all_causes=np.count_nonzero(facets["cause"].counts(failed)),
         signs=_lines("sign", facets["sign"], [failed, passed]),
+        told={line.value: line.counts for line in _lines("sign", visit.catalogue.told, [failed, passed])},
         suspects=[each for each in suspects if each[3]],
         most=_MOST_LINES,
     )

@@ -47,9 +47,7 @@ class Selection:
             name: self._having(name, value) for name, value in wanted.given().items() if name != "search"
         }
         if self.words:
-            self._masks["search"] = reduce(
-                np.logical_and, (self._holding(index, word) for word in self.words)
-            )
+            self._masks["search"] = self._holding(index)
 
     def _having(self, name: str, value: str) -> Mask:
         facet, size = self.catalogue.facets[name], self.catalogue.size
@@ -59,10 +57,10 @@ class Selection:
         alike = (facet.having(each, size) for each in facet.names if each.rpartition("@")[0] == value)
         return reduce(np.logical_or, alike, np.zeros(size, np.bool_))
 
-    def _holding(self, index: Index, word: str) -> Mask:
-        documents, last = index.holding(word), self.catalogue.last_document
+    def _holding(self, index: Index) -> Mask:
+        documents, last = index.holding(self.words), self.catalogue.last_document
         found = np.zeros(last + 1, np.bool_)
-        found[documents[: np.searchsorted(documents, last, "right")]] = True
+        found[documents[documents <= last]] = True
         return found.take(self.catalogue.documents)
 
     def without(self, *names: str) -> Mask | None:

@@ -16,7 +16,7 @@ from trialbook.records.timeline import timeline
 from trialbook.records.trial import Trial
 from trialbook.viewer.passages import Passage, passages_of, searchable
 
-_WORDS_REMEMBERED = 32
+_SEARCHES_REMEMBERED = 32
 
 
 class Indexed(NamedTuple):
@@ -30,6 +30,8 @@ class Indexed(NamedTuple):
     causes: tuple[str, str] | None
     #: The signs that it shows, each with the number of the entry where it does.
     signs: tuple[tuple[str, int | None], ...]
+    #: The signs that can be told for it, whether it shows them or not.
+    told: frozenset[str]
     #: The signs that it proves its system's trials to be able to show.
     proven: frozenset[str]
     has_transcript: bool
@@ -43,32 +45,36 @@ class Index:
         self._signs = all_signs()
         #: Many trials have the same causes and signs, which are kept once.
         self._shared: dict[Any, Any] = {}
-        self._hits = functools.lru_cache(_WORDS_REMEMBERED)(lambda _word: _Hits())
+        self._hits = functools.lru_cache(_SEARCHES_REMEMBERED)(lambda _words: _Hits())
 
     def add(self, rows: Sequence[dict[str, Any]], trials: Sequence[Trial | None]) -> None:
         documents, facts = [], []
         for row, found in zip(rows, trials, strict=True):
             trial = found or Trial(row["system"], row["task"])
             entries = timeline(trial)
-            passages = passages_of(trial, entries)
-            documents.append(Document.of(searchable(passages), passages))
             causes = causes_of(trial) if row["_outcome"] == "failed" else None
+            passages = passages_of(trial, entries, causes[0] if causes else None)
+            documents.append(Document.of(searchable(passages), passages))
             conduct, counts = Conduct(trial, entries), row["_outcome"] in ("passed", "failed")
             looks = [(sign.name, *sign.look(conduct)) for sign in self._signs if counts]
             signs = tuple((name, seen.at) for name, seen, _ in looks if seen and seen.present)
+            told = frozenset(name for name, seen, _ in looks if seen)
             proven = frozenset(name for name, _, proves in looks if proves)
             facts.append(
-                (*(self._shared.setdefault(each, each) for each in (causes, signs, proven)), bool(entries))
+                (
+                    *(self._shared.setdefault(each, each) for each in (causes, signs, told, proven)),
+                    bool(entries),
+                )
             )
         for row, number, known in zip(rows, self._search.add(documents), facts, strict=True):
             self.trials[row["_ref"]] = Indexed(row["_version"], number, *known)
 
-    def holding(self, word: str) -> NDArray[np.int64]:
-        """The documents with this word. A search that is repeated looks only at those added since."""
-        hits = self._hits(word)
+    def holding(self, words: Sequence[str]) -> NDArray[np.int64]:
+        """The documents with all these words. A repeated search looks only at those added since."""
+        hits = self._hits(tuple(words))
         with hits.lock:
             if hits.through < (size := self._search.size):
-                more = self._search.holding(word, hits.through)
+                more = self._search.holding(words, hits.through)
                 hits.documents = np.concatenate([hits.documents, more[more <= size]])
                 hits.through = size
             return hits.documents

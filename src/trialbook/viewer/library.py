@@ -18,7 +18,6 @@ from typing import Literal
 
 from trialbook.book.lock import is_being_written
 from trialbook.formats.homes import book_beside
-from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import Trial
 from trialbook.viewer.catalogue import Catalogue, Table
 from trialbook.viewer.indexing import Index
@@ -28,6 +27,7 @@ RunState = Literal["running", "finished", "stopped"]
 
 #: After a look at the files, the next waits this many times as long as it took.
 _REST = 5
+_RETRY_SECONDS = 2.0
 #: The seconds for which a request waits for a look, if the last one took no longer.
 _QUICK_LOOK = 1.0
 #: Requests wait for the index during its first seconds, so that a small source never shows a partial result.
@@ -114,15 +114,17 @@ class Library:
             # The locks are tried first, or a run that ends just after the reading would seem to have died.
             locked = self._locked()
             if (files := _fingerprint(self.wanted.paths)) != self._files:
-                self._files = files
                 self._read_again()
+                self._files = files
+            self.reading_error = None
             self.states = self._states(locked)
-        except (TrialbookError, OSError) as error:
-            self.reading_error = str(error)
+        except Exception as error:  # A file that is half written can fail in any way.
+            self.reading_error = str(error) or type(error).__name__
         finally:
             with self._changed:
                 self._look_took = time.monotonic() - began
-                self._looking, self._next_look = False, time.monotonic() + _REST * self._look_took
+                rest = max(_REST * self._look_took, _RETRY_SECONDS if self.reading_error else 0)
+                self._looking, self._next_look = False, time.monotonic() + rest
                 self._changed.notify_all()
 
     def _read_again(self) -> None:
@@ -134,7 +136,7 @@ class Library:
                 return
             if self._is_indexed():
                 self._index_patience = time.monotonic() + _QUICK_LOOK
-            self.catalogue, self.reading_error, self.index_error = catalogue, None, None
+            self.catalogue, self.index_error = catalogue, None
             before.sources.close()
 
     def _keep_indexing(self) -> None:

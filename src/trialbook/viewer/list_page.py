@@ -67,14 +67,12 @@ def _why(row: Mapping[str, Any], cause: str | None) -> str:
 
 def _systems(visit: Visit) -> list[tuple[str, int, int]]:
     """Each system of the chosen run, with how many of its trials passed and how many count."""
-    facets, size = visit.catalogue.facets, visit.catalogue.size
-    run = visit.selection.wanted.run
-    masks = (facets["status"].having(each, size) for each in ("passed", "failed"))
-    passed, failed = (
-        facets["system"].counts(mask & facets["run"].having(run, size) if run else mask) for mask in masks
-    )
-    counts = zip(facets["system"].names, passed.tolist(), (passed + failed).tolist(), strict=True)
-    return [each for each in counts if each[2]]
+    totals: dict[str, tuple[int, int]] = {}
+    for run, system, passed, count in visit.catalogue.table.passes:
+        if visit.selection.wanted.run in ("", run):
+            before = totals.get(system, (0, 0))
+            totals[system] = before[0] + passed, before[1] + count
+    return [(system, *counts) for system, counts in totals.items()]
 
 
 def finished(visit: Visit) -> int:

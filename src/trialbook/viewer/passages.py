@@ -1,5 +1,6 @@
 """All the text of a trial that a search covers, and the excerpts that show why a trial was found."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from trialbook.records.timeline import Entry
 from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Trial
 from trialbook.reporting.sections.trial import file_text
+from trialbook.reporting.terms import fault_name
 from trialbook.reporting.translation import translate
 
 #: Where a passage can stand.
@@ -32,10 +34,11 @@ PLACES = {
     "context": Message("context"),
     "file": Message("file"),
     "note": Message("note"),
+    "cause": Message("cause"),
 }
 _MOST_EXCERPTS = 3
 #: The characters of an excerpt before and after its first word.
-_BEFORE, _AFTER = 50, 130
+_BEFORE, _AFTER = 50, 100
 #: A long passage is looked through in parts of this many characters.
 _PART = 2_000
 
@@ -55,13 +58,15 @@ class Excerpt(NamedTuple):
     parts: list[str]
 
 
-def passages_of(trial: Trial, entries: Sequence[Entry]) -> list[Passage]:
+def passages_of(trial: Trial, entries: Sequence[Entry], cause: str | None) -> list[Passage]:
     """Each text once, at the first place where it stands, and spelled as a page spells it."""
     found: dict[str, Passage] = {}
-    for place, entry, value in (*_in_timeline(entries), *((at, 0, each) for at, each in _around(trial))):
-        if text := printable(_text(value)).strip():
+    around = ((place, 0, value) for place, value in (*_around(trial), ("cause", cause)))
+    for place, entry, value in (*_in_timeline(entries), *around):
+        if value and (text := printable(_text(value)).strip()):
             found.setdefault(text, Passage(place, entry, text))
-    return list(found.values())
+    # A system prompt is much the same in every trial, so it makes the least telling excerpt.
+    return sorted(found.values(), key=lambda passage: passage.place == "system")
 
 
 def searchable(passages: Sequence[Passage]) -> str:
@@ -78,15 +83,23 @@ def excerpts(passages: Sequence[Passage], words: Sequence[str]) -> list[Excerpt]
             part = text[start : start + _PART + overlap]
             whole = folded(part)
             while any(word in whole for word in left) and (hits := spans(part, left)):
-                first, last = start + hits[0][0], start + hits[0][1]
-                begin, end = max(first - _BEFORE, 0), last + _AFTER
-                shown = "…" * (begin > 0) + text[begin:end] + "…" * (end < len(text))
+                shown = _around_word(text, start + hits[0][0], start + hits[0][1])
                 cuts = [0, *(cut for span in spans(shown, words) for cut in span), len(shown)]
                 found.append(Excerpt(place, entry, [shown[a:b] for a, b in pairwise(cuts)]))
                 left = [word for word in left if word not in folded(shown)]
                 if not left or len(found) == _MOST_EXCERPTS:
                     return found
     return found
+
+
+def _around_word(text: str, first: int, last: int) -> str:
+    """The word with some text on each side, which is cut at a blank if there is one near."""
+    before, after = text[max(first - _BEFORE, 0) : first], text[last : last + _AFTER]
+    if first > _BEFORE:
+        before = "…" + re.sub(r"^\S{0,15}\s", "", before)
+    if last + _AFTER < len(text):
+        after = re.sub(r"\s\S{0,15}$", "", after) + "…"
+    return before + text[first:last] + after
 
 
 def _in_timeline(entries: Sequence[Entry]) -> Iterator[tuple[str, int, Any]]:
@@ -113,7 +126,7 @@ def _around(trial: Trial) -> Iterator[tuple[str, Any]]:
     yield from (said for message in trial.opening for said in _said(message))
     yield from (("error", text) for text in (trial.error, trial.traceback, trial.stderr))
     yield from (("verdict", [each.criterion, each.judge, each.reason]) for each in trial.verdicts)
-    yield from (("fault", [each.kind, each.detail]) for each in trial.fault_log)
+    yield from (("fault", [each.kind, fault_name(each.kind), each.detail]) for each in trial.fault_log)
     yield from (("expected", [each.name, each.arguments]) for each in trial.expected_actions or ())
     yield from (("note", [each.name, each.judge, each.reason]) for each in trial.annotations)
     yield "context", trial.context

@@ -18,7 +18,7 @@ from trialbook.analysis.selection import select
 from trialbook.api.counting import DEFAULT_SCHEME, Counting, matching, prepare
 from trialbook.api.diagnose import diagnosis_scheme
 from trialbook.api.load import ReadOptions, merged_table, open_reader
-from trialbook.book.database import reading
+from trialbook.book.database import header_of, reading
 from trialbook.book.progress import Progress, read_progress
 from trialbook.book.reading import trials_in
 from trialbook.formats.homes import Homes, with_places
@@ -88,9 +88,13 @@ class Sources:
             # A book is opened for each batch, because a reader that stays keeps its run from tidying it up.
             used = {row["_origin"] for row in rows} & self.books.keys()
             opened = {at: books.enter_context(reading(self.books[at].path)) for at in used}
+            # Another run may have been written to the same path since.
+            gone = {at for at, db in opened.items() if header_of(db).id != self.books[at].progress.header.id}
             found: list[Trial | None] = []
             for row in rows:
-                if row["_origin"] in opened:
+                if row["_origin"] in gone:
+                    found.append(None)
+                elif row["_origin"] in opened:
                     key = {"system": row["_own_system"], "task": row["task"], "trial": row["_own_trial"]}
                     stored = next(trials_in(opened[row["_origin"]], self._reader.options.judge, **key), None)
                     found.append(stored and self._whole(row, stored))

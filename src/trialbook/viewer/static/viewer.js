@@ -37,9 +37,13 @@
       formData.delete("id");
       for (const ref of ticks()) formData.append("id", ref);
     }
+    if (target.id === "filter") {
+      formData.delete("search");
+      if ($("#search").value) formData.set("search", $("#search").value);
+    }
     // An address is shorter without the empty fields.
     for (const field of target.id === "filter" ? target.elements : []) {
-      if (!field.value && !("always" in field.dataset)) formData.delete(field.name);
+      if (field.name !== "search" && !field.value && !("always" in field.dataset)) formData.delete(field.name);
     }
   }, true);
   $("#untick")?.addEventListener("click", () => setTicks([]));
@@ -142,11 +146,15 @@
     $("#gone").hidden = reply.ok;
     if (reply.ok) {
       const focused = document.activeElement;
+      const inView = $$("#list tbody").map((each) => [each, each.getBoundingClientRect().top]).filter(([, top]) => top >= 0);
       for (const part of $$("[data-live]")) {
         const now = fresh.getElementById(part.id);
         if (now) update(part, now);
       }
       if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+      // Rows that come in above must not push down the ones that are being read.
+      const [anchor, top] = inView.find(([each]) => each.isConnected) ?? [];
+      if (anchor && scrollY > 0) scrollBy(0, anchor.getBoundingClientRect().top - top);
       showTicks();
       dispatchEvent(new Event("refreshed"));
     }
@@ -155,6 +163,7 @@
   async function look() {
     const began = performance.now();
     try {
+      if (document.hidden) return;
       const now = await (await fetch("/state", { signal: AbortSignal.timeout(10_000) })).json();
       $("#other").hidden = now.source === shown.source;
       if (now.source === shown.source && now.version !== shown.version) {
@@ -167,7 +176,7 @@
       if (!["TypeError", "TimeoutError", "AbortError", "SyntaxError"].includes(error.name)) throw error;
       $("#lost").hidden = false;
     } finally {
-      setTimeout(look, document.hidden ? 10_000 : Math.min(1000 + 2 * (performance.now() - began), 5000));
+      setTimeout(look, Math.min(1000 + 2 * (performance.now() - began), 5000));
     }
   }
   if ($("main > [data-live]:not(#status), form [data-live]")) setTimeout(look, 1000);
