@@ -211,7 +211,7 @@ def test_causes_signs_and_suspects_are_those_of_diagnose():
         diagnosis = assert_counts_are_those_of_diagnose(address, "b.db")
         causes = Counter(cause.label for system in diagnosis.systems for cause in system.causes)
         assert len(causes) == 2 and found(address, sign="repeats-itself") > 0
-        assert [task.task for task in diagnosis.suspect_tasks if task.flagged] == ["t0"]
+        assert [task.task for task in diagnosis.review.tasks if task.flagged] == ["t0"]
         assert listed(address, suspect="yes") == [f"s{rank} t0" for rank in range(8)]
         overview = page_at(address, "/causes")
         assert all(f'href="/?{key}=' in overview for key in ("cause", "sign", "task", "suspect"))

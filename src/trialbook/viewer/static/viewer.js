@@ -33,16 +33,17 @@
     }
   });
   addEventListener("formdata", ({ target, formData }) => {
-    if (target.id === "trials") {
+    // The form's own `id` is hidden by its fields of that name.
+    if (target.matches("#trials")) {
       formData.delete("id");
       for (const ref of ticks()) formData.append("id", ref);
     }
-    if (target.id === "filter") {
+    if (target.matches("#filter")) {
       formData.delete("search");
       if ($("#search").value) formData.set("search", $("#search").value);
     }
     // An address is shorter without the empty fields.
-    for (const field of target.id === "filter" ? target.elements : []) {
+    for (const field of target.matches("#filter") ? target.elements : []) {
       if (field.name !== "search" && !field.value && !("always" in field.dataset)) formData.delete(field.name);
     }
   }, true);
@@ -118,7 +119,7 @@
       if (value === null) old.removeAttribute(name);
       else old.setAttribute(name, value);
     }
-    const kind = (node) => `${node.nodeName} ${node.id ?? ""}`;
+    const kind = (node) => `${node.nodeName} ${node.getAttribute?.("id")}`;
     const spare = new Map();
     for (const node of old.childNodes) {
       if (!spare.has(kind(node))) spare.set(kind(node), []);
