@@ -41,7 +41,7 @@ def column(row, title):
 SECTIONS = {
     "demo": "leaderboard questions repeats schemes completion domains trials causes failures",
     "openhands-index": "leaderboard questions schemes completion domains trials harnesses cost "
-    "failures notes",
+    "causes failures notes",
     "terminal-bench-2-csv": "leaderboard questions repeats schemes completion trials failures notes",
 }
 
