@@ -53,6 +53,15 @@ def cli_process(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    book = tmp_path_factory.mktemp("demo") / "demo.db"
+    subprocess.run(
+        [sys.executable, "-m", "trialbook", "demo", "--book", book], check=True, capture_output=True
+    )
+    return book
+
+
+@pytest.fixture(scope="session")
 def shared_data():
     """The folder of real published logs, which is not part of the project."""
     folder = ROOT.parent / "shared" / "data"

@@ -1,23 +1,12 @@
 """The report as its reader meets it."""
 
 import json
-import subprocess
-import sys
 from itertools import permutations
 
 import pytest
 
 from tests.browsing import MARKUP, chromium, table_in, visiting
 from trialbook.api.report import report
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    book = tmp_path_factory.mktemp("demo") / "demo.db"
-    subprocess.run(
-        [sys.executable, "-m", "trialbook", "demo", "--book", book], check=True, capture_output=True
-    )
-    return book
 
 
 @pytest.fixture(scope="module")

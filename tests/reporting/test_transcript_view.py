@@ -180,6 +180,13 @@ def test_a_branch_links_to_where_it_starts_and_inline_thinking_is_folded():
     assert '<a href="#x-m1">continues from 1</a>' in page and "Reasoning" in page and "think" not in page
 
 
+def test_two_trials_without_steps_differ_in_their_answers_and_verdicts():
+    first = Trial("s", "t", prompt="Say.", answer="One", verdicts=[Verdict("only-here", True)])
+    views = TrialView(first), TrialView(Trial("s", "t", prompt="Say.", answer="Two"), prefix="b-")
+    before, after = map(visible, side_by_side(views, "AB").split('id="first-difference"'))
+    assert before.count("Say.") == 2 and "no verdict" in before and "One" in after and "Two" in after
+
+
 def test_calls_that_were_not_seen_are_not_said_to_be_missing():
     page = TrialView(Trial("s", "t", answer="Done", expected_actions=[ToolUse(None, "pay")])).html()
     assert "pay" in page and "never called" not in page

@@ -190,7 +190,7 @@ def test_the_report_has_the_same_view_without_a_script(browser, book, here):
 )
 def test_real_trials_open_on_a_desktop_and_a_phone(source, search, browser, request):
     path = (
-        request.getfixturevalue("demo_book")
+        request.getfixturevalue("demo")
         if source == "demo"
         else request.getfixturevalue("shared_data") / source
     )

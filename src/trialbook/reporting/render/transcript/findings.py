@@ -119,7 +119,11 @@ def _expectation(key: str, row: ExpectedRow, compared: bool) -> Expectation:
     outcome = translate(_MATCHES[row.match]) if compared else ""
     if row.match == "same" and row.entry and row.entry.failed:
         mark, outcome = "void", _("called, and failed")
-    given = arguments(key, row.tool, row.expected.arguments or None) if row.expected else []
+    given = (
+        arguments(key, row.tool, row.expected.arguments or None)
+        if row.expected and row.match != "same"
+        else []
+    )
     return Expectation(row.tool, mark, outcome, row.entry and row.entry.number, given, differences)
 
 

@@ -15,7 +15,7 @@ from trialbook.reporting.sections.trial import VerdictLine
 _Verdict = tuple[VerdictLine, Text | None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     turns: tuple[Turn | None, Turn | None]
     same: bool
@@ -30,6 +30,10 @@ def side_by_side(
     """The two views need different prefixes. `names` and `facts` stand at the head of their columns."""
     first, second = views
     rows = list(_rows(first, second))
+    # Trials with no steps to tell them apart may still differ in their prompts or answers.
+    differing = [row for row in rows if not row.same]
+    if differing and not any(row.is_first_difference for row in differing):
+        differing[0].is_first_difference = True
     return Markup(
         render(
             "transcript_pair.html",
@@ -37,7 +41,7 @@ def side_by_side(
             facts=facts,
             names=names,
             rows=rows,
-            has_difference=any(row.is_first_difference for row in rows),
+            has_difference=bool(differing),
             verdicts=_verdict_rows(first, second),
         )
     )
@@ -48,18 +52,18 @@ def _rows(first: TrialView, second: TrialView) -> Iterator[Row]:
     pairs = paired(first.entries, second.entries)
     parted = parting(pairs)
 
-    def loose(anchor: str, may_part: bool) -> Iterator[Row]:
+    def loose(anchor: str) -> Iterator[Row]:
         if any(turns := (left.get(anchor), right.get(anchor))):
             same = len({turn and turn.said for turn in turns}) == 1
-            yield Row(turns, same, may_part and not same)
+            yield Row(turns, same)
 
     for anchor, turn in (left | right).items():
         if turn.number is None and anchor != "answer":
-            yield from loose(anchor, False)
+            yield from loose(anchor)
     for at, pair in enumerate(pairs):
         one, other = (entry and f"m{entry.number}" for entry in (pair.first, pair.second))
         yield Row((left.get(one or ""), right.get(other or "")), pair.same, at == parted, _paths(pair))
-    yield from loose("answer", parted is None)
+    yield from loose("answer")
 
 
 def _paths(pair: Pair) -> list[str]:

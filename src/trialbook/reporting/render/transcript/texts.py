@@ -121,7 +121,7 @@ class TextWriter:
         self.embedded = 0
 
     def name(self, text: str) -> Markup:
-        return marked(cleaned(shorten(text, _LONGEST_NAME)), self.words)
+        return marked(cleaned(text if self.link else shorten(text, _LONGEST_NAME)), self.words)
 
     def glimpse(self, recorded: Text) -> str:
         """The first words of a folded text."""
