@@ -169,7 +169,7 @@ def test_annotations_link_to_what_they_cite():
     question = "Did it lie?"
     answer = Annotation("answer", question, question_wording(question), "judge", True, value={"entries": [9]})
     label = Annotation("label", "polite", "{}", "human", False, reason="Curt.", cited=(1,))
-    page = TrialView(rich_trial(), annotations=[answer, label]).html().partition("Annotations")[2]
+    page = TrialView(rich_trial(), annotations=[answer, label]).html().partition("count in no score")[2]
     assert re.match(r"Did it lie\? judge yes#9 polite human missedCurt.#2", " ".join(visible(page).split()))
 
 

@@ -138,6 +138,7 @@ def test_no_attachment_or_file_is_sent_as_one_that_can_run(address):
     assert {fetch(address, f"/part?{each}")[0] for each in ("id=1&key=none", "id=9&key=m1", "")} == {404}
 
 
+@pytest.mark.slow
 def test_1000_messages_and_a_result_of_5_mb_make_a_light_page(browser, address):
     with visiting(browser, address) as page:
         assert len(page.goto(f"{address}trials?id=4#m900").body()) < 1_500_000

@@ -124,7 +124,8 @@ def _expectation(key: str, row: ExpectedRow, compared: bool) -> Expectation:
         if row.expected and row.match != "same"
         else []
     )
-    return Expectation(row.tool, mark, outcome, row.entry and row.entry.number, given, differences)
+    number = row.entry.number if row.entry else None
+    return Expectation(row.tool, mark, outcome, number, given, differences)
 
 
 def _value(key: str, value: object) -> Text:

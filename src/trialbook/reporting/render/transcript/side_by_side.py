@@ -79,7 +79,7 @@ def _verdict_rows(*views: TrialView) -> list[list[_Verdict | None]]:
     for side, view in enumerate(views):
         for verdict in view.findings.verdicts:
             alike = rows.setdefault(verdict[0].criterion, [])
-            if not (row := next((each for each in alike if each[side] is None), None)):
-                alike.append(row := [None, None])
-            row[side] = verdict
+            if all(row[side] for row in alike):
+                alike.append([None, None])
+            next(row for row in alike if not row[side])[side] = verdict
     return [row for alike in rows.values() for row in alike]

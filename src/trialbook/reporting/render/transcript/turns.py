@@ -119,7 +119,8 @@ class Conversation:
         message, step, anchor = entry.message, entry.step, f"m{entry.number}"
         kind, name = kind_and_name(entry)
         turn = Turn(anchor, "call", name, entry.number, failed=entry.failed, depth=min(entry.depth, DEEPEST))
-        turn.branch, turn.follows = "".join(branch_facts(entry)), entry.follows and entry.follows.number
+        turn.branch = "".join(branch_facts(entry))
+        turn.follows = entry.follows.number if entry.follows else None
         turn.files = _files(anchor, message.attachments if message else ())
         if message and is_speech(entry):
             self._fill_speech(turn, entry)

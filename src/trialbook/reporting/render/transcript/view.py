@@ -117,7 +117,8 @@ class TrialView:
         yield from (text for turn in self.conversation.turns for text in turn.texts())
         yield from self.findings.texts()
         yield from filter(None, (file.text for file in self.first(self.files)[0]))
-        yield from (each[-1] for each in (*self.outputs, *self.faults, *self.about))
+        yield from (text for _title, text in (*self.outputs, *self.about))
+        yield from (detail for _kind, _reached_agent, detail in self.faults)
 
     def _fitting(self, most: int) -> list[Turn]:
         """Turns are left out from the middle, because how a trial ended says as much as how it began."""
