@@ -132,7 +132,7 @@ def test_a_run_that_stopped_by_its_rule_speaks_of_its_own_suite(here):
 def test_a_foreign_log_gives_its_steps(shared_data):
     page = report(shared_data / "tau-bench").to_html()
     assert page.count('class="entry system"') == page.count("<h4>Expected actions</h4>") == 20
-    assert "get_reservation_details" in page
+    assert "get_reservation_details" in page and 'class="cut"' not in page
     assert str(shared_data) not in page
 
 

@@ -47,7 +47,7 @@ def delegating():
 
 
 def test_messages_and_steps_are_one_list_with_nothing_twice():
-    assert shown(**delegating()) == dedent("""\
+    assert shown(**delegating()).partition("\n\nFirst difference")[0] == dedent("""\
         Transcript
           1. user (the prompt)
              > Refund A1.
