@@ -162,8 +162,9 @@ class Library:
     def _index_for_a_while(self, catalogue: Catalogue) -> None:
         """A new catalogue takes time in proportion to its trials, so a big source gets one less often."""
         table, known = catalogue.table, self.index.trials
-        until, size, done = time.monotonic() + 1 + catalogue.size / 30_000, 8, 0
-        while (places := catalogue.unindexed[done : done + size]) and (began := time.monotonic()) < until:
+        until, size, done = time.thread_time() + 0.5 + catalogue.size / 20_000, 8, 0
+        while (places := catalogue.unindexed[done : done + size]) and time.thread_time() < until:
+            began = time.monotonic()
             rows = table.rows_at(places)
             rows = [
                 row for row in rows if not (was := known.get(row["_ref"])) or was.version != row["_version"]
