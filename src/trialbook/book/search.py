@@ -80,7 +80,7 @@ class SearchIndex:
         found = [
             self._matching(table, its, after) for table, its in (("trigrams", long), ("pairs", short)) if its
         ]
-        return found[0] if len(found) == 1 else found[0][np.isin(*found, kind="table")]
+        return found[0] if len(found) == 1 else found[0][np.isin(found[0], found[1], kind="table")]
 
     def _matching(self, table: str, words: Sequence[str], after: int) -> NDArray[np.int64]:
         # One text crosses into Python far sooner than a row for each number.

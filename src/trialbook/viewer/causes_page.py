@@ -1,6 +1,7 @@
 """The causes, signs and suspect tasks of `diagnose`, each a link to its trials."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Line:
 def causes_page(visit: Visit) -> str:
     facets, size, among = visit.catalogue.facets, visit.catalogue.size, visit.selection.mask
     failed, passed = (among & facets["status"].having(each, size) for each in ("failed", "passed"))
-    failing = [facets["system"].names[at] for at in np.flatnonzero(facets["system"].counts(failed))]
+    failing = list(compress(facets["system"].names, facets["system"].counts(failed)))
     systems = failing if 1 < len(failing) <= _MOST_SYSTEMS else []
     of_systems = [failed & facets["system"].having(system, size) for system in systems]
     tasks = facets["task"]

@@ -93,7 +93,7 @@ class Selection:
             least = np.partition(counts[codes], -most)[-most]
             above = np.flatnonzero(counts > least)
             codes = np.sort([*above, *np.flatnonzero(counts == least)[: most - len(above)]])
-        found = {facet.names[code]: int(counts[code]) for code in codes}
+        found = {facet.names[code]: int(counts[code]) for code in codes.tolist()}
         if (chosen := getattr(self.wanted, name)) and chosen not in found:
             found[chosen] = int(self.mask.sum())
         return found

@@ -60,14 +60,12 @@ class Index:
             signs = tuple((name, seen.at) for name, seen, _ in looks if seen and seen.present)
             told = frozenset(name for name, seen, _ in looks if seen)
             proven = frozenset(name for name, _, proves in looks if proves)
-            facts.append(
-                (
-                    *(self._shared.setdefault(each, each) for each in (causes, signs, told, proven)),
-                    bool(entries),
-                )
+            causes, signs, told, proven = (
+                self._shared.setdefault(each, each) for each in (causes, signs, told, proven)
             )
+            facts.append(Indexed(row["_version"], 0, causes, signs, told, proven, bool(entries)))
         for row, number, known in zip(rows, self._search.add(documents), facts, strict=True):
-            self.trials[row["_ref"]] = Indexed(row["_version"], number, *known)
+            self.trials[row["_ref"]] = known._replace(document=number)
 
     def holding(self, words: Sequence[str]) -> NDArray[np.int64]:
         """The documents with all these words. A repeated search looks only at those added since."""
