@@ -1,7 +1,6 @@
 """Finds how long each task takes a person, and gives `diagnose` the time horizons that follow."""
 
 import statistics
-import string
 from collections import defaultdict
 from dataclasses import replace
 
@@ -11,14 +10,13 @@ from trialbook.analysis.diagnosis.horizon import SystemHorizon, time_horizons
 from trialbook.analysis.groups import usable_column
 from trialbook.analysis.outcomes import Outcomes, examples
 from trialbook.analysis.schemes import Scheme
-from trialbook.formats.table.columns import seconds_in_unit
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
-from trialbook.tables.cells import decimal_mark, is_unknown, normal_header, parse_number
+from trialbook.tables.cells import normal_header
+from trialbook.tables.durations import minutes_in, unit_of
 
 #: Best first. The last is in the metadata of Harbor's tasks.
 _COLUMNS = ("human_minutes", "human_seconds", "human_hours", "expert_time_estimate_min")
-_SECONDS = ("s", "sec", "secs", "second", "seconds")
 
 
 def horizons_of(
@@ -33,8 +31,22 @@ def horizons_of(
     if not columns:
         return [], []
     times: dict[str, list[float]] = {}
+    unread: dict[str, ValueError] = {}
     for name in reversed(columns):
-        times |= _times(frame, name)
+        read, refused = _times(frame, name)
+        times, unread = times | read, unread | refused
+    if unread:
+        # Cells in another form tend to be those of the long tasks, so a fit to the rest would be skewed.
+        task, problem = next(iter(unread.items()))
+        message = Message(
+            "There is no time horizon, because a person's time for task '{task}' cannot be read: {problem}. "
+            "Write it as 90, 1.5h, 1h30 or 1:30:00, or leave the cell empty.",
+            task=task,
+            problem=str(problem),
+        )
+        if column:
+            raise TrialbookError(f"--human-time {column}: {message}")
+        return [], [Notice("human-time-unreadable", message)]
     if column and not times:
         raise TrialbookError(
             f"--human-time {column}: no cell of that column holds a time above 0, such as 30."
@@ -45,8 +57,7 @@ def horizons_of(
     notices = []
     if len(untimed := frame["task"].filter(~frame["task"].is_in(list(times))).unique()):
         message = Message(
-            "The time horizon leaves out the tasks whose `{column}` is missing, unreadable or not above 0: "
-            "{tasks}.",
+            "The time horizon leaves out the tasks whose `{column}` is missing or not above 0: {tasks}.",
             column=columns[0],
             tasks=examples(untimed),
         )
@@ -60,35 +71,21 @@ def horizons_of(
     return time_horizons(outcomes, scheme, minutes), notices
 
 
-def _times(frame: pl.DataFrame, column: str) -> dict[str, list[float]]:
-    """Each task's distinct times, in minutes. A unit may end the cell or the column's name."""
+def _times(frame: pl.DataFrame, column: str) -> tuple[dict[str, list[float]], dict[str, ValueError]]:
+    """Each task's distinct times in minutes, and for the tasks with a cell that is no time, why not."""
     if frame.schema[column].is_nested():
-        return {}
-    cells = frame.select("task", text=pl.col(column).cast(pl.String)).drop_nulls().unique()
-    parts = {text: _split(text) for text in cells["text"].unique() if not is_unknown(text)}
-    marks = {mark for number, _ in parts.values() if (mark := decimal_mark(number))}
-    mark, usual = marks.pop() if len(marks) == 1 else None, _minutes_in(column.rpartition("_")[2]) or 1
-    minutes = {}
-    for text, (number, unit) in parts.items():
-        try:
-            minutes[text] = parse_number(number, mark) * (_minutes_in(unit) if unit else usual)
-        except ValueError:
-            continue
-    found = defaultdict(set)
+        return {}, {}
+    try:
+        unit = unit_of(column)
+    except ValueError as error:
+        raise TrialbookError(f"--human-time {column}: {error}. Rename it, as to human_hours.") from None
+    cells = frame.select("task", text=pl.col(column).cast(pl.String)).drop_nulls().unique().sort(pl.all())
+    # A word such as "n/a" or "later" says that there is no time.
+    minutes = minutes_in(cells["text"].filter(cells["text"].str.contains(r"\d")).unique().to_list(), unit)
+    found, unread = defaultdict(set), {}
     for task, text in cells.iter_rows():
-        if minutes.get(text, 0) > 0:
-            found[task].add(minutes[text])
-    return {task: sorted(each) for task, each in found.items()}
-
-
-def _split(text: str) -> tuple[str, str]:
-    """A cell's number, and the letters that follow it."""
-    text = text.strip().lower()
-    number = text.rstrip(string.ascii_lowercase)
-    return number.strip(), text[len(number) :]
-
-
-def _minutes_in(unit: str) -> float:
-    """0 for a word that is no unit of time."""
-    seconds = seconds_in_unit(unit)
-    return seconds / 60 if seconds != 1 or unit in _SECONDS else 0
+        if isinstance(time := minutes.get(text, 0), ValueError):
+            unread[task] = time
+        elif time > 0:
+            found[task].add(time)
+    return {task: sorted(each) for task, each in found.items()}, unread

@@ -91,9 +91,19 @@ def test_a_horizon_past_the_longest_task_is_open_ended():
 
 
 def test_tasks_without_a_usable_time_are_left_out_with_a_warning():
-    rows = timed(*FALLING, *"111111", times=[*LENGTHS, "0", "-3", "soon", "1-2 h", "inf", None])
+    rows = timed(*FALLING, *"1111", times=[*LENGTHS, "0", "-3", "soon", None])
     assert horizon(rows) == horizon(timed(*FALLING))
     assert "human-time-unknown" in codes(trialbook.diagnose(table(rows)))
+
+
+def test_a_time_that_cannot_be_read_gives_no_horizon_and_is_named():
+    trials = table(timed(*FALLING, "0", times=[*LENGTHS, "2:30"]))
+    result = trialbook.diagnose(trials)
+    (notice,) = (each for each in result.warnings if each.code == "human-time-unreadable")
+    assert "time_horizons" not in result.to_dict()
+    assert "task 't008' cannot be read: '2:30' could be hours and minutes, or" in notice.message
+    with pytest.raises(TrialbookError, match="'2:30' could be"):
+        trialbook.diagnose(trials, human_time="human_minutes")
 
 
 def test_a_time_that_differs_between_trials_is_averaged_with_a_warning():
@@ -108,7 +118,7 @@ def test_a_time_that_differs_between_trials_is_averaged_with_a_warning():
     [
         ("human_seconds", [60 * each for each in LENGTHS], None),
         ("expert_time_estimate_min", LENGTHS, None),
-        ("human_minutes", ["60 s", "2min", "4,0", "8 minutes", 16, 32, 64, 128], None),
+        ("human_minutes", ["60 s", "2min", "4,0", "8 minutes", 16, "0:32:00", "1h04", "2 h 8 min"], None),
         ("work_h", [each / 60 for each in LENGTHS], "Work (h)"),
         ("length", LENGTHS, "length"),
     ],
