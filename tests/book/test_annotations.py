@@ -33,17 +33,17 @@ def table(name="logs/one.csv", text=TABLE):
     return name
 
 
-def test_a_book_keeps_every_note_and_shows_the_latest_label(monkeypatch):
+def test_a_book_shows_a_persons_latest_note_and_label(monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "sk-0123456789abcdef")
     tasks = [{"id": "t", "prompt": "hi", "expect": "hi"}]
     run = trialbook.run({"systems": [{"name": "s", "agent": {"python": lambda p: p}}], "tasks": tasks})
     (trial,) = load_trials(run)
     labels = [Annotation("label", "expect", trial.verdicts[0].wording, "human", met) for met in (True, False)]
     assert annotate(trial, note("one"), *labels, note("sk-0123456789abcdef")) == run.book.resolve()
-    assert annotations_of(trial) == [note("one"), labels[1], note("[redacted]")]
+    assert annotations_of(trial) == [note("[redacted]"), labels[1]]
     assert load_trials(run)[0].annotations == annotations_of(trial)
     assert trialbook.score(run.book).systems[0].score.value == 1
-    assert json.dumps(trialbook.show(run, task="t").to_dict()["trial"]["annotations"]).count('"note"') == 2
+    assert json.dumps(trialbook.show(run, task="t").to_dict()["trial"]["annotations"]).count('"note"') == 1
 
 
 def test_a_table_is_left_alone_and_its_notes_are_found_however_it_is_read():

@@ -38,13 +38,13 @@ def viewing(*arguments):
 
 
 @contextmanager
-def served(*paths, port=0, indexed=True, **wanted):
+def served(*paths, port=0, indexed=True, labeller=None, **wanted):
     """The address of a viewer on a thread of this process."""
     started, done = SimpleQueue(), threading.Event()
 
     async def serve():
         try:
-            async with serving(library, port) as address:
+            async with serving(library, port, labeller) as address:
                 started.put(address)
                 await asyncio.to_thread(done.wait)
         finally:
@@ -62,9 +62,9 @@ def served(*paths, port=0, indexed=True, **wanted):
             thread.join()
 
 
-def fetch(address, path="/", method="GET", **headers):
+def fetch(address, path="/", method="GET", body=None, **headers):
     with closing(http.client.HTTPConnection(urlsplit(address).netloc, timeout=30)) as connection:
-        connection.request(method, path.partition("#")[0], headers=headers)
+        connection.request(method, path.partition("#")[0], body, headers)
         reply = connection.getresponse()
         return reply.status, reply.read().decode()
 

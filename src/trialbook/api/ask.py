@@ -67,17 +67,22 @@ def questions_of(ask: str | Iterable[str] | None) -> list[str]:
 
 
 def with_saved(data: Data, save: StrPath | None, create: bool) -> Data:
-    """The paths with this book of annotations. With `create`, it is made if it does not exist."""
+    """The paths with this book of annotations."""
     if save is None:
         return data
     if (paths := paths_in(data)) is None:
         raise TrialbookError("--save keeps the answers about logs and tables, so give their paths.")
+    return [*paths, annotation_book(save, create)]
+
+
+def annotation_book(save: StrPath, create: bool) -> Path:
+    """The book that `--save` names. With `create`, it is made if it does not exist."""
     if not (path := Path(save).expanduser()).exists() and create:
         with annotating(path, is_own=False):
             pass
     elif not read_header(path).only_annotates:
         raise TrialbookError(f"--save: {path} is the book of a run. Name a new file.")
-    return [*paths, path]
+    return path
 
 
 class Answers:

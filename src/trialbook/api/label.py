@@ -13,7 +13,7 @@ from trialbook.book.writing import writing
 from trialbook.formats.homes import books_around, is_book_file
 from trialbook.grading.judges import question_samples, samples
 from trialbook.grading.judges.samples import Ask, Item
-from trialbook.records.annotation import ANNOTATIONS_ENDING
+from trialbook.records.annotation import ANNOTATIONS_ENDING, Annotation
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Notice, Plural
 from trialbook.records.plain import as_text
@@ -52,8 +52,11 @@ class Labelling:
                     "`trialbook run` writes books, and `trialbook diagnose --ask` asks about logs."
                 )
             book = Path(beside[0])
-        name = encodable(name or "").strip() or "human"
-        return Labelling(book, name if is_person(name) else f"human:{name}", judged_only, questions_only)
+        return Labelling(book, person_named(name), judged_only, questions_only)
+
+    def can_draw(self) -> bool:
+        has_asks = question_samples.has_questions(self.book) or samples.has_criteria(self.book, False)
+        return has_asks and read_header(self.book).keeps_content
 
     def draw(self, size: int | None, seed: int | None) -> dict[str | None, tuple[int, int]]:
         """Grows the samples. Returns their sizes and populations by question, and under None for criteria."""
@@ -89,9 +92,14 @@ class Labelling:
             )
         return True
 
-    def save(self, ask: Ask, met: bool | int, reason: str | None) -> None:
-        """`met` is a rating where the criterion has a scale."""
-        self._store([(ask, _label(ask, met, reason))])
+    def save(self, ask: Ask, met: bool | int | None, reason: str | None) -> None:
+        """`met` is a rating where the criterion has a scale. None takes the label back."""
+        self._store([(ask, label_of(ask, met, reason))])
+
+    def save_note(self, item: Item, text: str) -> None:
+        with writing(self.book) as book:
+            note = Annotation("note", judge=self.person, reason=text.strip())
+            AnnotationWriter(book).add_by_id([(item.asks[0].trial_id, note)])
 
     def count(self, size: int | None = None) -> tuple[int, int]:
         """The sampled trials that the person has labelled in full, and all of them."""
@@ -167,6 +175,11 @@ class Labelling:
             )
 
 
+def person_named(name: str | None) -> str:
+    name = encodable(name or "").strip() or "human"
+    return name if is_person(name) else f"human:{name}"
+
+
 def check_new_sheet(path: Path) -> str:
     """Returns `csv` or `xlsx`, and raises if the path has another ending or exists."""
     if (kind := path.suffix.lower()[1:]) not in ("csv", "xlsx"):
@@ -178,7 +191,7 @@ def check_new_sheet(path: Path) -> str:
 
 def texts_of(item: Item) -> dict[str, str]:
     """The task, its context, and the steps, files and answer as a person reads them."""
-    shown = item.shown
+    _trial, shown = item.read()
     task = shown["task"] or ""
     texts = {"task": task if isinstance(task, str) else "\n".join(map(_line, task))}
     if "context" in shown:
@@ -201,8 +214,10 @@ def _cells_of(ask: Ask) -> dict[str, str]:
     return {"criterion": ask.statement, **to_fill, "reason": "", "key": ask.key}
 
 
-def _label(ask: Ask, given: object, reason: str | None) -> Verdict:
+def label_of(ask: Ask, given: object, reason: str | None) -> Verdict:
     reason = Scrubber().text(reason.strip()) if reason else None
+    if given is None:
+        return replace(ask.label, met=None, score=None, reason=reason)
     if ask.scale is None:
         return replace(ask.label, met=bool(given), reason=reason)
     if (rating := ask.scale.rating_in(given)) is None:
@@ -233,7 +248,7 @@ def _read_label(cells: dict[str, Any], asks: dict[str, Ask], place: str) -> Verd
     if not ask.scale and not is_unknown(rating):
         raise TrialbookError(f"{place}: this criterion has no scale. Write yes or no under 'met' alone.")
     try:
-        return _label(ask, rating if ask.scale else parse_flag(met), reason)
+        return label_of(ask, rating if ask.scale else parse_flag(met), reason)
     except TrialbookError as error:
         raise TrialbookError(f"{place}: {error}") from None
     except ValueError as error:

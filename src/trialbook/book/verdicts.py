@@ -111,10 +111,14 @@ def counted_verdicts(db: sqlite3.Connection, trial_id: int, judge: str | None) -
 
 
 def label_rows(db: sqlite3.Connection) -> sqlite3.Cursor:
-    """Each grader's latest verdict on each criterion's present wording, in the form of `counted_rows`."""
+    """Each grader's latest verdict on each criterion's present wording, in the form of `counted_rows`.
+
+    A person's undecided verdict takes their label back.
+    """
     return db.execute(
         """SELECT c.trial_id, c.criterion, c.weight, v.met, c.gate, v.judge, v.score, 0
            FROM criteria c JOIN latest v USING (trial_id, criterion, wording)
+           WHERE v.met NOT NULL OR v.judge IS NULL OR v.judge || ':' NOT GLOB 'human:*'
            ORDER BY c.trial_id, c.position, v.judge"""
     )
 
@@ -196,7 +200,7 @@ def wordings_in(db: sqlite3.Connection) -> list[str]:
 def count_labels(db: sqlite3.Connection) -> int:
     """The number of people's labels that answer a criterion's present wording."""
     query = """SELECT count(*) FROM criteria JOIN latest v USING (trial_id, criterion, wording)
-               WHERE v.judge NOT IN (SELECT name FROM judges) AND v.judge NOT NULL"""
+               WHERE v.judge NOT IN (SELECT name FROM judges) AND v.judge NOT NULL AND v.met NOT NULL"""
     return int(db.execute(query).fetchone()[0])
 
 

@@ -54,6 +54,10 @@ class Homes:
         own = _is_own(self._reader.origins[origin])
         return any(Path(book).is_file() for book in self._books(origin)[own:])
 
+    def books_of(self, origin: int) -> list[Path]:
+        """The books that hold this origin's trials or annotations."""
+        return [path for path in map(Path, self._books(origin)) if path.is_file()]
+
     def _home(self, row: Mapping[str, Any]) -> Home:
         origin: Origin = self._reader.origins[row["_origin"]]
         book, *others = self._books(row["_origin"])

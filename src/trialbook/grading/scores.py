@@ -31,6 +31,9 @@ class Scale:
         ratings = range(1, self.top + 1)
         return next((n for n in ratings if given in (n, str(n)) and not isinstance(given, bool)), None)
 
+    def rating_of(self, score: float) -> int:
+        return round(1 + score * (self.top - 1))
+
     def _score(self, rating: float) -> float:
         return (rating - 1) / (self.top - 1)
 

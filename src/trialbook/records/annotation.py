@@ -60,6 +60,10 @@ class Annotation:
         return self.name is not None and self.wording == question_wording(self.name)
 
     @property
+    def is_empty(self) -> bool:
+        return self.met is None and self.score is None and not self.reason
+
+    @property
     def entries(self) -> list[int]:
         """The numbers of the timeline's entries that it cites."""
         return list(self.fact("entries") or ())
@@ -101,17 +105,17 @@ def in_drawn_order(items: Iterable[T], seed: int, name_of: Callable[[T], str]) -
 
 
 def standing(annotations: list[Annotation]) -> list[Annotation]:
-    """Every note, and each author's latest answer or label on each wording.
+    """Each author's latest note, and their latest answer or label on each wording. An empty one withdraws.
 
     A label on a sampled trial and one that was given by hand never replace each other. An answer has the cost
     of the tries that it replaces too.
     """
     latest: dict[object, Annotation] = {}
-    for at, each in enumerate(annotations):
+    for each in annotations:
         by_hand = each.kind == "label" and each.sample is None
-        key = at if each.kind == "note" else (each.kind, each.name, each.wording, each.author, by_hand)
+        key = each.kind, each.name, each.wording, each.author, by_hand
         latest[key] = _with_costs_of(latest[key], each) if key in latest else each
-    return [each for each in latest.values() if each.judge is not None or each.kind == "note"]
+    return [each for each in latest.values() if each.kind == "answer" or not each.is_empty]
 
 
 def _with_costs_of(earlier: Annotation, later: Annotation) -> Annotation:

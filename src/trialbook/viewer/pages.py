@@ -22,6 +22,7 @@ from trialbook.reporting.terms import FAILED_STATUSES
 from trialbook.reporting.translation import _, translate
 from trialbook.viewer.catalogue import Catalogue
 from trialbook.viewer.filters import Filter, Selection
+from trialbook.viewer.labeller import Labeller
 from trialbook.viewer.library import Library
 
 #: The pages that the header links to.
@@ -77,6 +78,8 @@ class Visit:
     query: MultiMapping[str]
     headers: Mapping[str, str]
     body: bytes = b""
+    #: None if the viewer only reads.
+    labeller: Labeller | None = None
 
     @cached_property
     def selection(self) -> Selection:

@@ -13,28 +13,41 @@ from typing import Any
 from aiohttp import web
 
 from trialbook.records.errors import TrialbookError
+from trialbook.records.text import encodable
 from trialbook.reporting.translation import _, current_language, using_language
 from trialbook.viewer.causes_page import causes_page
 from trialbook.viewer.grid_page import grid_page
+from trialbook.viewer.label_form import save_picked
+from trialbook.viewer.labeller import Labeller
 from trialbook.viewer.library import Library
 from trialbook.viewer.list_page import finished, list_page
 from trialbook.viewer.pages import NoSuchPage, Visit, error_page, state_of
+from trialbook.viewer.sample_page import draw, sampled_page, sampled_part, samples_page, save_sampled
 from trialbook.viewer.trial_page import part, trial_page
 
 #: A page gives text for HTML, a `web.Response` for another kind of file, and any other value for JSON.
 Page = Callable[[Visit], Any]
 
-#: By method and path.
-ROUTES: dict[tuple[str, str], Page] = {
-    ("GET", "/"): list_page,
-    ("GET", "/trials"): trial_page,
-    ("GET", "/part"): part,
+#: By path.
+ROUTES: dict[str, Page] = {
+    "/": list_page,
+    "/trials": trial_page,
+    "/part": part,
     # A browser asks for this when it shows a plain text or an image.
-    ("GET", "/favicon.ico"): lambda visit: web.Response(status=204),
-    ("GET", "/grid"): grid_page,
-    ("GET", "/causes"): causes_page,
-    ("GET", "/state"): lambda visit: state_of(visit.library, visit.catalogue),
-    ("GET", "/finished"): finished,
+    "/favicon.ico": lambda visit: web.Response(status=204),
+    "/grid": grid_page,
+    "/causes": causes_page,
+    "/state": lambda visit: state_of(visit.library, visit.catalogue),
+    "/finished": finished,
+    "/label": samples_page,
+    "/label/trial": sampled_page,
+    "/label/part": sampled_part,
+}
+#: What a POST does, under `--label` and with its token. Nothing else writes.
+WRITES: dict[str, Callable[[Visit], None]] = {
+    "/trials": save_picked,
+    "/label": draw,
+    "/label/trial": save_sampled,
 }
 
 #: Each file of `static/` is served under its name.
@@ -58,17 +71,19 @@ _log = logging.getLogger("trialbook.viewer")
 
 
 @asynccontextmanager
-async def serving(library: Library, port: int = 0) -> AsyncIterator[str]:
+async def serving(library: Library, port: int = 0, labeller: Labeller | None = None) -> AsyncIterator[str]:
     """Yields the address. Port 0 takes any free port. The pages are in the current language."""
     language = current_language()
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
         if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
             reply = web.Response(text="This viewer answers only as 127.0.0.1 or localhost.", status=403)
-        elif (method := request.method.replace("HEAD", "GET")) == "GET" or (method, request.path) in ROUTES:
-            body = await request.read()
+        elif request.method in ("GET", "HEAD"):
             with using_language(language):
-                reply = await asyncio.to_thread(_answer, library, method, request, body)
+                reply = await asyncio.to_thread(_answer, library, labeller, request)
+        elif labeller and request.method == "POST" and request.path in WRITES:
+            with using_language(language):
+                reply = await asyncio.to_thread(_write, library, labeller, request, await request.read())
         else:
             reply = web.Response(text="This viewer only reads.", status=405, headers={"Allow": "GET, HEAD"})
         reply.headers.update(_HEADERS)
@@ -90,15 +105,29 @@ async def serving(library: Library, port: int = 0) -> AsyncIterator[str]:
             await runner.cleanup()
 
 
-def _answer(library: Library, method: str, request: web.BaseRequest, body: bytes) -> web.Response:
+def _write(library: Library, labeller: Labeller, request: web.BaseRequest, body: bytes) -> web.Response:
+    if not labeller.admits(request.headers.get("X-Token", "")):
+        text = _("This needs the token. Open the address that `trialbook view` printed, in another tab.")
+        return web.Response(text=text, status=403)
+    catalogue = library.current(patient=False)
+    visit = Visit(library, catalogue, request.path, request.query, request.headers, body, labeller)
+    try:
+        with labeller.writing:
+            WRITES[request.path](visit)
+    except (NoSuchPage, TrialbookError) as error:
+        return web.Response(text=encodable(str(error)), status=404 if isinstance(error, NoSuchPage) else 409)
+    return web.Response(status=204)
+
+
+def _answer(library: Library, labeller: Labeller | None, request: web.BaseRequest) -> web.Response:
     if file := _STATIC.get(request.path):
         return web.Response(text=file.read_text("utf-8"), content_type=_KINDS[file.suffix])
     catalogue = library.current(patient=request.path not in ("/state", "/finished"))
-    visit = Visit(library, catalogue, request.path, request.query, request.headers, body)
+    visit = Visit(library, catalogue, request.path, request.query, request.headers, labeller=labeller)
     try:
-        if (method, request.path) not in ROUTES:
+        if request.path not in ROUTES:
             raise NoSuchPage(_("There is no such page."))
-        made, status = ROUTES[method, request.path](visit), 200
+        made, status = ROUTES[request.path](visit), 200
     except (NoSuchPage, TrialbookError) as error:
         made, status = error_page(visit, str(error)), 404 if isinstance(error, NoSuchPage) else 500
     if isinstance(made, web.Response):

@@ -102,6 +102,11 @@ class Sources:
                     found.append(self._whole(row, self._reader.details_of(row)))
             return found
 
+    def books_to_label(self) -> list[Path]:
+        """The books in which a sample can be drawn: those of runs, and those of annotations on logs."""
+        origins = self.rows["_origin"].unique(maintain_order=True)
+        return list(dict.fromkeys(book for at in origins for book in self._homes.books_of(at)))
+
     def _whole(self, row: dict[str, Any], details: Trial | None) -> Trial:
         trial = self._homes.with_details(row, details)
         trial.waiting = row["_outcome"] == "waiting"

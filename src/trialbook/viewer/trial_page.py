@@ -14,6 +14,7 @@ from trialbook.reporting.render.transcript.texts import Text
 from trialbook.reporting.render.transcript.view import TrialView
 from trialbook.reporting.sections.trial import trial_facts
 from trialbook.reporting.translation import _
+from trialbook.viewer.label_form import picked_form
 from trialbook.viewer.library import Library
 from trialbook.viewer.navigation import opened, place_of
 from trialbook.viewer.pages import NoSuchPage, Visit, page
@@ -29,12 +30,11 @@ def trial_page(visit: Visit) -> str:
         views=[view_of(visit, *each) for each in shown],
         facts=[list(trial_facts(trial, row["_reward"])) for trial, row, _prefix in shown],
         side_by_side=side_by_side,
+        form=picked_form(visit, *shown[0][:2]) if len(shown) == 1 else None,
     )
 
 
-def view_of(
-    visit: Visit, trial: Trial, row: Mapping[str, Any], prefix: str = "", blind: bool = False
-) -> TrialView:
+def view_of(visit: Visit, trial: Trial, row: Mapping[str, Any], prefix: str = "") -> TrialView:
     return TrialView(
         trial,
         failed=row["_passed"] is False,
@@ -42,14 +42,17 @@ def view_of(
         words=words_of(visit.selection.wanted.search),
         link=lambda key: f"/part?{urlencode({'id': row['_ref'], 'key': key}, safe=':/@')}",
         prefix=prefix,
-        blind=blind,
     )
 
 
 def part(visit: Visit) -> web.Response:
-    """A whole text, an attachment or a file. Whatever its stated type, none is sent as one that can run."""
     [row] = visit.catalogue.table.rows_at([place_of(visit, visit.query.get("id", ""))])
-    found = _recorded(visit.library, row["_ref"], row["_version"]).recorded(visit.query.get("key", ""))
+    return recorded_part(visit, _recorded(visit.library, row["_ref"], row["_version"]))
+
+
+def recorded_part(visit: Visit, view: TrialView) -> web.Response:
+    """A whole text, an attachment or a file. Whatever its stated type, none is sent as one that can run."""
+    found = view.recorded(visit.query.get("key", ""))
     if isinstance(found, Text):
         return web.Response(text=found.readable())
     if found is None or found.data is None:

@@ -24,6 +24,16 @@ def command(
     port: Annotated[
         int, typer.Option(metavar="N", min=0, max=65535, help="By default any free port.", show_default=False)
     ] = 0,
+    label: Annotated[
+        bool, typer.Option("--label", help="Label trials in the page. The printed address lets you write.")
+    ] = False,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="With --label, label as human:NAME.")
+    ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The book for labels on logs. Default: PATH.annotations.db."),
+    ] = None,
     system: SystemsFlag = None,
     scheme: SchemeFlag = None,
     counting: CountingFlags,
@@ -31,7 +41,8 @@ def command(
 ) -> None:
     """Browse trials: filter, search, and read two side by side. Their runs may still be going.
 
-    It only reads, and answers only on this machine. A folder of books opens at its newest. Ctrl-C ends it.
+    Without --label it only reads. It answers only on this machine, until Ctrl-C. A folder of books opens at
+    its newest.
 
     \b
     Example:
@@ -40,22 +51,29 @@ def command(
     import asyncio
     from contextlib import closing, suppress
 
+    from trialbook.api.ask import annotation_book
+    from trialbook.api.label import person_named
+    from trialbook.viewer.labeller import Labeller
     from trialbook.viewer.library import Library
     from trialbook.viewer.server import serving
     from trialbook.viewer.sources import Wanted
 
+    if name is not None and not label:
+        raise TrialbookError("--name says who labels. Add --label, or drop it.")
+    labeller = Labeller(person_named(name)) if label else None
     if not paths and not Path("runs").exists():
         raise TrialbookError("runs: there is no such book. `trialbook run` and `trialbook demo` write one.")
     paths = [path.expanduser() for path in paths or [Path("runs")]]
     with source.options() as reading:
         # A stray file among the books must not keep the newest run from being watched.
         reading["skip_bad"] = source.skip_bad or (len(paths) == 1 and _holds_books(paths[0]))
-        library = Library(Wanted(paths, reading, counting.choices(), system, scheme))
+        sources = paths if save is None else [*paths, annotation_book(save, create=label)]
+        library = Library(Wanted(sources, reading, counting.choices(), system, scheme))
 
     async def serve() -> None:
-        async with serving(library, port) as address:
+        async with serving(library, port, labeller) as address:
             say(_("Serving {book} until Ctrl-C, at", book=", ".join(map(str, paths))))
-            print(address, flush=True)
+            print(f"{address}label?token={labeller.token}" if labeller else address, flush=True)
             await asyncio.Event().wait()
 
     with suppress(KeyboardInterrupt), closing(library):

@@ -43,6 +43,27 @@ def whole_record(trial: Trial, entries: list[Entry]) -> dict[str, Any]:
     return {**shown, "steps": [_entry(entry, hidden) for entry in entries], "answer": answer}
 
 
+def as_recorded(trial: Trial, shown: dict[str, Any], reasoning: bool) -> Trial:
+    """The parts of the trial that `shown` was made from, for a page that lays them out itself."""
+    files = {name: trial.files[name] for name in shown.get("files", ()) if name in trial.files}
+    kept = Trial(
+        "", "", prompt=trial.prompt, opening=trial.opening, context=trial.context, answer=shown["answer"]
+    )
+    if "steps" not in shown:
+        return replace(kept, files=files)
+    names = _names_of(trial)
+
+    def told(message: ChatMessage) -> ChatMessage:
+        text = message.content
+        if text and message.role == "system":
+            text = names.sub("[name]", text)
+        elif text and text == trial.answer and not reasoning:
+            text = kept.answer
+        return replace(message, content=text, reasoning=message.reasoning if reasoning else None)
+
+    return replace(kept, files=files, messages=[*map(told, trial.messages)], steps=trial.steps)
+
+
 def _entry(entry: Entry, hidden: re.Pattern[str]) -> dict[str, Any]:
     message, step = entry.message, entry.step
     told: dict[str, Any] = {}

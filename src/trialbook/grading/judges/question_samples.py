@@ -8,12 +8,9 @@ from pathlib import Path
 
 from trialbook.book.annotations import AnnotationWriter, all_annotations
 from trialbook.book.database import Database, header_of, reading
-from trialbook.book.reading import trials_in
 from trialbook.book.writing import writing
-from trialbook.grading.judges.evidence import whole_record
 from trialbook.grading.judges.samples import USUAL_SIZE, Ask, Item, key_of
 from trialbook.records.annotation import Annotation, Draw, in_drawn_order, question_wording
-from trialbook.records.timeline import timeline
 from trialbook.records.trial import Verdict
 
 
@@ -66,10 +63,8 @@ def items(path: Path, person: str, size: int | None, first: int) -> Iterator[Ite
             asks[trial_id].append(
                 Ask(key_of(book_id, trial_id, label), text, trial_id, label, False, None, sample)
             )
-    for number, (trial_id, its_asks) in enumerate(asks.items(), first):
-        with reading(path) as db:
-            (trial,) = trials_in(db, id=trial_id)
-        yield Item(number, whole_record(trial, timeline(trial)), its_asks)
+    for number, its_asks in enumerate(asks.values(), first):
+        yield Item(number, path, its_asks, None)
 
 
 def as_annotation(ask: Ask, label: Verdict) -> Annotation:

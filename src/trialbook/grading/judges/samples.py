@@ -13,18 +13,19 @@ from trialbook.book.reading import trials_in
 from trialbook.book.verdicts import given_verdicts, has_judged_criteria, population_ids, sample_ids
 from trialbook.book.writing import writing
 from trialbook.grading.identity import Question
-from trialbook.grading.judges.evidence import evidence
+from trialbook.grading.judges.evidence import evidence, whole_record
 from trialbook.grading.judges.panel import latest_of
 from trialbook.grading.scores import Scale
 from trialbook.records.errors import TrialbookError
-from trialbook.records.trial import Verdict
+from trialbook.records.timeline import timeline
+from trialbook.records.trial import Trial, Verdict
 
 USUAL_SIZE = 30
 
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """One criterion of one sampled trial."""
+    """One criterion or question that a person is asked about one trial."""
 
     #: A hash of the book, the trial, the criterion and its wording, which reveals none of them.
     key: str
@@ -45,8 +46,18 @@ class Item:
     """A sampled trial, without its system."""
 
     number: int
-    shown: dict[str, Any]
+    book: Path
     asks: list[Ask]
+    #: The criteria, which say how much of the trial is shown. None for questions, which get all of it.
+    criteria: list[Question] | None
+
+    def read(self) -> tuple[Trial, dict[str, Any]]:
+        """The trial in full, and as a JSON value what a person is shown of it."""
+        with reading(self.book) as db:
+            (trial,) = trials_in(db, id=self.asks[0].trial_id)
+        if self.criteria is None:
+            return trial, whole_record(trial, timeline(trial))
+        return trial, evidence(trial, self.criteria)
 
     @property
     def is_labelled(self) -> bool:
@@ -97,14 +108,14 @@ def items(path: Path, person: str, judged_only: bool, size: int | None = None) -
     for number, trial_id in enumerate(sampled_ids(path)[:size], 1):
         # The book is opened for each trial, because the person's labels are written in between.
         with reading(path) as db:
-            (trial,) = trials_in(db, id=trial_id)
+            (trial,) = trials_in(db, details=False, id=trial_id)
             latest = latest_of(given_verdicts(db, trial_id))
         asked = [verdict for verdict in trial.verdicts if verdict.judge or not judged_only]
         questions = [Question.of(verdict) for verdict in asked]
         asks = [
             Ask(
                 key_of(header.id, trial_id, verdict),
-                _as_asked(question),
+                as_asked(question),
                 trial_id,
                 latest.get((verdict.criterion, verdict.wording, person))
                 or replace(verdict, met=None, score=None, judge=person, reason=None),
@@ -113,10 +124,10 @@ def items(path: Path, person: str, judged_only: bool, size: int | None = None) -
             )
             for verdict, question in zip(asked, questions, strict=True)
         ]
-        yield Item(number, evidence(trial, questions), asks)
+        yield Item(number, path, asks, questions)
 
 
-def _as_asked(question: Question) -> str:
+def as_asked(question: Question) -> str:
     """A person needs all that the model judge was told, or the two would answer different questions."""
     told = {"The reference answer": question.reference, "The judge's prompt": question.prompt}
     more = (f"{title}: {text.strip()}" for title, text in told.items() if text is not None)
