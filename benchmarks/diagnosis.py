@@ -4,6 +4,8 @@
 
 The larger source may take 12 times the CPU seconds of the smaller, and must stay under 1 GiB. Each trial has
 a transcript of 12 messages, and 2 in 5 fail, by errors and wrong calls whose ids differ.
+
+The smaller is diagnosed again and again while the larger is, so that both meet the same machine.
 """
 
 import argparse
@@ -12,8 +14,10 @@ import random
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 from reading import run
 
@@ -91,26 +95,39 @@ def write_log(path: Path, count: int) -> None:
         out.write("]")
 
 
+def diagnose(path: Path, count: int) -> tuple[float, float]:
+    """The command's CPU seconds and its peak memory in MiB."""
+    output, seconds, peak = run(sys.executable, "-m", "trialbook", "diagnose", path, "--json")
+    (system,) = json.loads(output)["systems"]
+    assert (system["transcripts"], len(system["causes"])) == (count, len(ERRORS) + 1), system["causes"]
+    return seconds, peak
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--trials", type=int, default=10_000, help="In the smaller source.")
     parser.add_argument("--only", choices=["book", "log"])
     args = parser.parse_args()
-    print("| Source | Trials | MiB on disk | CPU s | Ratio | Peak MiB |\n|---|--:|--:|--:|--:|--:|")
-    for kind, name, write in (("book", "run.db", write_book), ("log", "run.json", write_log)):
-        first = None
-        for count in (args.trials, 10 * args.trials) if args.only in (None, kind) else ():
-            with tempfile.TemporaryDirectory() as folder:
-                write(path := Path(folder, name), count)
-                size = path.stat().st_size / 2**20
-                output, seconds, peak = run(sys.executable, "-m", "trialbook", "diagnose", path, "--json")
-            (system,) = json.loads(output)["systems"]
-            assert (system["transcripts"], len(system["causes"])) == (count, len(ERRORS) + 1), system[
-                "causes"
-            ]
-            first = first or seconds
-            figures = f"{size:.0f} | {seconds:.1f} | {seconds / first:.1f}× | {peak:.0f}"
-            print(f"| {kind} | {count:,} | {figures} |", flush=True)
+    few, many = args.trials, 10 * args.trials
+    print(
+        "| Source | Trials | MiB on disk | Runs | CPU s | Ratio | Peak MiB |\n|---|--:|--:|--:|--:|--:|--:|"
+    )
+    for kind, ending, write in (("book", "db", write_book), ("log", "json", write_log)):
+        if args.only not in (None, kind):
+            continue
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
+            paths = {count: Path(folder, f"{count}.{ending}") for count in (few, many)}
+            for count, path in paths.items():
+                write(path, count)
+            large, small = threads.submit(diagnose, paths[many], many), [diagnose(paths[few], few)]
+            while not large.done():
+                small.append(diagnose(paths[few], few))
+            base = fmean(seconds for seconds, _ in small)
+            for count, runs in ((few, small), (many, [large.result()])):
+                seconds, peak = fmean(each[0] for each in runs), max(each[1] for each in runs)
+                size = paths[count].stat().st_size / 2**20
+                figures = f"{size:.0f} | {len(runs)} | {seconds:.1f} | {seconds / base:.1f}× | {peak:.0f}"
+                print(f"| {kind} | {count:,} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from trialbook.records.transcript import Attachment
@@ -20,10 +21,13 @@ _LOOKS_LIKE_A_KEY = re.compile(
     r"\b(?:sk|pk|rk|gsk|xai|hf|ghp|github_pat)[-_][\w-]{20,}|\bAIza[\w-]{30,}|\bAKIA[A-Z0-9]{16}\b"
     r"|(?<=Bearer )[\w.~+/=-]{12,}|(?:(?<=_KEY=)|(?<=_TOKEN=)|(?<=_SECRET=))[^\s'\"]{8,}"
 )
+#: Every key above has one of these. Most texts have none, and this search is many times quicker.
+_MAY_HOLD_A_KEY = re.compile(r"-[\w-]{20}|_(?:[\w-]{20}|KEY=|TOKEN=|SECRET=)|A(?:Iza|KIA)|Bearer ")
 _TEXT_FILE = re.compile(r"^text/|json|xml|yaml")
 #: A shorter value is a word such as `none`, which must not be redacted from every sentence.
 _SHORTEST_SECRET = 8
 _REDACTED = "[redacted]"
+_NO_TEXT = frozenset({type(None), bool, int, float})
 
 
 def is_secret(name: str) -> bool:
@@ -60,10 +64,12 @@ def split_secrets(settings: Mapping[str, Any]) -> tuple[dict[str, dict[str, Any]
 
 def redact(value: Any, secrets: Collection[str]) -> Any:
     """The text, JSON value or record without these secrets, nor anything shaped like a vendor's key."""
+    if type(value) in _NO_TEXT:
+        return value
     if isinstance(value, str):
         for secret in secrets:
             value = value.replace(secret, _REDACTED)
-        return _LOOKS_LIKE_A_KEY.sub(_REDACTED, value)
+        return _LOOKS_LIKE_A_KEY.sub(_REDACTED, value) if _MAY_HOLD_A_KEY.search(value) else value
     if isinstance(value, dict):
         return {key: redact(inner, secrets) for key, inner in value.items()}
     if isinstance(value, list):
@@ -74,9 +80,11 @@ def redact(value: Any, secrets: Collection[str]) -> Any:
         # Latin-1 gives every byte back as it was, and keys are ASCII.
         text = redact(value.data.decode("latin-1"), secrets)
         value = dataclasses.replace(value, data=text.encode("latin-1"))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {
-            field.name: redact(getattr(value, field.name), secrets) for field in dataclasses.fields(value)
-        }
-        return type(value)(**fields)
-    return value
+    if not (names := _fields_of(value.__class__)):
+        return value
+    return type(value)(**{name: redact(getattr(value, name), secrets) for name in names})
+
+
+@cache
+def _fields_of(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []

@@ -60,12 +60,14 @@ def timeline(trial: Trial) -> list[Entry]:
     before: dict[Entry, list[Entry]] = {}
     loose: list[Entry] = []
     for step, home in zip(trial.steps, homes, strict=True):
-        depth = len(_ancestors(step, trial.steps))
+        depth = 0 if step.parent is None else len(_ancestors(step, trial.steps))
         if home is None:
             loose.append(Entry(step=step, depth=depth))
         else:
             home.depth, before[home], loose = depth, loose, []
-    entries = [*_merged(_inside_their_calls(entries, trial.steps, homes), before), *loose]
+    if any(step.parent is not None for step in trial.steps):
+        entries = _inside_their_calls(entries, trial.steps, homes)
+    entries = [*_merged(entries, before), *loose]
     followed = {entry.follows for entry in entries}
     entries = [entry for entry in entries if entry in followed or _says_something(entry)]
     for number, entry in enumerate(entries, 1):
@@ -113,25 +115,34 @@ def _conversation(messages: Sequence[ChatMessage]) -> tuple[list[Entry], list[En
 
 def _homes(steps: Sequence[Step], entries: list[Entry], at_position: list[Entry]) -> list[Entry | None]:
     """Gives each step to the entry that it is about: by its message, else by its id, else by its content."""
-    found: dict[Hashable, deque[Entry]] = defaultdict(deque)
-    for position, entry in enumerate(at_position):
-        by_model = entry.message is not None and entry.message.role == "assistant"
-        found["message", position, by_model].append(entry)
-    for entry in entries:
-        if entry.call:
-            found["id", entry.call.id].append(entry)
-            found["call", entry.call.name, _spelled(entry.call.arguments)].append(entry)
-        elif entry.message and entry.message.content:
-            found["said", entry.message.role, entry.message.content].append(entry)
+    # These are lazy, because the first rule mostly places every step, and spelling arguments is slow.
+    by_message = (
+        (("message", at, entry.message is not None and entry.message.role == "assistant"), entry)
+        for at, entry in enumerate(at_position)
+    )
+    by_id = ((("id", entry.call.id), entry) for entry in entries if entry.call)
+    by_content = ((key, entry) for entry in entries if (key := _content_of(entry)))
 
     homes: list[Entry | None] = [None] * len(steps)
-    for rule in (_by_message, _by_id, _by_content):
-        for at, step in enumerate(steps):
-            candidates = None if homes[at] or step.kind == "agent" else found.get(rule(step))
+    for rule, keyed in ((_by_message, by_message), (_by_id, by_id), (_by_content, by_content)):
+        if not (left := [at for at, step in enumerate(steps) if not homes[at] and step.kind != "agent"]):
+            break
+        found: dict[Hashable, deque[Entry]] = defaultdict(deque)
+        for key, entry in keyed:
+            found[key].append(entry)
+        for at in left:
+            candidates = found.get(rule(steps[at]))
             while candidates and not homes[at]:
                 if (entry := candidates.popleft()).step is None:
-                    entry.step, homes[at] = step, entry
+                    entry.step, homes[at] = steps[at], entry
     return homes
+
+
+def _content_of(entry: Entry) -> Hashable:
+    if entry.call:
+        return "call", entry.call.name, _spelled(entry.call.arguments)
+    message = entry.message
+    return ("said", message.role, message.content) if message and message.content else None
 
 
 def _by_message(step: Step) -> Hashable:
