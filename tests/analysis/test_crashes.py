@@ -1,5 +1,6 @@
 """Crashed runs and passes for nothing, in every command that must speak of them."""
 
+import polars as pl
 import pytest
 
 import trialbook
@@ -36,6 +37,30 @@ def test_choose_and_the_report_warn_of_a_broken_run(status):
     assert choice.blocks()[0].text.startswith("Do not take a broken run")
     assert "8 of 20 of 'b'" in trialbook.report(data).to_markdown().partition("scores")[0]
     assert "broken-run" not in codes(trialbook.choose(table(run_of("a", 0) + run_of("b", 8, "timeout"))))
+
+
+def test_the_warning_of_choose_is_printed_once(cli, tmp_path):
+    pl.DataFrame(run_of("a", 0) + run_of("b", 8)).write_csv(path := tmp_path / "runs.csv")
+    ran = cli("choose", path)
+    assert (ran.out + ran.err).count("Do not take") == 1
+    assert trialbook.choose(path).to_text().count("Do not take") == 1
+
+
+@pytest.mark.parametrize(("seconds", "alarm"), [(0.4, True), (600, False), (None, False)])
+def test_only_an_instant_time_out_is_a_crash(seconds, alarm):
+    rows = [{"seconds": 50.0} | row for row in run_of("a", 8, "timeout", seconds=seconds)]
+    assert ("crashes" in findings(rows)) == alarm
+
+
+def test_infrastructure_errors_have_a_finding_of_their_own():
+    assert {"crashes", "errors"} & {*findings(table(run_of("a", 8, "infra_error")))} == {"errors"}
+
+
+def test_the_summary_quotes_no_error():
+    made = trialbook.report(table(run_of("a", 8, error="cannot send the salaries")))
+    assert "salaries" in made.to_html()
+    assert "ended in an error" in made.to_markdown()
+    assert "salaries" not in made.to_markdown()
 
 
 def test_show_speaks_of_crashes():

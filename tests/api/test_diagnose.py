@@ -175,6 +175,28 @@ def test_many_systems_get_a_line_each():
     ]
 
 
+def test_systems_with_nothing_but_outcomes_get_no_line():
+    plain = [row for name in "abcdef" for row in failing(f"system-{name}", {"": 3}, 4)]
+    page = diagnose(plain).to_text().partition("Suspect tasks")[0]
+    assert "18 of the 24 trials of 6 systems failed. No error" in page
+    assert "system-" not in page
+    page = diagnose(plain + failing("other", {"it broke": 1}, 4)).to_text().partition("Suspect tasks")[0]
+    assert "it broke" in page
+    assert "These are 1 of 7 systems." in page
+
+
+def test_traces_without_outcomes_are_not_said_to_lack_transcripts(shared_data):
+    found = diagnose(shared_data / "jaeger")
+    assert "no-transcripts" not in [notice.code for notice in found.warnings]
+    assert "no trial has an outcome" in found.to_text()
+
+
+def test_a_small_rise_is_shown_as_unsure():
+    page = diagnose(failing("old", {"slow": 2}) + failing("new", {"slow": 4, "odd": 1})).to_text()
+    assert "grew, but may be chance" in page
+    assert "new, but may be chance" in page
+
+
 def test_the_report_names_the_causes_and_its_summary_quotes_no_reason(run):
     made = trialbook.report(run)
     section = made.to_html().partition('<section id="causes">')[2].partition("</section>")[0]

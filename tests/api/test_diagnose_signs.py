@@ -79,6 +79,13 @@ def test_planted_signs_have_their_rates(tmp_path):
     assert "Claims success without acting" in str(trialbook.diagnose(book))
 
 
+@pytest.mark.parametrize(("work", "rate"), [("true", (10, 10)), ("echo paid > refund.txt", None)])
+def test_a_program_that_calls_none_of_its_tools(tmp_path, work, rate):
+    systems = [{"name": "program", "agent": {"command": ["sh", "-c", f"{work}; echo Done."]}}]
+    found = signs_in(run(tmp_path, tools=["shop:refund"], systems=systems))["program"]
+    assert counts(found["never-acts"]) == counts(found["claims-success"]) == [rate, None]
+
+
 def test_an_agent_without_tools_raises_no_alarm(tmp_path):
     idle = signs_in(run(tmp_path))["idle"]
     assert not any(sign["examples"] for sign in idle.values())

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.formats.samples import KEY, codes, inspect_eval, inspect_log, inspect_sample, said, write
+from trialbook import diagnose
 from trialbook.api.load import load, load_trials
 from trialbook.records.errors import TrialbookError
 
@@ -121,3 +122,29 @@ def test_a_sample_that_erred_keeps_its_score(tmp_path):
         (0, "agent_error", None),
     ]
     assert table.notices == ()
+
+
+@pytest.mark.parametrize(
+    ("scorer", "explanation", "cause"),
+    [
+        ("match", "6", "Missed match (a wrong answer)"),
+        ("includes", "6", "Missed includes (the expected text is missing)"),
+        ("model_graded_fact", "The sum is off. GRADE: I", "Missed model_graded_fact"),
+        ("own", "it is off by 1", "Missed own (it is off by …)"),
+        ("own", "6", "Missed own"),
+    ],
+)
+def test_a_miss_names_its_scorer(tmp_path, scorer, explanation, cause):
+    scores = {scorer: {"value": "I", "answer": "6", "explanation": explanation}}
+    path = write(tmp_path / "log.json", inspect_log([inspect_sample(1, 1, None, scores=scores, target="5")]))
+    assert [each.label for each in diagnose(path).systems[0].causes] == [cause]
+
+
+@pytest.mark.parametrize(("tools", "rate"), [([{"name": "add"}], 1), ([], None)])
+def test_a_model_that_calls_none_of_its_tools_never_acts(tmp_path, tools, rate):
+    asked, said = {"role": "user", "content": "Add."}, {"role": "assistant", "content": "Done."}
+    event = {"event": "model", "input": [asked], "tools": tools, "output": {"choices": [{"message": said}]}}
+    sample = inspect_sample(1, 1, "I", messages=[asked, said], events=[event])
+    (system,) = diagnose(write(tmp_path / "log.json", inspect_log([sample]))).to_dict()["systems"]
+    rates = {sign["sign"]: sign["in_failed"]["value"] for sign in system["signs"]}
+    assert (rates["never-acts"], rates["claims-success"]) == (rate, rate)

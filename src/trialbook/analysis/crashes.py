@@ -15,9 +15,13 @@ from trialbook.records.trial import Trial
 #: A run is broken if this share of its trials ended in an error, and at least this many.
 BROKEN_SHARE, FEWEST = 0.1, 3
 _MOST_NAMED = 3
+#: A time-out that comes this much sooner than the system's typical answer is a fault, and no slow work.
+_INSTANT = 0.1
 
-#: An agent that exited with an error after its work had passed has lost nothing by it.
-_CRASHED = (pl.col("status") == "agent_error") & (REWARD.fill_null(0) < 1)
+_STATUS, _SECONDS = pl.col("status"), pl.col("seconds")
+_USUAL_SECONDS = _SECONDS.filter(_STATUS == "ok").median().over("system")
+_FAULTY = (_STATUS == "agent_error") | ((_STATUS == "timeout") & (_SECONDS < _INSTANT * _USUAL_SECONDS))
+_CRASHED = pl.col("_crashed")
 _TOKENS = pl.col("input_tokens").fill_null(0) + pl.col("output_tokens").fill_null(0)
 _SILENT = (_TOKENS == 0) & (pl.col("steps_total").fill_null(0) == 0) & (pl.col("cost_usd").fill_null(0) == 0)
 #: An agent may report its usage only at its end. So missing usage says something only if other crashes of the
@@ -36,7 +40,12 @@ class BrokenRun:
 
 def crashed_runs(outcomes: Outcomes) -> list[BrokenRun]:
     """The systems whose agents often crashed, the worst first."""
-    return _broken(outcomes.frame, _CRASHED)
+    return _broken(_marked(outcomes), _CRASHED)
+
+
+def _marked(outcomes: Outcomes) -> pl.DataFrame:
+    """An agent that exited with an error after its work had passed has lost nothing by it."""
+    return outcomes.frame.with_columns(_crashed=_FAULTY.fill_null(False) & (REWARD.fill_null(0) < 1))
 
 
 def _broken(frame: pl.DataFrame, ended: pl.Expr) -> list[BrokenRun]:
@@ -53,10 +62,10 @@ def _broken(frame: pl.DataFrame, ended: pl.Expr) -> list[BrokenRun]:
 
 def kinds_of_crash(outcomes: Outcomes, system: str) -> dict[str, int]:
     """The system's most frequent errors, under the labels that `diagnose` gives them."""
-    errors = outcomes.frame.lazy().filter(pl.col("system") == system, _CRASHED).select("error").drop_nulls()
+    crashed = _marked(outcomes).filter(pl.col("system") == system, _CRASHED, pl.col("error").is_not_null())
     kinds: Counter[str] = Counter()
-    for error, count in errors.group_by("error").len().sort("error").collect().iter_rows():
-        kinds[cause_of(Trial(system, "", status="agent_error", error=error))] += count
+    for error, status, count in crashed.group_by("error", "status").len().sort("error", "status").iter_rows():
+        kinds[cause_of(Trial(system, "", status=status, error=error))] += count
     return dict(kinds.most_common(_MOST_NAMED))
 
 
@@ -69,10 +78,19 @@ def crash_notices(outcomes: Outcomes) -> Iterator[Notice]:
         yield Notice("crashes", message)
 
 
+def without_advice(notice: Notice) -> Notice:
+    """The notice as `diagnose` gives it, which need not point to itself."""
+    if notice.code != "crashes":
+        return notice
+    return Notice(
+        notice.code, Message("Many trials crashed, and count as failures: {runs}.", **notice.params)
+    )
+
+
 def broken_run_notices(outcomes: Outcomes, scheme: Scheme) -> Iterator[Notice]:
     """For a comparison of setups, which would lay a broken run's low score to its model or harness."""
     ended = _CRASHED | IS_ERROR if scheme.errors == "fail" else _CRASHED
-    if outcomes.frame["system"].n_unique() > 1 and (runs := _broken(outcomes.frame, ended)):
+    if outcomes.frame["system"].n_unique() > 1 and (runs := _broken(_marked(outcomes), ended)):
         message = Message(
             "Do not take a broken run for the effect of a harness or a model. Many trials ended in an error: "
             "{runs}. The scores, costs and effects here include them. Mend the cause and run again, or leave "

@@ -82,6 +82,10 @@ class Choice(Result):
         """The warning that some system's trials often ended in an error. It also opens the page."""
         return tuple(notice for notice in self.warnings if notice.code == "broken-run")
 
+    @property
+    def notes(self) -> Sequence[Notice]:
+        return [notice for notice in self.warnings if notice not in self.broken_runs]
+
     def __getitem__(self, system: str) -> Option:
         by_name = {option.system: option for option in self.systems}
         return by_name[one_system(system, list(by_name))]

@@ -12,6 +12,7 @@ import polars as pl
 
 from trialbook.analysis import trial_value
 from trialbook.analysis.caveats import data_caveats
+from trialbook.analysis.crashes import without_advice
 from trialbook.analysis.diagnosis.partings import WrongTurns
 from trialbook.analysis.diagnosis.reading import (
     Diagnosed,
@@ -147,18 +148,19 @@ def diagnose(
         *table.notices,
         *fallback,
         *untimed,
-        *data_caveats(trials.outcomes, headline),
+        *map(without_advice, data_caveats(trials.outcomes, headline)),
         *_unseen(systems),
     )
+    files = [fspath(path) for path in files_of(data, table)]
     return Diagnosis(
         scheme=headline,
         systems=systems,
         changes=[changes_between(facts, pair) for pair in pairs],
-        went_wrong={each.system: turns.of(each.system) for each in systems},
+        went_wrong={each.system: turns.of(each.system, facts[each.system].differences) for each in systems},
         review=review_tasks(trials.outcomes, headline),
         horizons=horizons,
         top=top,
-        arguments=(*map(fspath, files), *as_flags(reading or {})) if (files := files_of(data, table)) else (),
+        arguments=(*files, *as_flags(reading or {})) if files else (),
         questions=questions,
         finished=answers.finished,
         warnings=(*warnings, *told),
@@ -226,7 +228,8 @@ def _counted(
 
 
 def _unseen(systems: Sequence[SystemDiagnosis]) -> Iterator[Notice]:
-    if not any(system.transcripts for system in systems):
+    """Where no trial has an outcome, none was read, and another notice says so."""
+    if any(system.trials for system in systems) and not any(system.transcripts for system in systems):
         message = Message(
             "These trials have no transcripts, so nothing is said of what the agents did. The causes rest on "
             "statuses, errors and verdicts alone."

@@ -26,7 +26,7 @@ class Result(Protocol):
     """What a command prints."""
 
     @property
-    def warnings(self) -> Sequence[Notice]: ...
+    def notes(self) -> Sequence[Notice]: ...
 
     def to_dict(self) -> dict[str, Any]: ...
 
@@ -43,7 +43,7 @@ def warn(notices: Iterable[Notice]) -> None:
 
 
 def emit(result: Result, as_json: bool) -> None:
-    warn(result.warnings)
+    warn(result.notes)
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     else:

@@ -1,8 +1,10 @@
 """Puts the report together from the sections, as one HTML page or as a summary in Markdown."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from trialbook.analysis.audit.findings import Crashes
 from trialbook.records.messages import Message
 from trialbook.records.version import __version__
 from trialbook.reporting.contents import Contents
@@ -85,7 +87,7 @@ def _summary(found: Contents) -> Iterator[Block]:
     yield from map(
         Paragraph, (*verdict.alerts(found), verdict.headline(found), *verdict.narrow_ranking(found))
     )
-    findings = [each for question in questions_section(found) for each in question.findings]
+    findings = [each for question in questions_section(_without_errors(found)) for each in question.findings]
     about_findings = verdict.findings_card(found)
     if cards := [*verdict.figure_cards(found), *([] if findings else [about_findings])]:
         yield Cards(cards)
@@ -96,6 +98,14 @@ def _summary(found: Contents) -> Iterator[Block]:
         yield from (Heading(about_findings.title), finding_list(findings))
     if notes := list(_notes(found)):
         yield from (Heading(translate(_NOTES)), *notes)
+
+
+def _without_errors(found: Contents) -> Contents:
+    """An error's text may quote a prompt or an answer."""
+    findings = tuple(
+        replace(each, kinds={}) if isinstance(each, Crashes) else each for each in found.examination.findings
+    )
+    return replace(found, examination=replace(found.examination, findings=findings))
 
 
 def _for_the_page(score: dict[str, Any], folders: Sequence[str]) -> dict[str, Any]:

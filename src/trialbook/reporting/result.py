@@ -26,6 +26,11 @@ SCHEMA = 1
 class Result(ABC):
     warnings: tuple[Notice, ...] = ()
 
+    @property
+    def notes(self) -> Sequence[Notice]:
+        """The warnings that are printed beside the page, which may itself say some of them."""
+        return self.warnings
+
     @abstractmethod
     def blocks(self) -> Sequence[Block]:
         """The sentences and tables that are shown, without the warnings."""
@@ -69,7 +74,7 @@ class Result(ABC):
 
     def _document(self, lang: str | None) -> list[Block]:
         with using_language(lang or current_language()):
-            notes = (_("Note: {notice}", notice=notice_text(notice)) for notice in self.warnings)
+            notes = (_("Note: {notice}", notice=notice_text(notice)) for notice in self.notes)
             return list(simplified([*self.blocks(), *map(Paragraph, notes)]))
 
     def __rich__(self) -> "Terminal":

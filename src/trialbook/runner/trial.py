@@ -229,8 +229,8 @@ def _review_steps(context: RunContext, task: ReadyTask, state: TrialState) -> No
             titled=bool(_titled_steps(state)),
         )
         row.unseen = find_unseen(row, task.rubric, sight)
-    if not row.steps and context.toolbox and agent.reaches_tools and agent.tool_mode != "mcp":
-        row.tools_offered |= bool(context.toolbox.served)
+    if not row.steps and (agent.reaches_tools or agent.tool_mode == "mcp"):
+        row.tools_offered |= any(state.tools.values())
     if system.shows_steps or row.steps:
         count_steps_of(row, state.task)
     if row.status != "ok":

@@ -73,7 +73,14 @@ def test_expected_actions_explain_a_wrong_state_and_not_a_wrong_reply():
     assert cause_of(failed(verdicts=[Verdict("db", False)], **facts)) == (
         "Missed db: called refund with a wrong to"
     )
-    assert cause_of(failed(verdicts=[Verdict("outputs", False)], **facts)) == "Missed outputs"
+    assert cause_of(failed(verdicts=[Verdict("outputs", False)], **facts)) == (
+        "Missed outputs (it did not tell the user a required fact)"
+    )
+    # τ-bench logs only the check of the outputs where a task has one, and the cause is the same.
+    assert cause_of(failed(verdicts=[Verdict("outputs", True)], **facts)) == cause_of(
+        failed(verdicts=[Verdict("actions", False)], **facts)
+    )
+    assert cause_of(failed(columns={"limit": "steps"}, **facts)) == "Reached its limit: steps"
 
 
 def pooled(trials):
@@ -91,6 +98,12 @@ def test_a_name_that_differs_in_every_task_is_a_particular():
     assert label == "Missed c (wrote to … twice)"
     with using_language("de"):
         assert "Missed" not in translate(label)
+
+
+@pytest.mark.parametrize("shape", ["{}.lind", "out/{}", "{}.corp.acme.fr", "{}_2.x", "{}/old.dump"])
+def test_so_is_a_name_with_dots_or_slashes(shape):
+    errors = [f"OSError: {shape.format(name)} is out of reach" for name in ("ann", "bo", "cy", "di", "ed")]
+    assert set(pooled([failed(error=error) for error in errors])) == {"OSError: … is out of reach"}
 
 
 def test_a_common_key_stays_apart_from_the_rare_ones():
@@ -111,6 +124,7 @@ def test_an_id_that_happens_to_have_no_digit_joins_the_others():
         [f"{kind}Error: it did not work" for kind in ("Key", "Value", "Type", "OS", "Index", "Name")],
         [f"the {part} is not ready" for part in ("disk", "queue", "cache", "proxy", "index")] * 4,
         ["the disk is full", "the queue is full"],
+        [f"{module}.errors.Timeout: it took too long" for module in ("redis", "httpx", "pg", "grpc", "ssh")],
         ["KeyError: 'A1'"] * 5 + ["KeyError: 'name'"],
     ],
 )

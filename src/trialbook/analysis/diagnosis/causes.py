@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from trialbook.analysis.diagnosis.divergence import first_difference
+from trialbook.analysis.diagnosis.divergence import Difference, first_difference
 from trialbook.analysis.diagnosis.masking import MASK, gist
 from trialbook.records.messages import Message, joined
 from trialbook.records.text import shorten
@@ -29,6 +29,8 @@ _ENDINGS = {
     "infra_error": Message("Infrastructure error"),
     "grader_error": Message("Grader error"),
 }
+#: The values of the column `limit`. Inspect also has `operator`, for a sample that a person ended.
+STATED_LIMITS = ("context", "time", "working", "message", "token", "turn", "cost", "custom", "steps")
 
 _IS_EMPTY = Message("it is empty")
 #: The shapes of the built-in checks' reasons, and what each comes to without the values that one task
@@ -56,10 +58,11 @@ _TEST_GROUPS = {
     "fail_to_pass": Message("tests that should be fixed still fail"),
     "pass_to_pass": Message("tests that passed before fail"),
 }
-#: promptfoo's checks whose reasons a model writes, though its log names no judge.
-_JUDGED = re.compile(r"llm-rubric|model-graded|factuality|g-eval|answer-relevance|context-")
+#: promptfoo's and Inspect's checks whose reasons a model writes, though the log names no judge.
+_JUDGED = re.compile(r"llm-rubric|model[-_]graded|factuality|g-eval|answer-relevance|context-")
 #: τ-bench's criteria on what the agent said, which no call explains.
-_ON_WORDS = ("outputs", "communicate", "nl_assertion")
+_ON_FACTS = ("outputs", "communicate")
+_ON_WORDS = (*_ON_FACTS, "nl_assertion")
 _TEST_NAME = re.compile(r"test_|.*::")
 _HASH = re.compile(r"(?<![0-9a-z])(?=[a-f-]*\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,})*(?![0-9a-z])")
 #: More reasons than this would make each trial a group of its own.
@@ -73,6 +76,12 @@ def cause_of(trial: Trial) -> str:
 
 def causes_of(trial: Trial) -> tuple[str, str]:
     """The label, and a broader one for when its details prove to differ from task to task."""
+    expects = trial.expected_actions is not None
+    return causes_given(trial, first_difference(trial, timeline(trial)) if expects else None)
+
+
+def causes_given(trial: Trial, difference: Difference | None) -> tuple[str, str]:
+    """As `causes_of`, for a caller that already has the trial's `first_difference`."""
     error, ending = gist(_without_prose(trial.error or "")), _ENDINGS.get(trial.status)
     if error and trial.status in ("ok", "agent_error"):
         return Quote(error), Quote(error)
@@ -81,14 +90,18 @@ def causes_of(trial: Trial) -> tuple[str, str]:
         return label, ending if trial.status == "refused" else label
     if ending:
         return ending, ending
+    if (limit := trial.columns.get("limit")) in STATED_LIMITS:
+        label = Message("Reached its limit: {limit}", limit=limit)
+        return label, label
     spoiling = [verdict for verdict in trial.verdicts if verdict.spoils_pass]
     if undecided := [_name(verdict, trial) for verdict in spoiling if verdict.met is None]:
         label = Message("No verdict on {criteria}", criteria=joined(sorted(set(undecided))))
         return label, label
-    if call := _wrong_call(trial, spoiling):
-        label = Message(
-            "{missed}: {call}", missed=_missed(spoiling, trial, False) or Message("Failed"), call=call
-        )
+    on_words = bool(spoiling) and all(verdict.criterion in _ON_WORDS for verdict in spoiling)
+    if difference and not difference.minor and not on_words:
+        # τ-bench's log lacks its verdict on the actions wherever it has one on the outputs.
+        missed = _missed(spoiling or [Verdict("actions", False)], trial, False)
+        label = Message("{missed}: {call}", missed=missed, call=difference.label)
         return label, label
     if spoiling:
         return _missed(spoiling, trial, True), _missed(spoiling, trial, False)
@@ -106,15 +119,8 @@ def _without_prose(error: str) -> str:
     return "failed a test" if error.strip() == "failed:" else error.removeprefix("trialbook.records.errors.")
 
 
-def _wrong_call(trial: Trial, spoiling: Sequence[Verdict]) -> str | None:
-    if trial.expected_actions is None or (spoiling and all(each.criterion in _ON_WORDS for each in spoiling)):
-        return None
-    difference = first_difference(trial, timeline(trial))
-    return difference.label if difference and not difference.minor else None
-
-
 def _missed(verdicts: Sequence[Verdict], trial: Trial, explained: bool) -> str:
-    reasons = [_why(verdict) if explained else "" for verdict in verdicts]
+    reasons = [_why(verdict, trial) if explained else "" for verdict in verdicts]
     if len(set(reasons)) > _MOST_REASONS:
         reasons = [""] * len(verdicts)
     missed: dict[str, set[str]] = defaultdict(set)
@@ -152,9 +158,11 @@ def _name(verdict: Verdict, trial: Trial) -> str:
     return name
 
 
-def _why(verdict: Verdict) -> str:
+def _why(verdict: Verdict, trial: Trial) -> str:
     """A judge's reason is prose, which is never the same twice."""
     criterion, reason = verdict.criterion or "", verdict.reason
+    if not reason and criterion in _ON_FACTS and trial.expected_actions is not None:
+        return Message("it did not tell the user a required fact")
     if not reason or verdict.judge not in (None, CODE) or _JUDGED.match(criterion):
         return ""
     if criterion in _TEST_GROUPS and reason.startswith("Failed: "):
@@ -164,5 +172,5 @@ def _why(verdict: Verdict) -> str:
             return Message(meaning.template, tool=found[1]) if found.groups() else meaning
     if reason.startswith(("must equal ", "must contain ", "must match ", "must not ")) and len(reason) > 500:
         # The stored reason was cut before it said what was found.
-        return _why(Verdict(criterion, False, reason=f"{reason[:20]}; found {MASK}"))
+        return _why(Verdict(criterion, False, reason=f"{reason[:20]}; found {MASK}"), trial)
     return Quote(gist(_PARTICULARS.sub("", reason[:20_000])))

@@ -61,7 +61,8 @@ class Conduct:
     def has_tools(self) -> bool:
         """Whether this trial shows that the agent can act, and that its acts are seen."""
         trial = self.trial
-        return bool(self.calls or trial.tools_offered or trial.expected_actions)
+        # An agent that leaves files and no step may have worked with tools of its own.
+        return bool(self.calls or trial.expected_actions or (trial.tools_offered and not trial.files))
 
     @cached_property
     def worked(self) -> bool:

@@ -183,7 +183,7 @@ class ExpectedRow:
 
     @property
     def action(self) -> ToolUse:
-        action = self.expected or (self.entry and self.entry.action)
+        action = self.expected or (self.entry.action if self.entry else None)
         assert action is not None
         return action
 

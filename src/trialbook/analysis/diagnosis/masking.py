@@ -83,13 +83,16 @@ _QUOTED = r"""
 _INSIDE = r"""[^\s'"`<>()\[\]{},;，。、：）]"""
 _FILE_ENDING = (
     "py|js|ts|jsonl?|ya?ml|toml|csv|tsv|txt|md|log|pdf|xlsx?|docx?|png|jpe?g|html?|xml|zip|gz|db|sql|sh|tmp"
-    "|parquet|lock|com|org|net|io|ai|dev|de|internal|local|example|test"
+    "|parquet|lock|bin|pkl|pt|npy|dat|tar|tgz|ini|cfg|conf|bak|ipynb|cpp|java|rs|rb|tsx|css|svg|wav|mp[34]"
+    "|com|org|net|io|ai|dev|de|internal|local|example|test"
 )
 _PLACES = rf"""
     (?<![A-Za-z0-9+])[a-z][a-z0-9+]*+://{_INSIDE}*
   | (?<![A-Za-z0-9_.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9.-]+
   | (?<![A-Za-z0-9_.)])(?:[A-Za-z]:[\\/]|\\\\|~?\.{{0,2}}/(?=[\w.])){_INSIDE}*
   | (?<![\w./\\-])(?:[\w.-]++[/\\]){{2,}}[\w.-]*
+  | (?<![\w./\\-])[\w.-]++[/\\][\w-]++\.[a-z]\w*
+  | \barn:aws\S*
   | (?<![A-Za-z0-9_./\\-])[A-Za-z0-9_./\\-]+\.(?:{_FILE_ENDING})(?![\w(]|\.\w)(?::\d+)*
   | (?<![\w:])(?=[0-9a-f:]*\d)[0-9a-f]{{0,4}}(?::[0-9a-f]{{0,4}}){{2,7}}(?![\w:])
 """
@@ -102,7 +105,7 @@ _DAYS = rf"""
 _PART = re.compile(
     rf"""(?P<quoted>{_QUOTED}) | (?P<gone>{_PLACES}|{_DAYS}) | (?P<code>{_CODES})
     | (?P<word>(?:(?<![\w)])[-+]?[\#$€£]?)?[A-Za-z\d_]++
-        (?:(?:[-./+]|:(?=\d)|(?<=\d),(?=\d))[A-Za-z\d_]++)*+%?)""",
+        (?:(?:[-./+]|:(?=\d)|(?<=\d),(?=\d))[A-Za-z\d_]++)*+(?:%|={{1,2}}(?![^\s,.;)]))?)""",
     re.VERBOSE,
 )
 _LIST = re.compile(r"(?<![A-Za-z])\[(?:[-\s,:…\[\]()]|True|False|None|true|false|null)*(?:\]|…$)")
@@ -110,7 +113,7 @@ _RUN = re.compile(r"…(?:[ ,:/=-]{0,3}(?:and |or )?…)+")
 _UNIT = re.compile(r"… ?(?:ms|s|secs?|(?:milli)?seconds?|min|minutes?|hours?|[kKMG]i?B|bytes?)\b")
 _COUNTED = re.compile(
     r"… ((?:validation |positional )?(?:time|call|step|item|row|error|test|attempt|token|argument|file|line"
-    r"|result|record|day|character|word))\b"
+    r"|result|record|day|character|word))\b(?!\()"
 )
 
 #: The keys of a reply or a log's line whose values say what went wrong.

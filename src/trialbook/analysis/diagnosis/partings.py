@@ -11,7 +11,6 @@ from trialbook.analysis.diagnosis.divergence import (
     Difference,
     Pair,
     argument_differences,
-    first_difference,
     paired,
     parting,
     shown_value,
@@ -20,7 +19,7 @@ from trialbook.analysis.outcomes import IS_ERROR
 from trialbook.records.messages import Message
 from trialbook.records.text import shorten
 from trialbook.records.timeline import Entry, timeline
-from trialbook.records.trial import ERROR_STATUSES, Trial
+from trialbook.records.trial import Trial
 
 #: So many passed trials of a task are set against so many failed ones.
 MOST_COMPARED = 3
@@ -84,7 +83,7 @@ def _side(trial: Trial, entry: Entry | None, other: Entry | None) -> Side:
 
 def _did(entry: Entry, other: Entry | None) -> str:
     """Shows the part of the entry in which it differs from the other."""
-    action, counterpart = entry.action, other and other.action
+    action, counterpart = entry.action, other.action if other else None
     if action is None:
         role = entry.message.role if entry.message else entry.step.name if entry.step else ""
         return f"{role}: {_from_difference(entry, other)}"
@@ -146,7 +145,6 @@ class WrongTurns:
         for system, task, number in chosen.select(*cell, "trial").iter_rows():
             self._awaited[system, task].add(number)
         self._held: dict[tuple[str, str], tuple[list[Trial], list[Trial]]] = defaultdict(lambda: ([], []))
-        self._differences: dict[str, list[tuple[str, int | None, Difference]]] = defaultdict(list)
 
     def watching(self, trials: Iterable[tuple[Trial, bool, float]]) -> Iterator[tuple[Trial, bool, float]]:
         """Passes on each trial with whether it passed and its value, so that all are read only once."""
@@ -155,9 +153,6 @@ class WrongTurns:
             yield trial, passed, value
 
     def _add(self, trial: Trial, passed: bool) -> None:
-        graded = trial.expected_actions is not None and trial.status not in ERROR_STATUSES
-        if not passed and graded and (found := first_difference(trial, timeline(trial))):
-            self._differences[trial.system].append((trial.task, trial.trial, found))
         cell = trial.system, trial.task
         if trial.trial in (awaited := self._awaited.get(cell, set())):
             awaited.remove(trial.trial)
@@ -165,6 +160,6 @@ class WrongTurns:
             if not awaited:
                 self._partings[cell] = closest_parting(*self._held.pop(cell))
 
-    def of(self, system: str) -> WentWrong:
+    def of(self, system: str, differences: list[tuple[str, int | None, Difference]]) -> WentWrong:
         partings = [found for (name, _), found in self._partings.items() if found and name == system]
-        return WentWrong(self._mixed_tasks.get(system, 0), partings, self._differences[system])
+        return WentWrong(self._mixed_tasks.get(system, 0), partings, differences)

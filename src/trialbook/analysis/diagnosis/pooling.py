@@ -18,11 +18,12 @@ from trialbook.records.messages import Message
 _LEAST_WORDS, _FEW_TASKS = 5, 3
 #: A word that is in so many times more tasks than the typical one is a cause of its own.
 _STANDS_OUT = 4
-#: A quoted name, a name of several capitalised words, or a word. Codes and types of exception are none.
+#: A quoted name, several capitalised words, or a word, which may have dots and slashes. Codes and types of
+#: exception are none.
 _CAPITALISED = r"[A-ZÀ-Þ][^\W\dA-Z]++"
 _WORD = re.compile(
     rf"'[^' ]++'|`[^` ]++`|(?<=[^:] ){_CAPITALISED}(?: {_CAPITALISED}){{1,2}}\b"
-    r"|(?<![\w.'`-])[^\W\d][\w-]*+(?![.:]\w)"
+    r"|(?<![\w./'`-])[^\W\d][\w-]*+(?:(?:[./][\w-]++)++(?!:)|(?![./:]\w))"
 )
 _NO_PARTICULAR = re.compile(r"\d|(?:Error|Exception|Warning)$")
 

@@ -8,8 +8,9 @@ from typing import Any
 from trialbook.analysis.counting import count
 from trialbook.analysis.diagnosis.answers import Question
 from trialbook.analysis.diagnosis.cause_groups import Cause, Failure, group_causes
-from trialbook.analysis.diagnosis.causes import UNEXPLAINED, causes_of
+from trialbook.analysis.diagnosis.causes import UNEXPLAINED, causes_given
 from trialbook.analysis.diagnosis.changes import Changes, cause_changes
+from trialbook.analysis.diagnosis.divergence import Difference, first_difference
 from trialbook.analysis.diagnosis.horizon import SystemHorizon
 from trialbook.analysis.diagnosis.partings import WentWrong
 from trialbook.analysis.diagnosis.pooling import pooled_labels
@@ -19,7 +20,7 @@ from trialbook.analysis.diagnosis.suspects import TaskReview
 from trialbook.analysis.outcomes import Outcomes
 from trialbook.analysis.schemes import Scheme
 from trialbook.records.timeline import timeline
-from trialbook.records.trial import Trial
+from trialbook.records.trial import ERROR_STATUSES, Trial
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +36,13 @@ class SystemDiagnosis:
     signs: list[SignRates]
 
     @property
+    def largest_known(self) -> Cause | None:
+        return next((cause for cause in self.causes if cause.label not in UNEXPLAINED), None)
+
+    @property
     def is_explained(self) -> bool:
         """Whether there is more to say than how many trials failed."""
-        return bool(self.transcripts) or any(cause.label not in UNEXPLAINED for cause in self.causes)
+        return bool(self.transcripts or self.largest_known)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -74,6 +79,8 @@ class Facts:
     transcripts: int = 0
     per_task: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
+    #: The failed trials whose calls differ from the expected ones.
+    differences: list[tuple[str, int | None, Difference]] = field(default_factory=list)
     signs: SignTally = field(default_factory=SignTally)
 
 
@@ -86,10 +93,14 @@ def read_facts(trials: Iterable[tuple[Trial, bool, float]], signs: Sequence[Sign
         facts.trials += 1
         facts.per_task[trial.task] += 1
         facts.transcripts += bool(trial.messages or trial.steps)
-        facts.signs.add(trial, timeline(trial), passed)
+        entries = timeline(trial)
+        facts.signs.add(trial, entries, passed)
         if not passed:
             assert trial.trial is not None
-            label, broader = (labels.setdefault(each, each) for each in causes_of(trial))
+            difference = None if trial.status in ERROR_STATUSES else first_difference(trial, entries)
+            if difference:
+                facts.differences.append((trial.task, trial.trial, difference))
+            label, broader = (labels.setdefault(each, each) for each in causes_given(trial, difference))
             facts.failures.append(Failure(trial.task, trial.trial, label, value, broader))
     _pool(found.values())
     return found

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trialbook.analysis.diagnosis import wording
 from trialbook.analysis.diagnosis.acts import Act, ends
+from trialbook.analysis.diagnosis.causes import STATED_LIMITS
 from trialbook.analysis.diagnosis.conduct import Conduct
 from trialbook.analysis.diagnosis.reaching import reaches
 from trialbook.analysis.diagnosis.repetition import repeats
@@ -118,8 +119,6 @@ GIVES_UP = Sign(
     find=_gives_up,
 )
 
-#: The values of the column `limit`. Inspect also has `operator`, for a sample that a person ended.
-_STATED_LIMITS = ("context", "time", "working", "message", "token", "turn", "cost", "custom", "steps")
 _COUNTED = r"(steps?|turns?|iterations?|messages?|tokens?|budget|cost|time|episodes?|requests?)"
 _LIMIT = Wording(
     rf"max(imum|imal)?[_ ]?(number of )?{_COUNTED}[_ ]?(limit )?(\(?\d+\)? )?(was |is )?(exceeded|reached)",
@@ -136,7 +135,7 @@ _LIMIT = Wording(
 
 def _hits_limit(conduct: Conduct) -> bool | None:
     trial = conduct.trial
-    if trial.status == "timeout" or trial.columns.get("limit") in _STATED_LIMITS:
+    if trial.status == "timeout" or trial.columns.get("limit") in STATED_LIMITS:
         return True
     # A limit in the error of a grader or of the infrastructure is not the agent's.
     error = None if trial.status in ("grader_error", "infra_error") else trial.error

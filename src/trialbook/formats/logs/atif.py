@@ -97,6 +97,9 @@ def take_transcript(stages: list[Parts], reading: Reading, trial: Trial) -> None
     walk = _Walk(trial, reading, {file.name for parts in stages for file, _ in parts})
     for parts in stages:
         walk.read(parts, depth=0)
+    trial.tools_offered = any(
+        part.agent and part.agent.tool_definitions for parts in stages for _, part in parts
+    )
     turns = [t for parts in stages for _, part in parts for t in part.steps if not t.is_copied_context]
     trial.prompt = next((logs.text_of(turn.message) for turn in turns if turn.source == "user"), None)
     said = (t for t in reversed(turns) if t.source == "agent" and t.message and not t.tool_calls)

@@ -97,6 +97,7 @@ class Turn(msgspec.Struct):
 class Agent(msgspec.Struct):
     name: str | None = None
     model_name: str | None = None
+    tool_definitions: Any = None
 
 
 class Totals(msgspec.Struct):

@@ -12,6 +12,7 @@ from trialbook.analysis.audit.findings import Finding
 from trialbook.analysis.figures import Figure
 from trialbook.reporting import numbers
 from trialbook.reporting.numbers import listed, percent, quoted
+from trialbook.reporting.sections.diagnosis.causes import label_text
 from trialbook.reporting.sections.diagnosis.suspects import ranking_sentence
 from trialbook.reporting.terms import label
 from trialbook.reporting.translation import _, ngettext, translate
@@ -172,7 +173,7 @@ def _crashes(it: kinds.Crashes) -> _Words:
         system=_worst(it),
     )
     early = _("{part:,} of them ended before any model call.", part=it.before_model_call or 0)
-    errors = [f"{quoted(translate(kind))} ({numbers.count(count)})" for kind, count in it.kinds.items()]
+    errors = [f"{quoted(label_text(kind))} ({numbers.count(count)})" for kind, count in it.kinds.items()]
     return _Words(
         _("Many trials crashed"),
         [

@@ -16,6 +16,8 @@ _LONGEST_LABEL = 140
 
 
 def system_heading(found: SystemDiagnosis) -> Heading:
+    if not found.trials:
+        return Heading(_("{system}: no trial has an outcome that counts", system=named(found.system)))
     failed = ngettext(
         "{failed:,} of {count:,} trial failed.",
         "{failed:,} of {count:,} trials failed.",
@@ -23,6 +25,10 @@ def system_heading(found: SystemDiagnosis) -> Heading:
         failed=found.failed,
     )
     return Heading(f"{named(found.system)}: {failed.rstrip('.')}")
+
+
+def no_reason() -> str:
+    return _("No error or missed criterion is recorded that would say why.")
 
 
 def label_text(label: str) -> str:
@@ -66,16 +72,16 @@ def changes_blocks(found: Changes, top: int) -> Iterator[Block]:
         "grew": pgettext("cause", "grew"),
         "shrank": pgettext("cause", "shrank"),
         "gone": pgettext("cause", "gone"),
-        "unclear": _("may be chance"),
     }
-    # A cause that only the candidate has is worth a look, even where it is too rare to be sure of.
-    listed = [each for each in found.causes if each.verdict != "unclear" or not each.baseline]
+    # A rise is worth a look, even where it is too small to be sure of.
+    listed = [each for each in found.causes if each.verdict != "unclear" or each.candidate > each.baseline]
     listed.sort(key=lambda each: (each.verdict == "unclear", -abs(each.candidate - each.baseline)))
     rows = [
         [
             label_text(each.label),
             *map(numbers.percent, (each.baseline, each.candidate)),
-            words[each.verdict],
+            words.get(each.verdict)
+            or _("{change}, but may be chance", change=words["grew" if each.baseline else "new"]),
         ]
         for each in listed[:top]
     ]
@@ -95,7 +101,7 @@ def changes_blocks(found: Changes, top: int) -> Iterator[Block]:
 def overview(systems: Sequence[SystemDiagnosis]) -> Table:
     rows = []
     for system in systems:
-        first = next((cause for cause in system.causes if cause.label not in UNEXPLAINED), None)
+        first = system.largest_known
         largest = [label_text(first.label), numbers.count(first.trials)] if first else ["", ""]
         rows.append([named(system.system), numbers.out_of(system.failed, system.trials), *largest])
     return table([_("System"), _("Failed trials"), _("Largest known cause"), _("Trials")], rows, text=(0, 2))
