@@ -110,6 +110,6 @@ def _sampled(visit: Visit) -> tuple[Sample, Item]:
     labelling = _labelling(visit)
     sample = Sample(visit.query["book"], labelling, [*labelling.items()])
     for item in sample.items:
-        if visit.query.get("item") in (ask.key for ask in item.asks):
+        if any(ask.key == visit.query.get("item") for ask in item.asks):
             return sample, item
     raise NoSuchPage(_("The sample has no such trial. It may have been run or graded again since."))
