@@ -150,6 +150,23 @@ class Verdict:
 
 
 @dataclass(slots=True)
+class LoggedScore:
+    """What another tool's grader wrote about a trial. It is there to be read, and no figure rests on it."""
+
+    name: str
+    #: As the log states it, such as `C` or `0.7`.
+    value: str | None = None
+    #: None unless the value itself says right or wrong.
+    met: bool | None = None
+    expected: str | None = None
+    #: The part of the answer that the grader looked at.
+    actual: str | None = None
+    reason: str | None = None
+    #: What a grading program printed.
+    output: str | None = None
+
+
+@dataclass(slots=True)
 class Trial:
     """One system's one attempt at one task. An unknown value is None, never 0."""
 
@@ -238,6 +255,8 @@ class Trial:
     #: read in full from a file: see `book.annotations`.
     annotations: list[Annotation] = field(default_factory=list)
     home: Home | None = field(default=None, compare=False, repr=False)
+    #: The graders' own words, where a log has more of them than its verdicts hold.
+    logged_scores: list[LoggedScore] = field(default_factory=list)
 
     @property
     def exchange(self) -> tuple[str | None, str | None]:
@@ -262,6 +281,6 @@ RESERVED_COLUMNS = frozenset(
     - {"columns", "verdicts", "started", "prompt", "answer", "steps", "fault_log", "traceback", "stderr"}
     - {"state_json"}
     - {"files", "unkept", "waiting", "user_cost_usd", "spent_usd", "messages", "expected_actions"}
-    - {"called_endpoint", "outage"}
+    - {"called_endpoint", "outage", "logged_scores"}
     - {"opening", "context", "unseen", "tools_offered", "missed_gates", "annotations", "home"}
 )

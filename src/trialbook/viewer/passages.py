@@ -126,6 +126,9 @@ def _around(trial: Trial) -> Iterator[tuple[str, Any]]:
     yield from (said for message in trial.opening for said in _said(message))
     yield from (("error", text) for text in (trial.error, trial.traceback, trial.stderr))
     yield from (("verdict", [each.criterion, each.judge, each.reason]) for each in trial.verdicts)
+    for score in trial.logged_scores:
+        said = [score.name, score.value], score.expected, score.actual, score.reason, score.output
+        yield from (("verdict", each) for each in said)
     yield from (("fault", [each.kind, fault_name(each.kind), each.detail]) for each in trial.fault_log)
     yield from (("expected", [each.name, each.arguments]) for each in trial.expected_actions or ())
     yield from (("note", [each.name, each.judge, each.reason]) for each in trial.annotations)

@@ -119,7 +119,7 @@ class _Walk:
             if part.steps and (part.steps[0].is_copied_context or part.steps[0].source == "system"):
                 talk.last = None
             listed = parse(part.subagent_trajectories, list[Trajectory] | None, f"{file.name}, sub-agents")
-            embedded, load = dict(enumerate(listed or ())), partial(_content_beside, file)
+            embedded, load = dict(enumerate(listed or ())), partial(content_beside, file)
             # Claude Code writes its sub-agents' turns among its own.
             ends: dict[str | None, int | None] = {None: talk.last}
             for copied, turns in groupby(part.steps, lambda turn: bool(turn.is_copied_context)):
@@ -252,6 +252,6 @@ def _beside(file: File, path: str) -> File | None:
     return found
 
 
-def _content_beside(file: File, path: str) -> bytes | None:
+def content_beside(file: File, path: str) -> bytes | None:
     found = _beside(file, path)
     return found.read() if found and found.size <= file.limits.json_size else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -11,10 +11,11 @@ from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File
 from trialbook.formats.logs import atif
 from trialbook.formats.logs import common as logs
+from trialbook.formats.logs.conversation import field_of, records_in, text
 from trialbook.models.failures import status_of_error
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Plural
-from trialbook.records.trial import Status, Trial
+from trialbook.records.trial import LoggedScore, Status, Trial
 from trialbook.tables.cells import normal_header, number_in
 
 #: The first pattern that matches an exception's name gives the status. Any other exception is the agent's
@@ -266,9 +267,34 @@ def _found(result: _Result, file: File, folder: str | None, reading: Reading) ->
     # The settings that an agent reports may vary within a job, so only the declared ones identify a run.
     run = f"{config.job_id or '/'.join(file.folders[:-1])} {hash(repr((declared, agent.env)))}"
     settings = declared | {"env": agent.env or {}} | reported | version
-    return Found(
-        trial, result.id, settings, run, complete=partial(atif.take_transcript, trajectory_parts, reading)
-    )
+
+    def complete(trial: Trial) -> None:
+        atif.take_transcript(trajectory_parts, reading, trial)
+        for place in places if folder is not None else ():
+            trial.logged_scores += _verifier_scores(file, f"{folder}", f"{place}verifier")
+
+    return Found(trial, result.id, settings, run, complete=complete)
+
+
+def _verifier_scores(file: File, folder: str, verifier: str) -> Iterator[LoggedScore]:
+    """The verifier's reward with what it printed, and each test of its CTRF report, the failed ones first."""
+
+    def content(name: str) -> str | None:
+        data = atif.content_beside(file, f"{folder}{verifier}/{name}")
+        return data.decode(errors="replace").strip() or None if data else None
+
+    reward = content("reward.json") or content("reward.txt")
+    output = "\n\n".join(filter(None, map(content, ("test-stdout.txt", "test-stderr.txt"))))
+    if reward or output:
+        yield LoggedScore(verifier, reward, output=output or None)
+    # The report is the task's own, and a damaged one takes nothing from the trial's outcome.
+    with suppress(msgspec.DecodeError, RecursionError):
+        tests = records_in(field_of(msgspec.json.decode(content("ctrf.json") or "null"), "results", "tests"))
+        for test in sorted(tests, key=lambda test: test.get("status") != "failed"):
+            status = text(test.get("status"))
+            reason = "\n".join(filter(None, (text(test.get(key)) for key in ("message", "trace"))))
+            met = {"passed": True, "failed": False}.get(status or "")
+            yield LoggedScore(text(test.get("name")) or "test", status, met, reason=reason or None)
 
 
 def _take_steps(trial: Trial, trajectories: list[File], reading: Reading) -> list[atif.Parts]:

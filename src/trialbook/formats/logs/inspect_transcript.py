@@ -5,7 +5,7 @@ to it, and spans that say which tool or sub-agent made the call.
 """
 
 import mimetypes
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -15,7 +15,7 @@ from trialbook.formats.logs.conversation import Conversation, amount, count, fie
 from trialbook.models.wire.content import attachment, paragraphs, tool_result, tool_use
 from trialbook.records.text import shorten
 from trialbook.records.transcript import Attachment, ChatMessage
-from trialbook.records.trial import Step, Trial
+from trialbook.records.trial import LoggedScore, Step, Trial
 
 Json = dict[str, Any]
 
@@ -26,6 +26,7 @@ _SCORING = ("scorers", "scorer")
 _COMPARING = dict.fromkeys(("match", "exact", "answer", "pattern", "choice"), "equal") | {
     "includes": "contain"
 }
+_RIGHT_OR_WRONG = {"C": True, "I": False, "N": False, "true": True, "false": False}
 
 
 def whole_input(given: int, made: int, total: int, cached: int) -> int:
@@ -34,7 +35,7 @@ def whole_input(given: int, made: int, total: int, cached: int) -> int:
 
 
 def take_sample(trial: Trial, sample: Json) -> None:
-    """Sets the messages, the steps, the prompt and the answer."""
+    """Sets the messages, the steps, the prompt, the answer and what the scorers wrote."""
     _Sample(trial, sample).read()
 
 
@@ -106,6 +107,20 @@ class _Sample:
             self._resolved(given) if isinstance(given, str) else next(filter(None, asked), None)
         )
         self.trial.answer = next(filter(None, said), None)
+        self.trial.logged_scores = list(self._scores())
+
+    def _scores(self) -> Iterator[LoggedScore]:
+        scores, target = self.sample.get("scores"), logs.text_of(self.sample.get("target")) or None
+        named = scores if isinstance(scores, dict) else {"score": self.sample.get("score")}
+        given = {name: self._resolved(score) for name, score in named.items() if isinstance(score, dict)}
+        for name, score in given.items():
+            value = logs.text_of(score.get("value"))
+            actual, reason = text(score.get("answer")), text(score.get("explanation"))
+            # Inspect's simple scorers repeat the model's reply as their explanation.
+            reason = None if reason in (self.trial.answer, actual) else reason
+            yield LoggedScore(name, value, _RIGHT_OR_WRONG.get(value or ""), target, actual, reason)
+        if target and not given:
+            yield LoggedScore("target", expected=target)
 
     def _listed(self, inline: Any, ranges: Any) -> list[Json]:
         """Messages that stand in place, or in newer logs as ranges of the sample's pool."""

@@ -18,7 +18,7 @@ from trialbook.formats.logs.conversation import field_of, records_in
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Plural
 from trialbook.records.text import shorten
-from trialbook.records.trial import Trial
+from trialbook.records.trial import LoggedScore, Trial
 from trialbook.tables.cells import normal_header, number_in
 from trialbook.tables.sheet import as_text
 
@@ -151,6 +151,9 @@ def _task(
                 _first_text(sample.get("arguments")),
                 _first_text(sample.get("resps")),
             )
+            if target := as_text(sample.get("target")):
+                actual = _first_text(sample.get("filtered_resps"))
+                trial.logged_scores = [LoggedScore("target", expected=target, actual=actual)]
         # Older versions do not name a line's filter, and write the filters one after another.
         at = seen[trial.task]
         seen[trial.task] += 1

@@ -22,7 +22,7 @@ from trialbook.models.wire.content import tool_use
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Plural
 from trialbook.records.transcript import ChatMessage
-from trialbook.records.trial import Status, Step, Trial, Verdict
+from trialbook.records.trial import LoggedScore, Status, Step, Trial, Verdict
 from trialbook.tables.jsontext import parse
 
 _STATUSES: dict[str, Status] = {
@@ -33,6 +33,12 @@ _STATUSES: dict[str, Status] = {
     "user_error": "infra_error",
     "infrastructure_error": "infra_error",
     "unexpected_error": "infra_error",
+}
+#: By a part of the reward: the key of its checks, and the key in each that says what it expects.
+_CHECKS = {
+    "communicate": ("communicate_checks", "info"),
+    "nl_assertion": ("nl_assertions", "nl_assertion"),
+    "env_assertion": ("env_assertions", "env_assertion"),
 }
 
 
@@ -219,6 +225,16 @@ def _complete(decode: _Decode, info: _Info, tasks: Callable[[], dict[str, Any]],
             for action in records_in(actions)
             if action.get("requestor") != "user"
         ]
+    trial.logged_scores = [
+        LoggedScore(
+            name,
+            met=check["met"] if isinstance(check.get("met"), bool) else None,
+            expected=logs.text_of(check.get(wanted)),
+            reason=text(check.get("justification")),
+        )
+        for name, (key, wanted) in _CHECKS.items()
+        for check in records_in(field_of(simulation, "reward_info", key))
+    ]
 
 
 def _take_message(talk: Conversation, raw: dict[str, Any], first: bool) -> None:

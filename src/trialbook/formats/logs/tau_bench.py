@@ -13,7 +13,7 @@ from trialbook.formats.logs import common as logs
 from trialbook.formats.logs.conversation import Conversation, field_of, read_messages, records_in, text
 from trialbook.models.failures import status_of_error
 from trialbook.models.wire.content import tool_use
-from trialbook.records.trial import Trial, Verdict
+from trialbook.records.trial import LoggedScore, Trial, Verdict
 
 # The run is described only in the file's name, as `tau_bench/run.py` builds it.
 _RUN_NAME = re.compile(
@@ -123,4 +123,8 @@ def _complete(result: dict[str, Any], trial: Trial) -> None:
     if isinstance(actions, list):
         trial.expected_actions = [
             tool_use(None, action.get("name"), action.get("kwargs")) for action in records_in(actions)
+        ]
+    if isinstance(outputs := field_of(result, "info", "reward_info", "info", "outputs"), dict):
+        trial.logged_scores = [
+            LoggedScore("outputs", met=bool(found), expected=output) for output, found in outputs.items()
         ]

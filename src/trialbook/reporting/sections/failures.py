@@ -86,7 +86,7 @@ def failures_section(found: "Contents") -> Iterator[Block]:
 def _has_content(trial: Trial) -> bool:
     texts = trial.prompt, trial.error, trial.traceback, trial.stderr, trial.answer is not None
     lists = trial.messages, trial.steps, trial.verdicts, trial.fault_log, trial.files, trial.expected_actions
-    return any((*texts, *lists))
+    return any((*texts, *lists, trial.logged_scores))
 
 
 def _folded(trial: Trial, reward: float | None, prefix: str, found: "Contents") -> FoldedTrial:

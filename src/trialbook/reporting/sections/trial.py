@@ -10,7 +10,7 @@ from trialbook.records.messages import Message
 from trialbook.records.text import both_ends, shorten
 from trialbook.records.timeline import Entry, timeline
 from trialbook.records.transcript import Attachment, ChatMessage, Role
-from trialbook.records.trial import Step, Trial, Verdict
+from trialbook.records.trial import LoggedScore, Step, Trial, Verdict
 from trialbook.reporting import numbers
 from trialbook.reporting.document import (
     MISSING,
@@ -111,7 +111,8 @@ def trial_page(trial: Trial, outcome: Mapping[str, Any], full: bool) -> Iterator
     for name, data in trial.files.items() if full else ():
         yield from _text(name, file_text(data), limits)
     yield from _faults(trial, limits)
-    yield from _verdicts(trial.verdicts, limits)
+    yield from _verdicts(shown_verdicts(trial), limits)
+    yield from _logged_scores(trial.logged_scores, limits)
     yield from _text(_("Error"), trial.error, limits)
     yield from _error_output(trial, limits)
 
@@ -352,6 +353,32 @@ def _verdicts(verdicts: Sequence[Verdict], limits: TrialLimits) -> Iterator[Bloc
     header = [_("Criterion"), _("Verdict"), _("Score"), _("Weight"), _("Judge"), _("Reason")]
     yield Heading(_("Verdicts"))
     yield table(header, rows, text=(0, 1, 4, 5))
+
+
+def _logged_scores(scores: Sequence[LoggedScore], limits: TrialLimits) -> Iterator[Block]:
+    lines = []
+    for score in scores:
+        lines.append(
+            f"{shorten(score.name, limits.step)}: {_cut(logged_outcome(score), limits.step, limits)}"
+        )
+        parts = (_("expected"), score.expected), (_("actual"), score.actual), (_("Reason"), score.reason)
+        said = (f"   {title}: {_cut(text, limits.reason, limits)}" for title, text in parts if text)
+        lines += [each.replace("\n", "\n      ") for each in said]
+    if lines:
+        yield Heading(_("Scores in the log"))
+        yield Verbatim("\n".join(lines), hanging=True)
+    for score in scores:
+        yield from _text(_("Output of {grader}", grader=score.name), score.output, limits)
+
+
+def shown_verdicts(trial: Trial) -> list[Verdict]:
+    """A verdict that only sums up one of the log's scores is left to that score."""
+    stated = {score.name for score in trial.logged_scores if score.value}
+    return [verdict for verdict in trial.verdicts if verdict.criterion not in stated]
+
+
+def logged_outcome(score: LoggedScore) -> str:
+    return score.value or ("" if score.met is None else _("met") if score.met else _("missed"))
 
 
 def _score(verdict: Verdict) -> str:

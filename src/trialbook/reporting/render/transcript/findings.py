@@ -14,11 +14,11 @@ from trialbook.analysis.diagnosis.signs import sign_label, signs_of
 from trialbook.records.annotation import Annotation, standing
 from trialbook.records.messages import Message
 from trialbook.records.timeline import Entry
-from trialbook.records.trial import Trial
+from trialbook.records.trial import LoggedScore, Trial
 from trialbook.reporting import numbers
 from trialbook.reporting.render.transcript.texts import SENTENCES, Text
 from trialbook.reporting.render.transcript.turns import arguments
-from trialbook.reporting.sections.trial import VerdictLine, verdict_line
+from trialbook.reporting.sections.trial import VerdictLine, logged_outcome, shown_verdicts, verdict_line
 from trialbook.reporting.translation import _, format_number, translate
 
 _MATCHES = {
@@ -45,6 +45,18 @@ class Expectation:
 
 
 @dataclass(frozen=True, slots=True)
+class Scored:
+    """A score that a log states."""
+
+    name: str
+    mark: str
+    outcome: str
+    expected: Text | None
+    actual: Text | None
+    reason: Text | None
+
+
+@dataclass(frozen=True, slots=True)
 class Remark:
     """An annotation."""
 
@@ -61,6 +73,7 @@ class Findings:
 
     error: Text | None = None
     verdicts: list[tuple[VerdictLine, Text | None]] = field(default_factory=list)
+    scores: list[Scored] = field(default_factory=list)
     cause: str = ""
     #: Each sign's label, and the entry that shows it.
     signs: list[tuple[str, int | None]] = field(default_factory=list)
@@ -74,6 +87,8 @@ class Findings:
     def texts(self) -> Iterator[Text]:
         reasons = [*(reason for _line, reason in self.verdicts), *(each.reason for each in self.remarks)]
         yield from filter(None, (self.error, *reasons))
+        for score in self.scores:
+            yield from filter(None, (score.expected, score.actual, score.reason))
         for each in self.expected or ():
             yield from (text for _name, text in each.arguments)
             yield from (text for _path, *values in each.differences for text in values)
@@ -85,8 +100,9 @@ def findings_of(
     found = Findings(_sentences("error", trial.error), cause=translate(cause_of(trial)) if failed else "")
     found.verdicts = [
         (verdict_line(verdict), _sentences(f"verdict-{at}", verdict.reason))
-        for at, verdict in enumerate(trial.verdicts)
+        for at, verdict in enumerate(shown_verdicts(trial))
     ]
+    found.scores = [_scored(f"score-{at}", each) for at, each in enumerate(trial.logged_scores)]
     if trial.expected_actions is not None:
         rows = against_expected(trial, entries)
         # Where the agent's calls were not seen, the actions are listed and nothing is said of them.
@@ -108,6 +124,17 @@ def findings_of(
 
 def _sentences(key: str, text: str | None) -> Text | None:
     return Text(key, text, SENTENCES) if text else None
+
+
+def _scored(key: str, score: LoggedScore) -> Scored:
+    return Scored(
+        score.name,
+        "" if score.met is None else "pass" if score.met else "fail",
+        logged_outcome(score),
+        _sentences(f"{key}-want", score.expected),
+        _sentences(f"{key}-got", score.actual),
+        _sentences(key, score.reason),
+    )
 
 
 def _expectation(key: str, row: ExpectedRow, compared: bool) -> Expectation:

@@ -76,6 +76,10 @@ class TrialView:
         outputs = (
             (_("Traceback"), "traceback", trial.traceback),
             (_("Standard error"), "stderr", trial.stderr),
+            *(
+                (_("Output of {grader}", grader=score.name), f"score-{at}-out", score.output)
+                for at, score in enumerate(trial.logged_scores)
+            ),
         )
         self.outputs = [(title, Text(key, text)) for title, key, text in outputs if text and not blind]
         self.faults = [
