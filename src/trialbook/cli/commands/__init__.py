@@ -11,7 +11,7 @@ COMMAND_GROUPS = {
         "score": "Give every figure, each with its interval.",
         "show": "List the hardest tasks, or print one trial.",
         "diagnose": "Say why trials fail, and which tasks not to trust.",
-        "view": "Browse a book's trials, also while it is being written.",
+        "view": "Read, search and label trials in a browser.",
         "report": "Write it all on one page to share.",
         "export": "Write trials, labels or tasks as a table, or trajectories.",
     },
