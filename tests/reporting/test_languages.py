@@ -195,7 +195,12 @@ def test_the_commands_below_are_all_that_take_a_language():
 def test_no_english_is_left_in_the_terminal(command, cli, data, pseudo, recorded):
     ran = cli(*shlex.split(command), "--lang", "de")
     assert ran.code in (0, 1) and "¤" in ran.out, ran.err
-    assert english_in(ran.out + ran.err, recorded if re.search("--task|--book x5", command) else ()) == {}
+    if command.startswith("demo"):
+        causes = (each.causes[0].label for each in trialbook.diagnose("x6.db").systems)
+        recorded = set(re.findall(WORD, " ".join(causes))) - {"Missed"}
+    elif not re.search("--task|--book x5", command):
+        recorded = set()
+    assert english_in(ran.out + ran.err, recorded) == {}
 
 
 @pytest.mark.parametrize(
