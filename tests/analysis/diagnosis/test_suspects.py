@@ -39,9 +39,34 @@ def test_faulty_tasks_come_first_with_their_reasons(repeats):
     assert [each.suspicion for each in found.values()] == sorted(e.suspicion for e in found.values())[::-1]
     best, weak = found["wrong"].reasons
     assert best.startswith("The best systems fail it: they score 0%") and weak.endswith("100% against 0%.")
-    assert found["broken"].reasons == (f"Nobody passes it, in {10 * repeats} trials.",)
+    assert found["broken"].reasons == (f"Nobody passes it, in {10 * repeats} trials of 10 systems.",)
     assert found["trivial"].reasons[0].startswith("Everybody passes it")
     assert [name for name, each in found.items() if each.flagged] == ["wrong", "broken"]
+
+
+@pytest.mark.parametrize(
+    ("passes", "reasons"),
+    [
+        ([1] * 6 + [2] * 4, ["The best systems fail it: they score 20% on it"]),
+        ([6] * 10, ["Weak systems pass it as often as strong ones: 60% against 60%."]),
+        ([3] * 6 + [4] * 4, ["The best systems fail it"]),
+        (
+            [5] * 6 + [6] * 4,
+            ["Ability helps little: strong systems score 60% on it and weak ones 50%, against"],
+        ),
+        ([0, 2, 3, 4, 5, 5, 5, 5, 5, 5], ["Ability helps only so far: strong systems score 50%"]),
+        (range(1, 11), ["Nothing stands out: strong systems score 85% on it and weak ones 25%"]),
+        ([7], ["The only system with a result scores 70% on it, in 10 trials."]),
+    ],
+)
+def test_the_reasons_say_what_the_results_show(passes, reasons):
+    rows = matrix(repeats=10)
+    for system, count in enumerate(passes):
+        rows += [{"system": f"s{system}", "task": "x", "passed": at < count} for at in range(10)]
+    found = ranked(rows)
+    assert all(task.reasons for task in found.values())
+    assert [said[: len(start)] for said, start in zip(found["x"].reasons, reasons, strict=True)] == reasons
+    assert found["x"].stands_out != reasons[0].startswith(("Nothing", "The only"))
 
 
 def test_a_hard_task_that_gives_way_to_ability_is_less_suspect_than_one_with_a_ceiling():
@@ -93,6 +118,9 @@ def test_rewards_count_under_a_scheme_that_uses_them():
     ]
     assert flagged(rows, "reward") == {"t0"}
     assert not flagged(rows)
+    for scheme, told in (("pass@1", True), ("reward", False)):
+        limits = trialbook.diagnose(table(rows), scheme=scheme).to_dict()["suspect_tasks_limits"]
+        assert ("--scheme reward" in limits[0]) == told
 
 
 @pytest.mark.parametrize(
@@ -149,7 +177,7 @@ def test_one_system_is_ranked_by_its_failures_and_flags_only_a_grader():
 def test_trials_that_say_nothing_flag_nothing(row):
     found = ranked([{"system": system, "task": task, **row} for system in "abc" for task in "xy"])
     assert sorted(found) == ["x", "y"]
-    assert all(0 <= each.suspicion < 0.5 for each in found.values())
+    assert all(0 <= each.suspicion < 0.5 and each.reasons for each in found.values())
 
 
 def test_each_pair_is_ordered_on_the_tasks_that_it_shares():

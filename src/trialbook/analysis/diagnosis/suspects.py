@@ -22,7 +22,7 @@ from trialbook.analysis.figures import stated, tidy
 from trialbook.analysis.intervals import Floats
 from trialbook.analysis.outcomes import IS_ERROR, REWARD, Outcomes
 from trialbook.analysis.schemes import Scheme
-from trialbook.records.messages import Message
+from trialbook.records.messages import Message, Plural
 
 #: With fewer systems on a task, a fault of the task cannot be told from a weakness of one system.
 FEWEST_SYSTEMS = 3
@@ -31,6 +31,8 @@ _OWN_MODEL, _MOST_MODELS = 30, 20
 #: The share of faults that show as grader errors, and the share that show as infrastructure errors.
 _ERRING = 0.05
 _ERROR_RATES = np.array([0.1, 0.25, 0.5, 0.75, 0.95])
+#: Rates that differ by less are worded as alike. This has no part in the ranking.
+_ALIKE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,8 @@ class SuspectTask:
     flagged: bool
     #: The mean of its systems' scores. None if no trial has a result.
     score: float | None
+    #: Whether its reasons give any cause for a look.
+    stands_out: bool
 
     def to_dict(self) -> dict[str, Any]:
         facts = {"reasons": list(map(str, self.reasons)), "flagged": self.flagged, "score": self.score}
@@ -56,6 +60,8 @@ class TaskReview:
     systems: tuple[str, ...]
     #: The ranking of those systems without the flagged tasks.
     reranking: Reranking | None
+    #: Whether most trials earn partial credit, which the scheme takes for a failure.
+    ignores_credit: bool
 
     @property
     def flagged(self) -> list[SuspectTask]:
@@ -72,7 +78,9 @@ class TaskReview:
             "Results alone cannot find lenient tests, because a task that passes wrong work looks like an "
             "easy one. `trialbook run --validate` looks for those."
         )
-        return [few, lenient] if len(self.systems) < FEWEST_SYSTEMS else [lenient]
+        credit = Message("Partial credit counts as a failure here. With --scheme reward it is weighed.")
+        too_few = len(self.systems) < FEWEST_SYSTEMS
+        return [*([few] if too_few else [credit] if self.ignores_credit else []), lenient]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -85,7 +93,9 @@ class TaskReview:
 def review_tasks(outcomes: Outcomes, scheme: Scheme) -> TaskReview:
     tasks, witnesses = suspect_tasks(outcomes, scheme), _witnesses(outcomes, scheme)
     reranking = ranking_without(witnesses, scheme, [task.task for task in tasks if task.flagged])
-    return TaskReview(tuple(tasks), tuple(witnesses.where(REWARD.is_not_null()).systems), reranking)
+    ignores_credit = witnesses.frame.select(((_value(scheme) == 0) & (REWARD > 0)).mean() > 0.5).item()
+    systems = witnesses.where(REWARD.is_not_null()).systems
+    return TaskReview(tuple(tasks), tuple(systems), reranking, bool(ignores_credit))
 
 
 def suspect_tasks(outcomes: Outcomes, scheme: Scheme) -> list[SuspectTask]:
@@ -103,10 +113,11 @@ def suspect_tasks(outcomes: Outcomes, scheme: Scheme) -> list[SuspectTask]:
     found = []
     for task in tasks.sort(-pl.col("total"), "rate", "task", nulls_last=True).iter_rows(named=True):
         errors = tuple(_error_reasons(task))
-        reasons = (*_result_reasons(task), *errors)
-        enough = bool(errors) or (task["systems"] or 0) >= FEWEST_SYSTEMS
-        flagged = task["suspicion"] > 0.5 and enough and bool(reasons)
-        found.append(SuspectTask(task["task"], tidy(task["suspicion"]), reasons, flagged, task["rate"]))
+        reasons, systems = (*_result_reasons(task), *errors), task["systems"] or 0
+        odd = task["rate"] == 0 or (systems > 1 and (task["rate"] == 1 or task["evidence"] > 0))
+        flagged = task["suspicion"] > 0.5 and (bool(errors) or (odd and systems >= FEWEST_SYSTEMS))
+        suspicion, stands_out = tidy(task["suspicion"]), odd or bool(errors)
+        found.append(SuspectTask(task["task"], suspicion, reasons, flagged, task["rate"], stands_out))
     return found
 
 
@@ -123,9 +134,13 @@ def _witnesses(outcomes: Outcomes, scheme: Scheme) -> Outcomes:
     return outcomes if scheme.split is None else outcomes.where(pl.col("split") == scheme.split)
 
 
+def _value(scheme: Scheme) -> pl.Expr:
+    return trial_value.earned(scheme) if scheme.own_metric is None else trial_value.passes(scheme)
+
+
 def _trials(outcomes: Outcomes, scheme: Scheme) -> pl.DataFrame:
     """`value` is null where the trial does not show how hard its task is."""
-    value = trial_value.earned(scheme) if scheme.own_metric is None else trial_value.passes(scheme)
+    value = _value(scheme)
     crashed = (pl.col("status") == "agent_error") & (value == 0)
     broken_run = (crashed | IS_ERROR).mean().over("system") > 0.5
     shown = pl.when(~IS_ERROR & ~(crashed & broken_run)).then(value.cast(pl.Float64))
@@ -209,45 +224,82 @@ def _chances(evidence: Floats) -> Floats:
     return np.asarray(expit(evidence[:, None] + shares) @ np.exp(belief - logsumexp(belief)))
 
 
-def _result_reasons(task: dict[str, Any]) -> Iterator[str]:
-    if task["rate"] in (0, 1):
-        yield _unanimous(task["rate"] == 1, task["trials"], task["systems"] > 1)
-        return
-    if not (task["evidence"] or 0) > 0 or task["systems"] < 2 or task["best_usual"] is None:
-        return
-    best, worst, usual = task["best_rate"], task["worst_rate"], task["best_usual"]
-    # Systems that do about as well as each other are neither weak nor strong.
-    apart = usual - (task["worst_usual"] or 0) >= 0.05
-    as_often = apart and worst >= max(best - 0.05, 0.1)
-    if best_fail := best < min(usual, 0.5):
-        yield Message(
-            "The best systems fail it: they score {here:.0%} on it, and {usual:.0%} on the other tasks.",
-            here=best,
-            usual=usual,
-        )
-    if as_often:
-        yield Message(
-            "Weak systems pass it about as often as strong ones, or more: {weak:.0%} against {strong:.0%}.",
-            weak=worst,
-            strong=best,
-        )
-    elif not best_fail and best < 1:
-        yield Message(
-            "Ability helps little: the best systems score {strong:.0%} on it, and the weakest {weak:.0%}.",
-            weak=worst,
-            strong=best,
-        )
+def _result_reasons(task: dict[str, Any]) -> tuple[str, ...]:
+    """What the results show, whether or not that speaks against the task."""
+    rate, trials, systems = task["rate"], task["trials"], task["systems"]
+    if rate is None:
+        return (Message("No trial has a result."),)
+    if systems == 1 or rate in (0, 1) or task["best_usual"] is None or task["worst_usual"] is None:
+        return (_overall(rate, trials, systems),)
+    rates = (round(task[name], 2) for name in ("best_rate", "worst_rate", "best_usual", "worst_usual"))
+    return _by_ability(*rates, (systems + 2) // 3, task["evidence"] > 0)
 
 
-@functools.lru_cache(maxsize=256)
-def _unanimous(passed: bool, trials: int, several: bool) -> str:
-    if passed and several:
-        return Message("Everybody passes it, in all {count:,} trials. It is easy, or lenient.", count=trials)
-    if several:
-        return Message("Nobody passes it, in {count:,} trials.", count=trials)
+@functools.lru_cache(maxsize=1024)
+def _overall(rate: float, trials: int, systems: int) -> str:
+    if systems == 1:
+        return Plural(
+            "The only system with a result scores {rate:.0%} on it, in {count:,} trial.",
+            "The only system with a result scores {rate:.0%} on it, in {count:,} trials.",
+            count=trials,
+            rate=rate,
+        )
+    tried = {"count": trials, "systems": systems}
+    if rate == 1:
+        return Message(
+            "Everybody passes it, in {count:,} trials of {systems:,} systems. It is easy, or lenient.",
+            **tried,
+        )
+    if rate == 0:
+        return Message("Nobody passes it, in {count:,} trials of {systems:,} systems.", **tried)
     return Message(
-        "The only system with a result passes {passes:,} of {count:,}.", passes=trials * passed, count=trials
+        "It has a score of {rate:.0%}, in {count:,} trials of {systems:,} systems.", rate=rate, **tried
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _by_ability(
+    best: float, worst: float, best_usual: float, worst_usual: float, count: int, doubtful: bool
+) -> tuple[str, ...]:
+    """The rates are those of the `count` best and weakest systems, on this task and on the others."""
+    # Systems that do about as well as each other are neither weak nor strong.
+    apart = (usual_lead := best_usual - worst_usual) >= _ALIKE
+    found: list[str] = []
+    if best < 0.5 and (best <= best_usual / 2 or best <= best_usual - 0.25) and best < best_usual:
+        found.append(
+            Plural(
+                "The best system fails it: it scores {here:.0%} on it, and {usual:.0%} on the other tasks.",
+                "The best systems fail it: they score {here:.0%} on it, and {usual:.0%} on the other tasks.",
+                count=count,
+                here=best,
+                usual=best_usual,
+            )
+        )
+    here = {"weak": worst, "strong": best}
+    if apart and worst >= max(best - _ALIKE, 0.1) and (doubtful or best < best_usual):
+        found.append(
+            Message(
+                "Weak systems pass it more often than strong ones: {weak:.0%} against {strong:.0%}.", **here
+            )
+            if worst > best + _ALIKE
+            else Message(
+                "Weak systems pass it as often as strong ones: {weak:.0%} against {strong:.0%}.", **here
+            )
+        )
+    if found:
+        return tuple(found)
+    rates = Message(
+        "strong systems score {strong:.0%} on it and weak ones {weak:.0%}, against {strong_usual:.0%} and "
+        "{weak_usual:.0%} on the other tasks",
+        strong_usual=best_usual,
+        weak_usual=worst_usual,
+        **here,
+    )
+    if not doubtful or best == 1:
+        return (Message("Nothing stands out: {rates}.", rates=rates),)
+    if apart and best - worst < usual_lead / 2:
+        return (Message("Ability helps little: {rates}.", rates=rates),)
+    return (Message("Ability helps only so far: {rates}.", rates=rates),)
 
 
 def _error_reasons(task: dict[str, Any]) -> Iterator[str]:

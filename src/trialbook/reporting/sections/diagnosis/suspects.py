@@ -24,7 +24,7 @@ def suspects_blocks(review: TaskReview, top: int) -> Iterator[Block]:
         yield Paragraph(f"{found} {ranking_sentence(review.reranking)}".strip())
     elif len(review.systems) >= FEWEST_SYSTEMS:
         yield Paragraph(_("No task is flagged: these results show none to be more likely faulty than not."))
-    shown = [task for task in review.tasks if task.reasons][:top] if several else flagged[:top]
+    shown = [task for task in review.tasks if task.stands_out][:top] if several else flagged[:top]
     if shown:
         rows = (
             [
