@@ -1,6 +1,7 @@
 """`run --validate`, and what the other commands make of its book."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -168,6 +169,30 @@ def test_an_error_is_neither_sound_nor_the_references_failure():
     assert standings(found) == ["unvalidated"] * 4 + ["unproven", "faulty"]
     assert found.to_dict()["reference_fails"] == ["t5"]
     assert "no database" in found.to_text()
+    assert "t0 and t1: With an agent that does nothing: criterion" in found.to_text()
+
+
+def test_a_test_script_that_cannot_be_loaded_is_no_failure_of_the_reference():
+    def tested(script, solution=None, **more):
+        reference = {"reference": {"files": {"mine.py": solution}}} if solution else {}
+        criteria = [{"command": [sys.executable, "check.py"]}]
+        return {"grader_files": {"check.py": script}, "criteria": criteria, **reference, **more}
+
+    found = validated(
+        tested("import absent, mine", "x = 1"),
+        tested("import absent"),
+        tested("def f(:", "x = 1"),
+        {"criteria": [{"code_passes": "import absent\nassert x"}], "reference": "x = 1"},
+        tested("import mine", prompt="Write mine.py."),
+        tested("import mine", "import absent"),
+        tested("import mine", "def f(:"),
+        tested("import mine; assert mine.x == 2, 'x is not 2'", "x = 1"),
+        {"criteria": [{"command": ["sh", "-c", "sh run.sh"]}], "reference": {"files": {"run.sh": "exit 1"}}},
+    )
+    assert standings(found) == ["unvalidated"] * 4 + ["unproven"] + ["faulty"] * 4
+    said = [(task.obstacle or task.reference or task.nop).reason for task in found.tasks]
+    assert said[0].endswith("No module named 'absent'") and "check.py: SyntaxError" in said[2]
+    assert said[7].endswith("AssertionError: x is not 2") and "mounts" not in said[5]
 
 
 def test_tools_users_and_much_credit_need_no_model():

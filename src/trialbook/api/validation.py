@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trialbook.book.reading import read_trials
 from trialbook.grading.rubric import build_rubric
-from trialbook.isolation.sandbox.sandbox import Sandbox
+from trialbook.isolation.sandbox.sandbox import HINT, Sandbox
 from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.table import TrialTable
 from trialbook.records.text import shorten
@@ -28,6 +28,11 @@ _NOT_STARTED = re.compile(
     r"^.*(?:command not found|\b\w*sh: (?:\d+: )?\S+: not found|python[\d.]*: No module named|can't open file"
     r"|No module named '?pytest|^the command exited with code 12[67]\b).*",
     re.MULTILINE,
+)
+#: The agent's work may cause these too, so they count only where they strike whatever the agent does.
+_NO_MODULE = re.compile(r"No module named '(\w+)[\w.]*'")
+_BAD_SYNTAX = re.compile(
+    r'File "(?:[^"\n]*/)?([^"/\n]+)", line \d+\n(?:.*\n){0,2}(?:E +)?((?:Syntax|Indentation)Error: .*)'
 )
 _RUNS_PROGRAMS = ("command", "python", "plugin")
 _LONGEST_REASON = 400
@@ -75,6 +80,10 @@ def _validated(
     task: TaskSpec, tried: dict[str, list[Trial]], prepared: Prepared, probing: Probing
 ) -> ValidatedTask:
     reference = None
+    believed = any(trial.verdicts and verdicts_pass(trial.verdicts) for trial in tried[CLAIMS_SUCCESS])
+    if not believed and (fault := _fault_of_verifier([*tried[NOP], *tried[REFERENCE]], task)):
+        unable = Probe("error", Message("The verifier seems not to have started: {output}", output=fault))
+        return ValidatedTask(task.id, unable, unable, unable if task.id in probing.references else None)
     if reason := probing.reference_left_out.get(task.id):
         reference = Probe("error", reason)
     elif found := probing.references.get(task.id):
@@ -82,13 +91,27 @@ def _validated(
         reference = _first_of(probes, ("error", "failed", "unjudged"))
         if reference.ending == "failed" and not _answers_for(found, tried[REFERENCE], task, prepared):
             reference = None
-    # A program that is missing may be the one that the agent was to write, which a passing reference shows.
-    starts = reference is not None and reference.ending in ("passed", "unjudged")
+    # A program that is missing may be the one that the agent was to write, if the reference gets past it.
+    starts = reference is not None and reference.ending != "error"
     nop, claims = (
         _first_of([_probe(trial, task, starts) for trial in tried[system]], ("passed", "error", "unjudged"))
         for system in (NOP, CLAIMS_SUCCESS)
     )
     return ValidatedTask(task.id, nop, claims, reference)
+
+
+def _fault_of_verifier(trials: Sequence[Trial], task: TaskSpec) -> str | None:
+    """What all these trials failed on: a module that the prompt does not name, or a grader's own syntax."""
+
+    def faults(trial: Trial) -> set[str]:
+        if not (missed := [verdict.reason or "" for verdict in trial.verdicts if verdict.spoils_pass]):
+            return set()
+        said = "\n".join([trial.stderr or "", *missed])
+        modules = (it[0] for it in _NO_MODULE.finditer(said) if it[1].lower() not in task.prompt.lower())
+        own = {Path(name).name for name in task.grader_files}
+        return {*modules, *(f"{name}: {error}" for name, error in _BAD_SYNTAX.findall(said) if name in own)}
+
+    return min(set.intersection(*map(faults, trials)), default=None) if trials else None
 
 
 def _first_of(probes: Sequence[Probe], endings: Collection[str]) -> Probe:
@@ -122,8 +145,12 @@ def _probe(trial: Trial, task: TaskSpec, verifier_starts: bool = False) -> Probe
                 return Probe("error", reason)
     reasons = [
         _one_line(f"{each.criterion}: {each.reason}" if each.reason else each.criterion) for each in missed
-    ]
-    return Probe("failed", joined(reasons[:3], "; ") if reasons else None, None if unjudged else trial.reward)
+    ][:3]
+    # A command's reason has only what it printed, and a failed test mostly speaks on standard error.
+    if any(checks.get(verdict.criterion) == "command" for verdict in missed) and (trial.stderr or "").strip():
+        last = (trial.stderr or "").strip().rpartition("\n")[2]
+        reasons.append(Message("its last line on standard error: {line}", line=_one_line(last)))
+    return Probe("failed", joined(reasons, "; ") if reasons else None, None if unjudged else trial.reward)
 
 
 def _lacks_agents_file(output: str, task: TaskSpec) -> bool:
@@ -174,4 +201,4 @@ def _without_misread_targets(
 
 
 def _one_line(text: str) -> str:
-    return shorten(" ".join(text.split()), _LONGEST_REASON)
+    return shorten(" ".join(text.replace(f". {HINT}", "").split()), _LONGEST_REASON)

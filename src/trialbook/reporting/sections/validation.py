@@ -37,7 +37,7 @@ def validation_page(suite: str, tasks: Sequence[ValidatedTask]) -> Iterator[Bloc
     yield from _listed(
         _("Could not be validated"),
         [task for task in tasks if task.standing == "unvalidated"],
-        lambda task: _reason(task.obstacle),
+        _obstacle,
     )
     yield from _listed(_("Much partial credit for no work"), [t for t in tasks if t.idle_credit], _credit)
     if lacking := sum(task.reference is None for task in tasks):
@@ -82,6 +82,16 @@ def _who_passes(task: ValidatedTask) -> str:
     if task.nop.ending == "passed":
         return _("An agent that does nothing passes.")
     return _("An agent that only claims success passes.")
+
+
+def _obstacle(task: ValidatedTask) -> str:
+    """A check that grades the reference and errs on a poor answer would do so in a real run too."""
+    reason, graded = _reason(task.obstacle), task.reference and task.reference.ending != "error"
+    if not (graded and task.error):
+        return reason
+    if task.error is task.nop:
+        return _("With an agent that does nothing: {reason}", reason=reason)
+    return _("With an agent that only claims success: {reason}", reason=reason)
 
 
 def _reason(probe: Probe | None) -> str:
