@@ -21,7 +21,7 @@ def test_an_inspect_sample_has_each_scorers_answer_and_explanation_with_its_targ
         LoggedScore("graded", "0.5", None, "6\nsix", reason="Half of it is right."),
     ]
     page = str(trialbook.show(log, task="sums/1"))
-    assert trial.reward == 0 and "Half of it is right." in page and page.count("match") == 1
+    assert trial.reward == 0 and "Half of it is right." in page and "Verdicts" not in page
 
 
 def test_a_harbor_trial_has_its_verifiers_output_and_tests_but_no_file_from_elsewhere(tmp_path):

@@ -51,6 +51,9 @@ def test_the_grid_shows_what_broke_and_leads_to_its_trials(tmp_path):
         page.go_back()
         page.locator("[id='task:dipped']").get_by_label("new, trial 8: failed").click()
         assert re.search(r"id=\w+:new:dipped:8", page.url)
+        page.wait_for_selector("#to-grid")
+        page.keyboard.press("u")
+        page.wait_for_url("**/grid?status=failed&baseline=system%3Aold&order=hardest")
 
 
 def test_two_runs_of_one_system_get_a_column_each(tmp_path):

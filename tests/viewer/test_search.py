@@ -1,6 +1,7 @@
 """What the viewer's search finds, and how it shows it."""
 
 import html
+import json
 import re
 import threading
 import unicodedata
@@ -57,6 +58,14 @@ TEXTS = {
     "greek": said("Η οδός, İSTANBUL ve IŞIK"),
     "chinese": said("客户要求退款。"),
     "signs": said('50% of a_b NEAR(x) "quoted" c++ x\0y'),
+    "escaped": [ChatMessage("tool", json.dumps({"city": "Zürich", "log": "first row\nsecond row"}))],
+    "coloured": [ChatMessage("tool", "3 \x1b[31mFAIL\x1b[0mED")],
+    "bold": said("- **Origin:** JFK, with `make` all"),
+    "looping": [
+        ChatMessage("assistant", tool_calls=(ToolUse(f"c{at}", "f", {}),), parent=at - 1 if at else None)
+        for at in range(6)
+    ],
+    "scattered": said("another seat", "plenty", "there are not enough seats"),
     "markup": said(f"before {MARKUP} after"),
     "long": said("start", "filler " * 5000 + "needle " + "filler " * 5000 + "thread"),
 }
@@ -87,6 +96,10 @@ def test_all_that_is_visible_is_found(address, task):
             (search, ["signs"])
             for search in ("%", "a_b", "near(x)", '"quoted"', 'd"', "++", "50% +", "x\\x00y")
         ),
+        *((search, ["escaped"]) for search in ("zürich", '"first row second"')),
+        ('"3 failed"', ["coloured"]),
+        *((search, ["bold"]) for search in ('"origin: jfk"', '"make all"', "**origin")),
+        ('"repeats itself"', ["looping"]),
         *((search, ["english"]) for search in ('"no such key"', "key larger")),
         *(
             (search, [])
@@ -115,6 +128,17 @@ def test_excerpts_show_each_word_and_link_to_its_message(address):
     assert (anchor, second.endswith("filler <mark>thread</mark>")) == ("#m2", True)
     ((_, marked),) = excerpts(address, "<img")
     assert "<img" not in marked and html.unescape(re.sub("</?mark>", "", marked)) == f"before {MARKUP} after"
+
+
+@pytest.mark.parametrize("search", ["not enough seat", "seat enough not"])
+def test_the_excerpt_is_where_the_words_stand_together(address, search):
+    assert excerpts(address, search) == [
+        ("#m3", "there are <mark>not</mark> <mark>enough</mark> <mark>seat</mark>s")
+    ]
+
+
+def test_a_search_that_finds_nothing_names_the_word_that_no_trial_has(address):
+    assert re.findall("No trial has “(.*?)”", page_at(address, search="RECEIPT needle")) == ["receipt"]
 
 
 def test_a_search_says_so_until_all_is_indexed_and_if_indexing_fails(here, monkeypatch):

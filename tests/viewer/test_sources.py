@@ -1,11 +1,13 @@
 """The viewer on books, tables and logs, also while they change."""
 
+import html
 import json
 import os
 import re
 import shutil
 import threading
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ from trialbook.api.load import load_trials
 from trialbook.book.annotations import annotate
 from trialbook.book.lock import is_being_written, only_writer
 from trialbook.records.annotation import Annotation
+from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Step, Verdict
 from trialbook.viewer.indexing import Index
 from trialbook.viewer.sources import Sources
@@ -184,13 +187,36 @@ def test_looking_at_the_lock_never_keeps_a_run_from_it():
 def assert_counts_are_those_of_diagnose(address, *paths):
     diagnosis = trialbook.diagnose(list(paths))
     for system in diagnosis.systems:
-        assert found(address, system=system.system, status="failed") == system.failed
-        for cause in system.causes[:4]:
-            assert found(address, system=system.system, cause=cause.label) == cause.trials
-        for sign in (each for each in system.signs if each.in_failed and not each.unknown):
-            count = found(address, system=system.system, sign=sign.sign, status="failed")
-            assert count == round(sign.in_failed.value * system.failed)
+        own = partial(found, address, run="", system=system.system)
+        assert own(status="failed") == system.failed == sum(cause.trials for cause in system.causes)
+        assert [own(cause=each.label) for each in system.causes] == [each.trials for each in system.causes]
+        overview = page_at(address, "/causes", run="", system=system.system).partition('id="signs"')[2]
+        rows = re.findall(r"sign=([\w-]+)\">(.*?)</tr>", overview, re.DOTALL)
+        shown = {
+            (sign, side): int(count) / int(among)
+            for sign, row in rows
+            for side, cell in zip(("failed", "passed"), row.split('<td class="r">')[1:], strict=True)
+            for count, among in re.findall(r"<small>([1-9]\d*) of (\d+)", cell.replace(",", ""))
+        }
+        rates = {
+            (each.sign, side): getattr(each, f"in_{side}")
+            for each in system.signs
+            for side in ("failed", "passed")
+        }
+        assert shown == pytest.approx({key: rate.value for key, rate in rates.items() if rate and rate.value})
+    suspects = page_at(address, "/causes", run="").partition('id="suspects"')[2]
+    flagged = [each.task for each in diagnosis.review.tasks if each.flagged] if diagnosis.review else []
+    assert [html.unescape(task) for task in re.findall(r'task=.*?">(.*?)<', suspects)] == flagged[:200]
     return diagnosis
+
+
+def test_a_trials_page_has_the_signs_that_found_it_and_leads_to_its_like():
+    idle = trial("idle", False, messages=[ChatMessage("assistant", "Hello.")])
+    with served(write_book("b.db", [idle, trial("busy", steps=[Step("tool", "look", "a", "b")])])) as address:
+        ((_, link),) = links(address, sign="never-acts", task="idle")
+        page = page_at(address, link)
+        assert "Never acts" in page.partition('class="signs"')[2].partition("</ul>")[0]
+        assert 'href="/?sign=never-acts"' in page and 'href="/?cause=Missed+right"' in page
 
 
 def test_causes_signs_and_suspects_are_those_of_diagnose():

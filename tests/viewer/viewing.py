@@ -77,7 +77,7 @@ def page_at(address, path="/", **query):
 
 def links(address, **query):
     """Each listed trial's system and task, with its link."""
-    pattern = r'class="task"><a href="(.*?)">(.*?)</a></td><td.*?>(.*?)<'
+    pattern = r'class="task"><a href="(.*?)">(.*?)</a></td><td.*?><span>(.*?)<'
     rows = re.findall(pattern, page_at(address, **query), re.DOTALL)
     return [(html.unescape(f"{system} {task}"), html.unescape(link)) for link, task, system in rows]
 

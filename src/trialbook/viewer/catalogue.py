@@ -80,6 +80,8 @@ class Table:
         self.rows = self.rows.rechunk()
         self.arrived: Places = self.rows["_arrived"].to_numpy()
         self.has = {name for name, column in SORTS.items() if self.rows[column].count()}
+        #: Whether it takes the run's name to say where a system's trial is from.
+        self.has_reruns = self.rows.n_unique(["system", "_run"]) > self.rows.n_unique("system")
         self.facets = self._facets()
         self._orders: dict[str, Places] = {}
 
@@ -155,24 +157,22 @@ class Catalogue:
         self.transcripts = sum(each.has_transcript for _, each in known)
         self.documents: Places = np.array([each.document if each else 0 for each in self.indexed], np.int64)
         self.last_document = int(self.documents.max(initial=0))
-        tasks, systems = table.rows["task"].to_list(), table.rows["system"].to_list()
+        tasks, self._systems = table.rows["task"].to_list(), table.rows["system"].to_list()
         # As in `diagnose`, labels that differ only in a particular are one cause.
         self._pooled = pooled_labels((tasks[at], *each.causes) for at, each in known if each.causes)
-        proofs = {(systems[at], each.proven) for at, each in known}
-        self._proven = proven = {(system, sign) for system, signs in proofs for sign in signs}
+        proofs = {(self._systems[at], each.proven) for at, each in known}
+        self._proven = {(system, sign) for system, signs in proofs for sign in signs}
         doubted = table.rows["task"].is_in(list(table.suspects)).arg_true()
         self.facets = table.facets | {
             "cause": Facet.of((at, self.cause(at)) for at, _ in known),
-            "sign": Facet.of(
-                (at, sign) for at, each in known for sign, _ in each.signs if (systems[at], sign) in proven
-            ),
+            "sign": Facet.of((at, sign) for at, _ in known for sign in self.signs(at)),
             "suspect": Facet.of((at, "yes") for at in doubted),
         }
 
     @cached_property
     def told(self) -> Facet:
         """The signs that can be told for each trial. A sign's rate is of these trials alone."""
-        trials = enumerate(zip(self.table.rows["system"], self.indexed, strict=True))
+        trials = enumerate(zip(self._systems, self.indexed, strict=True))
         return Facet.of(
             (at, sign)
             for at, (system, each) in trials
@@ -184,3 +184,8 @@ class Catalogue:
     def cause(self, place: int) -> str | None:
         known = self.indexed[place]
         return self._pooled[known.causes[0]] if known and known.causes else None
+
+    def signs(self, place: int) -> dict[str, int | None]:
+        """The signs that `diagnose` counts for the trial, each with the entry that shows it."""
+        shown = known.signs if (known := self.indexed[place]) else ()
+        return {sign: at for sign, at in shown if (self._systems[place], sign) in self._proven}

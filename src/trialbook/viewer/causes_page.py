@@ -1,7 +1,6 @@
 """The causes, signs and suspect tasks of `diagnose`, each a link to its trials."""
 
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from trialbook.reporting.translation import translate
 from trialbook.viewer.catalogue import Facet, Mask
 from trialbook.viewer.pages import Visit, page, value_label
 
-_MOST_LINES, _MOST_SYSTEMS = 200, 6
+_MOST_LINES, _MOST_SYSTEMS = 200, 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +22,11 @@ class Line:
 def causes_page(visit: Visit) -> str:
     facets, size, among = visit.catalogue.facets, visit.catalogue.size, visit.selection.mask
     failed, passed = (among & facets["status"].having(each, size) for each in ("failed", "passed"))
-    failing = list(compress(facets["system"].names, facets["system"].counts(failed)))
-    systems = failing if 1 < len(failing) <= _MOST_SYSTEMS else []
-    of_systems = [failed & facets["system"].having(system, size) for system in systems]
+    causes, systems = _lines("cause", facets["cause"], [failed]), {}
+    if np.count_nonzero(facets["system"].counts(among)) > 1:
+        for line in causes:
+            own = _lines("system", facets["system"], [failed & facets["cause"].having(line.value, size)])
+            systems[line.value] = [(each.value, each.counts[0]) for each in own]
     tasks = facets["task"]
     counts = np.stack([tasks.counts(passed), tasks.counts(passed | failed)], axis=1)
     suspects = [
@@ -39,7 +40,8 @@ def causes_page(visit: Visit) -> str:
         failed=int(failed.sum()),
         passed=int(passed.sum()),
         systems=systems,
-        causes=_lines("cause", facets["cause"], [failed, *of_systems]),
+        most_systems=_MOST_SYSTEMS,
+        causes=causes,
         all_causes=np.count_nonzero(facets["cause"].counts(failed)),
         signs=_lines("sign", facets["sign"], [failed, passed]),
         told={line.value: line.counts for line in _lines("sign", visit.catalogue.told, [failed, passed])},

@@ -1,6 +1,6 @@
 """The filter that an address holds, and the trials that get through it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, reduce
 
@@ -9,6 +9,8 @@ import numpy as np
 from trialbook.records.search_words import words_of
 from trialbook.viewer.catalogue import Catalogue, Mask, Places
 from trialbook.viewer.indexing import Index
+
+_MOST_WORDS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +44,12 @@ class Selection:
 
     def __init__(self, catalogue: Catalogue, index: Index, wanted: Filter, sort: str = "") -> None:
         self.catalogue, self.wanted, self.sort = catalogue, wanted, sort
-        self.words = words_of(wanted.search)
+        self._index, self.words = index, words_of(wanted.search)
         self._masks = {
             name: self._having(name, value) for name, value in wanted.given().items() if name != "search"
         }
         if self.words:
-            self._masks["search"] = self._holding(index)
+            self._masks["search"] = self._holding(self.words)
 
     def _having(self, name: str, value: str) -> Mask:
         facet, size = self.catalogue.facets[name], self.catalogue.size
@@ -57,8 +59,8 @@ class Selection:
         alike = (facet.having(each, size) for each in facet.names if each.rpartition("@")[0] == value)
         return reduce(np.logical_or, alike, np.zeros(size, np.bool_))
 
-    def _holding(self, index: Index) -> Mask:
-        documents, last = index.holding(self.words), self.catalogue.last_document
+    def _holding(self, words: Sequence[str]) -> Mask:
+        documents, last = self._index.holding(words), self.catalogue.last_document
         found = np.zeros(last + 1, np.bool_)
         found[documents[documents <= last]] = True
         return found.take(self.catalogue.documents)
@@ -83,6 +85,11 @@ class Selection:
     def partial(self) -> bool:
         """Whether more trials may get through once they are indexed."""
         return bool(self.catalogue.unindexed and self._masks.keys() & {"search", "cause", "sign"})
+
+    def absent_words(self) -> list[str]:
+        """The first few words of the search that no trial has, which is why nothing was found."""
+        words = [] if self.partial else self.words[:_MOST_WORDS]
+        return [word for word in words if not self._holding([word]).any()]
 
     def counts(self, name: str, most: int) -> dict[str, int]:
         """How many trials each value of this field would leave. Of many values, those that leave most."""

@@ -118,10 +118,12 @@ class Grid:
         return Outcomes(self._outcomes.frame.join(keys, on=_KEY, how="semi", maintain_order="left"))
 
     def tasks(self, columns: Sequence[Column], among: pl.Series) -> pl.DataFrame:
-        """These tasks in the sources' order, each with its pass `rate` and `reward` over the columns."""
+        """These tasks in the sources' order, with their `counted` trials, pass `rate` and `reward`."""
         wanted = pl.col("_column").is_in([each.name for each in columns]) & pl.col("task").is_in(
             among.implode()
         )
         rate = (pl.col("passes") / pl.col("counted")).fill_nan(None)
         each_task = self.tallies.filter(wanted).group_by("task", maintain_order=True)
-        return each_task.agg(rate=rate.mean().round(9), reward=pl.col("reward").mean().round(9))
+        return each_task.agg(
+            pl.col("counted").sum(), rate=rate.mean().round(9), reward=pl.col("reward").mean().round(9)
+        )

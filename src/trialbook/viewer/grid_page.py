@@ -116,7 +116,9 @@ def _sorted(tasks: pl.DataFrame, order: str, changes: Mapping[Column, Change]) -
         return tasks[pl.Series(sorted(range(len(keys)), key=keys.__getitem__), dtype=pl.UInt32)]
     if order == "source":
         return tasks
-    return tasks.sort("rate", "reward", descending=order == "easiest", nulls_last=True, maintain_order=True)
+    # Of two tasks that always fail, the one that was tried more often is more surely hard.
+    downwards = [order == "easiest", order == "easiest", True]
+    return tasks.sort("rate", "reward", "counted", descending=downwards, nulls_last=True, maintain_order=True)
 
 
 def _lines(

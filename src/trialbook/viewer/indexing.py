@@ -43,6 +43,7 @@ class Index:
         self.trials: dict[str, Indexed] = {}
         self._search = SearchIndex()
         self._signs = all_signs()
+        self._labels = {sign.name: sign.label for sign in self._signs}
         #: Many trials have the same causes and signs, which are kept once.
         self._shared: dict[Any, Any] = {}
         self._hits = functools.lru_cache(_SEARCHES_REMEMBERED)(lambda _words: _Hits())
@@ -53,13 +54,15 @@ class Index:
             trial = found or Trial(row["system"], row["task"])
             entries = timeline(trial)
             causes = causes_of(trial) if row["_outcome"] == "failed" else None
-            passages = passages_of(trial, entries, causes[0] if causes else None)
-            documents.append(Document.of(searchable(passages), passages))
             conduct, counts = Conduct(trial, entries), row["_outcome"] in ("passed", "failed")
             looks = [(sign.name, *sign.look(conduct)) for sign in self._signs if counts]
             signs = tuple((name, seen.at) for name, seen, _ in looks if seen and seen.present)
             told = frozenset(name for name, seen, _ in looks if seen)
             proven = frozenset(name for name, _, proves in looks if proves)
+            labels = [("cause", 0, causes[0])] if causes else []
+            labels += [("sign", at or 0, self._labels[name]) for name, at in signs if name in proven]
+            passages = passages_of(trial, entries, labels)
+            documents.append(Document.of(searchable(passages), passages))
             causes, signs, told, proven = (
                 self._shared.setdefault(each, each) for each in (causes, signs, told, proven)
             )

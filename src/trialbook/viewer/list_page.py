@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from trialbook.analysis.diagnosis.causes import UNEXPLAINED
 from trialbook.records.trial import Verdict
 from trialbook.reporting.translation import translate
 from trialbook.viewer.pages import Visit, new_trials, number_in, page
@@ -42,7 +43,7 @@ def _line(visit: Visit, place: int, row: Mapping[str, Any]) -> Line:
     indexed, words, ref = visit.catalogue.indexed[place], visit.selection.words, row["_ref"]
     found = excerpts(visit.library.index.passages(indexed.document), words) if words and indexed else []
     # With a sign in the filter, the link leads to where the trial shows it.
-    entry = dict(indexed.signs).get(visit.selection.wanted.sign) if indexed else None
+    entry = visit.catalogue.signs(place).get(visit.selection.wanted.sign)
     return Line(
         row,
         visit.trial_link(ref, entry=entry),
@@ -55,7 +56,7 @@ def _why(row: Mapping[str, Any], cause: str | None) -> str:
     if row["error"] or row["_outcome"] != "failed":
         return str(row["error"] or "")
     if cause:
-        return translate(cause)
+        return "" if cause in UNEXPLAINED else translate(cause)
     verdicts = (
         Verdict(
             each["id"], each["met"], 1.0 if each["weight"] is None else each["weight"], bool(each["gate"])

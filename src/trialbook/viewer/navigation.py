@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from trialbook.analysis.diagnosis.causes import UNEXPLAINED
 from trialbook.book.no_content import no_content_notice
 from trialbook.records.trial import Trial
 from trialbook.reporting.translation import _, translate
 from trialbook.viewer.list_page import PAGE
-from trialbook.viewer.pages import NoSuchPage, Visit, number_in
+from trialbook.viewer.pages import NoSuchPage, Visit, number_in, value_label
 
 #: The most trials of the same task that a trial's page offers.
 _MOST_OTHERS = 100
@@ -32,6 +33,8 @@ class Opened:
     #: Other trials of the first one's task, and whether there are still more.
     others: list[dict[str, Any]]
     more_others: bool
+    #: The first one's cause and signs: each one's label, and the link to all trials that have it.
+    alike: list[tuple[str, str]]
     #: The links to the trials before and after the first within the filter, and to its page of the list.
     previous: str | None
     next: str | None
@@ -63,6 +66,7 @@ def opened(visit: Visit) -> Opened:
         [translate(no_content_notice(header).message) for header in headers if not header.keeps_content],
         table.rows_at(others[:_MOST_OTHERS]),
         len(others) > _MOST_OTHERS,
+        _alike(visit, places[0]),
         *_links(visit, [previous, following]),
         visit.link(page=before // PAGE + 1 if before >= PAGE else None),
         before + 1 if selection.mask[places[0]] else None,
@@ -96,6 +100,16 @@ def _by_number(visit: Visit, number: int) -> int:
     elif 1 <= number <= visit.catalogue.size:
         return number - 1
     raise NoSuchPage(_("The book has no such trial. It may have been run again since."))
+
+
+def _alike(visit: Visit, place: int) -> list[tuple[str, str]]:
+    cause, signs = visit.catalogue.cause(place), visit.catalogue.signs(place)
+    values = [("cause", cause)] if cause and cause not in UNEXPLAINED else []
+    rest = {name: None for name in visit.selection.wanted.given() if name != "run"}
+    return [
+        (value_label(field, value), visit.link(**{**rest, field: value}))
+        for field, value in [*values, *(("sign", sign) for sign in signs)]
+    ]
 
 
 def _links(visit: Visit, places: Sequence[int | None]) -> tuple[str | None, str | None]:

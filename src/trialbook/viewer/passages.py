@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from trialbook.records.messages import Message
 from trialbook.records.search_words import folded, spans
-from trialbook.records.text import printable
 from trialbook.records.timeline import Entry
 from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Trial
+from trialbook.reporting.render.transcript.pieces import cleaned
+from trialbook.reporting.render.transcript.texts import Text
 from trialbook.reporting.sections.trial import file_text
 from trialbook.reporting.terms import fault_name
 from trialbook.reporting.translation import translate
@@ -35,7 +36,11 @@ PLACES = {
     "file": Message("file"),
     "note": Message("note"),
     "cause": Message("cause"),
+    "sign": Message("sign"),
 }
+#: The places that a page shows as Markdown, and the marks that it then hides in the middle of a line.
+_FORMATTED = ("system", "user", "assistant", "reasoning", "prompt", "answer")
+_MARKS = re.compile(r"\*\*|`")
 _MOST_EXCERPTS = 3
 #: The characters of an excerpt before and after its first word.
 _BEFORE, _AFTER = 50, 100
@@ -58,13 +63,22 @@ class Excerpt(NamedTuple):
     parts: list[str]
 
 
-def passages_of(trial: Trial, entries: Sequence[Entry], cause: str | None) -> list[Passage]:
-    """Each text once, at the first place where it stands, and spelled as a page spells it."""
+def passages_of(
+    trial: Trial, entries: Sequence[Entry], labels: Sequence[tuple[str, int, str]]
+) -> list[Passage]:
+    """Each text once, at the first place where it stands, and spelled as a page spells it.
+
+    `labels` are those of its cause and signs, each after its place and entry.
+    """
     found: dict[str, Passage] = {}
-    around = ((place, 0, value) for place, value in (*_around(trial), ("cause", cause)))
-    for place, entry, value in (*_in_timeline(entries), *around):
-        if value and (text := printable(_text(value)).strip()):
+    around = ((place, 0, value) for place, value in _around(trial))
+    for place, entry, value in (*_in_timeline(entries), *around, *labels):
+        if value and (text := cleaned(_text(value)).strip()):
             found.setdefault(text, Passage(place, entry, text))
+            # A phrase that is copied from the page, such as `Price: $12`, may run across a hidden mark.
+            lines = filter(_MARKS.search, text.split("\n")) if place in _FORMATTED else ()
+            if bare := _MARKS.sub("", "\n".join(lines)).strip():
+                found.setdefault(bare, Passage(place, entry, bare))
     # A system prompt is much the same in every trial, so it makes the least telling excerpt.
     return sorted(found.values(), key=lambda passage: passage.place == "system")
 
@@ -75,21 +89,32 @@ def searchable(passages: Sequence[Passage]) -> str:
 
 
 def excerpts(passages: Sequence[Passage], words: Sequence[str]) -> list[Excerpt]:
-    """The first few places that show all the words between them."""
-    left, found = list(words), list[Excerpt]()
-    overlap = 2 * max(map(len, words))
-    for place, entry, text in passages:
-        for start in range(0, len(text), _PART):
-            part = text[start : start + _PART + overlap]
-            whole = folded(part)
-            while any(word in whole for word in left) and (hits := spans(part, left)):
-                shown = _around_word(text, start + hits[0][0], start + hits[0][1])
-                cuts = [0, *(cut for span in spans(shown, words) for cut in span), len(shown)]
-                found.append(Excerpt(place, entry, [shown[a:b] for a, b in pairwise(cuts)]))
-                left = [word for word in left if word not in folded(shown)]
-                if not left or len(found) == _MOST_EXCERPTS:
-                    return found
+    """A few places that show all the words between them, starting where most of the words stand together."""
+    left, found, phrase = list(words), list[Excerpt](), " ".join(words)
+    parts: list[tuple[Passage, int, str, str]] = []
+    for passage in passages:
+        for start in range(0, len(passage.text), _PART):
+            part = passage.text[start : start + _PART + 2 * len(phrase)]
+            parts.append((passage, start, part, folded(part)))
+            if phrase in parts[-1][3] and (hits := spans(part, [phrase])):
+                return [_excerpt(passage, start, hits[0], words)]
+    parts.sort(key=lambda each: -sum(word in each[3] for word in words))
+    for passage, start, part, whole in parts:
+        # A long word tells more than a short one.
+        while there := sorted((word for word in left if word in whole), key=len):
+            left.remove(there[-1])
+            if hits := spans(part, there[-1:]):
+                found.append(_excerpt(passage, start, hits[0], words))
+                left = [word for word in left if word not in folded("".join(found[-1].parts))]
+            if not left or len(found) == _MOST_EXCERPTS:
+                return found
     return found
+
+
+def _excerpt(passage: Passage, start: int, hit: tuple[int, int], words: Sequence[str]) -> Excerpt:
+    shown = _around_word(passage.text, start + hit[0], start + hit[1])
+    cuts = [0, *(cut for span in spans(shown, words) for cut in span), len(shown)]
+    return Excerpt(passage.place, passage.entry, [shown[a:b] for a, b in pairwise(cuts)])
 
 
 def _around_word(text: str, first: int, last: int) -> str:
@@ -142,7 +167,9 @@ def _around(trial: Trial) -> Iterator[tuple[str, Any]]:
 def _text(value: Any) -> str:
     """A JSON value without the quotes and escapes of JSON, which nobody would type in a search."""
     if isinstance(value, str):
-        return translate(value)
+        # A page shows what the escapes in a text of JSON stand for.
+        is_escaped = "\\" in value and value.lstrip()[:1] in ("{", "[")
+        return Text("", value).readable() if is_escaped else translate(value)
     if isinstance(value, Mapping):
         return " ".join(f"{key}: {_text(inner)}" for key, inner in value.items())
     if isinstance(value, list | tuple):

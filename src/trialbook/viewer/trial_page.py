@@ -39,6 +39,7 @@ def view_of(visit: Visit, trial: Trial, row: Mapping[str, Any], prefix: str = ""
         trial,
         failed=row["_passed"] is False,
         annotations=trial.annotations,
+        signs=visit.catalogue.signs(visit.catalogue.table.places[row["_ref"]]),
         words=words_of(visit.selection.wanted.search),
         link=lambda key: f"/part?{urlencode({'id': row['_ref'], 'key': key}, safe=':/@')}",
         prefix=prefix,

@@ -26,6 +26,7 @@ _SCORING = ("scorers", "scorer")
 _COMPARING = dict.fromkeys(("match", "exact", "answer", "pattern", "choice"), "equal") | {
     "includes": "contain"
 }
+_SHORT_REPLY = 200
 _RIGHT_OR_WRONG = {"C": True, "I": False, "N": False, "true": True, "false": False}
 
 
@@ -116,8 +117,11 @@ class _Sample:
         for name, score in given.items():
             value = logs.text_of(score.get("value"))
             actual, reason = text(score.get("answer")), text(score.get("explanation"))
-            # Inspect's simple scorers repeat the model's reply as their explanation.
-            reason = None if reason in (self.trial.answer, actual) else reason
+            # Many scorers repeat the model's whole reply, as their explanation or as the answer.
+            reply = self.trial.answer or ""
+            reason = None if reason in (reply, actual) else reason
+            if len(reply) > _SHORT_REPLY and (actual or "").strip().casefold() == reply.strip().casefold():
+                actual = None
             yield LoggedScore(name, value, _RIGHT_OR_WRONG.get(value or ""), target, actual, reason)
         if target and not given:
             yield LoggedScore("target", expected=target)

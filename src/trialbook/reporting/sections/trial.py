@@ -378,7 +378,10 @@ def shown_verdicts(trial: Trial) -> list[Verdict]:
 
 
 def logged_outcome(score: LoggedScore) -> str:
-    return score.value or ("" if score.met is None else _("met") if score.met else _("missed"))
+    if score.met is None:
+        return score.value or ""
+    word = _("met") if score.met else _("missed")
+    return f"{word} ({score.value})" if score.value and len(score.value) == 1 else word
 
 
 def _score(verdict: Verdict) -> str:

@@ -64,6 +64,14 @@
     remember("last", way.dataset.ref);
   }
 
+  // A trial that was opened from the grid leads back to it, with its baseline, order and page.
+  function showWayBack() {
+    if (!way) return remember("grid", $("#grid") && location.pathname + location.search);
+    if (remembered("grid")) Object.assign($("#to-grid"), { href: remembered("grid"), hidden: false });
+  }
+  addEventListener("pageshow", showWayBack);
+  showWayBack();
+
   // Keys.
 
   const follow = (selector) => $(`${selector}[href]`)?.click();
@@ -86,7 +94,7 @@
     ArrowLeft: () => follow("[rel=prev]"),
     x: () => row()?.querySelector("[name=id]").click(),
     c: () => $("#compare")?.click(),
-    u: () => follow("#up"),
+    u: () => ($("#to-grid[href]") ?? $("#up"))?.click(),
     "/": () => { $("#search").focus(); $("#search").select(); },
     "?": () => $("#help").showModal(),
   };

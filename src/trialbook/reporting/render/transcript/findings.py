@@ -1,10 +1,10 @@
 """What stands beside a trial's transcript: verdicts, cause, signs, expected actions and annotations."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from trialbook.analysis.diagnosis.causes import cause_of
+from trialbook.analysis.diagnosis.causes import UNEXPLAINED, cause_of
 from trialbook.analysis.diagnosis.divergence import (
     ExpectedRow,
     against_expected,
@@ -95,9 +95,15 @@ class Findings:
 
 
 def findings_of(
-    trial: Trial, entries: Sequence[Entry], failed: bool, annotations: Sequence[Annotation]
+    trial: Trial,
+    entries: Sequence[Entry],
+    failed: bool,
+    annotations: Sequence[Annotation],
+    signs: Mapping[str, int | None],
 ) -> Findings:
-    found = Findings(_sentences("error", trial.error), cause=translate(cause_of(trial)) if failed else "")
+    found = Findings(_sentences("error", trial.error))
+    if failed and (cause := cause_of(trial)) not in UNEXPLAINED:
+        found.cause = translate(cause)
     found.verdicts = [
         (verdict_line(verdict), _sentences(f"verdict-{at}", verdict.reason))
         for at, verdict in enumerate(shown_verdicts(trial))
@@ -111,11 +117,11 @@ def findings_of(
         found.wrong = {each.at: each for each in found.expected if each.at and each.differences}
         if (first := first_difference(trial, entries)) and first.at and not first.minor:
             found.flags[first.at].append(_("first difference from the expected actions"))
-    for name, seen in signs_of(trial, entries).items():
-        if seen.present:
-            found.signs.append((translate(sign_label(name)), seen.at))
-            if seen.at:
-                found.flags[seen.at].append(found.signs[-1][0])
+    own = {name: seen.at for name, seen in signs_of(trial, entries).items() if seen.present}
+    for name, number in {**own, **signs}.items():
+        found.signs.append((translate(sign_label(name)), number))
+        if number:
+            found.flags[number].append(found.signs[-1][0])
     found.remarks = [
         _remark(f"annotation-{at}", each, entries) for at, each in enumerate(standing(list(annotations)))
     ]

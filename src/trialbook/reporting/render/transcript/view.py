@@ -1,7 +1,7 @@
 """Fits one trial into the room that a page has for it, and renders it."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,7 @@ class TrialView:
 
     Args:
         failed: Whether the trial failed, and so has a cause.
+        signs: Signs that take its system's other trials to tell, each with the entry that shows it.
         words: The words of a search, as `words_of` gives them.
         link: Gives the address of a whole text or file from its key. See `recorded`.
         prefix: Goes before each id, where a page has several trials.
@@ -57,6 +58,7 @@ class TrialView:
         *,
         failed: bool = False,
         annotations: Sequence[Annotation] = (),
+        signs: Mapping[str, int | None] | None = None,
         room: Room = IN_VIEWER,
         words: Sequence[str] = (),
         link: Callable[[str], str] | None = None,
@@ -66,7 +68,9 @@ class TrialView:
         self.prefix, self.room = prefix, room
         self.entries = timeline(trial)
         self.conversation = Conversation(trial, self.entries, blind)
-        self.findings = Findings() if blind else findings_of(trial, self.entries, failed, annotations)
+        self.findings = (
+            Findings() if blind else findings_of(trial, self.entries, failed, annotations, signs or {})
+        )
         self.files = [File(f"file-{at}", *each) for at, each in enumerate(trial.files.items())]
         about = (
             (_("Context"), "context", trial.context),
