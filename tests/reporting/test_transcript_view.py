@@ -56,6 +56,13 @@ def test_text_that_is_no_markdown_keeps_every_character(text):
     assert re.findall('href="(.*?)"', page) == ["#answer"]
 
 
+def test_a_table_that_would_lose_a_cell_stays_text():
+    table = "| Command | Does |\n|---|---|\n| `ls {} wc` | counts |"
+    assert "<td>counts</td>" in said(table.format("\\|"))
+    formatted = said(table.format("|")).partition('<pre class="raw">')[0]
+    assert "<code>ls | wc</code> | counts" in formatted and "<table" not in formatted
+
+
 def test_markdown_offers_its_raw_text_and_keeps_the_numbers_of_a_list():
     page = said("3. *three*\n7. 这是**重点**内容\n\n![a cat](https://example.com/cat.png)")
     assert re.findall(r'<li value="(\d)"', page) == ["3", "7"]

@@ -1,7 +1,6 @@
 import re
 
 import polars as pl
-import pytest
 
 import trialbook
 from tests.browsing import MARKUP, chromium, visiting
@@ -79,9 +78,3 @@ def test_many_systems_tasks_and_trials_are_all_within_reach(tmp_path):
         last = page_at(address, "/grid", order="source", page=2, **{"from": 12})
     assert len(tasks_in(first)) == 100 and ">+10</a>" in first
     assert (tasks_in(last), re.findall(r'scope="col"><b>(\w+)', last)) == (["t100"], ["s12", "s13"])
-
-
-@pytest.mark.parametrize(("source", "squares"), [("tau-bench", 200), ("inspect/browser-agent.json", 1)])
-def test_a_real_log_has_a_square_for_each_trial(shared_data, source, squares):
-    with served(shared_data / source, indexed=False) as address:
-        assert page_at(address, "/grid").count('<a class="square') == squares

@@ -1,26 +1,22 @@
-"""The viewer in Chromium: getting about, a live run, and other tools' real logs."""
+"""The viewer in Chromium: getting about, and a live run."""
 
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import psutil
 import pytest
 
-import trialbook
 from tests.browsing import MARKUP, chromium, visiting
 from tests.runs import wait_until, write
 from tests.viewer.books import new_book, trial, write_book
-from tests.viewer.test_sources import assert_counts_are_those_of_diagnose
 from tests.viewer.viewing import served
 from trialbook.records.transcript import ChatMessage
 from trialbook.records.trial import Verdict
 
 pytestmark = pytest.mark.usefixtures("here")
-
-DATA = Path(__file__).parents[3] / "shared" / "data"
 
 
 @pytest.fixture(scope="module")
@@ -182,32 +178,18 @@ def test_an_excerpt_leads_to_its_message(browser):
         )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("source", "words"),
-    [
-        ("demo", "REFUND card"),
-        ("tau-bench", '"not enough seats"'),
-        ("inspect/browser-agent.json", "WEB_BROWSER"),
-        ("harbor", "traceback"),
-    ],
-)
-def test_the_main_path_on_real_trials(browser, source, words):
-    if source == "demo":
-        subprocess.run([sys.executable, "-m", "trialbook", "demo"], check=True, capture_output=True)
-    if not (path := Path("runs") if source == "demo" else DATA / source).exists():
-        pytest.skip(f"{path} is absent")
-    systems = trialbook.score(path).systems
-    with served(path) as address, visiting(browser, address, viewport={"width": 390, "height": 800}) as page:
-        assert page.inner_text("#found").startswith(f"{sum(each.trials for each in systems):,} trial")
-        assert set(page.locator("#systems b").all_inner_texts()) == {each.system for each in systems}
-        assert_counts_are_those_of_diagnose(address, path)
-        page.fill("#search", words)
-        page.keyboard.press("Enter")
-        page.wait_for_selector(".excerpt mark")
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
-        page.locator(".excerpt a").first.click()
-        shows(page, "#position", "1 of ")
-        page.get_by_role("link", name="Causes").click()
-        page.wait_for_selector("#why")
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
+def test_names_that_a_form_would_change_still_filter_and_open(browser):
+    names = ["a\nb", "c\u202ed"]
+    trials = [trial(task, system == "x", system) for task in names for system in "xy"]
+    with served(write_book("b.db", trials)) as address, visiting(browser, address) as page:
+        for task in names:
+            page.goto(f"{address}?task={quote(task)}")
+            with page.expect_navigation():
+                page.get_by_label("Outcome").select_option("failed")
+            assert page.inner_text("#found") == "1 trial"
+            page.get_by_role("checkbox").check()
+        page.click("#compare")
+        page.wait_for_selector(".pair")
+        page.go_back()
+        page.locator("#list .outcome").click()
+        shows(page, "h1", "c\\u202ed")

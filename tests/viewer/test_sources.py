@@ -210,6 +210,21 @@ def assert_counts_are_those_of_diagnose(address, *paths):
     return diagnosis
 
 
+def test_a_trial_that_nothing_graded_is_a_graders_error_as_in_diagnose():
+    with served(write("t.csv", "task,passed,seconds\na,1,1\nb,,1\nc,0,1\n")) as address:
+        assert_counts_are_those_of_diagnose(address, "t.csv")
+        ((_, link),) = links(address, cause="Grader error")
+        assert 'class="cause">Grader error' in page_at(address, link)
+
+
+def test_a_run_that_begins_later_in_the_folder_is_pointed_to():
+    Path("runs").mkdir()
+    for at in range(2):
+        write_book(f"runs/old{at}.db", [trial("t")], started=at)
+    with served("runs") as address, new_book("runs/next.db", ["t"], started=2):
+        wait_until(lambda: '<a href="/?run=next">' in page_at(address))
+
+
 def test_a_trials_page_has_the_signs_that_found_it_and_leads_to_its_like():
     idle = trial("idle", False, messages=[ChatMessage("assistant", "Hello.")])
     with served(write_book("b.db", [idle, trial("busy", steps=[Step("tool", "look", "a", "b")])])) as address:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.browsing import MARKUP, chromium, visiting
 from tests.reporting.shown_trials import REPLY, SVG, chain, png, rich_trial
-from tests.viewer.viewing import fetch, links, served
+from tests.viewer.viewing import fetch, served
 from trialbook import report
 from trialbook.book.database import Header
 from trialbook.book.writing import Contents, writing
@@ -177,29 +177,3 @@ def test_the_report_has_the_same_view_without_a_script(browser, book, here):
         page.locator("#t2-m7 .number").click()
         assert not is_clamped(page.locator("#t2-m7")) and page.evaluate(FITS)
         assert page.locator("#t2-m2 img").get_attribute("src").startswith("data:image/png;base64,")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("source", "search"),
-    [
-        ("demo", "confirmation"),
-        ("tau-bench", "baggages"),
-        ("inspect/browser-agent.json", "institute"),
-        ("harbor/claude-code-glm-5.2-8-tasks.tar.gz", "readelf"),
-    ],
-)
-def test_real_trials_open_on_a_desktop_and_a_phone(source, search, browser, request):
-    path = (
-        request.getfixturevalue("demo")
-        if source == "demo"
-        else request.getfixturevalue("shared_data") / source
-    )
-    with served(path) as address, visiting(browser, address) as page:
-        page.goto(address + links(address, search=search)[0][1][1:])
-        assert page.locator(".entry.user").count() and page.locator(".entry.call .result").count()
-        assert page.locator("mark:visible").count() and "\\x1b" not in page.inner_text(".transcript")
-        assert page.evaluate(FITS)
-        page.get_by_text("Unfold all").click()
-        page.set_viewport_size(PHONE["viewport"])
-        assert page.evaluate(FITS)

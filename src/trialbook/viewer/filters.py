@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from trialbook.records.search_words import words_of
+from trialbook.records.text import printable
 from trialbook.viewer.catalogue import Catalogue, Mask, Places
 from trialbook.viewer.indexing import Index
 
@@ -53,11 +54,12 @@ class Selection:
 
     def _having(self, name: str, value: str) -> Mask:
         facet, size = self.catalogue.facets[name], self.catalogue.size
-        if name != "system" or value in facet.values:
+        if value in facet.values:
             return facet.having(value, size)
         # As with `--system`, `ours` also stands for `ours@monday`, which it is called beside other runs.
-        alike = (facet.having(each, size) for each in facet.names if each.rpartition("@")[0] == value)
-        return reduce(np.logical_or, alike, np.zeros(size, np.bool_))
+        alike = [each for each in facet.names if name == "system" and each.rpartition("@")[0] == value]
+        alike += [each for each in facet.names if not each.isprintable() and as_sent(each) == as_sent(value)]
+        return reduce(np.logical_or, (facet.having(each, size) for each in alike), np.zeros(size, np.bool_))
 
     def _holding(self, words: Sequence[str]) -> Mask:
         documents, last = self._index.holding(words), self.catalogue.last_document
@@ -115,3 +117,8 @@ class Selection:
             int(self.places[after]) if after < len(self.places) else None,
             before,
         )
+
+
+def as_sent(name: str) -> str:
+    """A name as it comes back from a form: control characters are spelled out, and line breaks are lost."""
+    return printable(name).replace("\n", "")

@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +52,8 @@ class Index:
     def add(self, rows: Sequence[dict[str, Any]], trials: Sequence[Trial | None]) -> None:
         documents, facts = [], []
         for row, found in zip(rows, trials, strict=True):
-            trial = found or Trial(row["system"], row["task"])
+            # As in `diagnose`, a trial that nothing graded is a grader's error.
+            trial = replace(found or Trial(row["system"], row["task"]), status=row["_status"])
             entries = timeline(trial)
             causes = causes_of(trial) if row["_outcome"] == "failed" else None
             conduct, counts = Conduct(trial, entries), row["_outcome"] in ("passed", "failed")

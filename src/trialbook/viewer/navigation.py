@@ -11,6 +11,7 @@ from trialbook.analysis.diagnosis.causes import UNEXPLAINED
 from trialbook.book.no_content import no_content_notice
 from trialbook.records.trial import Trial
 from trialbook.reporting.translation import _, translate
+from trialbook.viewer.filters import as_sent
 from trialbook.viewer.list_page import PAGE
 from trialbook.viewer.pages import NoSuchPage, Visit, number_in, value_label
 
@@ -78,6 +79,8 @@ def place_of(visit: Visit, ref: str) -> int:
     table = visit.catalogue.table
     if ref in table.places:
         return table.places[ref]
+    if "\\" in ref and (sent := [at for each, at in table.places.items() if as_sent(each) == ref]):
+        return sent[0]
     if ":" not in ref:
         return _by_number(visit, number_in(ref))
     run = ref.partition(":")[0]

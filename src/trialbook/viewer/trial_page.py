@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
@@ -36,7 +37,7 @@ def trial_page(visit: Visit) -> str:
 
 def view_of(visit: Visit, trial: Trial, row: Mapping[str, Any], prefix: str = "") -> TrialView:
     return TrialView(
-        trial,
+        replace(trial, status=row["_status"]),
         failed=row["_passed"] is False,
         annotations=trial.annotations,
         signs=visit.catalogue.signs(visit.catalogue.table.places[row["_ref"]]),

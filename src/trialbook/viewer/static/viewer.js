@@ -72,6 +72,12 @@
   addEventListener("pageshow", showWayBack);
   showWayBack();
 
+  // A click anywhere in a row opens its trial, unless it was meant for the tick or selects text.
+  addEventListener("click", ({ target }) => {
+    const plain = target.closest("#list td:not(:first-child)") && !target.closest("a") && getSelection().isCollapsed;
+    if (plain) target.closest("tbody").querySelector("a").click();
+  });
+
   // Keys.
 
   const follow = (selector) => $(`${selector}[href]`)?.click();

@@ -18,22 +18,37 @@ from trialbook.reporting.render.transcript.pieces import Deadline, TooSlow, as_h
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 #: Stars that touch one of these from the outside are a product, a power or a glob, as in `2*3*4`.
 _JOINS = re.compile(r"[A-Za-z0-9/\\]")
+_CELL_BORDER = re.compile(r"(?<!\\)\|")
 _HEADINGS = {"h1": "h5", "h2": "h5", "h3": "h6", "h4": "h6", "h5": "h6"}
 _ALIGNED = {"text-align:right": ' class="r"', "text-align:center": ' class="mid"'}
 
 
 def markdown_html(text: str, words: Sequence[str], deadline: Deadline) -> Markup | None:
     """None if the text has no markup. Raises `TooSlow` at the deadline."""
-    tokens = _parser().parse(text, {"deadline": deadline})
+    tokens = _parser(tables=True).parse(text, {"deadline": deadline})
+    if _loses_cells(text, tokens):
+        tokens = _parser(tables=False).parse(text, {"deadline": deadline})
     flat = [inner for each in tokens for inner in (_inline(each.children) if each.children else [each])]
     if all(each.type in ("paragraph_open", "paragraph_close", "text", "inline") for each in flat):
         return None
     return Markup("".join(_html(each, words, deadline) for each in flat))
 
 
+def _loses_cells(text: str, tokens: Sequence[Token]) -> bool:
+    """A table drops the cells that its header has no column for, as where a command in it has a pipe."""
+    lines, width = text.split("\n"), 0
+    for each in tokens:
+        width = 0 if each.type == "table_open" else width + (each.type == "th_open")
+        if each.type == "tr_open" and each.map and width:
+            row = lines[each.map[0]].strip(" \t>").removeprefix("|")
+            if any(map(str.strip, _CELL_BORDER.split(row)[width:])):
+                return True
+    return False
+
+
 @functools.cache
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+def _parser(tables: bool) -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", *["table"] * tables])
     parser.disable(["image", "reference", "escape", "entity", "lheading", "newline"])
     parser.validateLink = lambda url: bool(_LINK.match(url))  # type: ignore[method-assign]
     # Some texts take the parser quadratic time. These two rules match nothing, and only watch the clock.
