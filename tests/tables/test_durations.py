@@ -4,7 +4,7 @@ from trialbook.tables.durations import minutes_in, unit_of
 
 NINETY = (
     "90|90,0|9e1|90 min.|90 Minuten|5400s|5 400 s|1,5 h|1.5 Std.|1h30|1 h 30|1h30m|1 hour 30 minutes"
-    "|1h 29m 60s|1:30:00|01:30:00|PT1H30M|0 days 01:30:00"
+    "|\uff19\uff10|5\u202f400 s|1h 29m 60s|1:30:00|01:30:00|PT1H30M|0 days 01:30:00"
 )
 
 

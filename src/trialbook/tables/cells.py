@@ -39,18 +39,18 @@ def normal_header(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text).strip("_").lower()
 
 
-def _plain(text: str) -> str:
+def plain_cell(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-")
 
 
 def is_unknown(text: str) -> bool:
     """Whether a cell that should hold a number or a flag says that there is none."""
-    return _plain(text) in _UNKNOWN
+    return plain_cell(text) in _UNKNOWN
 
 
 def parse_flag(text: str) -> bool:
     """`TRUE`, `yes`, `pass`, `1`, `1.0`, `WAHR` and their opposites. Raises ValueError for anything else."""
-    word = _plain(text).rstrip(".\ufe0f").replace(" ", "_")
+    word = plain_cell(text).rstrip(".\ufe0f").replace(" ", "_")
     if word in _FLAGS:
         return _FLAGS[word]
     try:
@@ -85,7 +85,7 @@ def other_currency(text: str) -> str | None:
 
 def _digits(text: str) -> tuple[str, bool]:
     """The cell without its dollar or percent sign, and whether it is a percentage."""
-    plain = _DOLLARS.sub(lambda found: found[1] or "", _plain(text))
+    plain = _DOLLARS.sub(lambda found: found[1] or "", plain_cell(text))
     return plain.removesuffix("%").rstrip(), plain.endswith("%")
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from pydantic import TypeAdapter, ValidationError
 
 from trialbook.records.text import shorten
-from trialbook.tables.cells import Mark, decimal_mark, parse_number, reads_two_ways
+from trialbook.tables.cells import Mark, decimal_mark, parse_number, plain_cell, reads_two_ways
 
 _SECONDS_IN = {
     r"ms|msecs?|millis(ec(ond)?s?)?": 0.001,
@@ -36,16 +36,17 @@ def unit_of(column: str) -> float:
 
 def minutes_in(cells: Collection[str], unit: float) -> dict[str, float | ValueError]:
     """Each cell's time, or why it has none. `unit` is the seconds in a bare number's 1."""
-    numbers = {number.strip() for cell in cells for number, _ in _PART.findall(cell.lower()[:_LONGEST])}
+    texts = {cell: plain_cell(cell) for cell in cells}
+    numbers = {number.strip() for text in texts.values() for number, _ in _PART.findall(text[:_LONGEST])}
     marks = {mark for number in numbers if (mark := decimal_mark(number))}
     # Where no number is whole, 1.250 is one of many with three decimals. Beside 30, it may be a thousand.
     if not marks and all("." in number for number in numbers):
         marks = {"."}
     mark = marks.pop() if len(marks) == 1 else None
     found: dict[str, float | ValueError] = {}
-    for cell in cells:
+    for cell, text in texts.items():
         try:
-            found[cell] = _seconds(cell.strip().lower(), mark, unit) / 60
+            found[cell] = _seconds(text, mark, unit) / 60
         except ValueError as error:
             found[cell] = error
     return found
