@@ -212,3 +212,7 @@ def test_a_large_report_says_that_its_causes_are_a_sample(monkeypatch):
     assert "a random sample of 10 trials" in section
     assert "it &lt;broke&gt;" in section
     assert "Points" not in section
+
+
+def test_a_published_miss_is_a_wrong_answer(shared_data):
+    assert sizes(diagnose(shared_data / "lm-eval")) == {"Missed target (a wrong answer)": 2}

@@ -128,7 +128,7 @@ def test_a_sample_that_erred_keeps_its_score(tmp_path):
     ("scorer", "explanation", "cause"),
     [
         ("match", "6", "Missed match (a wrong answer)"),
-        ("includes", "6", "Missed includes (the expected text is missing)"),
+        ("pattern", "Scoring pattern not matched in output: 6", "Missed pattern (no answer found)"),
         ("model_graded_fact", "The sum is off. GRADE: I", "Missed model_graded_fact"),
         ("own", "it is off by 1", "Missed own (it is off by …)"),
         ("own", "6", "Missed own"),

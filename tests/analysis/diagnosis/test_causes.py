@@ -3,7 +3,7 @@ import pytest
 from trialbook.analysis.diagnosis.causes import cause_of, causes_of
 from trialbook.analysis.diagnosis.pooling import pooled_labels
 from trialbook.records.transcript import ChatMessage, ToolUse
-from trialbook.records.trial import Trial, Verdict
+from trialbook.records.trial import LoggedScore, Trial, Verdict
 from trialbook.reporting.translation import translate, using_language
 
 NAMES = ["Ann", "Bo Lind", "Cem", "Dora", "Émile Zola", "Finn"]
@@ -50,6 +50,9 @@ def missing(reason, **facts):
             failed(passed=False, verdicts=[Verdict("test_a", False), Verdict("t.py::b", False)]),
             "Missed tests of the task",
         ),
+        (failed(logged_scores=[LoggedScore("test_a", "failed", False)]), "Missed tests of the task"),
+        (failed(logged_scores=[LoggedScore("f1", "0.0", reason="off by 2")]), "Missed f1 (off by …)"),
+        (failed(logged_scores=[LoggedScore("verifier", "0")]), "Failed, with no reason recorded"),
         (missing("The reply is curt.", judge="a-model"), "Missed c"),
         (missing("refunded 30.50 on order A-17"), "Missed c (refunded … on order …)"),
         (missing("AssertionError, at: assert add(1, 2) == 3"), "Missed c (AssertionError)"),

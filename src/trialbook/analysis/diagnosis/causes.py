@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from trialbook.analysis.diagnosis.divergence import Difference, first_difference
 from trialbook.analysis.diagnosis.masking import MASK, gist
@@ -32,15 +32,18 @@ _ENDINGS = {
 #: The values of the column `limit`. Inspect also has `operator`, for a sample that a person ended.
 STATED_LIMITS = ("context", "time", "working", "message", "token", "turn", "cost", "custom", "steps")
 
-_IS_EMPTY = Message("it is empty")
+_IS_EMPTY, _TESTS = Message("it is empty"), Message("tests of the task")
+_NO_ANSWER, _WRONG_ANSWER = Message("no answer found"), Message("a wrong answer")
+#: Inspect's scorers that compare the answer with a target, and lm-eval's target.
+_COMPARING = ("match", "includes", "exact", "answer", "pattern", "choice", "target")
 #: The shapes of the built-in checks' reasons, and what each comes to without the values that one task
 #: expects. A group in the pattern is a tool's name.
 _SHAPES = [
     (re.compile(pattern, re.DOTALL), meaning)
     for pattern, meaning in (
         (r'must (?:equal|contain|match) .*; found "(?:\s|\\n)*"$', _IS_EMPTY),
-        (r"must .*; found no (?:number|mathematics|clear choice)$", Message("no answer found")),
-        (r"must (?:be|equal|choose) .*; (?:found|read|chose) ", Message("a wrong answer")),
+        (r"must .*; found no (?:number|mathematics|clear choice)$", _NO_ANSWER),
+        (r"must (?:be|equal|choose) .*; (?:found|read|chose) ", _WRONG_ANSWER),
         (r"must (?:contain|match) .*; found ", Message("the expected text is missing")),
         (r"must not (?:equal|contain|match) .*; found ", Message("it has forbidden text")),
         (r"must call (\S+) .*; 0 calls succeeded$", Message("no call of {tool} succeeded", tool="")),
@@ -93,7 +96,7 @@ def causes_given(trial: Trial, difference: Difference | None) -> tuple[str, str]
     if (limit := trial.columns.get("limit")) in STATED_LIMITS:
         label = Message("Reached its limit: {limit}", limit=limit)
         return label, label
-    spoiling = [verdict for verdict in trial.verdicts if verdict.spoils_pass]
+    spoiling = [each for each in trial.verdicts or _logged_misses(trial) if each.spoils_pass]
     if undecided := [_name(verdict, trial) for verdict in spoiling if verdict.met is None]:
         label = Message("No verdict on {criteria}", criteria=joined(sorted(set(undecided))))
         return label, label
@@ -119,6 +122,21 @@ def _without_prose(error: str) -> str:
     return "failed a test" if error.strip() == "failed:" else error.removeprefix("trialbook.records.errors.")
 
 
+def _logged_misses(trial: Trial) -> Iterator[Verdict]:
+    """For a log that has a reward and no criteria, its own graders that found fault."""
+    for score in trial.logged_scores:
+        is_zero = score.value in ("0", "0.0") or (score.value is None and trial.reward == 0)
+        if not (score.met is False or (score.met is None and is_zero and (score.expected or score.reason))):
+            continue
+        if _TEST_NAME.match(score.name):
+            yield Verdict(_TESTS, False)
+        elif score.name in _COMPARING and score.expected:
+            unread = score.actual == "[invalid]" or (score.reason or "").startswith("Scoring pattern not")
+            yield Verdict(score.name, False, reason=_NO_ANSWER if unread else _WRONG_ANSWER)
+        else:
+            yield Verdict(score.name, False, reason=score.reason)
+
+
 def _missed(verdicts: Sequence[Verdict], trial: Trial, explained: bool) -> str:
     reasons = [_why(verdict, trial) if explained else "" for verdict in verdicts]
     if len(set(reasons)) > _MOST_REASONS:
@@ -142,11 +160,13 @@ def _listed(by_reason: Mapping[str, set[str]]) -> str:
 
 
 def _name(verdict: Verdict, trial: Trial) -> str:
+    if verdict.criterion is _TESTS:
+        return _TESTS
     if not verdict.criterion:
         return Message("an unnamed criterion")
     if trial.passed is not None and _TEST_NAME.match(verdict.criterion):
         # A log that states the pass lists a task's tests beside it, and no other task has those.
-        return Message("tests of the task")
+        return _TESTS
     name = _HASH.sub(MASK, shorten(verdict.criterion, 120))
     if (
         trial.task in name
@@ -161,6 +181,8 @@ def _name(verdict: Verdict, trial: Trial) -> str:
 def _why(verdict: Verdict, trial: Trial) -> str:
     """A judge's reason is prose, which is never the same twice."""
     criterion, reason = verdict.criterion or "", verdict.reason
+    if isinstance(reason, Message):
+        return reason
     if not reason and criterion in _ON_FACTS and trial.expected_actions is not None:
         return Message("it did not tell the user a required fact")
     if not reason or verdict.judge not in (None, CODE) or _JUDGED.match(criterion):

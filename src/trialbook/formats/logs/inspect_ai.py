@@ -11,11 +11,11 @@ import msgspec
 from trialbook.formats.base import Format, Found, Reading
 from trialbook.formats.files import File, read_json_member
 from trialbook.formats.logs import common as logs
-from trialbook.formats.logs.inspect_transcript import take_sample, whole_input, why_missed
+from trialbook.formats.logs.inspect_transcript import take_sample, whole_input
 from trialbook.models.failures import status_of_error
 from trialbook.records.messages import Message, Plural, joined
 from trialbook.records.text import shorten
-from trialbook.records.trial import Trial, Verdict
+from trialbook.records.trial import Trial
 from trialbook.tables.cells import normal_header
 from trialbook.tables.jsontext import parse
 
@@ -171,7 +171,7 @@ class InspectFormat(Format):
             if reading.options.details:
                 loaders.append(loader)
             trials.append((trial, {} if sample.invalidation else _scores_of(sample)))
-        scorer = _take_scores(file, log, trials, reading)
+        _take_scores(file, log, trials, reading)
         _explain(file, log, [trial for trial, _ in trials], reading)
 
         # A task brings its own solvers and options, so those are compared only between runs of one task.
@@ -181,19 +181,14 @@ class InspectFormat(Format):
             "solver_args": spec.solver_args or {},
             spec.task: {"args": spec.task_args, "config": plan.config, "solvers": _solvers(plan)},
         }
-        # On another scale, a score of 0 may be a pass.
-        graded_by = None if reading.options.score_range else scorer
         for at, (trial, _) in enumerate(trials):
-            complete = partial(_complete, loaders[at], graded_by) if loaders else None
+            complete = partial(_complete, loaders[at]) if loaders else None
             # A retry of a run keeps its task_id, and copies the samples that had finished.
             yield Found(trial, spec.task_id and f"{spec.task_id}:{trial.trial}", settings, complete=complete)
 
 
-def _complete(loader: _Loader, scorer: str | None, trial: Trial) -> None:
-    sample = loader()
-    take_sample(trial, sample)
-    if scorer and trial.reward == 0:
-        trial.verdicts = [Verdict(scorer, False, reason=why_missed(trial, sample, scorer))]
+def _complete(loader: _Loader, trial: Trial) -> None:
+    take_sample(trial, loader())
 
 
 def _solvers(plan: _Plan) -> list[dict[str, Any]]:
@@ -239,10 +234,7 @@ def _open(file: File) -> tuple[_Log, Iterator[tuple[_Sample, _Loader]]]:
     return member(header, _Log), ((member(name, _Sample), partial(whole, name)) for name in names)
 
 
-def _take_scores(
-    file: File, log: _Log, trials: list[tuple[Trial, dict[str, Any]]], reading: Reading
-) -> str | None:
-    """Sets each reward, and returns the name of the score that it took."""
+def _take_scores(file: File, log: _Log, trials: list[tuple[Trial, dict[str, Any]]], reading: Reading) -> None:
     names = dict.fromkeys(name for _, scores in trials for name in scores)
     numeric = [
         name for name in names if any(_as_reward(scores.get(name)) is not None for _, scores in trials)
@@ -281,7 +273,6 @@ def _take_scores(
                 example=shorten(str(unreadable[0]), 40),
             ),
         )
-    return scorer
 
 
 def _explain(file: File, log: _Log, trials: list[Trial], reading: Reading) -> None:

@@ -13,7 +13,6 @@ from typing import Any
 from trialbook.formats.logs import common as logs
 from trialbook.formats.logs.conversation import Conversation, amount, count, field_of, records_in, text
 from trialbook.models.wire.content import attachment, paragraphs, tool_result, tool_use
-from trialbook.records.text import shorten
 from trialbook.records.transcript import Attachment, ChatMessage
 from trialbook.records.trial import LoggedScore, Step, Trial
 
@@ -22,10 +21,6 @@ Json = dict[str, Any]
 _ATTACHMENT = "attachment://"
 _MEDIA = ("image", "audio", "video", "document")
 _SCORING = ("scorers", "scorer")
-#: Inspect's own scorers that compare the answer with the target, and what each asks of the answer.
-_COMPARING = dict.fromkeys(("match", "exact", "answer", "pattern", "choice"), "equal") | {
-    "includes": "contain"
-}
 _SHORT_REPLY = 200
 _RIGHT_OR_WRONG = {"C": True, "I": False, "N": False, "true": True, "false": False}
 
@@ -38,17 +33,6 @@ def whole_input(given: int, made: int, total: int, cached: int) -> int:
 def take_sample(trial: Trial, sample: Json) -> None:
     """Sets the messages, the steps, the prompt, the answer and what the scorers wrote."""
     _Sample(trial, sample).read()
-
-
-def why_missed(trial: Trial, sample: Json, scorer: str) -> str | None:
-    """The scorer's reason. Those that compare texts only repeat the answer, so theirs is the target."""
-    score = field_of(sample, "scores", scorer) or field_of(sample, "scores", scorer.partition(".")[0])
-    answer, explanation = (text(field_of(score, key)) for key in ("answer", "explanation"))
-    if (verb := _COMPARING.get(scorer)) and (target := sample.get("target")):
-        wanted = " or ".join(f'"{each}"' for each in (target if isinstance(target, list) else [target]))
-        return f'must {verb} {shorten(wanted, 200)}; found "{shorten(answer or trial.answer or "", 200)}"'
-    is_echo = explanation in (answer, trial.answer) or (explanation or "").startswith(_ATTACHMENT)
-    return None if is_echo else explanation
 
 
 @dataclass(slots=True)
