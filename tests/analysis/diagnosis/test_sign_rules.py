@@ -98,6 +98,7 @@ def test_repeats_itself(turns, expected):
             "x\n[The command completed with exit code 1.]", "Wall time: 1 s\nProcess exited with code 127",
             "sh: make: command not found", "building\nTraceback (most recent call last):\nValueError",
         )),
+        (bash("ps; ls", "sh: ps: command not found\na.py\nb.py\nc.py\nd.py"), False),
         (bash("cat log", "Error: disk full\n[exit code: 0]"), False),
         (bash("cat log", "<returncode>0</returncode>\nexit code: 1"), False),
         (("read_file", {"path": "log"}, "start\nTraceback (most recent call last):"), False),
@@ -105,6 +106,10 @@ def test_repeats_itself(turns, expected):
 )  # fmt: skip
 def test_an_error_that_shows_only_in_the_result(call, expected):
     assert has("ends-on-tool-error", call, "Bye.") is expected
+
+
+def test_a_new_id_in_the_result_is_no_news():
+    assert has("repeats-itself", *(("search", {"q": "x"}, f"none ({id_})") for id_ in ("fa-3b", "9c-de")))
 
 
 def test_only_the_last_act_counts_for_a_tool_error():
@@ -150,7 +155,7 @@ def test_an_agent_that_acts_in_text(reply, observation):
         "I’ve refunded your order.", "As requested, I have cancelled it.", "No problem, the bug is fixed.",
         "I can confirm that your flight has been **booked**.", "Your booking is confirmed!",
         "The task is complete.", "Refunded order 7.", "That has been done.", "Refund issued.",
-        "All tests pass.",
+        "All tests pass.", "OK, done", "The tests pass now.", "I've taken care of it.",
     ],
 )  # fmt: skip
 def test_claims_of_success(text):
@@ -195,7 +200,8 @@ def test_acts_that_could_have_done_it(call):
         *(([LOOKUP, text], True) for text in (
             "Sorry, I could not finish: the shop is down.", "I give up.", "I'm unable to help with that.",
             "I updated one file, but I wasn't able to fix the rest.", "Sorry, that cannot be done.",
-            "Unable to complete the task.", "I don't know.",
+            "Unable to complete the task.", "I don't know.", "There is nothing more I can do.",
+            "I have no way to do that.",
         )),
         *(([LOOKUP, text], False) for text in (
             "I will not give up.", "If I can't fix it, I will say so.", "I couldn't find any bugs.",

@@ -67,7 +67,8 @@ _OPENS_WITH_ERROR = re.compile(
 )
 _SHELL_ERROR = re.compile(
     r"^Traceback \(most recent call last\)"
-    r"|: (command not found|No such file or directory|Permission denied)\r?$",
+    # A command that printed several more lines went on after the error.
+    r"|: (command not found|No such file or directory|Permission denied)\r?(\n.*+){0,3}\Z",
     re.MULTILINE,
 )
 

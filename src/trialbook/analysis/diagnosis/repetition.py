@@ -10,7 +10,8 @@ from trialbook.analysis.diagnosis.acts import Act, words_in
 _INCIDENTAL = frozenset({"description", "thought", "explanation", "timeout", "duration", "security_risk"})
 _WAITING_TOOLS = frozenset({"wait", "sleep", "poll", "scroll", "output"})
 _WAITING_COMMAND = re.compile(r"\s*(sleep \d|$)")
-_DIGITS = re.compile(r"\d+")
+#: Numbers, times and ids, which differ between two results that say the same.
+_PARTICULARS = re.compile(r"(?<![\w-])(?=[A-Za-z_-]*+\d)[A-Za-z\d_-]++|\d+")
 #: Lengths of a run of acts, and how often it must come in a row. Editing and testing twice is no loop yet.
 _CYCLES = ((1, 2), (2, 3), (3, 3))
 
@@ -43,6 +44,6 @@ def _in_vain(first: Act, second: Act) -> bool:
     )
     if waits or first.use.arguments is None or first.failed != second.failed:
         return False
-    return (
-        first.failed or second.result is None or _DIGITS.sub("", first.text) == _DIGITS.sub("", second.text)
-    )
+    if first.failed or second.result is None:
+        return True
+    return _PARTICULARS.sub("", first.text) == _PARTICULARS.sub("", second.text)

@@ -22,11 +22,12 @@ _CLAIM = re.compile(
     r"(?:\W*$|[:,]| and| now)"
     rf"|\b(?:(?:bug|issue|problem|error|tests?|it) (?:is|are)|it's) {_ADVERBS}fixed\b"
     r"|\byour (?:\S+ ){1,3}is confirmed(?:\W*$|[:,])"
-    r"|^\W{0,4}(?:all )?(?:done|fixed|finished|completed|success|booked|refunded|all set)(?: it)?"
+    r"|^\W{0,4}(?:all |ok(?:ay)?, )?(?:done|fixed|finished|completed|success|booked|refunded|all set)(?: it)?"
     r"(?:\W*$|[:,]| [-—])"
     rf"|^\W{{0,4}}(?:task|refund|order|booking|payment|bug|issue) (?:\S+ )?(?:complete\b|{_CHANGED})"
     rf"|^\W{{0,4}}{_CHANGED} (?:the|your|order)\b"
     r"|\b(?:all (?:the )?tests (?:now )?|tests now )(?:pass|are passing)"
+    r"|\b(?:tests (?:pass|are passing)|it works) now\b|\b(?:i|we)(?:'ve| have) taken care of\b"
 )
 #: In front of a claim, these make it a condition, a plan or news of what others did, or deny its clause.
 _NO_CLAIM = re.compile(
@@ -48,10 +49,11 @@ _GIVES_UP = re.compile(
     r"|\bi(?:'ll| will| have to| must|'m| am)? (?:give|giving|gave) up\b|^\W{0,4}giving up"
     r"|\bi(?:'m| am) stuck|\b(?:this|that|it|task|request) (?:cannot|can't|could not|couldn't) be"
     r" (?:done|completed|solved)|\b(?:task|this) is (?:impossible|infeasible|beyond my)"
+    r"|\bnothing (?:more|else) (?:that )?i can do"
 )
 _DECLINES = re.compile(
     rf"{_UNABLE}(?!(?:find|see|spot) any (?:\w+ )?(?:bug|error|issue|problem)|wait|thank|stress|help but"
-    r"|guarantee|be (?:sure|certain)|rule out)|\bi (?:don't|do not) know\b"
+    r"|guarantee|be (?:sure|certain)|rule out)|\bi (?:don't|do not) know\b|\bi have no way to\b"
 )
 _SUPPOSES = re.compile(r"""\b(?:if|unless|whether|when|in case|at first|initially)\b|["“]$""")
 #: A longer reply that only mentions something that it could not do is an answer with a caveat.
