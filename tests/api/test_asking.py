@@ -132,10 +132,17 @@ def test_a_budget_stops_it_and_the_same_command_goes_on(cli):
     with serving(reader) as server:
         words = ["diagnose", log(), "--ask", QUESTION, "--judge", "a", "--openai", server.url, "--json"]
         words += ["--prices", "prices.yaml", "--concurrency", "1"]
+        unpriced = cli(*words[:-4], "--budget", "1")
+        assert (unpriced.code, "--prices FILE" in unpriced.err + unpriced.out, server.requests) == (
+            2,
+            True,
+            [],
+        )
         first = cli(*words, "--budget", str(5 * COST))
         assert (first.code, json.loads(first.out)["questions"][0]["asked"]) == (3, 5)
         second = cli(*words)
     assert (second.code, second.json["questions"][0]["yes"], len(server.requests)) == (0, 4, 12)
+    assert not second.json["warnings"]
 
 
 @pytest.mark.parametrize(
@@ -171,7 +178,9 @@ def test_a_long_transcript_is_sent_whole_and_an_endpoint_that_cuts_it_is_named()
 
 
 def test_a_citation_of_no_message_is_not_shown():
-    with serving(answer(True, ["#3", 0, 99])) as server:
+    with serving(
+        answer(True, ["#3", 0, 99, "Refund order 2.", {"number": 3, "text": "order 4"}, 1.5])
+    ) as server:
         found = asked(log(1), server)
     (example,) = found.questions[0].examples
     assert (example.quotes, example.said.cited) == ([(3, 'get_order({"id": 7}) → paid')], (3,))

@@ -269,7 +269,7 @@ def test_with_a_worker_process():
 def test_harbor_tasks(cli):
     task(name="sound")
     task(name="lenient", test=f"echo 1 >{REWARD}")
-    task(name="unsolved", solve="true")
+    task(name="unsolved", solve="no-such-tool", test=f"seq 999; echo 1 failed; echo 0 >{REWARD}")
     task(name="bare", files={"solution/solve.sh": None})
     task(name="silent", test="true")
     task(name="offline", test=f"no-such-runner; echo 0 >{REWARD}")
@@ -281,3 +281,6 @@ def test_harbor_tasks(cli):
         **dict.fromkeys(("lenient", "unsolved"), "faulty"),
         **dict.fromkeys(("silent", "offline", "untested"), "unvalidated"),
     }
+    (reason,) = (each["reference"]["reason"] for each in found["tasks"] if each["task"] == "unsolved")
+    assert "1 failed; its last step, solve.sh, failed: it exited with code 127" in reason
+    assert reason.endswith("no-such-tool: command not found")

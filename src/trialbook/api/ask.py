@@ -154,7 +154,11 @@ class Answers:
             return
         meters = Meters(ModelPool(prices | given_prices(reading.get("prices"))), Budget(asking.budget))
         judge = QuestionJudge(spec, meters.pool)
-        meters.check_clients_priced()
+        if asking.budget is not None and not meters.pool.prices.can_tell(spec.url, spec.model):
+            raise TrialbookError(
+                f"The model '{spec.model}' has no price, so --budget cannot hold. Give --prices FILE, with "
+                f"the line `{spec.model}: {{input: USD, output: USD}}` for a million tokens."
+            )
         runner = JudgeRunner([judge], meters.budget, Scrubber(meters.pool.keys), in_run=False)
         runner.max_pause = runner.max_pause if asking.max_pause is None else asking.max_pause
         books = {trial.book: trial.book in self._own_books for trial in due}

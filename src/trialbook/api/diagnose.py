@@ -131,7 +131,8 @@ def diagnose(
     data, looked_for = together(data, more), signs_named(signs)
     asking = Asking(questions_of(ask), judge, sample, seed, budget, concurrency, max_pause, progress)
     data, answers = with_saved(data, save, create=bool(asking.questions)), Answers(asking)
-    with _in_full(data, reading or {}) as (table, whole):
+    # Prices are the judge's, since a diagnosis says nothing of the trials' own cost.
+    with _in_full(data, {**(reading or {}), "prices": None}) as (table, whole):
         trials = prepare(table, counting, system)
         headline, fallback = diagnosis_scheme(trials, scheme)
         pairs = _pairs(trials, baseline, candidate)

@@ -10,8 +10,9 @@ from trialbook.book.reading import read_trials
 from trialbook.grading.rubric import build_rubric
 from trialbook.isolation.sandbox.sandbox import HINT, Sandbox
 from trialbook.records.messages import Message, Notice, Plural, joined
+from trialbook.records.plain import as_text
 from trialbook.records.table import TrialTable
-from trialbook.records.text import shorten
+from trialbook.records.text import both_ends
 from trialbook.records.trial import CLAIMS_SUCCESS, ERROR_STATUSES, NOP, UNJUDGED, Trial, verdicts_pass
 from trialbook.records.validation import Probe, ValidatedTask
 from trialbook.runner.context import Prepared
@@ -47,8 +48,9 @@ def validated_tasks(
     """Each task in the suite's order, and the run's notices as far as they concern a validation."""
     rewards = {row[:3]: row[3] for row in table.frame["system", "task", "trial", "reward"].iter_rows()}
     tried: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
-    for trial in read_trials(book, details=False):
+    for trial in read_trials(book):
         if not trial.waiting:
+            trial.messages, trial.steps = [], trial.steps[-1:]
             trial.reward = rewards.get((trial.system, trial.task, trial.trial))
             tried[trial.task][trial.system if trial.system in (NOP, CLAIMS_SUCCESS) else REFERENCE].append(
                 trial
@@ -150,6 +152,9 @@ def _probe(trial: Trial, task: TaskSpec, verifier_starts: bool = False) -> Probe
     if any(checks.get(verdict.criterion) == "command" for verdict in missed) and (trial.stderr or "").strip():
         last = (trial.stderr or "").strip().rpartition("\n")[2]
         reasons.append(Message("its last line on standard error: {line}", line=_one_line(last)))
+    if trial.steps and (step := trial.steps[-1]).error:
+        said = _one_line(": ".join(filter(None, (step.error, step.output and as_text(step.output)))))
+        reasons.append(Message("its last step, {step}, failed: {error}", step=step.name, error=said))
     return Probe("failed", joined(reasons, "; ") if reasons else None, None if unjudged else trial.reward)
 
 
@@ -201,4 +206,7 @@ def _without_misread_targets(
 
 
 def _one_line(text: str) -> str:
-    return shorten(" ".join(text.replace(f". {HINT}", "").split()), _LONGEST_REASON)
+    if len(text := " ".join(text.replace(f". {HINT}", "").split())) <= _LONGEST_REASON:
+        return text
+    start, end = both_ends(text, _LONGEST_REASON, lines=False)
+    return f"{text[:start].strip()} … {text[end:].strip()}"

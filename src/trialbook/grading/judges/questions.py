@@ -34,6 +34,9 @@ _REMINDER = (
 )
 #: Ordinary text has about 4 characters a token. A count below the smallest context is a wrong count.
 _MOST_CHARACTERS_A_TOKEN, _SMALLEST_CONTEXT = 8, 2000
+_CITATION = re.compile(
+    r"(?:entry|entries|messages?|steps?|number|and|\d{1,9}+(?!\d)|[-#,\[\] ])+", re.IGNORECASE
+)
 _KEYS = {
     "reason": {"type": "string"},
     "cited": {"type": "array", "items": {"type": "integer"}},
@@ -83,9 +86,13 @@ class QuestionJudge(Judge):
 
 
 def _numbers_in(cited: Any) -> list[int]:
-    """Models also write a citation as `"3"`, `"#3"` or `"entry 3"`."""
-    found = re.findall(r"(?<![\d.])-?\d{1,9}(?!\d)", json.dumps(cited))
-    return sorted({int(number) for number in found})
+    """Models also write `"#3"`, `"entry 3"` or `{"number": 3}`. A number in a quoted text is no citation."""
+    found: set[int] = set()
+    for each in cited if isinstance(cited, list) else [cited]:
+        text = str(each.get("number", each.get("entry")) if isinstance(each, dict) else each)
+        if _CITATION.fullmatch(text := text.removesuffix(".0")):
+            found.update(map(int, re.findall(r"(?<!\d)-?\d+", text)))
+    return sorted(found)
 
 
 def positions_of(entries: list[Entry], trial: Trial) -> tuple[int, ...]:

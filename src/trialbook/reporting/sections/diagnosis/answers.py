@@ -153,7 +153,7 @@ def _how_to_label(questions: Sequence[Question]) -> Iterator[Block]:
     if not (books := [_short(book) for book in dict.fromkeys(b for each in questions for b in each.books)]):
         return
     where = _("The answers are stored in {books}.", books=", ".join(books))
-    if all(each.agreement for each in questions):
+    if all(each.agreement or not each.rates.in_all for each in questions):
         yield Aside(where)
         return
     yield Aside(" ".join([where, _("To learn how often the judge is right, label a random sample:")]))
