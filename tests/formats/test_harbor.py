@@ -2,7 +2,16 @@ import shutil
 
 import pytest
 
-from tests.formats.samples import KEY, codes, harbor_job, harbor_trial, said, terminal_bench_run, write
+from tests.formats.samples import (
+    KEY,
+    codes,
+    harbor_job,
+    harbor_trial,
+    said,
+    terminal_bench_run,
+    trajectory,
+    write,
+)
 from trialbook.api.load import load, load_trials
 
 
@@ -127,3 +136,11 @@ def test_an_invalid_reward_does_not_count_and_both_means_are_given(tmp_path):
     assert table.frame.select("reward", "status").rows() == [(1, "ok"), (None, "infra_error")]
     assert "states a mean of 1 for k" in said(table)
     assert "it is 0.5" in said(table)
+
+
+def test_harbors_words_for_a_bare_call_are_not_the_agents(job):
+    made = trajectory()
+    made["steps"][1]["message"] = "Executed bash c"
+    write(job / "b__x/agent/trajectory.json", made)
+    (trial,) = load_trials(job, task="b")
+    assert [each.content for each in trial.messages if each.tool_calls] == [None]

@@ -194,6 +194,22 @@ def test_two_trials_without_steps_differ_in_their_answers_and_verdicts():
     assert before.count("Say.") == 2 and "no verdict" in before and "One" in after and "Two" in after
 
 
+def test_agents_with_other_tools_have_their_calls_side_by_side():
+    def view(prefix, *names):
+        steps = [Step("model" if name == "model" else "tool", name, prefix, prefix) for name in names]
+        return TrialView(Trial("s", "t", steps=steps), prefix=prefix)
+
+    views = view("a-", "model", "Bash", "Read"), view("b-", "shell", "cat", "model")
+    rows = side_by_side(views, "AB").split('class="row paired')[1:]
+    assert [re.findall(r'id="(\w-m\d)"', row) for row in rows] == [
+        ["a-m1"],
+        ["a-m2", "b-m1"],
+        ["a-m3", "b-m2"],
+        ["b-m3"],
+    ]
+    assert 'id="first-difference"' in rows[0]
+
+
 def test_calls_that_were_not_seen_are_not_said_to_be_missing():
     page = TrialView(Trial("s", "t", answer="Done", expected_actions=[ToolUse(None, "pay")])).html()
     assert "pay" in page and "never called" not in page

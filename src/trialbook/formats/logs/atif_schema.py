@@ -91,6 +91,9 @@ class Turn(msgspec.Struct):
         message.tool_calls = tuple(
             ToolUse(call.tool_call_id, call.function_name, call.arguments) for call in self.tool_calls or ()
         )
+        # Harbor puts these words into a turn of Claude Code that has only a call. The agent never said them.
+        if any(message.content == f"Executed {call.name} {call.id}" for call in message.tool_calls):
+            message.content = None
         return message
 
 

@@ -1,7 +1,9 @@
 """Two trials side by side, with their steps paired in rows."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from markupsafe import Markup
 
@@ -50,7 +52,9 @@ def side_by_side(
 def _rows(first: TrialView, second: TrialView) -> Iterator[Row]:
     left, right = ({turn.anchor: turn for turn in view.turns} for view in (first, second))
     pairs = paired(first.entries, second.entries)
-    parted = parting(pairs)
+    if (parted := parting(pairs)) is not None:
+        pairs[parted:] = _closed_up(pairs[parted:])
+        parted = parting(pairs)
 
     def loose(anchor: str) -> Iterator[Row]:
         if any(turns := (left.get(anchor), right.get(anchor))):
@@ -64,6 +68,36 @@ def _rows(first: TrialView, second: TrialView) -> Iterator[Row]:
         one, other = (entry and f"m{entry.number}" for entry in (pair.first, pair.second))
         yield Row((left.get(one or ""), right.get(other or "")), pair.same, at == parted, _paths(pair))
     yield from loose("answer")
+
+
+def _closed_up(pairs: Sequence[Pair]) -> Iterator[Pair]:
+    """Agents with other tools have little in common, which would leave each beside a long blank.
+
+    Where both have steps to themselves, calls are set beside calls and words beside words, in their order.
+    """
+    for is_firm, group in groupby(pairs, _is_firm):
+        loose = list(group)
+        if is_firm or all(pair.first for pair in loose) or all(pair.second for pair in loose):
+            yield from loose
+            continue
+        left = deque(pair.first for pair in loose if pair.first)
+        right = deque(pair.second for pair in loose if pair.second)
+        while left or right:
+            takes_left = left and not (right and left[0].action and not right[0].action)
+            takes_right = right and not (left and right[0].action and not left[0].action)
+            yield Pair(
+                left.popleft() if takes_left else None, right.popleft() if takes_right else None, False
+            )
+
+
+def _is_firm(pair: Pair) -> bool:
+    """Whether the two belong together: they say the same, or are calls of one tool or turns of the user."""
+    if not (pair.first and pair.second):
+        return False
+    if pair.first.action and pair.second.action:
+        return pair.first.action.name == pair.second.action.name
+    roles = {each.message and each.message.role for each in (pair.first, pair.second)}
+    return roles == {"user"} or (pair.same and bool(pair.first.result))
 
 
 def _paths(pair: Pair) -> list[str]:
