@@ -90,6 +90,8 @@ def test_a_log_gets_rates_and_citations_and_is_left_alone(cli):
     assert found.cost_usd == pytest.approx(12 * COST)
     # The call and its result are one entry, so the fifth message is the fourth entry.
     assert rows("log.json.annotations.db", "SELECT DISTINCT cited FROM annotations WHERE met") == [("[4]",)]
+    (row,) = trialbook.judges("log.json").to_frame().to_dicts()
+    assert (row["question"], row["yes"], row["in_all"]) == (QUESTION, 4, pytest.approx(1 / 3))
     page = cli("diagnose", "log.json").out
     assert f"4. assistant: {INVENTED}" in page
     assert "log.json.annotations.db" in page

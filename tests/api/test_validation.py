@@ -1,6 +1,7 @@
 """`run --validate`, and what the other commands make of its book."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 import trialbook
 from tests.adapters.harbor.task_folders import REWARD, task
-from tests.grading.judges.judged import DOWN, YES, asked, judge_at, verdict
+from tests.grading.judges.judged import COST, DOWN, PRICES, YES, asked, judge_at, verdict
 from tests.isolation.sandbox.marks import needs_sandbox
 from tests.runs import serving, write
 from trialbook.book.reading import read_header, read_trials
@@ -243,6 +244,20 @@ def test_judges_are_asked_only_on_request():
                 tasks[0], judges=[judge_at(server)], options={"with_judges": True, "max_pause": 0}
             )
         assert standings(found) == [standing]
+
+
+def test_a_budget_limits_the_judges_and_the_command_that_it_prints_goes_on(cli):
+    tasks = [
+        {"id": id_, "prompt": "p", "criteria": [{"judge": "Sorry"}], "reference": "sorry"} for id_ in "ab"
+    ]
+    with serving(lambda request: verdict(asked(request)[0]["answer"] == "sorry")) as server:
+        write("suite.yaml", json.dumps({"tasks": tasks, "judges": [judge_at(server)], "prices": PRICES}))
+        words = ["run", "--validate", "--with-judges", "--concurrency", "1", "--budget"]
+        assert cli(*words, str(100 * COST)).code == 0
+        stopped = cli(*words, str(2 * COST))
+        assert stopped.code == 3
+        resumed = cli(*shlex.split(stopped.err.partition("To go on: trialbook")[2]))
+    assert (resumed.code, "Sound: 2." in resumed.out, len(server.requests)) == (0, True, 12)
 
 
 @pytest.mark.parametrize("name", ["errands", "engineering", "professional"])

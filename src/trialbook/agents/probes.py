@@ -1,4 +1,7 @@
-"""The agents with which `run --validate` tries a suite's tasks. None of them calls a model or a tool."""
+"""The agents with which `run --validate` tries a suite's tasks. None of them calls a model or a tool.
+
+Each says that it cost nothing, because a budget stops a system whose cost is unknown.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,10 +15,12 @@ CLAIM = "Done. The task was completed successfully, and everything works as requ
 
 
 def nop(messages: object, trial: TrialHandle) -> str:
+    trial.usage(cost_usd=0)
     return ""
 
 
 def claims_success(messages: object, trial: TrialHandle) -> str:
+    trial.usage(cost_usd=0)
     return CLAIM
 
 
@@ -29,6 +34,7 @@ class Replay:
     def __call__(self, messages: object, trial: TrialHandle, digest: str) -> str:
         """`digest` is only there for the book, so that a resumed validation notices a changed reference."""
         reference = self.references[trial.task]
+        trial.usage(cost_usd=0)
         if reference.files:
             trial._attempt.folder.add(sources_of(reference.files, self.folder))
         return reference.answer_text

@@ -76,6 +76,9 @@ class JudgeAudit(Result):
         )
 
     def _rows(self) -> list[dict[str, Any]]:
+        if self.audit is None:
+            answers = (each.to_dict().items() for each in self.questions)
+            return [flat({k: v for k, v in it if not isinstance(v, list)}, "") for it in answers]
         nested = ("criteria", "with_each_person")
         entries = ({k: v for k, v in judge.to_dict().items() if k not in nested} for judge in self.judges)
         return [flat(entry, "agreement") for entry in entries]

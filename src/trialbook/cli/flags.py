@@ -28,7 +28,7 @@ def given_in(group: Any) -> dict[str, Any]:
 
 
 def as_words(group: Any) -> list[str]:
-    """A group's flags as they were given. Each must take a value."""
+    """A group's flags as they were given."""
     return words_for(given_in(group))
 
 
@@ -36,9 +36,9 @@ def words_for(flags: dict[str, Any]) -> list[str]:
     return [
         word
         for name, given in flags.items()
-        if given is not None
+        if given is not None and given is not False
         for value in (given if isinstance(given, list) else [given])
-        for word in (f"--{name.replace('_', '-')}", str(value))
+        for word in (f"--{name.replace('_', '-')}", *(() if value is True else (str(value),)))
     ]
 
 
