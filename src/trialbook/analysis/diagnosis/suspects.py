@@ -113,8 +113,9 @@ def suspect_tasks(outcomes: Outcomes, scheme: Scheme) -> list[SuspectTask]:
     found = []
     for task in tasks.sort(-pl.col("total"), "rate", "task", nulls_last=True).iter_rows(named=True):
         errors = tuple(_error_reasons(task))
-        reasons, systems = (*_result_reasons(task), *errors), task["systems"] or 0
+        systems = task["systems"] or 0
         odd = task["rate"] == 0 or (systems > 1 and (task["rate"] == 1 or task["evidence"] > 0))
+        reasons = errors if errors and not odd else (*_result_reasons(task), *errors)
         flagged = task["suspicion"] > 0.5 and (bool(errors) or (odd and systems >= FEWEST_SYSTEMS))
         suspicion, stands_out = tidy(task["suspicion"]), odd or bool(errors)
         found.append(SuspectTask(task["task"], suspicion, reasons, flagged, task["rate"], stands_out))
