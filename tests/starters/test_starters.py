@@ -1,6 +1,8 @@
 """`init`, `demo`, and `run starter:NAME`."""
 
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import trialbook
 from tests.runs import Reply, serving, write
 from trialbook.api.starter import with_agents
+from trialbook.grading.fingerprints import own_checks
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -98,3 +101,16 @@ def test_mistakes(cli, words, says):
 def test_agents_of_one_name_are_numbered():
     systems = with_agents({}, ["python a/x.py", "python b/x.py"], {})["systems"]
     assert [system["name"] for system in systems] == ["python x.py", "python x.py-2"]
+
+
+@pytest.mark.parametrize("revised", [False, True])
+def test_a_run_that_is_resumed_after_a_check_was_corrected_warns(revised, here, monkeypatch):
+    suite = trialbook.starter("errands")
+    with monkeypatch.context() as earlier:
+        for name in own_checks() if revised else ():
+            earlier.setitem(own_checks(), name, "an earlier one")
+        trialbook.run(suite, book="b.db", limit=3, isolate=False)
+    with closing(sqlite3.connect("b.db")) as db, db:
+        db.execute("UPDATE trials SET status = 'infra_error' WHERE id = 1")
+    trialbook.run(suite, book="b.db", resume=True, retry_errors=True, isolate=False)
+    assert ("checks-revised" in {each.code for each in trialbook.score("b.db").warnings}) == revised

@@ -27,6 +27,7 @@ from trialbook.grading.fingerprints import (
     definitions,
     find_definition,
     first_line,
+    own_checks,
     parse,
     short_hash,
     source_digest,
@@ -147,6 +148,13 @@ class PreparedTask(Protocol):
     def rubric(self) -> Sequence[Criterion]: ...
     @property
     def blanks(self) -> Sequence[Verdict]: ...
+
+
+def has_revised_own_checks(book: BookWriter, tasks: Collection[PreparedTask]) -> bool:
+    """Whether one of trialbook's own checks has come to check something else since it gave a verdict here."""
+    present = {blank.wording for task in tasks for blank in task.blanks}
+    stored = {with_aliases(text, book.header.digest_aliases) for text in wordings_in(book.db) if text}
+    return any(json.loads(text).get("python") in own_checks() for text in stored - present)
 
 
 def remember_code(

@@ -266,6 +266,14 @@ def note_changed_defaults(header: Header, suite: Suite) -> None:
         )
 
 
+def note_revised_checks(header: Header) -> None:
+    header.notices["checks-revised"] = Message(
+        "The run of '{run}' began under an earlier version of trialbook, and some of the suite's built-in "
+        "checks have been corrected since. Its earlier and later trials are not graded alike.",
+        run=header.name,
+    )
+
+
 def note_changed_code(header: Header, facts: Facts, folder: Path) -> None:
     """Changed code may resume, because a mended grader needs `--retry-errors`. Later readers are warned."""
     syntax = header.code_syntax

@@ -15,7 +15,7 @@ from trialbook.analysis.schemes import Scheme, named
 from trialbook.book.reading import read_header, read_plan
 from trialbook.book.verdicts import Finished
 from trialbook.book.writing import BookWriteError, BookWriter, Contents, writing
-from trialbook.grading.identity import remember_code
+from trialbook.grading.identity import has_revised_own_checks, remember_code
 from trialbook.isolation.blocking import run_blocking
 from trialbook.isolation.supervisor import hide_keys
 from trialbook.models.account import Budget
@@ -252,6 +252,8 @@ class _Run:
         elif tally.done < tally.planned:
             resume.note_changed_code(book.header, facts, folder)
             resume.note_changed_defaults(book.header, prepared.suite)
+            if has_revised_own_checks(book, prepared.context.tasks.values()):
+                resume.note_revised_checks(book.header)
         named = [*facts.code, *self.executor.new_imports()]
         imported_code.remember(book.header, folder, imported_code.imported_by(folder, named))
         book.save_header()
