@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -55,6 +55,8 @@ class Place:
     notices: list[Notice] = field(default_factory=list)
     #: In an archive, the number of its members so far, and their size in bytes.
     unpacked: list[int] = field(default_factory=list)
+    #: Given a folder as for `find`, lists the files in and below it by their paths from there.
+    below: Callable[["File", str], Iterable[tuple[str, "File"]]] = lambda start, relative: ()
 
 
 class _Capped(io.RawIOBase):
@@ -113,6 +115,11 @@ class File:
     def nearby(self, relative: str) -> "File | None":
         """The file at this path from this file's folder, such as `../metadata.json`, plain or gzipped."""
         return self.place.find(self, relative) or self.place.find(self, f"{relative}.gz")
+
+    def stored(self) -> bytes:
+        """The content as it lies there, which unlike `read` leaves a gzipped file packed."""
+        with self._opener() as stream:
+            return stream.read()
 
     @cached_property
     def gzipped(self) -> bool:

@@ -1,5 +1,6 @@
 """Lists the files of folders and archives. Nothing is ever written under a name that an archive gives."""
 
+import bisect
 import functools
 import os
 import posixpath
@@ -53,9 +54,17 @@ def _find_on_disk(start: File, relative: str) -> File | None:
     return _on_disk(path, start.place) if path and path.is_file() else None
 
 
+def _below_on_disk(start: File, relative: str) -> Iterator[tuple[str, File]]:
+    """An agent may have made links there, so none is followed."""
+    if start.path and not (top := start.path.parent / relative).is_symlink():
+        for path in sorted(top.rglob("*")):
+            if path.is_file() and not path.is_symlink():
+                yield path.relative_to(top).as_posix(), _on_disk(path, start.place)
+
+
 def files_at(path: Path, options: Options, cleanup: ExitStack, notices: list[Notice]) -> Iterator[File]:
     """The file, or all files in and below the folder: a folder's own before those of its folders."""
-    place = Place(options.limits, cleanup, _find_on_disk, options.encoding, notices)
+    place = Place(options.limits, cleanup, _find_on_disk, options.encoding, notices, below=_below_on_disk)
     try:
         if path.is_dir():
             yield from _walk(path, place, above=())
@@ -104,7 +113,15 @@ def members(archive: File) -> list[File]:
     def find(start: File, relative: str) -> File | None:
         return found.get(posixpath.normpath(posixpath.join(start.name, "..", relative)))
 
-    place = replace(archive.place, find=find, unpacked=archive.place.unpacked or [0, 0])
+    names = functools.cache(lambda: sorted(found))
+
+    def below(start: File, relative: str) -> Iterator[tuple[str, File]]:
+        top = posixpath.normpath(posixpath.join(start.name, "..", relative))
+        # In sorted names, `0` is the next character after the slash.
+        first, end = (bisect.bisect_left(names(), top + mark) for mark in "/0")
+        return ((name[len(top) + 1 :], found[name]) for name in names()[first:end])
+
+    place = replace(archive.place, find=find, below=below, unpacked=archive.place.unpacked or [0, 0])
     place.cleanup.callback(archive.release)
     entries = _zip_entries(archive.zip, archive) if archive.zip else _tar_entries(archive)
     for inner, size, opener in entries:

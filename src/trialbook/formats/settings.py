@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from trialbook.records.transcript import Attachment
 from trialbook.tables.cells import normal_header
 
 _SECRET = re.compile(
@@ -23,7 +22,6 @@ _LOOKS_LIKE_A_KEY = re.compile(
 )
 #: Every key above has one of these. Most texts have none, and this search is many times quicker.
 _MAY_HOLD_A_KEY = re.compile(r"-[\w-]{20}|_(?:[\w-]{20}|KEY=|TOKEN=|SECRET=)|A(?:Iza|KIA)|Bearer ")
-_TEXT_FILE = re.compile(r"^text/|json|xml|yaml")
 #: A shorter value is a word such as `none`, which must not be redacted from every sentence.
 _SHORTEST_SECRET = 8
 _REDACTED = "[redacted]"
@@ -76,10 +74,9 @@ def redact(value: Any, secrets: Collection[str]) -> Any:
         return [redact(inner, secrets) for inner in value]
     if type(value) is tuple:
         return tuple(redact(inner, secrets) for inner in value)
-    if isinstance(value, Attachment) and value.data and _TEXT_FILE.search(value.type):
+    if isinstance(value, bytes):
         # Latin-1 gives every byte back as it was, and keys are ASCII.
-        text = redact(value.data.decode("latin-1"), secrets)
-        value = dataclasses.replace(value, data=text.encode("latin-1"))
+        return redact(value.decode("latin-1"), secrets).encode("latin-1")
     if not (names := _fields_of(value.__class__)):
         return value
     return type(value)(**{name: redact(getattr(value, name), secrets) for name in names})

@@ -15,6 +15,7 @@ from trialbook.formats.logs.conversation import field_of, records_in, text
 from trialbook.models.failures import status_of_error
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Plural
+from trialbook.records.text import encodable
 from trialbook.records.trial import LoggedScore, Status, Trial
 from trialbook.tables.cells import normal_header, number_in
 
@@ -31,6 +32,8 @@ _STATUSES: tuple[tuple[str, Status], ...] = (
     ("Authentication|Credential|RateLimit|^(Model)?NotFound", "infra_error"),
 )
 _NOT_THE_AGENTS = ("infra_error", "grader_error")
+#: For each trial. It is as much as a book keeps of a work folder by default.
+_ARTIFACT_BYTES = 8 << 20
 # Agents put their settings into `metadata`, among facts of the one trial such as its exit code.
 _SETTING_IN_METADATA = re.compile(r"(^|_)(mode|arm|variant|preset|profile|strategy|effort|temperature)$")
 
@@ -272,6 +275,7 @@ def _found(result: _Result, file: File, folder: str | None, reading: Reading) ->
         atif.take_transcript(trajectory_parts, reading, trial)
         for place in places if folder is not None else ():
             trial.logged_scores += _verifier_scores(file, f"{folder}", f"{place}verifier")
+        trial.files = dict(_artifacts(file, folder, places)) if folder is not None else {}
 
     return Found(trial, result.id, settings, run, complete=complete)
 
@@ -295,6 +299,19 @@ def _verifier_scores(file: File, folder: str, verifier: str) -> Iterator[LoggedS
             reason = "\n".join(filter(None, (text(test.get(key)) for key in ("message", "trace"))))
             met = {"passed": True, "failed": False}.get(status or "")
             yield LoggedScore(text(test.get("name")) or "test", status, met, reason=reason or None)
+
+
+def _artifacts(file: File, folder: str, places: list[str]) -> Iterator[tuple[str, bytes | None]]:
+    """The files that Harbor collected from the environment. Those that do not fit are only named."""
+    room = _ARTIFACT_BYTES
+    for place in places:
+        for name, found in file.place.below(file, f"{folder}{place}artifacts"):
+            if name != "manifest.json":
+                content = None
+                with suppress(OSError):  # A container's files may belong to another user.
+                    content = found.stored() if found.size <= room else None
+                room -= len(content or b"")
+                yield encodable(f"{place}{name}"), content
 
 
 def _take_steps(trial: Trial, trajectories: list[File], reading: Reading) -> list[atif.Parts]:
