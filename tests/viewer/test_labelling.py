@@ -15,13 +15,15 @@ from tests.api.test_asking import QUESTION, asked, log, reader
 from tests.book.test_formats import BOOK, restore
 from tests.browsing import MARKUP, chromium, visiting
 from tests.grading.judges.judged import judge_at, says, suite_of, verdict
-from tests.runs import serving
+from tests.runs import serving, wait_until
 from tests.viewer.books import trial, write_book
 from tests.viewer.viewing import fetch, links, page_at, served, viewing
+from trialbook.api.label import texts_of
 from trialbook.api.load import load_labels, load_trials
 from trialbook.book.lock import only_writer
-from trialbook.grading.judges.samples import draw
-from trialbook.records.transcript import ChatMessage
+from trialbook.book.writing import writing
+from trialbook.grading.judges.samples import draw, items
+from trialbook.records.transcript import Attachment, ChatMessage
 from trialbook.records.trial import Step, Verdict
 from trialbook.viewer.labeller import Labeller
 
@@ -209,6 +211,108 @@ def test_the_page_shows_what_the_graders_saw_and_no_more(steps):
         assert fetch(address, re.sub("key=.*", "key=file-0", whole))[0] == 404
     assert ("First step" in page, "You are [name]." in page) == (steps, steps)
     assert re.findall(r"(?i)acme|big-model|Its (?:thou|reas|file|stderr)|task-name|\$0", page + link) == []
+
+
+def test_the_page_hides_what_the_terminal_hides_of_steps_and_shows_the_whole_task():
+    opening = [
+        ChatMessage("system", "House rules"),
+        ChatMessage("user", "Read it", attachments=(Attachment("image/png", "chart.png", b"1"),)),
+    ]
+    said = [
+        ChatMessage("user", "Read it"),
+        ChatMessage("user", "Look", attachments=(Attachment("image/png", "screen.png", b"2"),), parent=0),
+    ]
+    steps = [
+        Step("agent", "Hidden crew", "Hidden brief", "Hidden result"),
+        Step("model", "m", {"model": "Hidden model"}, error="Hidden model is overloaded", parent=0),
+        Step("model", "m", output={"reasoning": "Hidden thought", "text": "Spoken"}, parent=0),
+        Step("tool", "look_up", {"q": "Asked"}, error="Broke", parent=0),
+    ]
+    verdicts = [Verdict("good", True, judge="j", wording='{"judge": "It is good", "sees": ["steps"]}')]
+    recorded = trial("t", verdicts=verdicts, opening=opening, messages=said, steps=steps, answer="Done")
+    draw(write_book("b.db", [recorded]), 1, 1)
+    with served("b.db", labeller=ANN) as address:
+        page = first_sampled(address)[1]
+    terminal = str(texts_of(next(items(Path("b.db"), "human", False))))
+    for shown in (terminal, page):
+        assert "Hidden" not in shown
+        assert all(word in shown for word in ("House rules", "chart.png", "Spoken", "Asked", "Broke", "Done"))
+
+
+def test_keys_the_way_back_and_a_second_tab_spoil_no_label():
+    asked = [{"judge": "It is deep", "scale": 10}, {"judge": "It is kind"}, {"judge": "It is short"}]
+    verdicts = [Verdict(f"c{at}", True, judge="j", wording=json.dumps(it)) for at, it in enumerate(asked)]
+    draw(book := write_book("b.db", [trial(task, verdicts=verdicts) for task in "abc"]), 3, 1)
+    with served(book, labeller=ANN) as address, browsing(f"{address}label?token={ANN.token}") as page:
+        chosen = page.locator("#labels :checked + span").all_inner_texts
+        page.get_by_text("Start labelling").click()
+        page.get_by_label("Note").fill("First")
+        page.keyboard.press("Escape")
+        page.keyboard.type("10y")
+        page.keyboard.press("ArrowDown")
+        assert chosen() == ["10", "Yes"]
+        page.get_by_role("group", name="It is short").get_by_label("Yes").click()
+        page.keyboard.press("ArrowRight")
+        page.get_by_text("2 of 3").wait_for()
+        page.go_back()
+        assert (chosen(), page.get_by_label("Note").input_value()) == (["10", "Yes", "Yes"], "First")
+
+        assert post(address, page.url.removeprefix(address[:-1]), key="note", text="Second")[0] == 204
+        page.evaluate("dispatchEvent(new Event('focus'))")
+        wait_until(lambda: page.get_by_label("Note").input_value() == "Second")
+
+        with ANN.writing:
+            page.get_by_role("group", name="It is short").get_by_label("No").click()
+            page.keyboard.type("jy")
+        page.get_by_text("2 of 3").wait_for()
+    assert labels(book) == [("c0", True), ("c1", True), ("c2", False)]
+
+
+def form_at(address, link):
+    return html.unescape(re.search(r'id="labels" data-address="(.*?)"', page_at(address, link))[1])
+
+
+def test_an_open_form_saves_for_no_other_person_and_no_other_attempt(book):
+    draw(book, 2, 1)
+    with served(book, labeller=ANN) as address:
+        forms = [form_at(address, link) for link in (first_sampled(address)[0], links(address)[0][1])]
+    bob = Labeller("human:bob")
+    with served(book, labeller=bob) as address:
+        assert [post(address, form, bob.token, key="note", text="Ann's")[0] for form in forms] == [409] * 2
+    with served(book, labeller=ANN) as address:
+        assert post(address, forms[1], key="note", text="On the first attempt")[0] == 204
+        with writing(book) as writer:
+            writer.add_all([(trial("t0", system="acme", answer="Again"), True)])
+        assert "Reload" in post(address, forms[1], key="note", text="On the first attempt")[1]
+    assert remarks(book) == []
+
+
+def test_a_copy_of_the_book_takes_none_of_its_labels(book):
+    draw(book, 2, 1)
+    Path("runs").mkdir()
+    book = Path(book).rename("runs/b.db")
+    with served("runs", labeller=ANN) as address:
+        link, _page, keys = first_sampled(address)
+        shutil.copyfile(book, "runs/a.db")
+        wait_until(lambda: "a.db" in page_at(address, "/label"))
+        assert post(address, link, key=keys[0], met=True)[0] == 204
+        assert re.findall(r"labelled (\d) of", page_at(address, "/label")) == ["0", "0"]
+    assert (labels(book), labels("runs/a.db")) == ([("polite", True)], [])
+
+
+def test_labelling_a_sample_does_not_have_all_trials_read_again(book, monkeypatch):
+    draw(book, 2, 1)
+    with served(book, labeller=ANN) as address:
+        link, _page, keys = first_sampled(address)
+        monkeypatch.setattr("trialbook.viewer.library.Library.current", None)
+        assert post(address, link, key=keys[0], met=True)[0] == 204
+        assert " checked>" in page_at(address, link)
+
+
+def test_show_gives_a_score_without_a_verdict(book, cli):
+    with served(book, labeller=ANN) as address:
+        post(address, links(address)[0][1], key="overall", score=0.3)
+    assert re.search(r"overall +human:ann +30%", cli("show", book, "--task", "t0").out)
 
 
 def test_a_logs_questions_are_sampled_and_its_trials_take_labels_beside_it():

@@ -92,7 +92,8 @@ class Shelf:
 
 def all_annotations(db: sqlite3.Connection) -> Iterator[tuple[int, Annotation]]:
     """Every row about a trial that counts, the earliest first, with that trial's id."""
-    replaced = {trial_id for (trial_id,) in db.execute("SELECT id FROM trials WHERE replaced")}
+    query = "SELECT id FROM trials WHERE replaced AND id IN (SELECT trial_id FROM annotations)"
+    replaced = {trial_id for (trial_id,) in db.execute(query)}
     return ((at, each) for at, each in annotation_rows(db) if at not in replaced)
 
 

@@ -55,11 +55,8 @@ PASSED = f"""(
 
 _JUDGED = "SELECT 1 FROM criteria WHERE judge NOT NULL"
 # The trials that can be labelled. One whose agent failed has no criteria, and scores 0 whoever looks at it.
-_POPULATION = f"""
-    SELECT t.id FROM trials t WHERE NOT replaced AND t.id IN (
-        SELECT trial_id FROM criteria WHERE judge NOT NULL OR NOT EXISTS ({_JUDGED}))
-    ORDER BY system, task, trial
-"""
+_IN_POPULATION = f"""NOT t.replaced AND EXISTS (
+    SELECT 1 FROM criteria WHERE trial_id = t.id AND (judge NOT NULL OR NOT EXISTS ({_JUDGED})))"""
 
 #: Each row starts with the trial's id, and ends with whether the judge has yet to be asked.
 _COUNTED = """
@@ -206,12 +203,22 @@ def count_labels(db: sqlite3.Connection) -> int:
 
 def population_ids(db: sqlite3.Connection) -> list[int]:
     """The trials from which a sample for labels is drawn."""
-    return [trial_id for (trial_id,) in db.execute(_POPULATION)]
+    query = f"SELECT id FROM trials t WHERE {_IN_POPULATION} ORDER BY system, task, trial"
+    return [trial_id for (trial_id,) in db.execute(query)]
+
+
+def has_population(db: sqlite3.Connection) -> bool:
+    return db.execute(f"SELECT 1 FROM trials t WHERE {_IN_POPULATION} LIMIT 1").fetchone() is not None
 
 
 def sample_ids(db: sqlite3.Connection) -> list[int]:
-    """The sampled trials that are still in the population, in the order in which they were drawn."""
-    query = f"SELECT trial_id FROM sampled WHERE trial_id IN ({_POPULATION}) ORDER BY item"
+    """The sampled trials that are still in the population, in the order in which they were drawn.
+
+    So any first part of them is a random sample too.
+    """
+    query = (
+        f"SELECT id FROM sampled CROSS JOIN trials t ON id = trial_id WHERE {_IN_POPULATION} ORDER BY item"
+    )
     return [trial_id for (trial_id,) in db.execute(query)]
 
 

@@ -8,7 +8,7 @@ import pydantic
 from markupsafe import Markup
 
 from trialbook.api.picked_labels import OVERALL, Picked
-from trialbook.book.annotations import home_of
+from trialbook.book.annotations import home_of, identity_of
 from trialbook.book.writing import BookWriteError
 from trialbook.grading.judges.samples import Ask
 from trialbook.records.errors import TrialbookError
@@ -16,7 +16,7 @@ from trialbook.records.trial import Trial
 from trialbook.reporting.render.html import render
 from trialbook.reporting.translation import _
 from trialbook.viewer.navigation import place_of
-from trialbook.viewer.pages import NoSuchPage, Visit
+from trialbook.viewer.pages import NoSuchPage, Visit, digest
 
 NOTE = "note"
 
@@ -59,6 +59,7 @@ def yes_or_no(met: bool | None) -> list[Choice]:
 def label_form(visit: Visit, address: str, asks: list[Ask], note: str, picked: Picked | None) -> Markup:
     """`address` saves its fields. Without `picked`, it is the form for a trial of the random sample."""
     assert visit.labeller
+    address += f"&form={_stamp(visit, picked)}"
     values = {"address": address, "asks": asks, "note": note, "picked": picked}
     helpers = {"choices_of": choices_of, "yes_or_no": yes_or_no, "NOTE": NOTE, "OVERALL": OVERALL}
     return Markup(render("viewer/label_form.html", person=visit.labeller.person, **values, **helpers))
@@ -76,7 +77,8 @@ def save_picked(visit: Visit) -> None:
     [row] = visit.catalogue.table.rows_at([place_of(visit, visit.query.get("id", ""))])
     if not (trial := visit.library.trials([row["_ref"]])[0]):
         raise NoSuchPage(_("The book has no such trial. It may have been run again since."))
-    picked, filled = Picked.of(trial, visit.labeller.person), filled_in(visit)
+    picked = Picked.of(trial, visit.labeller.person)
+    filled = filled_in(visit, picked)
     try:
         if filled.key == NOTE:
             picked.save_note(filled.text)
@@ -93,7 +95,17 @@ def save_picked(visit: Visit) -> None:
         ) from None
 
 
-def filled_in(visit: Visit) -> Filled:
+def _stamp(visit: Visit, picked: Picked | None) -> str:
+    """Whom a form is for. A trial's link stays the same when it is run again, or when its book is copied."""
+    assert visit.labeller
+    return digest(visit.labeller.person, picked and (identity_of(picked.trial), home_of(picked.trial).book))
+
+
+def filled_in(visit: Visit, picked: Picked | None = None) -> Filled:
+    if visit.query.get("form") not in (None, _stamp(visit, picked)):
+        raise TrialbookError(
+            _("The trial, its book or the person who labels has changed since. Reload the page.")
+        )
     try:
         return Filled.model_validate_json(visit.body)
     except pydantic.ValidationError as error:

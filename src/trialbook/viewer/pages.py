@@ -151,7 +151,7 @@ def outcome(row: Mapping[str, Any]) -> tuple[str, str]:
     return mark, outcome_word(row["_status"], row["_passed"])
 
 
-def page(template: str, visit: Visit, **values: Any) -> str:
+def page(template: str, visit: Visit, name: str = "", **values: Any) -> str:
     """Fills a template of `templates/`, which extends `viewer/frame.html`."""
     library, table = visit.library, visit.catalogue.table
     states = library.states
@@ -163,7 +163,8 @@ def page(template: str, visit: Visit, **values: Any) -> str:
     return render(
         f"viewer/{template}",
         visit=visit,
-        name=shown[0].progress.header.name if len(shown) == 1 == len(shown + _logs(visit)) else _name(visit),
+        name=name
+        or (shown[0].progress.header.name if len(shown) == 1 == len(shown + _logs(visit)) else _name(visit)),
         state=state_of(library, visit.catalogue),
         tabs={path: translate(title) for path, title in TABS.items()},
         runs=[(book, states.get(book.run, "running")) for book in shown],
@@ -188,8 +189,8 @@ def state_of(library: Library, catalogue: Catalogue) -> dict[str, Any]:
     changes = (library.instance, catalogue.table.number, len(catalogue.unindexed), library.states)
     return {
         "since": f"{library.instance} {catalogue.table.number}",
-        "source": _digest(paths, named),
-        "version": _digest(changes, library.reading_error, library.index_error),
+        "source": digest(paths, named),
+        "version": digest(changes, library.reading_error, library.index_error),
     }
 
 
@@ -219,5 +220,5 @@ def _encoded(query: Mapping[str, str]) -> str:
     return urlencode(query, safe=":/@")
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=6).hexdigest()

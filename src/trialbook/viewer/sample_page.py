@@ -1,6 +1,6 @@
 """The random samples of `trialbook label`: drawing one, and labelling its trials blind.
 
-A sampled trial's address and page name neither its system nor its number, and lead to no page that does.
+A sampled trial's address and page name neither its system nor its number, and do not link to its own page.
 """
 
 import shlex
@@ -13,10 +13,11 @@ from trialbook.api.label import Labelling
 from trialbook.book.reading import read_header
 from trialbook.grading.judges.evidence import as_recorded
 from trialbook.grading.judges.samples import USUAL_SIZE, Item
+from trialbook.records.text import encodable
 from trialbook.reporting.render.transcript.view import TrialView
 from trialbook.reporting.translation import _
 from trialbook.viewer.label_form import NOTE, ask_with, filled_in, label_form
-from trialbook.viewer.pages import NoSuchPage, Visit, number_in, page
+from trialbook.viewer.pages import NoSuchPage, Visit, digest, number_in, page
 from trialbook.viewer.trial_page import recorded_part
 
 
@@ -24,6 +25,7 @@ from trialbook.viewer.trial_page import recorded_part
 class Sample:
     """A book's sample, as far as one person has labelled it."""
 
+    #: It names the book in links, and tells it from its copies.
     book_id: str
     labelling: Labelling
     items: list[Item]
@@ -46,8 +48,13 @@ class Sample:
 
 
 def samples_page(visit: Visit) -> str:
-    samples = [Sample(id_, each, [*each.items()]) for id_, each in _labellings(visit).items()]
-    return page("samples.html", visit, samples=samples, usual_size=USUAL_SIZE)
+    samples = [
+        Sample(id_, each, [*each.items()]) for id_, each in _labellings(visit).items() if each.can_draw()
+    ]
+    books = [sample.labelling.book for sample in samples]
+    is_distinct = len({book.name for book in books}) == len(books)
+    titles = [encodable(book.name if is_distinct else str(book)) for book in books]
+    return page("samples.html", visit, samples=[*zip(titles, samples, strict=True)], usual_size=USUAL_SIZE)
 
 
 def draw(visit: Visit) -> None:
@@ -63,10 +70,11 @@ def sampled_page(visit: Visit) -> str:
     return page(
         "sampled.html",
         visit,
+        read_header(item.book).name,
         sample=sample,
         item=item,
         view=TrialView(
-            as_recorded(trial, shown, reasoning=item.criteria is None),
+            as_recorded(trial, shown, whole=item.criteria is None),
             link=lambda key: sample.link(item, "/label/part", key=key),
             blind=True,
         ),
@@ -91,13 +99,12 @@ def save_sampled(visit: Visit) -> None:
 
 
 def _labellings(visit: Visit) -> dict[str, Labelling]:
-    """By their books' ids, the newest first."""
+    """By `Sample.book_id`, the newest first."""
     if visit.labeller is None:
         raise NoSuchPage(_("This viewer only reads. Start it with --label to label trials."))
     headers = {book: read_header(book) for book in visit.catalogue.table.sources.books_to_label()}
     newest_first = sorted(headers, key=lambda book: -headers[book].started)
-    found = {headers[book].id: Labelling(book, visit.labeller.person) for book in newest_first}
-    return {id_: each for id_, each in found.items() if each.can_draw()}
+    return {digest(headers[book].id, book): Labelling(book, visit.labeller.person) for book in newest_first}
 
 
 def _labelling(visit: Visit) -> Labelling:

@@ -87,6 +87,8 @@ async def serving(library: Library, port: int = 0, labeller: Labeller | None = N
         else:
             reply = web.Response(text="This viewer only reads.", status=405, headers={"Allow": "GET, HEAD"})
         reply.headers.update(_HEADERS)
+        if labeller:  # Or Back would show a form as it was before it was filled in.
+            reply.headers["Cache-Control"] = "no-store"
         return reply
 
     try:
@@ -109,8 +111,7 @@ def _write(library: Library, labeller: Labeller, request: web.BaseRequest, body:
     if not labeller.admits(request.headers.get("X-Token", "")):
         text = _("This needs the token. Open the address that `trialbook view` printed, in another tab.")
         return web.Response(text=text, status=403)
-    catalogue = library.current(patient=False)
-    visit = Visit(library, catalogue, request.path, request.query, request.headers, body, labeller)
+    visit = Visit(library, library.catalogue, request.path, request.query, request.headers, body, labeller)
     try:
         with labeller.writing:
             WRITES[request.path](visit)
@@ -122,7 +123,11 @@ def _write(library: Library, labeller: Labeller, request: web.BaseRequest, body:
 def _answer(library: Library, labeller: Labeller | None, request: web.BaseRequest) -> web.Response:
     if file := _STATIC.get(request.path):
         return web.Response(text=file.read_text("utf-8"), content_type=_KINDS[file.suffix])
-    catalogue = library.current(patient=request.path not in ("/state", "/finished"))
+    # A sampled trial is read from its book. A look at the files would read all trials again after each label.
+    if request.path.startswith("/label/"):
+        catalogue = library.catalogue
+    else:
+        catalogue = library.current(patient=request.path not in ("/state", "/finished", "/label"))
     visit = Visit(library, catalogue, request.path, request.query, request.headers, labeller=labeller)
     try:
         if request.path not in ROUTES:

@@ -103,8 +103,14 @@ class Sources:
             return found
 
     def books_to_label(self) -> list[Path]:
-        """The books in which a sample can be drawn: those of runs, and those of annotations on logs."""
-        origins = self.rows["_origin"].unique(maintain_order=True)
+        """The books in which a sample can be drawn: those of runs, and those of annotations on logs.
+
+        Each copy of a book has labels of its own, so those that merging has dropped are among them.
+        """
+        used = set(self.rows["_origin"].unique())
+        runs = {book.progress.header.id for at, book in self.books.items() if at in used}
+        every = enumerate(self._reader.origins)
+        origins = [at for at, origin in every if at in used or origin.reading.identity in runs]
         return list(dict.fromkeys(book for at in origins for book in self._homes.books_of(at)))
 
     def _whole(self, row: dict[str, Any], details: Trial | None) -> Trial:

@@ -16,7 +16,7 @@ from tests.runs import serving, write
 from trialbook.api.grade import grade
 from trialbook.api.load import load_labels
 from trialbook.grading.identity import Question
-from trialbook.grading.judges.samples import draw, sampled_ids
+from trialbook.grading.judges.samples import draw, items
 from trialbook.records.trial import Verdict
 
 CRITERIA = [{"id": "p", "judge": "It is polite"}, {"id": "q", "judge": "It is true"}, {"contains": "answer"}]
@@ -106,7 +106,7 @@ def test_each_trial_is_as_likely_to_be_drawn(suite):
     drawn = Counter()
     for seed in range(40):
         draw(copy := Path(shutil.copy("b.db", "copy.db")), 1, seed)
-        drawn.update(sampled_ids(copy))
+        drawn.update(item.asks[0].trial_id for item in items(copy, "human", False))
     assert len(drawn) == 4
     assert min(drawn.values()) >= 5
 

@@ -43,25 +43,35 @@ def whole_record(trial: Trial, entries: list[Entry]) -> dict[str, Any]:
     return {**shown, "steps": [_entry(entry, hidden) for entry in entries], "answer": answer}
 
 
-def as_recorded(trial: Trial, shown: dict[str, Any], reasoning: bool) -> Trial:
-    """The parts of the trial that `shown` was made from, for a page that lays them out itself."""
+def as_recorded(trial: Trial, shown: dict[str, Any], whole: bool) -> Trial:
+    """The parts of the trial that `shown` was made from, for a page that lays them out itself.
+
+    With `whole`, it was made by `whole_record`, which also has reasoning and the errors of model calls.
+    """
     files = {name: trial.files[name] for name in shown.get("files", ()) if name in trial.files}
     kept = Trial(
         "", "", prompt=trial.prompt, opening=trial.opening, context=trial.context, answer=shown["answer"]
     )
     if "steps" not in shown:
         return replace(kept, files=files)
-    names = _names_of(trial)
+    names, opening = _names_of(trial), {message.content for message in trial.opening}
 
     def told(message: ChatMessage) -> ChatMessage:
         text = message.content
-        if text and message.role == "system":
+        if text and message.role == "system" and text not in opening:
             text = names.sub("[name]", text)
-        elif text and text == trial.answer and not reasoning:
+        elif text and text == trial.answer and not whole:
             text = kept.answer
-        return replace(message, content=text, reasoning=message.reasoning if reasoning else None)
+        return replace(message, content=text, reasoning=message.reasoning if whole else None)
 
-    return replace(kept, files=files, messages=[*map(told, trial.messages)], steps=trial.steps)
+    def done(step: Step) -> Step:
+        if step.kind not in ("model", "agent"):
+            return step
+        # A request names its model, and a reply or a sub-agent's result may hold reasoning.
+        said, error = (_step(step) or {}).get("agent says"), step.error if whole else None
+        return Step(step.kind, step.kind, None, said, error, parent=step.parent, message=step.message)
+
+    return replace(kept, files=files, messages=[*map(told, trial.messages)], steps=[*map(done, trial.steps)])
 
 
 def _entry(entry: Entry, hidden: re.Pattern[str]) -> dict[str, Any]:

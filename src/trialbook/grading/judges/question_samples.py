@@ -26,7 +26,7 @@ class _Question:
 
 def has_questions(path: Path) -> bool:
     with reading(path) as db:
-        return bool(_questions(db))
+        return any(each.kind == "answer" and each.is_on_question for _, each in all_annotations(db))
 
 
 def draw(path: Path, size: int | None, seed: int | None) -> dict[str, tuple[int, int]]:

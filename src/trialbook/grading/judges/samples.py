@@ -10,7 +10,14 @@ from typing import Any
 
 from trialbook.book.database import header_of, reading
 from trialbook.book.reading import trials_in
-from trialbook.book.verdicts import given_verdicts, has_judged_criteria, population_ids, sample_ids
+from trialbook.book.verdicts import (
+    counted_verdicts,
+    given_verdicts,
+    has_judged_criteria,
+    has_population,
+    population_ids,
+    sample_ids,
+)
 from trialbook.book.writing import writing
 from trialbook.grading.identity import Question
 from trialbook.grading.judges.evidence import evidence, whole_record
@@ -89,13 +96,7 @@ def draw(path: Path, size: int | None, seed: int | None) -> tuple[int, int]:
 def has_criteria(path: Path, judged_only: bool) -> bool:
     """Whether a sample can be drawn for labels on criteria."""
     with reading(path) as db:
-        return has_judged_criteria(db) if judged_only else bool(population_ids(db))
-
-
-def sampled_ids(path: Path) -> list[int]:
-    """The trials come in the order of the draw, so any first part of them is a random sample too."""
-    with reading(path) as db:
-        return sample_ids(db)
+        return has_judged_criteria(db) if judged_only else has_population(db)
 
 
 def items(path: Path, person: str, judged_only: bool, size: int | None = None) -> Iterator[Item]:
@@ -105,12 +106,13 @@ def items(path: Path, person: str, judged_only: bool, size: int | None = None) -
         header.require_content(path, "label")
         if judged_only and not has_judged_criteria(db):
             raise TrialbookError(f"--judged-only: code decides every criterion in {path}. Drop the flag.")
-    for number, trial_id in enumerate(sampled_ids(path)[:size], 1):
-        # The book is opened for each trial, because the person's labels are written in between.
-        with reading(path) as db:
-            (trial,) = trials_in(db, details=False, id=trial_id)
-            latest = latest_of(given_verdicts(db, trial_id))
-        asked = [verdict for verdict in trial.verdicts if verdict.judge or not judged_only]
+        # All is read before the first item is given, since an open reader would hold up the labels.
+        sampled = [
+            (at, counted_verdicts(db, at, None), latest_of(given_verdicts(db, at)))
+            for at in sample_ids(db)[:size]
+        ]
+    for number, (trial_id, verdicts, latest) in enumerate(sampled, 1):
+        asked = [verdict for verdict in verdicts if verdict.judge or not judged_only]
         questions = [Question.of(verdict) for verdict in asked]
         asks = [
             Ask(

@@ -28,13 +28,14 @@
     output.classList.toggle("unsaved", unsaved);
   }
 
-  // The fieldsets with a change that the book does not have yet, each with the number of its changes.
-  const unsaved = new Map();
+  // How often each fieldset was changed, and those with a change that the book does not have yet.
+  const changes = new Map();
+  const unsaved = new Set();
   let saving = Promise.resolve();
   let timer;
 
   async function save(fieldset) {
-    const changes = unsaved.get(fieldset);
+    const sent = changes.get(fieldset);
     const inputs = [...fieldset.querySelectorAll("[data-as]")];
     const invalid = inputs.find((input) => !input.validity.valid);
     if (invalid) return say(fieldset, invalid.validationMessage, true);
@@ -44,7 +45,7 @@
     if (cause) {
       say(fieldset, cause, true);
       saveAfter(3000);
-    } else if (unsaved.get(fieldset) === changes) {
+    } else if (changes.get(fieldset) === sent) {
       unsaved.delete(fieldset);
       say(fieldset, words.saved);
     }
@@ -54,7 +55,7 @@
   function saveAll() {
     clearTimeout(timer);
     return saving = saving.then(async () => {
-      for (const fieldset of [...unsaved.keys()]) await save(fieldset);
+      for (const fieldset of [...unsaved]) await save(fieldset);
     });
   }
 
@@ -64,7 +65,8 @@
   }
 
   function changed(fieldset, milliseconds = 0) {
-    unsaved.set(fieldset, (unsaved.get(fieldset) ?? 0) + 1);
+    changes.set(fieldset, (changes.get(fieldset) ?? 0) + 1);
+    unsaved.add(fieldset);
     say(fieldset, "…");
     saveAfter(milliseconds);
   }
@@ -73,7 +75,30 @@
     if (target.matches("#labels *")) changed(target.closest("fieldset"), target.type === "radio" ? 0 : 700);
   });
   addEventListener("focusout", () => unsaved.size && saveAll());
-  addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
+  addEventListener("beforeunload", (event) => unsaved.size && saveAll() && event.preventDefault());
+
+  // Takes over what another tab or the terminal has saved, which the next change would otherwise overwrite.
+  async function catchUp() {
+    const form = document.querySelector("#labels");
+    if (!form) return;
+    const before = new Map([...changes].filter(([fieldset]) => !unsaved.has(fieldset)));
+    const text = await fetch(location.href).then((reply) => reply.text()).catch(() => "");
+    const fresh = new DOMParser().parseFromString(text, "text/html").querySelector("#labels");
+    if (fresh?.dataset.address !== form.dataset.address) return;
+    for (const fieldset of form.querySelectorAll("fieldset")) {
+      if (changes.get(fieldset) !== before.get(fieldset)) continue;
+      const inputs = fieldset.querySelectorAll("[data-as]");
+      fresh.querySelectorAll(`[data-key="${fieldset.dataset.key}"] [data-as]`).forEach((stored, at) => {
+        if (stored.type === "radio") inputs[at].checked = stored.checked;
+        else if (inputs[at].value.trim() !== stored.value) inputs[at].value = stored.value;
+      });
+    }
+  }
+  addEventListener("focus", catchUp);
+  addEventListener("pageshow", (event) => event.persisted && catchUp());
+
+  // Keys that are pressed on the way to the next trial are not meant for this one.
+  let leavingUntil = 0;
 
   addEventListener("click", async (event) => {
     const { target } = event;
@@ -83,13 +108,18 @@
       for (const input of fieldset.querySelectorAll("[data-as=text]")) input.value = "";
       changed(fieldset);
     }
-    // A link waits for the labels that are on their way.
-    const link = target.closest("a[href]:not([target])");
-    if (link && unsaved.size && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    // With the focus on a button, the arrow keys would change the label, and not scroll or turn the page.
+    if (target.matches("#labels [type=radio]") && event.detail) target.closest("fieldset").focus({ preventScroll: true });
+    const link = target.closest("a[href]:not([target], [download], [href^='#'])");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    if (unsaved.size) {
+      // A link waits for the labels that are on their way.
       event.preventDefault();
+      leavingUntil = Infinity;
       await saveAll();
       location.assign(link.href);
     }
+    leavingUntil = performance.now() + 3000;
   });
 
   addEventListener("submit", async (event) => {
@@ -103,16 +133,21 @@
   });
 
   // A key answers the field that has the focus, or else the first open one, and moves on to the next.
+  // A digit that follows at once goes on with the rating before it, where its scale reaches that far.
+  let last;
   addEventListener("keydown", (event) => {
     if (event.target.matches("input:not([type=radio]), textarea, select") || event.ctrlKey || event.metaKey || event.altKey) return;
-    const value = { y: "true", n: "false" }[event.key] ?? event.key;
+    if (event.repeat || performance.now() < leavingUntil || document.querySelector("dialog[open]")) return;
+    const buttonOf = (field, value) => [...field?.querySelectorAll("[type=radio]") ?? []].find((each) => each.value === value);
     const fields = [...document.querySelectorAll("#labels fieldset:has([type=radio])")];
-    const field = event.target.closest("#labels fieldset") ?? fields.find((each) => !each.querySelector(":checked"));
-    const button = [...field?.querySelectorAll("[type=radio]") ?? []].find((each) => each.value === value);
-    if (!button?.checkVisibility() || event.repeat || document.querySelector("dialog[open]")) return;
+    const open = event.target.closest("#labels fieldset") ?? fields.find((each) => !each.querySelector(":checked"));
+    const longer = last && (event.key === "0" || event.timeStamp - last.time < 1000) && buttonOf(last.field, last.value + event.key);
+    const button = longer || buttonOf(open, { y: "true", n: "false" }[event.key.toLowerCase()] ?? event.key);
+    if (!button?.checkVisibility()) return;
     event.preventDefault();
     button.click();
-    const next = fields[fields.indexOf(field) + 1]?.querySelector("[type=radio]");
-    (next?.checkVisibility() ? next : button).focus();
+    last = { field: button.closest("fieldset"), value: button.value, time: event.timeStamp };
+    const next = fields[fields.indexOf(last.field) + 1];
+    (next?.checkVisibility() ? next : last.field).focus();
   });
 })();

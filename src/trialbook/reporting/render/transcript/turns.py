@@ -99,13 +99,17 @@ class Conversation:
     def _loose_prompt(self) -> Iterator[Turn]:
         """What the task opened with, as far as the transcript does not have it."""
         trial = self._trial
-        attached = any(message.attachments for message in trial.messages)
+        attached = {file.data for message in trial.messages for file in message.attachments}
         for at, message in enumerate(trial.opening):
-            if message.content and message.content != trial.prompt and not trial.messages:
+            # A person who labels needs the whole task, whatever the agent passed on of it.
+            is_absent = message.content not in self._said if self._blind else not trial.messages
+            if message.content and message.content != trial.prompt and is_absent:
                 turn = Turn(f"opening-{at}", "user", kind_and_name(Entry(message))[1])
                 self._fill_speech(turn, Entry(message))
                 yield turn
-        files = [] if attached else [file for message in trial.opening for file in message.attachments]
+        files = [
+            file for message in trial.opening for file in message.attachments if file.data not in attached
+        ]
         text = Text("prompt", trial.prompt, MARKDOWN) if trial.prompt and not self._prompt else None
         if text or files:
             yield Turn("prompt", "user", _("Prompt"), said=text, files=_files("prompt", files))

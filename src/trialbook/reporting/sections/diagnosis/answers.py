@@ -54,6 +54,8 @@ def annotations_blocks(annotations: Sequence[Annotation]) -> Iterator[Block]:
 def _said(annotation: Annotation) -> str:
     if annotation.kind == "note":
         return ""
+    if annotation.met is None and annotation.score is not None:
+        return numbers.percent(annotation.score, 0)
     said = _("unknown") if annotation.met is None else _("yes") if annotation.met else _("no")
     return said if annotation.score is None else f"{said} ({numbers.percent(annotation.score, 0)})"
 
