@@ -9,8 +9,9 @@ import pytest
 import trialbook
 from benchmarks import signs as benchmark
 from tests.runs import write
+from trialbook.analysis.diagnosis.conduct import Conduct
 from trialbook.analysis.diagnosis.sign_rates import SignTally
-from trialbook.analysis.diagnosis.signs import Seen, Sign, all_signs, sign_label, signs_of
+from trialbook.analysis.diagnosis.signs import Seen, Sign, all_signs
 from trialbook.records.errors import TrialbookError
 from trialbook.records.registry import SIGNS
 from trialbook.records.trial import Trial
@@ -125,10 +126,17 @@ def test_a_sign_from_a_plug_in(table, tmp_path, monkeypatch):
         SIGNS.refresh()
 
 
-def test_one_trial_takes_extra_signs():
+def test_extra_signs_are_named_and_follow_the_built_in_ones():
     extra = [lambda trial: np.True_, Sign(name="x", label="An x", meaning="X.", find=lambda c: Seen(True, 3))]
-    assert signs_of(Trial("s", "t"), [], extra) == {"sign-1": Seen(True), "x": Seen(True, 3)}
-    assert sign_label("x", extra) == "An x"
+    found = {sign.name: sign.look(Conduct(Trial("s", "t"), []))[0] for sign in all_signs(extra)[-2:]}
+    assert found == {"sign-1": Seen(True), "x": Seen(True, 3)}
+
+
+def test_a_run_that_could_stop_early_is_told_that_these_intervals_do_not_allow_for_it():
+    rows = [{"task": str(task), "passed": task > 0, "until_draw": task + 1} for task in range(3)]
+    assert "ordinary-intervals" in [each.code for each in trialbook.diagnose(rows).warnings]
+    plain = [{"task": row["task"], "passed": row["passed"]} for row in rows]
+    assert "ordinary-intervals" not in [each.code for each in trialbook.diagnose(plain).warnings]
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,7 @@ from trialbook.api.load import (
 from trialbook.api.own_signs import signs_named
 from trialbook.api.schemes import SchemeName
 from trialbook.formats.trial_rows import trial_of
+from trialbook.records.drawing import DRAW
 from trialbook.records.errors import TrialbookError
 from trialbook.records.messages import Message, Notice
 from trialbook.records.table import TrialTable
@@ -147,6 +148,7 @@ def diagnose(
     systems = diagnose_systems(facts, trials.outcomes, headline)
     warnings = (
         *table.notices,
+        *_free_to_stop(table),
         *fallback,
         *untimed,
         *map(without_advice, data_caveats(trials.outcomes, headline)),
@@ -226,6 +228,15 @@ def _counted(
             uncounted(trial)
     for row in rows[pl.Series(list(places.values()), dtype=pl.UInt32)].iter_rows(named=True):
         yield trial_of(row, None), row["_passed"], row["_value"]
+
+
+def _free_to_stop(table: TrialTable) -> Iterator[Notice]:
+    """The book's own notice promises intervals that hold at any stop, which only those of scores do."""
+    if DRAW in table.frame.columns:
+        message = Message(
+            "Unlike those of scores, a diagnosis's intervals and p-values do not allow for an early stop."
+        )
+        yield Notice("ordinary-intervals", message)
 
 
 def _unseen(systems: Sequence[SystemDiagnosis]) -> Iterator[Notice]:

@@ -97,12 +97,12 @@ def all_signs(extra: Iterable[OwnSign] = ()) -> list[Sign]:
     return signs
 
 
-def signs_of(trial: Trial, entries: Sequence[Entry], extra: Iterable[OwnSign] = ()) -> dict[str, Seen]:
+def signs_of(trial: Trial, entries: Sequence[Entry]) -> dict[str, Seen]:
     """The signs that can be told from this trial alone, by name. `entries` is its timeline."""
     conduct = Conduct(trial, entries)
-    looks = ((sign.name, *sign.look(conduct)) for sign in all_signs(extra))
+    looks = ((sign.name, *sign.look(conduct)) for sign in all_signs())
     return {name: seen for name, seen, proven in looks if seen and proven}
 
 
-def sign_label(name: str, extra: Iterable[OwnSign] = ()) -> str:
-    return next((sign.label for sign in all_signs(extra) if sign.name == name), name)
+def sign_label(name: str) -> str:
+    return next((sign.label for sign in all_signs() if sign.name == name), name)
