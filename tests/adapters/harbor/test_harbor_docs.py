@@ -28,8 +28,8 @@ def test_the_commands_and_the_snippet(cli):
     shutil.copytree(EXAMPLE, "examples/harbor_tasks")
     for line in block("sh").splitlines():
         assert cli(*shlex.split(line)[1:]).code == 0, line
-    checked = trialbook.score(next(Path("runs").glob("*.db")))
-    assert (checked["oracle"].score.value, checked["nop"].score.value) == (1, 0)
+    checked = trialbook.score(next(Path("runs/.validations").glob("*.db")))
+    assert (checked["reference"].score.value, checked["nop"].score.value) == (1, 0)
     metrics = trialbook.score("half.db").systems[0].metrics
     assert (metrics["reward"].value, metrics["pass@1"].value) == (0.5, 0)
     exec(block("python"), {"__name__": "snippet"})

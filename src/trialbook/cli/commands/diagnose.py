@@ -61,7 +61,7 @@ def command(
     source: _Sources,
     as_json: Json = False,
 ) -> None:
-    """Say why trials fail, and which tasks not to trust. It needs no model and no key.
+    """Say why trials fail, and which tasks not to trust. Only --ask needs a model.
 
     \b
     Example:

@@ -20,7 +20,12 @@ _WORDS = {word: word[0] for word in ("yes", "no", "skip", "back", "quit", *"ynsb
 
 
 def command(
-    book: Annotated[Path, Argument(metavar="BOOK", help="The book whose trials to label.")],
+    book: Annotated[
+        Path,
+        Argument(
+            metavar="BOOK", help="The book whose trials to label, or a log that `diagnose --ask` has read."
+        ),
+    ],
     sample: Annotated[
         int | None, Option(metavar="N", min=1, help="Trials in the sample. Default: as before, or 30.")
     ] = None,

@@ -129,7 +129,7 @@ def command(
         str,
         Argument(
             metavar="SUITE",
-            help="A YAML file, a folder of Harbor tasks, tau2:DOMAIN, or starter:errands, "
+            help="A YAML file, a folder of Harbor tasks, tau2:DOMAIN, inspect:TASK, or starter:errands, "
             "starter:engineering or starter:professional.",
         ),
     ] = "suite.yaml",
