@@ -22,7 +22,6 @@ from trialbook.agents.templates import Template
 from trialbook.agents.turns import (
     Turn,
     TurnTakingAgent,
-    as_base64,
     as_one_text,
     attachments_as_files,
     take_turns,
@@ -32,6 +31,7 @@ from trialbook.isolation.process import Finished
 from trialbook.isolation.sandbox.bubblewrap import base_python
 from trialbook.isolation.sandbox.environment import AgentProgram
 from trialbook.models.gateway.access import MCP_SERVER
+from trialbook.models.wire.content import in_base64
 from trialbook.records.errors import TrialbookError, suggest
 from trialbook.records.plain import as_text, plain
 from trialbook.records.recording import AgentFailed
@@ -453,7 +453,7 @@ def _blocks(messages: Sequence[ChatMessage]) -> list[Any]:
     from acp import schema
 
     images = (
-        schema.ImageContentBlock(type="image", data=as_base64(file), mime_type=file.type)
+        schema.ImageContentBlock(type="image", data=in_base64(file), mime_type=file.type)
         for message in messages
         for file in message.attachments
     )

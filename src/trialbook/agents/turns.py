@@ -1,6 +1,5 @@
 """The turns of a conversation, for agents that are asked once for each of the user's messages."""
 
-import base64
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from typing import Any
 
 from trialbook.agents.base import ALL_PROMPT_PARTS, Attempt, BaseAgent, SimulatedUser
 from trialbook.isolation.work_folder import WorkFolder
+from trialbook.models.wire.content import data_url
 from trialbook.records.transcript import Attachment, ChatMessage
 
 _ATTACHMENTS = "attachments"
@@ -92,16 +92,12 @@ def _chat_content(message: ChatMessage) -> Any:
         return message.content or ""
     parts: list[dict[str, Any]] = [{"type": "text", "text": message.content}] if message.content else []
     for file in message.attachments:
-        url = f"data:{file.type};base64,{as_base64(file)}"
+        url = data_url(file)
         if file.type.startswith("image/"):
             parts.append({"type": "image_url", "image_url": {"url": url}})
         else:
             parts.append({"type": "file", "file": {"filename": file.name, "file_data": url}})
     return parts
-
-
-def as_base64(file: Attachment) -> str:
-    return base64.b64encode(file.data or b"").decode("ascii")
 
 
 def attachments_as_files(

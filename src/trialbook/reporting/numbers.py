@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from trialbook.analysis.figures import Figure, Unit
-from trialbook.reporting.document import MISSING, Cell
+from trialbook.reporting.document import MISSING, Cell, named
 from trialbook.reporting.translation import ENGLISH, _, current_language, format_number, ngettext
 
 _NOUNS: dict[str, Callable[[int], str]] = {
@@ -173,6 +173,11 @@ def day(moment: datetime) -> str:
 
 def quoted(name: str) -> str:
     return _("“{name}”", name=name)
+
+
+def quoted_name(name: str) -> str:
+    """A user's name for something, in quotes and cut to a length that a page can hold."""
+    return quoted(named(name))
 
 
 def listed(names: Iterable[str], most: int | None = None) -> str:

@@ -114,14 +114,11 @@ def take_metadata(trial: Trial, metadata: Mapping[str, Any] | None) -> None:
             trial.columns[name] = text
 
 
-def take_steps(trial: Trial, steps: list[Step], errors_known: bool = True) -> None:
-    """Sets the steps and their counts.
-
-    If a log cannot mark a failed step, the count of correct ones stays unknown.
-    """
+def take_steps(trial: Trial, steps: list[Step]) -> None:
+    """Sets the steps and their counts."""
     trial.steps = steps
     failures = [step.error is not None for step in steps if is_action(step)]
-    take_counts(trial, len(failures), sum(failures) if errors_known else None)
+    take_counts(trial, len(failures), sum(failures))
 
 
 def take_counts(trial: Trial, steps: int, failed: int | None) -> None:

@@ -92,11 +92,7 @@ def cost_section(found: Contents) -> Iterator[Block]:
         )
 
 
-def _quoted(system: str) -> str:
-    return numbers.quoted(named(system))
-
-
-def cheapest_that_will_do(options: Options, name: Callable[[str], str] = _quoted) -> str:
+def cheapest_that_will_do(options: Options, name: Callable[[str], str] = numbers.quoted_name) -> str:
     """One sentence on the cheapest system that is nearly as good as the best, or none if there is none."""
     best, cheapest = options.best, options.cheapest
     if not (best and cheapest) or len(options.systems) < 2:

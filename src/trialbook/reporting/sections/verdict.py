@@ -10,6 +10,7 @@ from trialbook.analysis.scoring import SystemScore
 from trialbook.reporting import numbers
 from trialbook.reporting.contents import Contents
 from trialbook.reporting.document import Card, named
+from trialbook.reporting.numbers import quoted_name
 from trialbook.reporting.sections.choose import cheapest_that_will_do, some_unpriced
 from trialbook.reporting.sections.effects import widest_spread
 from trialbook.reporting.sections.findings import anchor_of, worded_finding, worst_first
@@ -65,7 +66,7 @@ def headline(found: Contents) -> str:
     sentences = list(_headline_sentences(found))
     named_in_it = {system.system for system, _figure in found.ranked() or found.scored()}
     if named_in_it and (
-        rest := [_name(each.system) for each in found.systems if each.system not in named_in_it]
+        rest := [quoted_name(each.system) for each in found.systems if each.system not in named_in_it]
     ):
         sentences.append(
             _("Not ranked, for lack of a score: {systems}.", systems=numbers.listed(rest, _MOST_NAMED))
@@ -82,7 +83,7 @@ def narrow_ranking(found: Contents) -> Iterator[str]:
             "{system} has the fewest. To compare some systems on more tasks, pick them with --system.",
             shared=found.board.tasks,
             tasks=found.scores.tasks,
-            system=_name(system.system),
+            system=quoted_name(system.system),
         )
 
 
@@ -108,7 +109,7 @@ def figure_cards(found: Contents) -> list[Card]:
 
 def _unranked_card(scored: Sequence[tuple[SystemScore, Figure]]) -> Card:
     scores = (
-        f"{_name(system.system)} ({numbers.value(figure)}, {numbers.counted(figure.tasks, 'task')})"
+        f"{quoted_name(system.system)} ({numbers.value(figure)}, {numbers.counted(figure.tasks, 'task')})"
         for system, figure in sorted(scored, key=lambda each: each[0].system)
     )
     text = _(
@@ -130,10 +131,6 @@ def findings_card(found: Contents) -> Card:
     return Card(title, numbers.counted(len(findings), "finding"), "", warns=True, links=links)
 
 
-def _name(system: str) -> str:
-    return numbers.quoted(named(system))
-
-
 def _headline_sentences(found: Contents) -> Iterator[str]:
     scheme, ranked = scheme_title(found.scores.scheme), found.ranked() or found.scored()
     if not ranked:
@@ -141,7 +138,7 @@ def _headline_sentences(found: Contents) -> Iterator[str]:
         return
     leader, score = ranked[0][0].system, numbers.value(ranked[0][1])
     if len(ranked) == 1:
-        yield _("{system} scores {score} ({scheme}).", system=_name(leader), score=score, scheme=scheme)
+        yield _("{system} scores {score} ({scheme}).", system=quoted_name(leader), score=score, scheme=scheme)
         return
     if not (board := found.board):
         yield from (not_ranked(), _("Each score stands on its own."))
@@ -154,7 +151,7 @@ def _headline_sentences(found: Contents) -> Iterator[str]:
             scheme=scheme,
         )
     best = board.could_be_best()
-    if len(tied := [_name(place.system) for place in board.places if place.rank == 1]) > 1:
+    if len(tied := [quoted_name(place.system) for place in board.places if place.rank == 1]) > 1:
         names = numbers.listed(tied, _MOST_NAMED)
         yield _("{systems} tie at {score} ({scheme}).", systems=names, score=score, scheme=scheme)
         if len(best) != len(tied):
@@ -162,12 +159,12 @@ def _headline_sentences(found: Contents) -> Iterator[str]:
                 "{count:,} system could be the best.", "{count:,} systems could be the best.", count=len(best)
             )
         return
-    yield _("{system} leads with {score} ({scheme}).", system=_name(leader), score=score, scheme=scheme)
+    yield _("{system} leads with {score} ({scheme}).", system=quoted_name(leader), score=score, scheme=scheme)
     match best[1:]:
         case []:
             yield _("Its lead is more than chance.")
         case [rival]:
-            yield _("Its lead over {rival} could be chance.", rival=_name(rival))
+            yield _("Its lead over {rival} could be chance.", rival=quoted_name(rival))
         case _many:
             yield _("Its lead could be chance: {count:,} systems could be the best.", count=len(best))
     yield from _judge_caveats(found, leader)
@@ -185,7 +182,7 @@ def _judge_caveats(found: Contents, leader: str) -> Iterator[str]:
             assert each.figure
             yield _(
                 "But the judge {judge} favours it, as work of its own family, by {points}.",
-                judge=_name(each.judge),
+                judge=quoted_name(each.judge),
                 points=numbers.points(each.figure.value),
             )
             break
@@ -195,7 +192,7 @@ def _judge_caveats(found: Contents, leader: str) -> Iterator[str]:
 
 
 def _how_good(found: Contents, leader: SystemScore, figure: Figure) -> Iterator[str]:
-    scheme, name, rate = found.scores.scheme, _name(leader.system), _pass_rate(found, leader)
+    scheme, name, rate = found.scores.scheme, quoted_name(leader.system), _pass_rate(found, leader)
     if rate and scheme.value in _WITH_PARTIAL_CREDIT and scheme.repeats == "mean":
         yield _(
             "That counts partial credit. {system} gets a task wholly right in {rate} of its tries.",
@@ -240,7 +237,7 @@ def _the_others(found: Contents) -> Iterator[str]:
     if len(ranked := found.ranked()) < 2:
         return
     (_leader, best), (second, score), *others = ranked
-    words = {"system": _name(second.system), "score": numbers.value(score)}
+    words = {"system": quoted_name(second.system), "score": numbers.value(score)}
     if score.value == best.value:
         yield _("{system} also scores {score}.", **words)
     else:
@@ -250,19 +247,21 @@ def _the_others(found: Contents) -> Iterator[str]:
         low, high = (numbers.value(figure) for _system, figure in (others[-1], others[0]))
         yield _("The others score {span}.", span=low if low == high else numbers.from_to(low, high))
     elif others:
-        scores = numbers.listed(f"{_name(each.system)} ({numbers.value(score)})" for each, score in others)
+        scores = numbers.listed(
+            f"{quoted_name(each.system)} ({numbers.value(score)})" for each, score in others
+        )
         yield _("After it: {scores}.", scores=scores)
 
 
 def _how_sure(found: Contents, figure: Figure) -> Iterator[str]:
     when = capitalised(in_the_long_run(figure))
     yield _("{when}, its score would lie in this range (95% interval).", when=when)
-    yield from luck_sentences(found.scores.leader, _name)
+    yield from luck_sentences(found.scores.leader, quoted_name)
     if found.board and found.board.contests:
         contest = found.board.contests[0]
         yield _(
             "Against {system}, task by task: {points} ({interval}).",
-            system=_name(contest.behind),
+            system=quoted_name(contest.behind),
             points=numbers.points(contest.difference.change.value, signed=True),
             interval=numbers.change_interval(contest.difference.change),
         )
@@ -288,7 +287,7 @@ def _cost_card(found: Contents, leader: SystemScore) -> Card:
     trials = options[leader.system].trials if options else leader.trials
     price, sentences = figures.get("cost_per_task"), []
     if price is None:
-        sentences.append(_("No price is recorded for {system}.", system=_name(leader.system)))
+        sentences.append(_("No price is recorded for {system}.", system=quoted_name(leader.system)))
     elif (
         (success := figures.get("cost_per_success")) and options and options[leader.system].failures_unpriced
     ):

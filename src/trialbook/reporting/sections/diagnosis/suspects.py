@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trialbook.analysis.diagnosis.reranking import Reranking
 from trialbook.analysis.diagnosis.suspects import FEWEST_SYSTEMS, TaskReview
 from trialbook.reporting.document import Block, Heading, Paragraph, named, table
-from trialbook.reporting.numbers import listed, percent, quoted
+from trialbook.reporting.numbers import listed, percent, quoted_name
 from trialbook.reporting.translation import _, ngettext, translate
 
 
@@ -37,7 +37,7 @@ def suspects_blocks(review: TaskReview, top: int) -> Iterator[Block]:
             for task in shown
         )
         yield table([_("Task"), _("Suspicion"), _("Flagged"), _("Reasons")], rows, text=(0, 2, 3))
-    if not several and (unsolved := [quoted(named(task.task)) for task in review.tasks if task.score == 0]):
+    if not several and (unsolved := [quoted_name(task.task) for task in review.tasks if task.score == 0]):
         yield Paragraph(_("No trial earns anything on {tasks}.", tasks=listed(unsolved, 3)))
     yield Paragraph(" ".join(map(translate, review.limits)))
 
@@ -55,8 +55,8 @@ def ranking_sentence(ranking: Reranking | None) -> str:
         "top, {behind} overtakes {ahead}.",
         count=len(ranking.swaps),
         pairs=ranking.pairs,
-        behind=quoted(named(first.behind)),
-        ahead=quoted(named(first.ahead)),
+        behind=quoted_name(first.behind),
+        ahead=quoted_name(first.ahead),
     )
     if any(swap.decided is None for swap in ranking.swaps):
         return swapped
