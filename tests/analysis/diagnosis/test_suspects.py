@@ -169,7 +169,7 @@ def test_one_system_is_ranked_by_its_failures_and_flags_only_a_grader():
     assert list(ranked(rows))[:2] == ["t001", "t002"] and not flagged(rows)
     assert flagged(rows + [{"task": "x", "status": "grader_error"}] * 4) == {"x"}
     result = trialbook.diagnose(table(rows))
-    assert "No trial earns anything on “t001”." in str(result)
+    assert "The score is 0 on “t001”." in str(result)
     assert "three systems" in result.to_dict()["suspect_tasks_limits"][0]
 
 

@@ -38,7 +38,7 @@ def suspects_blocks(review: TaskReview, top: int) -> Iterator[Block]:
         )
         yield table([_("Task"), _("Suspicion"), _("Flagged"), _("Reasons")], rows, text=(0, 2, 3))
     if not several and (unsolved := [quoted_name(task.task) for task in review.tasks if task.score == 0]):
-        yield Paragraph(_("No trial earns anything on {tasks}.", tasks=listed(unsolved, 3)))
+        yield Paragraph(_("The score is 0 on {tasks}.", tasks=listed(unsolved, 3)))
     yield Paragraph(" ".join(map(translate, review.limits)))
 
 
