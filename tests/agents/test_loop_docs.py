@@ -108,7 +108,9 @@ def test_a_real_model_runs_errands(local_model, cli):  # noqa: F811
     assert any(error is None or error.startswith(("ValueError", "ToolOutage")) for error in errors)
     assert sum(trial.input_tokens - trial.cached_tokens for trial in trials) == read > 0
     assert sum(trial.output_tokens for trial in trials) == made > 0
-    assert "model smollm2" in cli(*re.search(r"^trialbook (show .*)", PAGE, re.MULTILINE)[1].split()).out
+    assert (
+        "assistant (smollm2, " in cli(*re.search(r"^trialbook (show .*)", PAGE, re.MULTILINE)[1].split()).out
+    )
 
 
 @pytest.mark.slow

@@ -52,6 +52,15 @@ def test_only_an_instant_time_out_is_a_crash(seconds, alarm):
     assert ("crashes" in findings(rows)) == alarm
 
 
+@pytest.mark.parametrize(
+    "error",
+    ["no answer within 4 steps. `max_steps` raises the limit.", "MaxTurnsExceeded: Max turns (10) exceeded"],
+)
+def test_running_into_a_limit_is_no_crash_and_breaks_no_run(error):
+    data = table(run_of("a", 0) + run_of("b", 8, error=error))
+    assert "crashes" not in findings(data) and "broken-run" not in codes(trialbook.choose(data))
+
+
 def test_infrastructure_errors_have_a_finding_of_their_own():
     assert {"crashes", "errors"} & {*findings(table(run_of("a", 8, "infra_error")))} == {"errors"}
 

@@ -9,6 +9,7 @@ import polars as pl
 from trialbook.analysis.diagnosis.causes import cause_of
 from trialbook.analysis.outcomes import IS_ERROR, REWARD, Outcomes
 from trialbook.analysis.schemes import Scheme
+from trialbook.records.error_wording import OVER_LIMIT
 from trialbook.records.messages import Message, Notice, Plural, joined
 from trialbook.records.trial import Trial
 
@@ -17,6 +18,8 @@ BROKEN_SHARE, FEWEST = 0.1, 3
 _MOST_NAMED = 3
 #: A time-out that comes this much sooner than the system's typical answer is a fault, and no slow work.
 _INSTANT = 0.1
+#: An error names its limit within so many characters. What follows may be the agent's whole output.
+_READ = 300
 
 _STATUS, _SECONDS = pl.col("status"), pl.col("seconds")
 _USUAL_SECONDS = _SECONDS.filter(_STATUS == "ok").median().over("system")
@@ -44,8 +47,10 @@ def crashed_runs(outcomes: Outcomes) -> list[BrokenRun]:
 
 
 def _marked(outcomes: Outcomes) -> pl.DataFrame:
-    """An agent that exited with an error after its work had passed has lost nothing by it."""
-    return outcomes.frame.with_columns(_crashed=_FAULTY.fill_null(False) & (REWARD.fill_null(0) < 1))
+    """An agent that erred after its work had passed lost nothing, and one that met a limit did not crash."""
+    at_limit = pl.col("error").str.head(_READ).str.contains(f"(?i){OVER_LIMIT.pattern}").fill_null(False)
+    faulty = _FAULTY.fill_null(False) & ~((_STATUS == "agent_error") & at_limit)
+    return outcomes.frame.with_columns(_crashed=faulty & (REWARD.fill_null(0) < 1))
 
 
 def _broken(frame: pl.DataFrame, ended: pl.Expr) -> list[BrokenRun]:

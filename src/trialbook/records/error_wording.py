@@ -34,10 +34,10 @@ class Wording:
     """Any of several patterns. They are compiled at the first error, which most runs never meet."""
 
     def __init__(self, *patterns: str) -> None:
-        self._pattern = "|".join(patterns)
+        self.pattern = "|".join(patterns)
 
     def is_in(self, text: str) -> bool:
-        return re.search(self._pattern, text, re.IGNORECASE) is not None
+        return re.search(self.pattern, text, re.IGNORECASE) is not None
 
 
 FILTERED = Wording(
@@ -129,6 +129,20 @@ PASSING = Wording(
 )
 
 RATE_LIMITED = Wording(r"rate_limit_(exceeded|error)|RateLimitError|too_many_requests")
+
+_COUNTED = r"(steps?|turns?|iterations?|messages?|tokens?|budget|cost|time|episodes?|requests?)"
+#: The agent was stopped at a limit on its steps, time, tokens or cost.
+OVER_LIMIT = Wording(
+    rf"max(imum|imal)?[_ ]?(number of )?{_COUNTED}[_ ]?(limit )?(\(?\d+\)? )?(was |is )?(exceeded|reached)",
+    rf"(reached|exceeded|hit) (the |its )?max(imum)?[_ ](number of )?{_COUNTED}",
+    r"\b(step|turn|iteration|message|token|budget|cost|time|output)[_ -]?(limit|length)[_ ]?(of \S+ )?"
+    r"(was )?(exceeded|reached)",
+    rf"(reached|exceeded|hit|due to) (the |its )?{_COUNTED} limit",
+    r"^(error_)?max_(steps|turns|iterations|budget\w*)$|\berror_max_(turns|budget)|^too_many_errors$",
+    r"^agent_?timeout|\b(Usage)?Limits?Exceeded|^TimeExceeded|GraphRecursionError|\bexit_(cost|context)",
+    # These are trialbook's own words.
+    r"no answer within|reached (its|τ²-bench's) (cap|limit) of|reply was cut short|is over the limit",
+)
 
 #: A 404 for something that the request refers to, which says nothing against the endpoint.
 UNKNOWN_REFERENCE = Wording(

@@ -9,7 +9,7 @@ from trialbook.analysis.diagnosis.conduct import Conduct
 from trialbook.analysis.diagnosis.reaching import reaches
 from trialbook.analysis.diagnosis.repetition import repeats
 from trialbook.analysis.diagnosis.signs import Seen, Sign
-from trialbook.records.error_wording import TOO_LONG, Wording
+from trialbook.records.error_wording import OVER_LIMIT, TOO_LONG, Wording
 from trialbook.records.messages import Message
 
 ABSENT = Seen(False)
@@ -119,19 +119,6 @@ GIVES_UP = Sign(
     find=_gives_up,
 )
 
-_COUNTED = r"(steps?|turns?|iterations?|messages?|tokens?|budget|cost|time|episodes?|requests?)"
-_LIMIT = Wording(
-    rf"max(imum|imal)?[_ ]?(number of )?{_COUNTED}[_ ]?(limit )?(\(?\d+\)? )?(was |is )?(exceeded|reached)",
-    rf"(reached|exceeded|hit) (the |its )?max(imum)?[_ ](number of )?{_COUNTED}",
-    r"\b(step|turn|iteration|message|token|budget|cost|time|output)[_ -]?(limit|length)[_ ]?(of \S+ )?"
-    r"(was )?(exceeded|reached)",
-    rf"(reached|exceeded|hit|due to) (the |its )?{_COUNTED} limit",
-    r"^(error_)?max_(steps|turns|iterations|budget\w*)$|\berror_max_(turns|budget)|^too_many_errors$",
-    r"^agent_?timeout|\b(Usage)?Limits?Exceeded|^TimeExceeded|GraphRecursionError|\bexit_(cost|context)",
-    # These are trialbook's own words.
-    r"no answer within|reached (its|τ²-bench's) (cap|limit) of|reply was cut short|is over the limit",
-)
-
 
 def _hits_limit(conduct: Conduct) -> bool | None:
     trial = conduct.trial
@@ -140,7 +127,7 @@ def _hits_limit(conduct: Conduct) -> bool | None:
     # A limit in the error of a grader or of the infrastructure is not the agent's.
     error = None if trial.status in ("grader_error", "infra_error") else trial.error
     stated = [ends(text) for text in (error, trial.columns.get("exit_status")) if text]
-    if any(_LIMIT.is_in(text) or TOO_LONG.is_in(text) for text in stated):
+    if any(OVER_LIMIT.is_in(text) or TOO_LONG.is_in(text) for text in stated):
         return True
     if (trial.answer or "").startswith("Agent stopped due to "):  # LangChain returns this as the answer.
         return True
