@@ -45,7 +45,8 @@ def test_the_quick_tests_pass_at_the_declared_lower_bounds():
     extras = project["optional-dependencies"]
     declared = [
         *project["dependencies"],
-        *(line for name in extras if name != "dev" for line in extras[name]),
+        # Inspect needs newer packages than we do, and no quick test uses it.
+        *(line for name in extras if name not in ("dev", "inspect") for line in extras[name]),
     ]
     Path("oldest.txt").write_text("\n".join(re.sub(r">=([\d.]+).*", r"==\1", line) for line in declared))
     for_tests = [

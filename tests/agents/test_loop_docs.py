@@ -40,7 +40,7 @@ def test_the_tools_that_are_given_as_schemas():
     def agent(prompt, trial):
         return f"{trial.call('refund', order='A1')} {trial.call('track')}"
 
-    assert trial_of(agent, **YAML(typ="safe").load(SCHEMAS)).answer == "A1 track"
+    assert trial_of(agent, **YAML(typ="safe", pure=True).load(SCHEMAS)).answer == "A1 track"
 
 
 def test_the_first_suite(cli):
@@ -57,7 +57,7 @@ def test_the_tool_and_the_conversations():
     _, requests = loop_trial(*turns, tools=[defined(REFUND, "refund")], setup=lambda: {"refunds": []})
     assert ["greater than 0" in result for result in results_in(requests[-1])] == [True, False]
 
-    solve, read = defined(SOLVE, "solve"), YAML(typ="safe").load
+    solve, read = defined(SOLVE, "solve"), YAML(typ="safe", pure=True).load
     scripted = trial_of(solve, {"prompt": "My order", "expect": "x", **read(SCRIPTED)})
     assert [step.output for step in scripted.steps] == ["It is A17.", "Thank you.", None]
     with serving(Turn("[END]")) as user:
