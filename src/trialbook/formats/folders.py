@@ -111,12 +111,12 @@ def members(archive: File) -> list[File]:
     listed: list[File] = []
 
     def find(start: File, relative: str) -> File | None:
-        return found.get(posixpath.normpath(posixpath.join(start.name, "..", relative)))
+        return found.get(_member_name(start, relative))
 
     names = functools.cache(lambda: sorted(found))
 
     def below(start: File, relative: str) -> Iterator[tuple[str, File]]:
-        top = posixpath.normpath(posixpath.join(start.name, "..", relative))
+        top = _member_name(start, relative)
         # In sorted names, `0` is the next character after the slash.
         first, end = (bisect.bisect_left(names(), top + mark) for mark in "/0")
         return ((name[len(top) + 1 :], found[name]) for name in names()[first:end])
@@ -134,6 +134,10 @@ def members(archive: File) -> list[File]:
         if parts and not any(map(_hidden, parts)):
             listed.append(file)
     return sorted(listed, key=_folder_order)
+
+
+def _member_name(start: File, relative: str) -> str:
+    return posixpath.normpath(posixpath.join(start.name, "..", relative))
 
 
 def _folder_order(file: File) -> list[tuple[int, list[str], str]]:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trialbook.analysis.diagnosis.causes import causes_of
+from trialbook.analysis.diagnosis.causes import causes_given
 from trialbook.analysis.diagnosis.conduct import Conduct
+from trialbook.analysis.diagnosis.divergence import first_difference
 from trialbook.analysis.diagnosis.signs import all_signs
 from trialbook.book.search import Document, SearchIndex
 from trialbook.records.timeline import timeline
@@ -54,8 +55,8 @@ class Index:
         for row, found in zip(rows, trials, strict=True):
             # As in `diagnose`, a trial that nothing graded is a grader's error.
             trial = replace(found or Trial(row["system"], row["task"]), status=row["_status"])
-            entries = timeline(trial)
-            causes = causes_of(trial) if row["_outcome"] == "failed" else None
+            entries, failed = timeline(trial), row["_outcome"] == "failed"
+            causes = causes_given(trial, first_difference(trial, entries)) if failed else None
             conduct, counts = Conduct(trial, entries), row["_outcome"] in ("passed", "failed")
             looks = [(sign.name, *sign.look(conduct)) for sign in self._signs if counts]
             signs = tuple((name, seen.at) for name, seen, _ in looks if seen and seen.present)

@@ -15,7 +15,7 @@ from trialbook.records.errors import TrialbookError
 from trialbook.records.trial import Trial
 from trialbook.reporting.render.html import render
 from trialbook.reporting.translation import _
-from trialbook.viewer.navigation import place_of
+from trialbook.viewer.navigation import place_of, whole_trials
 from trialbook.viewer.pages import NoSuchPage, Visit, digest
 
 NOTE = "note"
@@ -75,8 +75,7 @@ def picked_form(visit: Visit, trial: Trial, row: Mapping[str, Any]) -> Markup | 
 def save_picked(visit: Visit) -> None:
     assert visit.labeller
     [row] = visit.catalogue.table.rows_at([place_of(visit, visit.query.get("id", ""))])
-    if not (trial := visit.library.trials([row["_ref"]])[0]):
-        raise NoSuchPage(_("The book has no such trial. It may have been run again since."))
+    [trial] = whole_trials(visit.library, [row["_ref"]])
     picked = Picked.of(trial, visit.labeller.person)
     filled = filled_in(visit, picked)
     try:

@@ -12,6 +12,7 @@ from trialbook.book.no_content import no_content_notice
 from trialbook.records.trial import Trial
 from trialbook.reporting.translation import _, translate
 from trialbook.viewer.filters import as_sent
+from trialbook.viewer.library import Library
 from trialbook.viewer.list_page import PAGE
 from trialbook.viewer.pages import NoSuchPage, Visit, number_in, value_label
 
@@ -52,9 +53,7 @@ def opened(visit: Visit) -> Opened:
     rows = table.rows_at(places)
     stamp = " ".join(str(row["_version"]) for row in rows)
     shown = visit.headers.get("X-Stamp") == stamp
-    trials = [] if shown else visit.library.trials([row["_ref"] for row in rows])
-    if not all(trials):
-        raise NoSuchPage(_("The book has no such trial. It may have been run again since."))
+    trials = [] if shown else whole_trials(visit.library, [row["_ref"] for row in rows])
     same_task = np.flatnonzero(visit.catalogue.facets["task"].having(rows[0]["task"], visit.catalogue.size))
     others = same_task[same_task != places[0]]
     previous, following, before = selection.neighbours(places[0])
@@ -62,7 +61,7 @@ def opened(visit: Visit) -> Opened:
     headers = [book.progress.header for book in books if book]
     return Opened(
         rows,
-        [trial for trial in trials if trial],
+        trials,
         stamp,
         [translate(no_content_notice(header).message) for header in headers if not header.keeps_content],
         table.rows_at(others[:_MOST_OTHERS]),
@@ -72,6 +71,14 @@ def opened(visit: Visit) -> Opened:
         visit.link(page=before // PAGE + 1 if before >= PAGE else None),
         before + 1 if selection.mask[places[0]] else None,
     )
+
+
+def whole_trials(library: Library, refs: Sequence[str]) -> list[Trial]:
+    """Raises if a book has dropped one of them since it was read."""
+    found = [trial for trial in library.trials(refs) if trial]
+    if len(found) < len(refs):
+        raise NoSuchPage(_("The book has no such trial. It may have been run again since."))
+    return found
 
 
 def place_of(visit: Visit, ref: str) -> int:

@@ -65,8 +65,6 @@ def sampled_page(visit: Visit) -> str:
     sample, item = _sampled(visit)
     trial, shown = item.read()
     own = [each for each in trial.annotations if (each.kind, each.judge) == ("note", sample.labelling.person)]
-    # Those that code decides come last, because they may be skipped.
-    asks = sorted(item.asks, key=lambda ask: ask.by_code)
     return page(
         "sampled.html",
         visit,
@@ -80,7 +78,7 @@ def sampled_page(visit: Visit) -> str:
         ),
         has_steps="steps" in shown,
         absent_files=[name for name in shown.get("files", ()) if name not in trial.files],
-        form=label_form(visit, sample.link(item), asks, (own[0].reason or "") if own else "", None),
+        form=label_form(visit, sample.link(item), item.asks, (own[0].reason or "") if own else "", None),
     )
 
 

@@ -17,7 +17,7 @@ from trialbook.reporting.sections.trial import trial_facts
 from trialbook.reporting.translation import _
 from trialbook.viewer.label_form import picked_form
 from trialbook.viewer.library import Library
-from trialbook.viewer.navigation import opened, place_of
+from trialbook.viewer.navigation import opened, place_of, whole_trials
 from trialbook.viewer.pages import NoSuchPage, Visit, page
 
 
@@ -69,6 +69,5 @@ def recorded_part(visit: Visit, view: TrialView) -> web.Response:
 @functools.lru_cache(maxsize=2)
 def _recorded(library: Library, ref: str, version: int) -> TrialView:
     """A page asks for each of its images, and the trial is read once for all of them."""
-    if not (trial := library.trials([ref])[0]):
-        raise NoSuchPage(_("The book has no such trial. It may have been run again since."))
+    [trial] = whole_trials(library, [ref])
     return TrialView(trial, annotations=trial.annotations)

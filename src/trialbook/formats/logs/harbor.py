@@ -273,9 +273,10 @@ def _found(result: _Result, file: File, folder: str | None, reading: Reading) ->
 
     def complete(trial: Trial) -> None:
         atif.take_transcript(trajectory_parts, reading, trial)
-        for place in places if folder is not None else ():
-            trial.logged_scores += _verifier_scores(file, f"{folder}", f"{place}verifier")
-        trial.files = dict(_artifacts(file, folder, places)) if folder is not None else {}
+        if folder is not None:
+            for place in places:
+                trial.logged_scores += _verifier_scores(file, folder, f"{place}verifier")
+            trial.files = dict(_artifacts(file, folder, places))
 
     return Found(trial, result.id, settings, run, complete=complete)
 
